@@ -1,0 +1,89 @@
+//! The HTTP server for `/metrics`, `/readyz` and `/healthz`.
+
+use std::{io, net::TcpListener, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use tokio::sync::watch;
+
+use crate::{clock::Clock, engine::Status, metrics::Metrics, model::Moment};
+
+/// The loop turns at least once a second, whatever the API server does.
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+
+/// What the loop publishes on each turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Pulse {
+    pub at: Moment,
+    pub status: Status,
+}
+
+/// What the handlers read.
+#[derive(Clone)]
+pub struct Admin {
+    pub metrics: Arc<Metrics>,
+    pub pulse: watch::Receiver<Pulse>,
+    pub clock: Clock,
+}
+
+impl Admin {
+    /// Serves on a thread of its own, so that it can still say when the rest is stuck.
+    pub fn serve(self, listener: TcpListener) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        listener.set_nonblocking(true)?;
+        let listener = {
+            let _inside = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        let routes = Router::new()
+            .route("/metrics", get(metrics))
+            .route("/readyz", get(readyz))
+            .route("/healthz", get(healthz))
+            .with_state(self);
+        let serve = move || runtime.block_on(async { axum::serve(listener, routes).await });
+        std::thread::Builder::new()
+            .name("admin".into())
+            .spawn(serve)?;
+        Ok(())
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.clock.moment().since(self.pulse.borrow().at) > STUCK_AFTER
+    }
+
+    fn status(&self) -> Status {
+        let mut status = self.pulse.borrow().status;
+        status.in_sync &= !self.is_stuck();
+        status
+    }
+}
+
+async fn metrics(State(admin): State<Admin>) -> Response {
+    match admin.metrics.render(&admin.status(), admin.clock.moment()) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
+    probe(admin.status().in_sync, "not in sync with the API server\n")
+}
+
+async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
+    probe(!admin.is_stuck(), "the control loop is stuck\n")
+}
+
+fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
+    if passes {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, otherwise)
+    }
+}

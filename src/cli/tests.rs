@@ -1,0 +1,96 @@
+use clap::CommandFactory;
+
+use super::*;
+
+fn settings(flags: &str) -> Result<Settings, String> {
+    let args = ["taint-evictor", "run"]
+        .into_iter()
+        .chain(flags.split_whitespace());
+    let Command::Run(run) = Cli::try_parse_from(args)
+        .map_err(|error| usage_error(&error))?
+        .command;
+    Ok(run.engine.settings())
+}
+
+fn every_flag() -> Vec<clap::Arg> {
+    let cli = Cli::command();
+    let commands = cli.get_subcommands().chain([&cli]);
+    commands
+        .flat_map(clap::Command::get_arguments)
+        .cloned()
+        .collect()
+}
+
+#[test]
+fn every_flag_is_also_an_environment_variable() {
+    for flag in every_flag() {
+        let name = flag.get_long().unwrap().to_uppercase().replace('-', "_");
+        assert_eq!(flag.get_env().unwrap(), &*format!("TAINT_EVICTOR_{name}"));
+    }
+}
+
+#[test]
+fn every_flag_is_documented_with_its_default() {
+    let page = include_str!("../../docs/configuration.md");
+    for flag in every_flag() {
+        let start = format!("| `--{}", flag.get_long().unwrap());
+        let is_its_row = |row: &&str| {
+            row.strip_prefix(&start)
+                .is_some_and(|it| it.starts_with([' ', '`']))
+        };
+        let row = page
+            .lines()
+            .find(is_its_row)
+            .unwrap_or_else(|| panic!("no row {start}"));
+        for default in flag.get_default_values() {
+            assert!(
+                row.contains(&format!("| `{}` |", default.display())),
+                "{row}"
+            );
+        }
+    }
+}
+
+#[test]
+fn durations_read_as_people_write_them() {
+    for (text, seconds) in [
+        ("90s", 90.0),
+        ("10m", 600.0),
+        ("1h30m", 5400.0),
+        ("1.5s", 1.5),
+        ("250ms", 0.25),
+        ("0", 0.0),
+    ] {
+        let got = settings(&format!("--pdb-timeout {text}"))
+            .unwrap()
+            .pdb_timeout;
+        assert_eq!(got, Some(Duration::from_secs_f64(seconds)), "{text}");
+    }
+    assert_eq!(settings("--pdb-timeout never").unwrap().pdb_timeout, None);
+}
+
+#[test]
+fn a_duration_that_could_be_misread_is_refused() {
+    for text in ["10", "10M", "-5s", "soon", "never"] {
+        let error = settings(&format!("--recovery-grace {text}")).unwrap_err();
+        assert!(
+            error.contains("--recovery-grace") && error.contains("like 90s"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_switch_may_stand_alone_or_take_a_value() {
+    for (flag, want) in [
+        ("", false),
+        ("--override-stock-defaults", true),
+        ("--override-stock-defaults=false", false),
+    ] {
+        assert_eq!(
+            settings(flag).unwrap().defaults.override_stock,
+            want,
+            "{flag}"
+        );
+    }
+}

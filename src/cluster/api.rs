@@ -1,0 +1,147 @@
+//! Sends requests. Every call has a time limit and is counted, and none is retried here.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+
+use super::{
+    Connection,
+    error::{Action, ApiError, Problem, Rejection},
+};
+use crate::metrics::Metrics;
+
+/// The way to the API server.
+#[derive(Clone)]
+pub struct Api {
+    connection: Connection,
+    metrics: Arc<Metrics>,
+}
+
+/// A request as `kube` builds it. Building fails only for a name that no object can have.
+pub type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
+
+impl Api {
+    pub fn new(connection: Connection, metrics: Arc<Metrics>) -> Self {
+        Self {
+            connection,
+            metrics,
+        }
+    }
+
+    /// Sends `request`, and returns the whole body of a successful reply.
+    pub(super) async fn call(&self, action: Action, request: Built) -> Result<Bytes, ApiError> {
+        let request = request.map_err(|error| ApiError::broken(action, &error))?;
+        self.fetch(action, request.map(Body::from)).await
+    }
+
+    /// Sends `request`, and decodes a successful reply.
+    pub(super) async fn get<T: DeserializeOwned>(
+        &self,
+        action: Action,
+        request: Built,
+    ) -> Result<T, ApiError> {
+        let body = self.call(action, request).await?;
+        serde_json::from_slice(&body).map_err(|error| ApiError::broken(action, &error))
+    }
+
+    /// A client for `kube`'s own list and watch code, whose errors carry an [`ApiError`].
+    ///
+    /// That code renews a watch without a word, so `on_watch` is told of each that is accepted.
+    pub(super) fn watch_client(
+        &self,
+        resource: &'static str,
+        on_watch: impl Fn() + Clone + Send + 'static,
+    ) -> kube::Client {
+        let api = self.clone();
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let (api, on_watch) = (api.clone(), on_watch.clone());
+            async move {
+                let query = request.uri().query().unwrap_or_default();
+                if query.split('&').any(|pair| pair == "watch=true") {
+                    let action = Action {
+                        verb: "watch",
+                        resource,
+                    };
+                    let response = api.guarded(action, api.send(action, request)).await?;
+                    on_watch();
+                    Ok::<_, ApiError>(response)
+                } else {
+                    let body = api
+                        .fetch(
+                            Action {
+                                verb: "list",
+                                resource,
+                            },
+                            request,
+                        )
+                        .await?;
+                    Ok(Response::new(Body::from(body)))
+                }
+            }
+        });
+        kube::Client::new(service, "")
+    }
+
+    async fn fetch(&self, action: Action, request: Request<Body>) -> Result<Bytes, ApiError> {
+        let whole = async { read(action, self.send(action, request).await?.into_body()).await };
+        self.guarded(action, whole).await
+    }
+
+    async fn send(
+        &self,
+        action: Action,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, ApiError> {
+        let sent = self.connection.client().send(request).await;
+        let response = sent.map_err(|error| ApiError::broken(action, &error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let rejection = Rejection::new(head.status, &head.headers, &read(action, body).await?);
+        let problem = Problem::Rejected(Box::new(rejection));
+        Err(ApiError { action, problem })
+    }
+
+    async fn guarded<T>(
+        &self,
+        action: Action,
+        call: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let limit = time_limit(action);
+        let result = tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
+            let problem = Problem::TimedOut(limit);
+            Err(ApiError { action, problem })
+        });
+        let outcome = result.as_ref().map_or_else(ApiError::label, |_| "success");
+        self.metrics.api_call(action.verb, action.resource, outcome);
+        // Credentials expire, and one dead connection suggests that the idle ones are dead too.
+        let suspect =
+            |it: &ApiError| it.rejection().is_none() || it.has_code(StatusCode::UNAUTHORIZED);
+        if result.as_ref().is_err_and(suspect) {
+            self.connection.renew();
+        }
+        result
+    }
+}
+
+async fn read(action: Action, body: Body) -> Result<Bytes, ApiError> {
+    let collected = body
+        .collect()
+        .await
+        .map_err(|error| ApiError::broken(action, &error))?;
+    Ok(collected.to_bytes())
+}
+
+fn time_limit(action: Action) -> Duration {
+    Duration::from_secs(match action.verb {
+        "get" | "watch" => 10,
+        "list" => 30,
+        // A write may wait 30 s for a dead webhook. Giving up sooner would miss that refusal.
+        _ => 40,
+    })
+}

@@ -1,0 +1,216 @@
+//! Makes the calls that the engine asks for.
+
+use chrono::{SecondsFormat, Utc};
+use kube::{
+    api::{
+        DeleteParams, EvictParams, GetParams, ListParams, Patch, PatchParams, Preconditions,
+        VersionMatch,
+    },
+    core::Request,
+};
+use serde_json::json;
+
+use super::{
+    Api,
+    decode::{ApiNode, ApiPod, ApiPodList},
+    error::{Action, ApiError, Problem},
+    replies,
+};
+use crate::{
+    engine::{Call, Failure, Outcome, PodCall, PodList, Reply, Step},
+    model::{Node, Pod, Version},
+};
+
+const GET_NODE: Action = Action {
+    verb: "get",
+    resource: "nodes",
+};
+const LIST_PODS: Action = Action {
+    verb: "list",
+    resource: "pods",
+};
+const GET_POD: Action = Action {
+    verb: "get",
+    resource: "pods",
+};
+const EVICT: Action = Action {
+    verb: "create",
+    resource: "pods/eviction",
+};
+const PATCH_STATUS: Action = Action {
+    verb: "patch",
+    resource: "pods/status",
+};
+const DELETE: Action = Action {
+    verb: "delete",
+    resource: "pods",
+};
+
+/// The built-in controller's reason on the `DisruptionTarget` condition. Job failure policies see it.
+const DELETION_REASON: &str = "DeletionByTaintManager";
+
+/// Makes `call`, once.
+pub async fn perform(api: Api, call: Call) -> Reply {
+    match call {
+        Call::ListPods(call) => {
+            let result = list_pods(&api, &call.node, call.not_older_than).await;
+            Reply::ListPods(call, result.map_err(Failure::from))
+        }
+        Call::ReadNode(call) => {
+            let result = read_node(&api, &call.node).await;
+            Reply::ReadNode(call, result.map_err(Failure::from))
+        }
+        Call::Pod(call) => {
+            let outcome = take_step(&api, &call).await;
+            Reply::Pod(call, outcome)
+        }
+    }
+}
+
+/// Lists one node's pods from the API server's watch cache.
+///
+/// A `limit` would send the list to etcd, which scans every pod of the cluster for it.
+pub(super) async fn list_pods(
+    api: &Api,
+    node: &str,
+    not_older_than: Version,
+) -> Result<PodList, ApiError> {
+    let params = ListParams::default()
+        .fields(&format!("spec.nodeName={node}"))
+        .matching(VersionMatch::NotOlderThan)
+        .at(&not_older_than.to_string());
+    let request = Request::new("/api/v1/pods").list(&params);
+    let list: ApiPodList = api.get(LIST_PODS, request).await?;
+    list.into_model().ok_or_else(|| incomplete(LIST_PODS))
+}
+
+async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
+    let request = Request::new("/api/v1/nodes").get(name, &GetParams::default());
+    match api.get::<ApiNode>(GET_NODE, request).await {
+        Ok(read) => read.node.map(Some).ok_or_else(|| incomplete(GET_NODE)),
+        Err(error) if error.rejection().is_some_and(|it| it.is_missing("nodes")) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+async fn take_step(api: &Api, call: &PodCall) -> Outcome {
+    let pod = &call.pod;
+    let result = match call.step {
+        Step::Evict => {
+            return evict(api, pod)
+                .await
+                .unwrap_or_else(replies::eviction_failed);
+        }
+        Step::Read => read(api, pod).await,
+        Step::Mark => mark(api, call).await,
+        Step::Delete(version) => delete(api, pod, version).await,
+        Step::Unmark => unmark(api, pod).await,
+    };
+    result.unwrap_or_else(replies::call_failed)
+}
+
+async fn evict(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
+    let params = EvictParams {
+        delete_options: Some(guarded(pod, pod.version)),
+        ..EvictParams::default()
+    };
+    api.call(EVICT, pods_beside(pod).evict(&pod.name, &params))
+        .await?;
+    Ok(Outcome::Evicted)
+}
+
+async fn read(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
+    match get(api, pod).await? {
+        Some(read) => read
+            .into_model()
+            .map(Outcome::Read)
+            .ok_or_else(|| incomplete(GET_POD)),
+        None => Ok(Outcome::Gone),
+    }
+}
+
+async fn mark(api: &Api, call: &PodCall) -> Result<Outcome, ApiError> {
+    let message = format!(
+        "taint-evictor: deleting because of the taint {}",
+        call.taint
+    );
+    let condition = ["True", DELETION_REASON, &message];
+    let marked = set_condition(api, &call.pod, call.pod.version, condition).await?;
+    marked
+        .into_model()
+        .map(Outcome::Marked)
+        .ok_or_else(|| incomplete(PATCH_STATUS))
+}
+
+async fn delete(api: &Api, pod: &Pod, version: Version) -> Result<Outcome, ApiError> {
+    let request = pods_beside(pod).delete(&pod.name, &guarded(pod, version));
+    api.call(DELETE, request).await?;
+    Ok(Outcome::Deleted)
+}
+
+/// Reads the pod first: the mark may never have landed, or may have become someone else's.
+async fn unmark(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
+    let Some(read) = get(api, pod).await? else {
+        return Ok(Outcome::Gone);
+    };
+    let ours = read.disruption_reason() == Some(DELETION_REASON);
+    if let Some(staying) = read
+        .into_model()
+        .filter(|it| ours && it.exemption.is_none())
+    {
+        let condition = [
+            "False",
+            "DeletionCancelled",
+            "taint-evictor: no longer deleting",
+        ];
+        set_condition(api, pod, staying.version, condition).await?;
+    }
+    Ok(Outcome::Unmarked)
+}
+
+/// The pod as it is now; `None` if a namesake has taken its place.
+async fn get(api: &Api, pod: &Pod) -> Result<Option<ApiPod>, ApiError> {
+    let request = pods_beside(pod).get(&pod.name, &GetParams::default());
+    let read: ApiPod = api.get(GET_POD, request).await?;
+    let uid = read.uid().ok_or_else(|| incomplete(GET_POD))?;
+    Ok((uid == &*pod.uid).then_some(read))
+}
+
+async fn set_condition(
+    api: &Api,
+    pod: &Pod,
+    version: Version,
+    [status, reason, message]: [&str; 3],
+) -> Result<ApiPod, ApiError> {
+    let patch = Patch::Strategic(json!({
+        "metadata": {"uid": pod.uid, "resourceVersion": version.to_string()},
+        "status": {"conditions": [{
+            "type": "DisruptionTarget",
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true),
+        }]},
+    }));
+    let params = PatchParams::default();
+    let request = pods_beside(pod).patch_subresource("status", &pod.name, &params, &patch);
+    api.get(PATCH_STATUS, request).await
+}
+
+/// A UID alone does not keep an eviction off a namesake; with the version it does.
+/// No grace period is given, so the pod's own applies.
+fn guarded(pod: &Pod, version: Version) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions {
+        uid: Some(pod.uid.to_string()),
+        resource_version: Some(version.to_string()),
+    })
+}
+
+fn pods_beside(pod: &Pod) -> Request {
+    Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace))
+}
+
+fn incomplete(action: Action) -> ApiError {
+    let problem = Problem::Broken("the reply lacks its metadata".to_owned());
+    ApiError { action, problem }
+}

@@ -1,0 +1,154 @@
+//! A Pod, as the API server sends it.
+
+use serde::Deserialize;
+
+use super::{Lenient, Metadata, effect};
+use crate::{
+    engine::PodList,
+    model::{Exemption, Operator, Pod, Stamp, Toleration, Version},
+};
+
+/// The fields of a pod that are in use.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ApiPod {
+    metadata: Option<Metadata>,
+    spec: Option<Spec>,
+    status: Option<Status>,
+}
+
+/// A list of pods.
+#[derive(Deserialize)]
+pub struct ApiPodList {
+    metadata: Metadata,
+    items: Option<Vec<ApiPod>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    tolerations: Lenient<Vec<WireToleration>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireToleration {
+    key: Option<String>,
+    operator: Option<String>,
+    value: Option<String>,
+    effect: Option<String>,
+    toleration_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Status {
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: Option<String>,
+    status: Option<String>,
+    reason: Option<String>,
+    last_transition_time: Lenient<Stamp>,
+}
+
+impl ApiPod {
+    pub fn version(&self) -> Option<Version> {
+        self.metadata.as_ref()?.version()
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.metadata.as_ref()?.uid.as_deref()
+    }
+
+    /// The reason of its `DisruptionTarget` condition, if that is True.
+    pub fn disruption_reason(&self) -> Option<&str> {
+        let condition = self.condition("DisruptionTarget")?;
+        condition
+            .reason
+            .as_deref()
+            .filter(|_| condition.status.as_deref() == Some("True"))
+    }
+
+    /// The pod, unless it is on no node or lacks what a call would name it by.
+    pub fn into_model(self) -> Option<Pod> {
+        let (settled, version) = (self.settled(), self.version()?);
+        let (metadata, spec) = (self.metadata?, self.spec?);
+        let exemption = if metadata.deletion_timestamp.is_some() {
+            Some(Exemption::Terminating)
+        } else if metadata.annotations.is_some_and(|it| it.mirror.is_some()) {
+            Some(Exemption::Mirror)
+        } else {
+            matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
+        };
+        let tolerations = match spec.tolerations {
+            Lenient::Good(list) => list.into_iter().map(Toleration::from).collect(),
+            Lenient::Missing | Lenient::Odd(_) => Vec::new(),
+        };
+        Some(Pod {
+            namespace: metadata.namespace?,
+            name: metadata.name?,
+            uid: metadata.uid?.into(),
+            version,
+            node: spec.node_name.filter(|name| !name.is_empty())?.into(),
+            tolerations,
+            settled,
+            exemption,
+        })
+    }
+
+    fn settled(&self) -> Option<Stamp> {
+        let metadata = self.metadata.as_ref()?;
+        let writes = metadata
+            .owners(|spec| spec.tolerations.is_some())
+            .map(|it| &it.time);
+        let bound = self
+            .condition("PodScheduled")
+            .map(|it| &it.last_transition_time);
+        let stamps = writes.chain(bound).chain([&metadata.creation_timestamp]);
+        stamps.filter_map(Lenient::stamp).max()
+    }
+
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        let conditions = self.status.as_ref()?.conditions.as_ref()?;
+        conditions
+            .iter()
+            .find(|it| it.r#type.as_deref() == Some(kind))
+    }
+}
+
+impl ApiPodList {
+    /// The list, unless it has no version to merge it by.
+    pub fn into_model(self) -> Option<PodList> {
+        Some(PodList {
+            version: self.metadata.version()?,
+            pods: self
+                .items
+                .into_iter()
+                .flatten()
+                .filter_map(ApiPod::into_model)
+                .collect(),
+        })
+    }
+}
+
+impl From<WireToleration> for Toleration {
+    fn from(wire: WireToleration) -> Self {
+        Self {
+            key: wire.key.unwrap_or_default(),
+            operator: match wire.operator.as_deref() {
+                None | Some("" | "Equal") => Operator::Equal,
+                Some("Exists") => Operator::Exists,
+                Some("Gt") => Operator::Gt,
+                Some("Lt") => Operator::Lt,
+                Some(_) => Operator::Unknown,
+            },
+            value: wire.value.unwrap_or_default(),
+            effect: effect(wire.effect.as_deref()),
+            seconds: wire.toleration_seconds,
+        }
+    }
+}

@@ -1,0 +1,165 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    fixtures::{decode_pod, taint},
+    model::{Exemption, Node, Pod},
+    testbed::objects::yaml,
+};
+
+fn at(second: u32) -> String {
+    format!("2030-01-01T00:00:{second:02}Z")
+}
+
+fn node(metadata: &Value, taints: &str) -> Node {
+    let mut wire = json!({"metadata": metadata, "spec": {"taints": yaml(taints)}, "novelty": [1]});
+    wire["metadata"]["name"] = "n".into();
+    serde_json::from_str::<ApiNode>(&wire.to_string())
+        .unwrap()
+        .node
+        .unwrap()
+}
+
+fn wire_pod(changes: &[(&str, Value)]) -> Value {
+    let mut pod = yaml(
+        "{metadata: {namespace: d, name: p, uid: u, resourceVersion: '7'}, spec: {nodeName: a}}",
+    );
+    for (path, value) in changes {
+        *path.split('.').fold(&mut pod, |part, key| &mut part[key]) = value.clone();
+    }
+    pod
+}
+
+fn pod(changes: &[(&str, Value)]) -> Pod {
+    decode_pod(&wire_pod(changes)).unwrap()
+}
+
+fn owner(operation: &str, field: &str, second: u32) -> Value {
+    json!({"operation": operation, "time": at(second), "fieldsV1": {"f:spec": {field: {}}}})
+}
+
+#[test]
+fn only_readable_no_execute_taints_are_kept() {
+    let list = "[{key: a, effect: NoSchedule}, {key: b, effect: NoSuchEffect}, {key: c}, {effect: NoExecute}, 5,
+                 {key: d, value: v, effect: NoExecute, novelty: true}, {key: e, value: null, effect: NoExecute}]";
+    assert_eq!(node(&json!({}), list).taints, [taint("d=v"), taint("e")]);
+    assert_eq!(node(&json!({}), "null").taints, []);
+}
+
+#[test]
+fn only_a_sole_update_owner_dates_the_taints() {
+    let table = [
+        (
+            json!([
+                owner("Update", "f:taints", 1),
+                owner("Update", "f:podCIDR", 9)
+            ]),
+            Some(1),
+        ),
+        (json!([owner("Apply", "f:taints", 1)]), None),
+        (
+            json!([
+                owner("Update", "f:taints", 1),
+                owner("Apply", "f:taints", 2)
+            ]),
+            None,
+        ),
+        (json!([owner("Update", "f:podCIDR", 9)]), None),
+        (Value::Null, None),
+    ];
+    for (owners, want) in table {
+        let got = node(&json!({"managedFields": owners}), "[]").taints_written;
+        assert_eq!(
+            got,
+            want.map(|second| at(second).parse().unwrap()),
+            "{owners}"
+        );
+    }
+}
+
+#[test]
+fn a_pod_settled_at_the_latest_of_its_three_stamps() {
+    for [created, bound, edited] in [[9, 1, 2], [1, 9, 2], [1, 2, 9]] {
+        let conditions = json!([
+            {"type": "Ready", "lastTransitionTime": at(30)},
+            {"type": "PodScheduled", "lastTransitionTime": at(bound)},
+        ]);
+        let owners = json!([
+            owner("Apply", "f:tolerations", edited),
+            owner("Update", "f:containers", 30)
+        ]);
+        let got = pod(&[
+            ("metadata.creationTimestamp", at(created).into()),
+            ("metadata.managedFields", owners),
+            ("status.conditions", conditions),
+        ]);
+        assert_eq!(got.settled, at(9).parse().ok());
+    }
+}
+
+#[test]
+fn an_unreadable_stamp_cannot_shorten_a_countdown() {
+    assert_eq!(
+        pod(&[("metadata.creationTimestamp", "yesterday".into())]).settled,
+        Some(Stamp::MAX_UTC)
+    );
+    assert_eq!(
+        pod(&[("metadata.creationTimestamp", Value::Null)]).settled,
+        None
+    );
+}
+
+#[test]
+fn terminating_mirror_and_unreadable_pods_are_exempt() {
+    let table = [
+        (
+            "metadata.deletionTimestamp",
+            at(1).into(),
+            Some(Exemption::Terminating),
+        ),
+        ("metadata.deletionTimestamp", Value::Null, None),
+        (
+            "metadata.annotations",
+            json!({"kubernetes.io/config.mirror": ""}),
+            Some(Exemption::Mirror),
+        ),
+        ("metadata.annotations", json!({"other": "x"}), None),
+        (
+            "spec.tolerations",
+            json!([{"tolerationSeconds": "long"}]),
+            Some(Exemption::Unreadable),
+        ),
+        (
+            "spec.tolerations",
+            json!([{"operator": "New", "effect": "New", "novelty": {}}]),
+            None,
+        ),
+        ("status.phase", "Succeeded".into(), None),
+    ];
+    for (path, value, want) in table {
+        assert_eq!(pod(&[(path, value)]).exemption, want, "{path}");
+    }
+}
+
+#[test]
+fn odd_pods_do_not_spoil_their_list() {
+    let items = json!([
+        {},
+        wire_pod(&[("spec", Value::Null)]),
+        wire_pod(&[("metadata.uid", Value::Null)]),
+        wire_pod(&[("metadata.resourceVersion", "x".into())]),
+        wire_pod(&[("metadata.name", "good".into()), ("status", Value::Null)]),
+    ]);
+    let text = json!({"metadata": {"resourceVersion": "9"}, "items": items}).to_string();
+    let list = serde_json::from_str::<ApiPodList>(&text)
+        .unwrap()
+        .into_model()
+        .unwrap();
+    assert_eq!(
+        list.pods
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>(),
+        ["d/good"]
+    );
+}

@@ -1,0 +1,180 @@
+//! What both watches share: reporting to the engine, backing off, and noticing an outage.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use kube::core::Status;
+use tokio::{sync::mpsc, time::Instant};
+use tracing::{info, warn};
+
+use crate::{
+    cluster::error::{Action, ApiError, Problem, Rejection},
+    engine::{Backoff, Failure, Feed, Input, OUTAGE, WATCH_RENEWAL},
+};
+
+/// The `timeoutSeconds` of each watch request.
+#[expect(clippy::cast_possible_truncation, reason = "a few seconds")]
+pub const WATCH_SECONDS: u32 = WATCH_RENEWAL.as_secs() as u32;
+
+/// A watch that the server should have ended by now has gone silent. `kube`'s watcher uses the same.
+pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_secs(5));
+
+/// A watch that ends sooner than this has not worked.
+const SHORT_LIVED: Duration = Duration::from_secs(1);
+
+const COMPLAINT_GAP: Duration = Duration::from_secs(30);
+
+/// One watch's line to the API server and to the engine.
+pub struct Link {
+    feed: Feed,
+    inputs: mpsc::Sender<Input>,
+    backoff: Backoff,
+    failures: u32,
+    /// The last moment at which the server was known to be there.
+    contact: Instant,
+    /// When the current watch was accepted; `None` while there is none.
+    opened: Option<Instant>,
+    complained: Option<Instant>,
+}
+
+impl Link {
+    pub fn new(feed: Feed, inputs: mpsc::Sender<Input>) -> Self {
+        Self {
+            feed,
+            inputs,
+            backoff: Backoff::new(fastrand::u64(..)),
+            failures: 0,
+            contact: Instant::now(),
+            opened: None,
+            complained: None,
+        }
+    }
+
+    pub fn resource(&self) -> &'static str {
+        match self.feed {
+            Feed::Nodes => "nodes",
+            Feed::Pods => "pods",
+        }
+    }
+
+    pub async fn send(&self, input: Input) {
+        // The engine stops listening only when the process is about to end.
+        let _ = self.inputs.send(input).await;
+    }
+
+    /// Notes that the server answered, and returns whether that ends an outage.
+    pub fn heard(&mut self) -> bool {
+        std::mem::replace(&mut self.contact, Instant::now()).elapsed() > OUTAGE
+    }
+
+    /// The server accepted a watch.
+    pub async fn connected(&mut self) {
+        match self.opened.map(|at| at.elapsed() < SHORT_LIVED) {
+            // Watches that end at once, with no error, must not be renewed in a tight loop.
+            Some(true) => self.back_off(None).await,
+            Some(false) => self.failures = 0,
+            None => {}
+        }
+        self.opened = Some(Instant::now());
+        if self.complained.take().is_some() {
+            info!(resource = self.resource(), "the watch is up");
+        }
+        self.send(Input::Connected(self.feed)).await;
+    }
+
+    /// Tells the engine that the watch is down.
+    pub async fn lost(&mut self) {
+        if self
+            .opened
+            .take()
+            .is_some_and(|at| at.elapsed() >= SHORT_LIVED)
+        {
+            self.failures = 0;
+        }
+        self.send(Input::Lost(self.feed)).await;
+    }
+
+    /// Reports `error`, and waits until it is time to try again.
+    pub async fn failed(&mut self, error: ApiError) {
+        // A watch that was alive and then cut off was in contact until now.
+        let cut_off = self.opened.is_some() && !matches!(error.problem, Problem::TimedOut(_));
+        if cut_off && self.contact.elapsed() < IDLE_LIMIT {
+            self.contact = Instant::now();
+        }
+        self.lost().await;
+        let expired = error.has_code(StatusCode::GONE);
+        let failure = Failure::from(error);
+        if expired {
+            info!(
+                resource = self.resource(),
+                "the watch has expired; listing again"
+            );
+        } else if self
+            .complained
+            .is_none_or(|at| at.elapsed() > COMPLAINT_GAP)
+        {
+            warn!(
+                cause = failure.cause(),
+                "waiting for the API server; no pod is removed meanwhile"
+            );
+            self.complained = Some(Instant::now());
+        }
+        self.back_off(failure.retry_after()).await;
+    }
+
+    /// The [`ApiError`] inside an error of `kube`'s list and watch code.
+    pub fn unwrap(&self, error: kube::Error) -> ApiError {
+        match error {
+            kube::Error::Api(status) => self.error_event(*status),
+            kube::Error::Service(inner) => match inner.downcast::<ApiError>() {
+                Ok(ours) => *ours,
+                Err(other) => self.broken(&*other),
+            },
+            other => self.broken(&other),
+        }
+    }
+
+    /// The error that a watch's `ERROR` event stands for.
+    pub fn error_event(&self, status: Status) -> ApiError {
+        let asked = status
+            .details
+            .as_ref()
+            .map(|it| it.retry_after_seconds.into());
+        self.error(Problem::Rejected(Box::new(Rejection {
+            code: StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+            retry_after: asked.map(Duration::from_secs),
+            status,
+        })))
+    }
+
+    pub fn broken(&self, cause: &dyn std::error::Error) -> ApiError {
+        ApiError::broken(self.action(), cause)
+    }
+
+    pub fn error(&self, problem: Problem) -> ApiError {
+        let action = self.action();
+        ApiError { action, problem }
+    }
+
+    /// Passes over one event that is not JSON of the expected shape.
+    pub fn skip(&self, cause: &serde_json::Error) {
+        warn!(
+            resource = self.resource(),
+            cause = cause.to_string(),
+            "skipping an unreadable object"
+        );
+    }
+
+    fn action(&self) -> Action {
+        let resource = self.resource();
+        Action {
+            verb: "watch",
+            resource,
+        }
+    }
+
+    async fn back_off(&mut self, retry_after: Option<Duration>) {
+        self.failures = self.failures.saturating_add(1);
+        tokio::time::sleep(self.backoff.after(self.failures, retry_after)).await;
+    }
+}

@@ -1,0 +1,107 @@
+//! Watches every node.
+
+use std::{pin::pin, sync::Arc};
+
+use futures::StreamExt;
+use http::StatusCode;
+use kube::runtime::watcher::{self, Event, watcher};
+use tokio::sync::{Notify, mpsc};
+
+use super::link::{Link, WATCH_SECONDS};
+use crate::{
+    cluster::{Api, decode::ApiNode, error::ApiError},
+    engine::{Feed, Input},
+};
+
+/// Nodes are about 10 kB each, and a page is held whole while it is decoded.
+const PAGE_SIZE: u32 = 250;
+
+/// Lists and watches the nodes for ever.
+pub async fn watch_nodes(api: Api, inputs: mpsc::Sender<Input>) {
+    let mut link = Link::new(Feed::Nodes, inputs);
+    let mut after_outage = false;
+    loop {
+        list_and_watch(&api, &mut link, &mut after_outage).await;
+        link.lost().await;
+    }
+}
+
+/// Returns when the nodes must be listed again.
+///
+/// That includes the end of an outage: a replay would pass off old taints as arriving now, and
+/// they would miss the recovery grace.
+async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
+    let accepted = Arc::new(Notify::new());
+    let on_watch = accepted.clone();
+    let client = api.watch_client(link.resource(), move || on_watch.notify_one());
+    let config = watcher::Config::default()
+        .timeout(WATCH_SECONDS)
+        .page_size(PAGE_SIZE);
+    let mut events = pin!(watcher(kube::Api::<ApiNode>::all(client), config));
+    let mut listed = Vec::new();
+    loop {
+        let event = tokio::select! {
+            biased;
+            () = accepted.notified() => None,
+            Some(event) = events.next() => Some(event),
+        };
+        let change = match event {
+            Some(Ok(Event::Init)) => {
+                listed.clear();
+                continue;
+            }
+            Some(Ok(Event::InitApply(item))) => {
+                listed.extend(item.node);
+                continue;
+            }
+            Some(Ok(Event::InitDone)) => {
+                let after_outage = link.heard() | std::mem::take(after_outage);
+                let nodes = std::mem::take(&mut listed);
+                link.send(Input::NodesListed {
+                    nodes,
+                    after_outage,
+                })
+                .await;
+                continue;
+            }
+            Some(Err(error)) => {
+                // The watcher resumes by itself, except after a 410 to the request that opens a watch.
+                if report(link, error)
+                    .await
+                    .is_some_and(|it| it.has_code(StatusCode::GONE))
+                {
+                    return;
+                }
+                continue;
+            }
+            Some(Ok(Event::Apply(item))) => item.node.map(Input::NodeChanged),
+            Some(Ok(Event::Delete(item))) => item.node.map(|node| Input::NodeDeleted(node.name)),
+            None => None,
+        };
+        if link.heard() {
+            *after_outage = true;
+            return;
+        }
+        match change {
+            Some(change) => link.send(change).await,
+            None => link.connected().await,
+        }
+    }
+}
+
+/// Reports an error of the watcher and backs off, unless it concerns only one object.
+async fn report(link: &mut Link, error: watcher::Error) -> Option<ApiError> {
+    let error = match error {
+        watcher::Error::WatchFailed(kube::Error::SerdeError(cause)) => {
+            link.skip(&cause);
+            return None;
+        }
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => link.unwrap(error),
+        watcher::Error::WatchError(status) => link.error_event(*status),
+        watcher::Error::NoResourceVersion => link.broken(&error),
+    };
+    link.failed(error.clone()).await;
+    Some(error)
+}

@@ -1,0 +1,105 @@
+//! Watches every pod from the present on, without ever listing them all.
+
+use std::pin::pin;
+
+use futures::StreamExt;
+use http::StatusCode;
+use kube::{
+    api::{WatchEvent, WatchParams},
+    core::Request,
+};
+use tokio::{sync::mpsc, time::timeout};
+
+use super::link::{IDLE_LIMIT, Link, WATCH_SECONDS};
+use crate::{
+    cluster::{
+        Api,
+        calls::list_pods,
+        decode::ApiPod,
+        error::{ApiError, Problem},
+    },
+    engine::{Feed, Input, PodEvent},
+    model::{Pod, Version},
+};
+
+/// Not a valid node name, so a list of its pods is empty and yields only a version.
+const NO_NODE: &str = "_none_";
+
+/// How a watch request ended, if not in an error.
+enum End {
+    /// In the ordinary way: resume from the position.
+    Renew,
+    /// With the first news after an outage. The position may be of a server that is no more.
+    StartOver,
+}
+
+/// Watches the pods for ever.
+pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
+    let mut link = Link::new(Feed::Pods, inputs);
+    let client = api.watch_client(link.resource(), || {});
+    loop {
+        // A watch with no version, or with version 0, would replay every pod.
+        let mut position = match list_pods(&api, NO_NODE, Version::default()).await {
+            Ok(list) => list.version,
+            Err(error) => {
+                link.failed(error).await;
+                continue;
+            }
+        };
+        link.heard();
+        link.send(Input::PodsFrom(position)).await;
+        loop {
+            match watch(&client, &mut link, &mut position).await {
+                Ok(End::Renew) => {}
+                Ok(End::StartOver) => break link.lost().await,
+                Err(error) if error.has_code(StatusCode::GONE) => break link.failed(error).await,
+                Err(error) => link.failed(error).await,
+            }
+        }
+    }
+}
+
+async fn watch(
+    client: &kube::Client,
+    link: &mut Link,
+    position: &mut Version,
+) -> Result<End, ApiError> {
+    let params = WatchParams::default().timeout(WATCH_SECONDS);
+    let request = Request::new("/api/v1/pods").watch(&params, &position.to_string());
+    let request = request.map_err(|error| link.broken(&error))?;
+    let events = client.request_events::<ApiPod>(request).await;
+    let mut events = pin!(events.map_err(|error| link.unwrap(error))?);
+    if link.heard() {
+        return Ok(End::StartOver);
+    }
+    link.connected().await;
+    loop {
+        let next = timeout(IDLE_LIMIT, events.next()).await;
+        let (version, event) = match next.map_err(|_| link.error(Problem::TimedOut(IDLE_LIMIT)))? {
+            None => return Ok(End::Renew),
+            Some(Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod))) => {
+                decode(pod, PodEvent::Changed)
+            }
+            Some(Ok(WatchEvent::Deleted(pod))) => decode(pod, PodEvent::Deleted),
+            Some(Ok(WatchEvent::Bookmark(mark))) => {
+                (Version::parse(&mark.metadata.resource_version), None)
+            }
+            Some(Ok(WatchEvent::Error(status))) => return Err(link.error_event(*status)),
+            Some(Err(kube::Error::SerdeError(cause))) => {
+                link.skip(&cause);
+                continue;
+            }
+            Some(Err(error)) => return Err(link.unwrap(error)),
+        };
+        if link.heard() {
+            return Ok(End::StartOver);
+        }
+        *position = version.unwrap_or(*position);
+        link.send(event.map_or(Input::PodsReached(*position), Input::Pod))
+            .await;
+    }
+}
+
+fn decode(pod: ApiPod, wrap: fn(Pod) -> PodEvent) -> (Option<Version>, Option<PodEvent>) {
+    (pod.version(), pod.into_model().map(wrap))
+}

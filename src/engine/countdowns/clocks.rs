@@ -1,0 +1,80 @@
+//! The clocks of one pod: one for each taint under which it has a finite limit.
+
+use std::{sync::Arc, time::Duration};
+
+use super::tainted_node::ActiveTaint;
+use crate::{
+    engine::Deadline,
+    model::{Moment, Taint, Toleration},
+    rules,
+};
+
+/// One entry for each taint that the pod was last judged against.
+#[derive(Default)]
+pub struct Clocks(Vec<Clock>);
+
+struct Clock {
+    taint: Arc<Taint>,
+    /// `None` while the pod tolerates the taint for ever.
+    running: Option<Running>,
+}
+
+struct Running {
+    start: Moment,
+    end: Moment,
+}
+
+impl Clocks {
+    /// Brings the clocks into line with these taints and tolerations.
+    ///
+    /// A clock that starts here starts at `settled`, or when its taint came if that was later.
+    pub fn update(&mut self, taints: &[ActiveTaint], tolerations: &[Toleration], settled: Moment) {
+        let clock_for = |active: &ActiveTaint| {
+            let run = |limit: Duration| {
+                let start = self
+                    .start_of(&active.taint)
+                    .unwrap_or(settled.max(active.since));
+                let end = (start + limit).max(active.grace_ends);
+                Running { start, end }
+            };
+            Clock {
+                taint: active.taint.clone(),
+                running: rules::limit(tolerations, &active.taint).map(run),
+            }
+        };
+        self.0 = taints.iter().map(clock_for).collect();
+    }
+
+    /// Forgets the clocks of all taints but `kept`, so that they start again.
+    pub fn keep_only(&mut self, kept: &[ActiveTaint]) {
+        self.0
+            .retain(|clock| kept.iter().any(|it| it.taint.key == clock.taint.key));
+    }
+
+    /// The earliest end of a running clock.
+    pub fn deadline(&self) -> Option<Deadline> {
+        let (at, taint) = self.ends().min_by_key(|&(at, _)| at)?;
+        let taint = taint.clone();
+        Some(Deadline { at, taint })
+    }
+
+    /// When the pod becomes due under a taint that says its node is dead.
+    pub fn dead_node_deadline(&self) -> Option<Moment> {
+        let dead = self.ends().filter(|(_, taint)| taint.means_dead_node());
+        dead.map(|(at, _)| at).min()
+    }
+
+    fn ends(&self) -> impl Iterator<Item = (Moment, &Arc<Taint>)> {
+        self.0
+            .iter()
+            .filter_map(|clock| Some((clock.running.as_ref()?.end, &clock.taint)))
+    }
+
+    /// The start of the running clock that `taint` carries on, if there is one.
+    fn start_of(&self, taint: &Taint) -> Option<Moment> {
+        let own = self.0.iter().find(|clock| clock.taint.key == taint.key);
+        let same_outage = |clock: &&Clock| taint.is_outage() && clock.taint.is_outage();
+        let clock = own.or_else(|| self.0.iter().find(same_outage))?;
+        Some(clock.running.as_ref()?.start)
+    }
+}

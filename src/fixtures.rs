@@ -1,0 +1,58 @@
+//! Short ways to write down the model in tests.
+
+use std::sync::Arc;
+
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::ApiPod,
+    model::{Pod, Taint, Toleration},
+    testbed::objects::yaml,
+};
+
+/// A `NoExecute` taint, from `key` or `key=value`.
+pub fn taint(text: &str) -> Arc<Taint> {
+    let (key, value) = text.split_once('=').unwrap_or((text, ""));
+    Arc::new(Taint {
+        key: key.into(),
+        value: value.into(),
+        time_added: None,
+    })
+}
+
+/// Tolerations, from a YAML list.
+pub fn tolerations(list: &str) -> Vec<Toleration> {
+    decode_tolerations(&yaml(list))
+}
+
+pub fn decode_tolerations(list: &Value) -> Vec<Toleration> {
+    let pod = json!({
+        "metadata": {"namespace": "default", "name": "p", "uid": "p", "resourceVersion": "1"},
+        "spec": {"nodeName": "n", "tolerations": list},
+    });
+    let pod = decode_pod(&pod).unwrap();
+    assert_eq!(pod.exemption, None, "{list}");
+    pod.tolerations
+}
+
+pub fn decode_pod(pod: &Value) -> Option<Pod> {
+    serde_json::from_str::<ApiPod>(&pod.to_string())
+        .unwrap()
+        .into_model()
+}
+
+/// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` asks for others.
+pub fn seeded(cases: u32) -> Config {
+    let mut config = Config {
+        failure_persistence: None,
+        ..Config::default()
+    };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = cases;
+    }
+    config
+}

@@ -1,0 +1,94 @@
+//! A Kubernetes controller that evicts pods from nodes with `NoExecute` taints.
+//!
+//! The decisions are in [`engine`] and [`rules`], which do no I/O. [`run`] is the loop that feeds
+//! them from [`cluster`] and carries out what they say. `docs/architecture.md` has the map.
+
+mod admin;
+mod cli;
+mod clock;
+mod cluster;
+mod engine;
+#[cfg(test)]
+mod fixtures;
+mod listen;
+mod logging;
+mod metrics;
+mod model;
+mod rules;
+mod run;
+mod shutdown;
+#[cfg(test)]
+#[path = "../tests/testbed/mod.rs"]
+mod testbed;
+mod text;
+
+use std::{
+    error::Error,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, error::ErrorKind};
+
+use crate::{
+    cli::{Cli, Command},
+    logging::Format,
+};
+
+/// The exit code for a wrong flag. Any other failure gives 1.
+const USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if is_help(&error) => error.exit(),
+        Err(error) => {
+            complain(&cli::usage_error(&error), Format::Text);
+            return ExitCode::from(USAGE);
+        }
+    };
+    logging::init(cli.log_format, cli.log_level);
+    match execute(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            complain(&error.to_string(), cli.log_format);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<(), Box<dyn Error>> {
+    // The work is light, and a thread for each core of a large node would only cost memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Run(flags) => {
+                run::run(
+                    &flags.cluster.target(),
+                    &flags.listen,
+                    flags.engine.settings(),
+                )
+                .await
+            }
+        }
+    });
+    // A credential plugin that hangs must not keep the process from ending.
+    runtime.shutdown_background();
+    Ok(result?)
+}
+
+fn is_help(error: &clap::Error) -> bool {
+    !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+}
+
+fn complain(cause: &str, format: Format) {
+    let line = text::one_line(cause);
+    match format {
+        Format::Json => tracing::error!("{line}"),
+        // With standard error closed, the exit code is all that is left to say it.
+        Format::Text => drop(writeln!(io::stderr(), "error: {line}")),
+    }
+}

@@ -1,0 +1,34 @@
+//! Nodes, pods and time, cut down to what the decisions need.
+
+mod node;
+mod pod;
+mod time;
+
+use std::{fmt, sync::Arc};
+
+pub use node::{Effect, NOT_READY, Node, Taint, UNREACHABLE};
+pub use pod::{Exemption, Operator, Pod, Toleration};
+pub use time::{Moment, Now, Stamp};
+
+/// The name of a node.
+pub type NodeName = Arc<str>;
+
+/// An object's `metadata.uid`, which tells it from its namesakes.
+pub type Uid = Arc<str>;
+
+/// A `resourceVersion`. Among objects of one kind, a later write has a greater one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u64);
+
+impl Version {
+    /// Reads the decimal form that the API server writes.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().map(Self)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,62 @@
+//! A node and its taints.
+
+use std::{fmt, sync::Arc};
+
+use super::{NodeName, Stamp, Uid, Version};
+
+/// The taint of a node that reports `Ready=False`.
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+/// The taint of a node that has stopped reporting.
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// The taint by which an operator states that a machine is off.
+const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
+/// A node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub name: NodeName,
+    pub uid: Uid,
+    pub version: Version,
+    /// Its `NoExecute` taints. No other effect removes a pod.
+    pub taints: Vec<Arc<Taint>>,
+    /// When `spec.taints` was last written, where `managedFields` can vouch for that.
+    pub taints_written: Option<Stamp>,
+}
+
+/// A `NoExecute` taint. Its key identifies it on its node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Taint {
+    pub key: Arc<str>,
+    pub value: String,
+    pub time_added: Option<Stamp>,
+}
+
+impl Taint {
+    /// Whether this is `not-ready` or `unreachable`, which the node controller swaps in one outage.
+    pub fn is_outage(&self) -> bool {
+        matches!(&*self.key, NOT_READY | UNREACHABLE)
+    }
+
+    /// Whether this says that the node is dead, so that no budget may hold its pods.
+    pub fn means_dead_node(&self) -> bool {
+        self.is_outage() || &*self.key == OUT_OF_SERVICE
+    }
+}
+
+/// The form that `kubectl taint` takes.
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.value.as_str() {
+            "" => write!(f, "{}:NoExecute", self.key),
+            value => write!(f, "{}={value}:NoExecute", self.key),
+        }
+    }
+}
+
+/// The effect of a taint, or the one that a toleration covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    NoExecute,
+    /// `NoSchedule`, `PreferNoSchedule`, or one from a newer Kubernetes.
+    Other,
+}

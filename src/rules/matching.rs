@@ -1,0 +1,124 @@
+//! Which toleration answers a taint, and for how long.
+
+use std::{cmp::Ordering, time::Duration};
+
+use crate::model::{Effect, Operator, Taint, Toleration};
+
+/// How long a pod with these tolerations may stay under `taint`; `None` is for ever.
+///
+/// The first toleration that matches decides, even if a later one is more generous.
+pub fn limit(tolerations: &[Toleration], taint: &Taint) -> Option<Duration> {
+    let Some(toleration) = tolerations.iter().find(|each| tolerates(each, taint)) else {
+        return Some(Duration::ZERO);
+    };
+    let seconds = toleration.seconds?;
+    Some(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+}
+
+/// Whether `toleration` is about the `NoExecute` taint with this key, whatever the values.
+pub(super) fn addresses(toleration: &Toleration, key: &str) -> bool {
+    (toleration.key.is_empty() || toleration.key == key)
+        && toleration.effect.is_none_or(|it| it == Effect::NoExecute)
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let order = || Some(integer(&taint.value)?.cmp(&integer(&toleration.value)?));
+    addresses(toleration, &taint.key)
+        && match toleration.operator {
+            Operator::Equal => toleration.value == taint.value,
+            Operator::Exists => true,
+            Operator::Gt => order() == Some(Ordering::Greater),
+            Operator::Lt => order() == Some(Ordering::Less),
+            Operator::Unknown => false,
+        }
+}
+
+/// Reads a canonical int64: no plus sign, no leading zero, no `-0`.
+fn integer(text: &str) -> Option<i64> {
+    let number: i64 = text.parse().ok()?;
+    (number.to_string() == text).then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{taint, tolerations};
+
+    #[test]
+    fn a_toleration_matches_by_key_effect_operator_and_value() {
+        let table = [
+            ("{key: k, value: v}", "k=v", true),
+            (
+                "{key: k, operator: Equal, value: v, effect: NoExecute}",
+                "k=v",
+                true,
+            ),
+            ("{key: k, value: w}", "k=v", false),
+            ("{key: k}", "k=v", false),
+            ("{key: k}", "k", true),
+            ("{key: K, operator: Exists}", "k", false),
+            ("{key: k, operator: Exists}", "k=v", true),
+            ("{operator: Exists}", "k=v", true),
+            ("{operator: Exists, effect: NoSchedule}", "k", false),
+            ("{operator: Exists, effect: NoSuchEffect}", "k", false),
+            ("{key: k, operator: Resembles, value: v}", "k=v", false),
+            ("{key: k, operator: Gt, value: '5'}", "k=6", true),
+            ("{key: k, operator: Gt, value: '5'}", "k=5", false),
+            ("{key: k, operator: Gt, value: '5'}", "k=4", false),
+            ("{key: k, operator: Gt, value: '9'}", "k=10", true),
+            ("{key: k, operator: Gt, value: '-5'}", "k=0", true),
+            ("{key: k, operator: Lt, value: '5'}", "k=4", true),
+            ("{key: k, operator: Lt, value: '5'}", "k=5", false),
+            ("{key: k, operator: Lt, value: '5'}", "k", false),
+            ("{key: k, operator: Lt, value: '5'}", "k=04", false),
+            ("{key: k, operator: Lt, value: '+5'}", "k=4", false),
+            ("{key: k, operator: Lt, value: '5'}", "k=-0", false),
+            (
+                "{key: k, operator: Gt, value: '5'}",
+                "k=9223372036854775807",
+                true,
+            ),
+            (
+                "{key: k, operator: Gt, value: '5'}",
+                "k=9223372036854775808",
+                false,
+            ),
+        ];
+        for (toleration, on, want) in table {
+            let list = tolerations(&format!("[{toleration}]"));
+            assert_eq!(
+                tolerates(&list[0], &taint(on)),
+                want,
+                "{toleration} on {on}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_first_matching_toleration_sets_the_limit() {
+        let table = [
+            ("[]", Some(0)),
+            ("[{key: other}]", Some(0)),
+            ("[{key: k}]", None),
+            ("[{key: k, tolerationSeconds: 0}]", Some(0)),
+            (
+                "[{key: k, tolerationSeconds: -9223372036854775808}]",
+                Some(0),
+            ),
+            (
+                "[{key: k, tolerationSeconds: 9223372036854775807}]",
+                Some(u64::MAX / 2),
+            ),
+            ("[{key: k, tolerationSeconds: 4}, {key: k}]", Some(4)),
+            ("[{key: k}, {key: k, tolerationSeconds: 4}]", None),
+            (
+                "[{key: k, tolerationSeconds: 9}, {key: k, tolerationSeconds: 4}]",
+                Some(9),
+            ),
+        ];
+        for (list, want) in table {
+            let got = limit(&tolerations(list), &taint("k"));
+            assert_eq!(got, want.map(Duration::from_secs), "{list}");
+        }
+    }
+}

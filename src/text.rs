@@ -1,0 +1,34 @@
+//! Makes text from outside fit for a log line, an Event or a terminal.
+
+/// Longer text is cut. It leaves room in an Event's message, which should stay under 1 kB.
+const MAX_BYTES: usize = 600;
+
+/// `text` on one line, with no control characters, and of a bounded length.
+pub fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let mut line = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ");
+    if line.len() > MAX_BYTES {
+        line.truncate(line.floor_char_boundary(MAX_BYTES));
+        line.push('…');
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn line_breaks_and_escapes_become_spaces() {
+        assert_eq!(one_line(" a\r\n\x1b[31mb\u{9b}c\n"), "a [31mb c");
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        let text = format!("a{}", "é".repeat(400));
+        assert_eq!(one_line(&text), format!("a{}…", "é".repeat(299)));
+    }
+}

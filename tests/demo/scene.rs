@@ -1,0 +1,146 @@
+//! What the demo does and prints. Every line of its timeline is read from the API server.
+
+use std::{
+    collections::HashSet,
+    io::{self, Write},
+    path::Path,
+    time::Instant,
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::testbed::{
+    binaries::program,
+    client::Client,
+    control_plane::{ADMIN, ControlPlane},
+    controller::{Controller, isolated},
+    objects::tolerating,
+    wait_until,
+};
+
+const TAINT: &str = "maintenance=true:NoExecute";
+const PDB_TIMEOUT: &str = "--pdb-timeout=10s";
+
+/// Like `println!`, but a closed pipe is an error, which unwinds in good order.
+macro_rules! say {
+    ($($words:tt)*) => { writeln!(io::stdout(), $($words)*)? };
+}
+
+/// Each pod's name, what is special about it, and its tolerations.
+fn cast() -> [(&'static str, &'static str, Value); 5] {
+    let no_schedule = json!([{"key": "maintenance", "operator": "Exists", "effect": "NoSchedule"}]);
+    [
+        ("plain", "no toleration", json!([])),
+        ("noschedule", "tolerates only NoSchedule", no_schedule),
+        (
+            "timed",
+            "tolerates the taint for 5 s",
+            tolerating("maintenance", Some(5)),
+        ),
+        (
+            "unlimited",
+            "tolerates the taint for ever",
+            tolerating("maintenance", None),
+        ),
+        (
+            "guarded",
+            "no toleration, behind a budget that allows no disruption",
+            json!([]),
+        ),
+    ]
+}
+
+pub async fn play(binary: &Path, keep: bool) -> Result<()> {
+    say!("Starting etcd and kube-apiserver on 127.0.0.1");
+    let plane = ControlPlane::start(&[]).await?;
+    let (client, kubeconfig) = (&plane.client, plane.kubeconfig(ADMIN)?);
+    say!("Starting taint-evictor run {PDB_TIMEOUT}");
+    let mut run = isolated(binary, plane.dir());
+    run.args(["run", PDB_TIMEOUT, "--kubeconfig"])
+        .arg(&kubeconfig);
+    let controller = Controller::start(&mut run, plane.dir())
+        .await?
+        .ready()
+        .await?;
+
+    client.add_budget("guard", "guarded").await?;
+    populate(client, "node-1", "").await?;
+    say!("\nnode-1 holds five pods:");
+    for (name, role, _) in cast() {
+        say!("  {name:<11} {role}");
+    }
+    say!("\nTimeline, from the pods' Events:");
+    show_timeline(client).await?;
+
+    say!("\nPods now:");
+    for (name, _, _) in cast() {
+        let state = if client.is_terminating(name).await? {
+            "Terminating"
+        } else {
+            "Running"
+        };
+        say!("  {name:<11} {state}");
+    }
+    say!("\nMetrics:");
+    let metrics = controller.metrics().await?;
+    for line in metrics
+        .lines()
+        .filter(|line| line.starts_with("taint_") && !line.contains("_bucket"))
+    {
+        say!("  {line}");
+    }
+
+    if keep {
+        populate(client, "node-2", "-2").await?;
+        say!(
+            "\nThe control plane is still up, and node-2 has five fresh pods. In another shell:\n"
+        );
+        say!("  export KUBECONFIG={}", kubeconfig.display());
+        say!("  alias kubectl={}", program("kubectl")?.display());
+        say!("  kubectl taint node node-2 {TAINT}");
+        say!("  kubectl describe pod timed-2");
+        say!("  curl http://{}/metrics", controller.address);
+        say!("\nThere is no kubelet, so a removed pod stays Terminating. Press Ctrl-C to stop.");
+        std::future::pending::<()>().await;
+    }
+    Ok(())
+}
+
+async fn populate(client: &Client, node: &str, suffix: &str) -> Result<()> {
+    client.add_node(node).await?;
+    for (name, _, tolerations) in cast() {
+        client
+            .add_pod(&format!("{name}{suffix}"), node, &tolerations)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Taints the node, and prints Events as they come until all pods but one have been removed.
+async fn show_timeline(client: &Client) -> Result<()> {
+    let started = Instant::now();
+    client.set_taints("node-1", &[TAINT]).await?;
+    say!("   0.0s  {:<11} Tainted with {TAINT}", "node-1");
+    let mut shown = HashSet::new();
+    wait_until("four pods to be removed", async || {
+        let events = client.list("/api/v1/namespaces/default/events").await?;
+        for event in events
+            .iter()
+            .filter(|it| shown.insert(it["metadata"]["uid"].to_string()))
+        {
+            let [pod, message] = [&event["involvedObject"]["name"], &event["message"]]
+                .map(|it| it.as_str().unwrap_or_default());
+            say!(
+                "  {:4.1}s  {pod:<11} {message}",
+                started.elapsed().as_secs_f64()
+            );
+        }
+        Ok(events
+            .iter()
+            .filter(|it| it["reason"] == "TaintManagerEviction")
+            .count()
+            >= 4)
+    })
+    .await
+}

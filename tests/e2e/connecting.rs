@@ -1,0 +1,118 @@
+//! Finding the cluster and the credentials as kubectl does.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    stage::{COUNTING, PLANNED, Stage},
+    testbed::{
+        control_plane::{CONTROLLER, write_kubeconfig},
+        controller::Controller,
+    },
+};
+
+async fn connects(stage: &Stage, command: &mut Command) -> Result<Controller> {
+    Controller::start(command, stage.plane.dir())
+        .await?
+        .ready()
+        .await
+}
+
+#[tokio::test]
+async fn the_kubeconfig_is_found_where_kubectl_finds_it() -> Result<()> {
+    let stage = Stage::new().await?;
+    let dir = stage.plane.dir();
+    let good = stage.plane.kubeconfig(CONTROLLER)?;
+    let wrong = write_kubeconfig(dir, &stage.plane.cluster(), &json!({"token": "wrong"}))?;
+    fs::create_dir(dir.join(".kube"))?;
+    fs::copy(&good, dir.join(".kube/config"))?;
+    connects(&stage, stage.command().env("KUBECONFIG", "")).await?;
+
+    fs::copy(&wrong, dir.join(".kube/config"))?;
+    connects(
+        &stage,
+        stage
+            .command()
+            .env("KUBECONFIG", &wrong)
+            .arg("--kubeconfig")
+            .arg(&good),
+    )
+    .await?;
+    connects(
+        &stage,
+        stage
+            .command()
+            .env("KUBECONFIG", &wrong)
+            .env("TAINT_EVICTOR_KUBECONFIG", &good),
+    )
+    .await?;
+
+    fs::write(dir.join("blank"), "current-context: ''")?;
+    fs::write(dir.join("elsewhere"), "current-context: elsewhere")?;
+    let list = |first| format!("missing:{first}:{}", good.display());
+    connects(&stage, stage.command().env("KUBECONFIG", list("blank"))).await?;
+    connects(
+        &stage,
+        stage
+            .command()
+            .env("KUBECONFIG", list("elsewhere"))
+            .arg("--context=testbed"),
+    )
+    .await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_kubeconfig_and_a_token_file_read_the_same_however_they_were_saved() -> Result<()> {
+    let stage = Stage::new().await?;
+    let dir = stage.plane.dir();
+    let kubeconfig = write_kubeconfig(dir, &stage.plane.cluster(), &json!({"tokenFile": "token"}))?;
+    let texts = [
+        (kubeconfig.clone(), fs::read_to_string(&kubeconfig)?),
+        (dir.join("token"), stage.plane.token(CONTROLLER) + "\n"),
+    ];
+    let editors: [fn(&str) -> Vec<u8>; 3] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+        |text| {
+            format!("\u{feff}{text}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect()
+        },
+    ];
+    for save in editors {
+        for (file, text) in &texts {
+            fs::write(file, save(text))?;
+        }
+        stage.launch_with(&kubeconfig, &[]).await?.ready().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_credential_plugin_is_run_again_when_its_token_is_refused() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (dir, version) = (stage.plane.dir(), "client.authentication.k8s.io/v1");
+    let issue = |token: &str| {
+        let credential =
+            json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
+        fs::write(dir.join("credential"), credential.to_string())
+    };
+    issue("expired")?;
+    let plugin = json!({"exec": {"apiVersion": version, "command": "/bin/cat", "args": ["credential"], "interactiveMode": "Never"}});
+    let controller = stage
+        .launch_with(
+            &write_kubeconfig(dir, &stage.plane.cluster(), &plugin)?,
+            &[],
+        )
+        .await?;
+    controller.logged("HTTP 401").await?;
+
+    issue(&stage.plane.token(CONTROLLER))?;
+    stage.pod("p", 600).await?;
+    stage.taint(PLANNED).await?;
+    controller.wait_for_metric(COUNTING, 1).await
+}

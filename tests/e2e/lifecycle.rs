@@ -1,0 +1,232 @@
+//! Starting, stopping and the probes.
+
+use std::{
+    io::{BufRead, BufReader},
+    net::TcpListener,
+};
+
+use anyhow::Result;
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::{
+    stage::{DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, binary},
+    testbed::{
+        client::Client,
+        control_plane::{CONTROLLER, write_kubeconfig},
+        controller::isolated,
+        process::Process,
+        proxy::{Fault, Gate},
+        secs, wait_until,
+    },
+};
+
+#[test]
+fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let taken = TcpListener::bind("127.0.0.1:0")?;
+    let address = taken.local_addr()?;
+    let cluster = json!({"server": format!("http://{address}")});
+    let plugin = |command| json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command}});
+    for (name, user) in [
+        ("good", json!({})),
+        ("no-plugin", plugin("/no/such/plugin")),
+        ("bad-plugin", plugin("/bin/false")),
+        ("no-token", json!({"tokenFile": "/no/such/token"})),
+    ] {
+        std::fs::rename(
+            write_kubeconfig(dir.path(), &cluster, &user)?,
+            dir.path().join(name),
+        )?;
+    }
+    std::fs::write(
+        dir.path().join("broken"),
+        "users:\n- name: [\n  token: SECRET\n",
+    )?;
+    std::fs::write(dir.path().join("empty"), "")?;
+
+    for (args, code, cause) in [
+        (
+            "--kubeconfig good --pdb-timeout soon",
+            2,
+            "'soon' for '--pdb-timeout",
+        ),
+        ("--kubeconfig good --on-restart forget", 2, "resume, reset"),
+        (
+            "--kubeconfig good --max-concurrent-removals 0",
+            2,
+            "--max-concurrent-removals",
+        ),
+        (
+            "--kubeconfig good --default-not-ready-toleration-seconds -1",
+            2,
+            "0 or more",
+        ),
+        ("--kubeconfig good --listen 8080", 2, "like 127.0.0.1:8080"),
+        ("--kubeconfig good --pdb-timeot 1s", 2, "--pdb-timeout"),
+        (
+            "--kubeconfig missing",
+            1,
+            "kubeconfig missing: No such file",
+        ),
+        ("--kubeconfig .", 1, "Is a directory"),
+        (
+            "--kubeconfig broken",
+            1,
+            "kubeconfig broken: failed to parse",
+        ),
+        (
+            "--kubeconfig empty",
+            1,
+            "kubeconfig empty: it has no contexts",
+        ),
+        (
+            "--kubeconfig good --context other",
+            1,
+            r#"no context "other", only ["testbed"]"#,
+        ),
+        ("--kubeconfig no-plugin", 1, "/no/such/plugin"),
+        ("--kubeconfig bad-plugin", 1, "\"/bin/false\" failed"),
+        ("--kubeconfig no-token", 1, "/no/such/token"),
+        (
+            &format!("--kubeconfig good --listen {address}"),
+            1,
+            &format!("{address}: Address already in use"),
+        ),
+        (
+            "--kubeconfig missing --log-format json",
+            1,
+            r#""level":"ERROR""#,
+        ),
+    ] {
+        let output = isolated(binary(), dir.path())
+            .arg("run")
+            .args(args.split(' '))
+            .output()?;
+        let said = String::from_utf8(output.stderr)?;
+        assert_eq!(
+            (output.status.code(), said.lines().count()),
+            (Some(code), 1),
+            "{args}: {said}"
+        );
+        assert!(
+            said.contains(cause) && !said.contains("SECRET"),
+            "{args}: {said}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_api_server_that_is_down_is_waited_for() -> Result<()> {
+    let mut stage = Stage::new().await?;
+    stage.plane.kill_api_server();
+    let kubeconfig = stage.plane.kubeconfig(CONTROLLER)?;
+    let mut impatient = stage.launch_with(&kubeconfig, &[]).await?;
+    let controller = stage.launch_with(&kubeconfig, &[]).await?;
+
+    let line = controller.logged("waiting for the API server").await?;
+    assert!(
+        line["cause"].to_string().contains("Connection refused"),
+        "{line}"
+    );
+    assert!(!controller.is_ready().await? && controller.admin.is_ok("/healthz").await);
+    assert_eq!(controller.metric("taint_evictor_in_sync").await?, Some(0.0));
+    assert!(impatient.stop().await?.success());
+    stage.plane.restart_api_server().await?;
+    controller.wait_for_readiness(true).await
+}
+
+#[tokio::test]
+async fn a_missing_permission_is_named_and_waited_for() -> Result<()> {
+    let stage = Stage::new().await?;
+    for right @ (resource, verb) in [
+        ("nodes", "list"),
+        ("nodes", "watch"),
+        ("pods", "list"),
+        ("pods", "watch"),
+    ] {
+        stage.set_right(right, false).await?;
+        let controller = stage.launch(&[]).await?;
+        controller
+            .logged(&format!("cannot {verb} {resource}: RBAC"))
+            .await?;
+        assert!(!controller.is_ready().await?);
+        stage.set_right(right, true).await?;
+        controller.wait_for_readiness(true).await?;
+    }
+    stage.set_right(("nodes", "get"), false).await?;
+    let _controller = stage.start(&[]).await?;
+    stage.pod("p", 0).await?;
+    stage.taint(PLANNED).await?;
+    assert!(
+        stage
+            .event("p", "TaintEvictionDenied")
+            .await?
+            .contains("cannot get nodes: RBAC")
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn sigterm_finishes_the_calls_in_flight_and_begins_no_other() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (evicted, deleted) = (stage.pod("p", 0).await?, stage.pod("web", 0).await?);
+    stage.client.add_budget("guard", "web").await?;
+    let mut controller = stage.start(&[]).await?;
+    let gate = Gate::shut();
+    for call in ["/p/eviction", "PATCH /web/status"] {
+        stage
+            .proxy
+            .inject(call, 1, Fault::HoldRequest(gate.clone()));
+    }
+    stage.taint(UNREACHABLE).await?;
+    for call in ["/p/eviction", "PATCH /web/status"] {
+        stage.proxy.arrived(call, 1).await?;
+    }
+
+    controller.process.signal(Signal::TERM)?;
+    controller.logged("stopping").await?;
+    stage.pod("latecomer", 0).await?;
+    controller.wait_for_metric(DUE, 3).await?;
+    gate.set_open(true);
+    assert_eq!(controller.process.exit().await?.code(), Some(0));
+    stage.leaves(&evicted, EVICTED).await?;
+    stage.leaves(&deleted, DELETED).await?;
+    stage.event("p", "TaintManagerEviction").await?;
+    assert!(stage.proxy.calls("latecomer").is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn healthz_fails_while_the_loop_is_stuck_on_a_log_that_nobody_reads() -> Result<()> {
+    let stage = Stage::new().await?;
+    for index in 0..20 {
+        stage.pod(&format!("p{index}"), 600).await?;
+    }
+    let (reader, writer) = std::io::pipe()?;
+    let mut command = stage.command();
+    command
+        .args(["--listen=127.0.0.1:0", "--kubeconfig"])
+        .arg(stage.plane.kubeconfig(CONTROLLER)?);
+    let _process = Process::start_with_own_output(command.stderr(writer), stage.plane.dir())?;
+    let mut reader = BufReader::new(reader);
+    let mut first_line = String::new();
+    reader.read_line(&mut first_line)?;
+    let admin = Client::plain(first_line.split("listen=").nth(1).unwrap().trim())?;
+    wait_until("readiness", async || Ok(admin.is_ok("/readyz").await)).await?;
+
+    wait_until("the loop to stick", async || {
+        stage.taint(PLANNED).await?;
+        tokio::time::sleep(secs(0.1)).await;
+        stage.client.clear_taints(NODE).await?;
+        Ok(admin.fetch("/healthz").await?.0 == 503)
+    })
+    .await?;
+    assert!(!admin.is_ok("/readyz").await);
+    drop(reader);
+    wait_until("the loop to turn", async || {
+        Ok(admin.is_ok("/healthz").await)
+    })
+    .await
+}

@@ -1,0 +1,332 @@
+//! Evictions that a budget or an admission rule refuses, and the delete that may follow.
+
+use std::net::TcpListener;
+
+use anyhow::Result;
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    stage::{DELETED, EVICTED, HELD, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before},
+    testbed::{
+        client::path_of,
+        objects::{budget, disruption, node_path, pod_path, tolerating, yaml},
+        proxy::{Fault, Gate},
+        secs, wait_until,
+    },
+};
+
+const ADMISSION: &str = "apiVersion: admissionregistration.k8s.io/v1";
+
+/// Waits until a dry run of an eviction (`CREATE`) or a delete of this pod is not let through.
+async fn wait_until_refused(stage: &Stage, pod: &str, operation: &str) -> Result<()> {
+    let (method, path, body) = match operation {
+        "CREATE" => (
+            Method::POST,
+            "/eviction",
+            json!({"metadata": {"name": pod}}),
+        ),
+        _ => (Method::DELETE, "", Value::Null),
+    };
+    let path = format!("{}{path}?dryRun=All", pod_path(pod));
+    wait_until("an admission rule to take effect", async || {
+        let reply = stage
+            .client
+            .send(method.clone(), &path, "application/json", &body);
+        match tokio::time::timeout(secs(3.0), reply).await {
+            Ok(answered) => Ok(!answered?.0.is_success()),
+            Err(_hanging) => Ok(true),
+        }
+    })
+    .await
+}
+
+/// Has a policy deny evictions (`CREATE`) or deletes of this pod. Returns the policy's binding.
+pub async fn deny(stage: &Stage, pod: &str, operation: &str, reason: &str) -> Result<Value> {
+    stage.client.create(&yaml(&format!(
+        "{{{ADMISSION}, kind: ValidatingAdmissionPolicy, metadata: {{name: {pod}}}, spec: {{
+           matchConstraints: {{resourceRules: [{{apiGroups: [''], apiVersions: [v1], operations: [{operation}],
+                                                resources: [pods, pods/eviction], resourceNames: [{pod}]}}]}},
+           validations: [{{expression: 'false', reason: {reason}, message: not today}}]}}}}"
+    ))).await?;
+    let binding = stage
+        .client
+        .create(&yaml(&format!(
+            "{{{ADMISSION}, kind: ValidatingAdmissionPolicyBinding, metadata: {{name: {pod}}},
+           spec: {{policyName: {pod}, validationActions: [Deny]}}}}"
+        )))
+        .await?;
+    wait_until_refused(stage, pod, operation).await?;
+    Ok(binding)
+}
+
+/// Puts a webhook that never answers on evictions of this pod, for as long as the listener lives.
+pub async fn dead_webhook(stage: &Stage, pod: &str, timeout: u32) -> Result<TcpListener> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    stage.client.create(&yaml(&format!(
+        "{{{ADMISSION}, kind: ValidatingWebhookConfiguration, metadata: {{name: {pod}}}, webhooks: [{{
+           name: dead.taint-evictor.test, clientConfig: {{url: 'https://{address}'}}, timeoutSeconds: {timeout},
+           sideEffects: None, admissionReviewVersions: [v1],
+           matchConditions: [{{name: pod, expression: 'request.name == \"{pod}\"'}}],
+           rules: [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}}]}}]}}"
+    ))).await?;
+    wait_until_refused(stage, pod, "CREATE").await?;
+    Ok(listener)
+}
+
+/// A pod for each way of being refused, with the code that refuses it and the name of its holder.
+async fn refused_pods(stage: &Stage) -> Result<(Vec<(Value, u16, &'static str)>, TcpListener)> {
+    let mut pods = Vec::new();
+    for (name, code, holder) in [
+        ("exhausted", 429, "PodDisruptionBudget exhausted.budget "),
+        ("unobserved", 429, "PodDisruptionBudget unobserved.budget "),
+        ("crowded", 403, "PodDisruptionBudget crowded.budget "),
+        ("twice", 500, "more than one PodDisruptionBudget"),
+        ("invalid", 422, "not today"),
+        ("forbidden", 403, "not today"),
+        ("hooked", 500, "failed calling webhook"),
+    ] {
+        pods.push((stage.pod(name, 0).await?, code, holder));
+    }
+    let client = &stage.client;
+    for (name, app) in [
+        ("exhausted.budget", "exhausted"),
+        ("crowded.budget", "crowded"),
+        ("one", "twice"),
+        ("two", "twice"),
+    ] {
+        client.add_budget(name, app).await?;
+    }
+    client
+        .create(&budget("unobserved.budget", "unobserved"))
+        .await?;
+    let pending: Value = (0..2001)
+        .map(|n| (format!("p{n}"), "2030-01-01T00:00:00Z"))
+        .collect();
+    client
+        .set_budget_status("crowded.budget", &json!({"disruptedPods": pending}))
+        .await?;
+    deny(stage, "invalid", "CREATE", "Invalid").await?;
+    deny(stage, "forbidden", "CREATE", "Forbidden").await?;
+    Ok((pods, dead_webhook(stage, "hooked", 1).await?))
+}
+
+fn name(pod: &Value) -> &str {
+    pod["metadata"]["name"].as_str().unwrap()
+}
+
+#[tokio::test]
+async fn on_a_dead_node_every_kind_of_refusal_leads_to_a_delete_at_once() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (pods, _webhook) = refused_pods(&stage).await?;
+    let _controller = stage.start(&["--pdb-timeout=never"]).await?;
+    stage.taint(UNREACHABLE).await?;
+    for (pod, code, _) in &pods {
+        stage.leaves(pod, DELETED).await?;
+        assert_eq!(stage.eviction_codes(name(pod)), [*code], "{}", name(pod));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn under_a_planned_taint_every_kind_of_refusal_holds_until_the_time_out() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (pods, _webhook) = refused_pods(&stage).await?;
+    let controller = stage.start(&["--pdb-timeout=6s"]).await?;
+    let tainted = stage.taint(PLANNED).await?;
+    controller.wait_for_metric(HELD, 7).await?;
+    for (pod, _, holder) in &pods {
+        let message = stage.event(name(pod), "TaintEvictionHeld").await?;
+        assert!(
+            message.contains(holder) && message.contains(" until 20"),
+            "{message}"
+        );
+        assert_not_before(stage.leaves(pod, DELETED).await?.at, tainted, secs(6.0));
+    }
+    controller.wait_for_metric(HELD, 0).await
+}
+
+#[tokio::test]
+async fn a_webhook_that_takes_its_full_thirty_seconds_to_fail_does_not_block_recovery() -> Result<()>
+{
+    let stage = Stage::new().await?;
+    let pod = stage.pod("p", 0).await?;
+    let _webhook = dead_webhook(&stage, "p", 30).await?;
+    let _controller = stage.start(&[]).await?;
+    stage.taint(UNREACHABLE).await?;
+    stage.leaves(&pod, DELETED).await?;
+    assert_eq!(stage.eviction_codes("p"), [500]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn held_pods_share_their_probes_and_leave_in_order_when_the_budget_allows() -> Result<()> {
+    let stage = Stage::new().await?;
+    let mut pods = Vec::new();
+    for (index, seconds) in [0, 1, 2, 2, 2, 2, 2, 2].into_iter().enumerate() {
+        pods.push(stage.pod(&format!("web-{index}"), seconds).await?);
+    }
+    stage.client.add_budget("guard", "web").await?;
+    let controller = stage.start(&["--pdb-timeout=never"]).await?;
+    stage.taint(PLANNED).await?;
+    controller.wait_for_metric(HELD, 8).await?;
+
+    // Two rounds of probes: the first in line each time, and one other.
+    stage.proxy.answered("/eviction", 8 + 4).await?;
+    assert_eq!(stage.eviction_codes("web-0"), [429; 3]);
+    stage.client.allow_disruptions("guard", 2).await?;
+    for pod in &pods[..2] {
+        stage.leaves(pod, EVICTED).await?;
+    }
+    controller.wait_for_metric(HELD, 6).await?;
+    assert!(stage.proxy.calls("PATCH").is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_delete_is_guarded_at_both_steps_and_keeps_the_grace_period() -> Result<()> {
+    let stage = Stage::new().await?;
+    let pod = stage.pod("web", 0).await?;
+    stage.client.add_budget("guard", "web").await?;
+    let _controller = stage.start(&[]).await?;
+    let gate = Gate::shut();
+    stage
+        .proxy
+        .inject("PATCH", 1, Fault::HoldReply(gate.clone()));
+    stage
+        .taint("node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
+        .await?;
+
+    let patch = stage
+        .proxy
+        .answered("PATCH /web/status", 1)
+        .await?
+        .remove(0)
+        .body;
+    let marked = stage.client.get(&pod_path("web")).await?;
+    gate.set_open(true);
+    let left = stage.leaves(&pod, DELETED).await?;
+    let guards = |pod: &Value| json!({"uid": pod["metadata"]["uid"], "resourceVersion": pod["metadata"]["resourceVersion"]});
+    assert_eq!(patch["metadata"], guards(&pod));
+    assert_eq!(
+        stage.proxy.calls("DELETE")[0].body,
+        json!({"preconditions": guards(&marked)})
+    );
+    assert_eq!(left.pod["metadata"]["deletionGracePeriodSeconds"], 30);
+    assert_eq!(
+        left.pod["status"]["conditions"].as_array().map(Vec::len),
+        Some(2),
+        "Ready is kept"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn neither_step_of_a_delete_touches_a_namesake() -> Result<()> {
+    let stage = Stage::new().await?;
+    stage.client.add_budget("guard", "web").await?;
+    let _controller = stage.start(&[]).await?;
+    stage.taint(UNREACHABLE).await?;
+    for (name, method) in [("web-a", "PATCH"), ("web-b", "DELETE")] {
+        let (gate, call) = (Gate::shut(), format!("{method} /{name}"));
+        stage
+            .proxy
+            .inject(&call, 1, Fault::HoldRequest(gate.clone()));
+        stage.pod(name, 2).await?;
+        stage.proxy.arrived(&call, 1).await?;
+        stage.client.force_delete(name).await?;
+        let namesake = stage.pod(name, 600).await?;
+        gate.set_open(true);
+        assert_eq!(stage.proxy.answered(&call, 1).await?[0].code, Some(409));
+        assert_eq!(stage.client.get(&pod_path(name)).await?, namesake);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pod_that_stops_being_due_between_the_two_steps_has_its_condition_set_back() -> Result<()>
+{
+    let stage = Stage::new().await?;
+    stage.pod("web", 0).await?;
+    stage.client.add_budget("guard", "web").await?;
+    let _controller = stage.start(&[]).await?;
+    let gate = Gate::shut();
+    stage
+        .proxy
+        .inject("PATCH", 1, Fault::HoldReply(gate.clone()));
+    stage.taint(UNREACHABLE).await?;
+    stage.proxy.answered("PATCH", 1).await?;
+    stage.client.clear_taints(NODE).await?;
+    stage.event("web", "TaintEvictionCancelled").await?;
+    gate.set_open(true);
+
+    stage.proxy.answered("PATCH", 2).await?;
+    assert_eq!(
+        disruption(&stage.client.get(&pod_path("web")).await?).0,
+        "False"
+    );
+    assert!(stage.proxy.calls("DELETE").is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn when_a_node_stops_reporting_its_pod_leaves_although_its_budget_allows_nothing()
+-> Result<()> {
+    let stage = Stage::new().await?;
+    let client = &stage.client;
+    let _controller = stage.start(&["--pdb-timeout=never"]).await?;
+    let mut guard = budget("guard", "web");
+    guard["spec"] = json!({"minAvailable": 1, "selector": guard["spec"]["selector"]});
+    let guard = path_of(&client.create(&guard).await?)?;
+    let pod = client
+        .add_pod(
+            "web",
+            NODE,
+            &tolerating("node.kubernetes.io/unreachable", Some(2)),
+        )
+        .await?;
+
+    // With every node down, the node controller would blame the network and taint none.
+    client.add_node("healthy").await?;
+    let report = async |node: &str| {
+        let now = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": now});
+        client
+            .patch(
+                &format!("{}/status", node_path(node)),
+                &json!({"status": {"conditions": [ready]}}),
+            )
+            .await
+    };
+    let flags = [
+        "--node-monitor-period=500ms",
+        "--node-monitor-grace-period=5s",
+    ];
+    report(NODE).await?;
+    report("healthy").await?;
+    let _manager = stage
+        .plane
+        .start_controllers("node-lifecycle-controller,disruption-controller", &flags)?;
+    wait_until("the budget to be observed", async || {
+        report(NODE).await?;
+        report("healthy").await?;
+        Ok(client.get(&guard).await?["status"]["currentHealthy"] == 1)
+    })
+    .await?;
+    wait_until("the pod to leave", async || {
+        report("healthy").await?;
+        Ok(stage.departures.of(&pod).is_some())
+    })
+    .await?;
+
+    stage.leaves(&pod, DELETED).await?;
+    assert_eq!(stage.eviction_codes("web").last(), Some(&429));
+    assert!(
+        stage
+            .event("web", "TaintManagerEviction")
+            .await?
+            .contains(UNREACHABLE)
+    );
+    Ok(())
+}

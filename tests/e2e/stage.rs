@@ -1,0 +1,230 @@
+//! What most tests begin with: a control plane, one node, and the controller behind a proxy.
+
+use std::{
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::testbed::{
+    client::{Client, path_of},
+    control_plane::{CONTROLLER, ControlPlane, write_kubeconfig},
+    controller::{Controller, isolated},
+    departures::{Departure, Departures},
+    objects::{disruption, tolerating, yaml},
+    proxy::Proxy,
+    wait_for, wait_until,
+};
+
+pub const NODE: &str = "node";
+pub const PLANNED: &str = "k:NoExecute";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable:NoExecute";
+
+pub const EVICTED: &str = "EvictionByEvictionAPI";
+pub const DELETED: &str = "DeletionByTaintManager";
+
+pub const COUNTING: &str = r#"taint_evictor_pods{state="counting_down"}"#;
+pub const DUE: &str = r#"taint_evictor_pods{state="due"}"#;
+pub const HELD: &str = r#"taint_evictor_pods{state="held"}"#;
+pub const REMOVED: &str = "taint_eviction_controller_pod_deletions_total";
+
+/// The permissions that `docs/configuration.md` lists, as resource and verb.
+const RIGHTS: [(&str, &str); 10] = [
+    ("nodes", "get"),
+    ("nodes", "list"),
+    ("nodes", "watch"),
+    ("pods", "get"),
+    ("pods", "list"),
+    ("pods", "watch"),
+    ("pods", "delete"),
+    ("pods/eviction", "create"),
+    ("pods/status", "patch"),
+    ("events", "create"),
+];
+
+const SEATS: u32 = 4;
+/// Bounds the control planes that run at once, however many cores there are.
+static MACHINE: Semaphore = Semaphore::const_new(SEATS as usize);
+
+pub fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_taint-evictor"))
+}
+
+/// A share of the machine, for a test that starts a control plane.
+pub async fn seat() -> Result<SemaphorePermit<'static>> {
+    Ok(MACHINE.acquire().await?)
+}
+
+pub struct Stage {
+    pub client: Client,
+    pub proxy: Proxy,
+    pub departures: Departures,
+    pub plane: ControlPlane,
+    _seats: SemaphorePermit<'static>,
+}
+
+impl Stage {
+    pub async fn new() -> Result<Self> {
+        Self::with_flags(&[]).await
+    }
+
+    /// With more flags for the API server.
+    pub async fn with_flags(flags: &[&str]) -> Result<Self> {
+        Self::build(seat().await?, flags).await
+    }
+
+    /// With no other test running, for one that bounds how late a pod may leave.
+    pub async fn alone() -> Result<Self> {
+        Self::build(MACHINE.acquire_many(SEATS).await?, &[]).await
+    }
+
+    async fn build(seats: SemaphorePermit<'static>, flags: &[&str]) -> Result<Self> {
+        let plane = ControlPlane::start(flags).await?;
+        let stage = Self {
+            client: plane.client.clone(),
+            proxy: Proxy::start(&plane).await?,
+            departures: Departures::watch(&plane.client).await?,
+            plane,
+            _seats: seats,
+        };
+        stage.client.add_node(NODE).await?;
+        for right in RIGHTS {
+            stage.set_right(right, true).await?;
+        }
+        Ok(stage)
+    }
+
+    /// Grants or revokes one of the controller's permissions, and waits until that is in force.
+    pub async fn set_right(&self, (resource, verb): (&str, &str), granted: bool) -> Result<()> {
+        let name = format!("{verb}-{}", resource.replace('/', "-"));
+        let objects = [
+            format!(
+                "kind: ClusterRole, rules: [{{apiGroups: [''], resources: [{resource}], verbs: [{verb}]}}]"
+            ),
+            format!(
+                "kind: ClusterRoleBinding, roleRef: {{kind: ClusterRole, name: {name}}}, subjects: [{{kind: User, name: {CONTROLLER}}}]"
+            ),
+        ];
+        for fields in objects {
+            let object = yaml(&format!(
+                "{{apiVersion: rbac.authorization.k8s.io/v1, metadata: {{name: {name}}}, {fields}}}"
+            ));
+            if granted {
+                self.client.create(&object).await?;
+            } else {
+                self.client.delete(&path_of(&object)?).await?;
+            }
+        }
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SubjectAccessReview",
+            "spec": {"user": CONTROLLER, "resourceAttributes": {"resource": resource, "subresource": subresource, "verb": verb}},
+        });
+        wait_until("RBAC to take effect", async || {
+            Ok(self.client.create(&review).await?["status"]["allowed"] == granted)
+        })
+        .await
+    }
+
+    /// `taint-evictor run`, with no kubeconfig yet.
+    pub fn command(&self) -> Command {
+        let mut command = isolated(binary(), self.plane.dir());
+        command.arg("run");
+        command
+    }
+
+    /// Starts the controller behind the proxy. It need not be ready yet on return.
+    pub async fn launch(&self, flags: &[&str]) -> Result<Controller> {
+        let user = json!({"token": self.plane.token(CONTROLLER)});
+        self.launch_with(
+            &write_kubeconfig(self.plane.dir(), &self.proxy.cluster(), &user)?,
+            flags,
+        )
+        .await
+    }
+
+    pub async fn launch_with(&self, kubeconfig: &Path, flags: &[&str]) -> Result<Controller> {
+        Controller::start(
+            self.command()
+                .args(flags)
+                .arg("--kubeconfig")
+                .arg(kubeconfig),
+            self.plane.dir(),
+        )
+        .await
+    }
+
+    pub async fn start(&self, flags: &[&str]) -> Result<Controller> {
+        self.launch(flags).await?.ready().await
+    }
+
+    /// Starts the controller with no proxy in between.
+    pub async fn start_direct(&self, flags: &[&str]) -> Result<Controller> {
+        self.launch_with(&self.plane.kubeconfig(CONTROLLER)?, flags)
+            .await?
+            .ready()
+            .await
+    }
+
+    /// A running pod on [`NODE`] that stays this long under any taint.
+    pub async fn pod(&self, name: &str, seconds: i64) -> Result<Value> {
+        self.client
+            .add_pod(name, NODE, &tolerating("", Some(seconds)))
+            .await
+    }
+
+    /// Puts one taint on [`NODE`], and returns a moment just before it was there.
+    pub async fn taint(&self, taint: &str) -> Result<Instant> {
+        let before = Instant::now();
+        self.client.set_taints(NODE, &[taint]).await?;
+        Ok(before)
+    }
+
+    /// Waits for the pod to leave, and checks the reason on its `DisruptionTarget` condition.
+    pub async fn leaves(&self, pod: &Value, reason: &str) -> Result<Departure> {
+        let departure = self.departures.wait_for(pod).await?;
+        assert_eq!(
+            disruption(&departure.pod),
+            ("True", reason),
+            "{}",
+            pod["metadata"]["name"]
+        );
+        Ok(departure)
+    }
+
+    /// Waits for an Event with this reason on the pod, and returns its message.
+    pub async fn event(&self, pod: &str, reason: &str) -> Result<String> {
+        wait_for(&format!("an Event {reason} on {pod}"), async || {
+            let events = self.client.events_of(pod).await?;
+            Ok(events
+                .iter()
+                .find(|it| it["reason"] == reason)
+                .and_then(|it| it["message"].as_str())
+                .map(String::from))
+        })
+        .await
+    }
+
+    /// The codes of the replies to evictions of this pod.
+    pub fn eviction_codes(&self, pod: &str) -> Vec<u16> {
+        self.proxy
+            .calls(&format!("/{pod}/eviction"))
+            .iter()
+            .filter_map(|call| call.code)
+            .collect()
+    }
+}
+
+#[track_caller]
+pub fn assert_not_before(at: Instant, start: Instant, span: Duration) {
+    assert!(
+        at >= start + span,
+        "after {:?}, which is before {span:?}",
+        at - start
+    );
+}

@@ -1,0 +1,244 @@
+//! Starts etcd, kube-apiserver and, on request, kube-controller-manager.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    binaries::program,
+    client::Client,
+    process::{Process, free_ports, run},
+    wait_for,
+};
+
+/// The user who may do anything.
+pub const ADMIN: &str = "admin";
+/// A user with no rights until a test grants some.
+pub const CONTROLLER: &str = "controller";
+
+/// A control plane on loopback, which ends when this is dropped. It has no kubelet.
+pub struct ControlPlane {
+    /// Acts as [`ADMIN`].
+    pub client: Client,
+    api_server: Option<Process>,
+    etcd: Process,
+    site: Site,
+}
+
+/// What stays the same when the API server is started again.
+struct Site {
+    dir: TempDir,
+    port: u16,
+    flags: Vec<String>,
+    /// Makes the tokens unguessable for the machine's other users.
+    secret: u128,
+}
+
+impl ControlPlane {
+    /// Starts a control plane whose API server also has these flags.
+    pub async fn start(flags: &[&str]) -> Result<Self> {
+        program("etcd")?;
+        // A port can be taken between finding it free and binding it.
+        match Self::start_once(flags).await {
+            Err(error) if error.to_string().contains("address already in use") => {
+                Self::start_once(flags).await
+            }
+            result => result,
+        }
+    }
+
+    async fn start_once(extra_flags: &[&str]) -> Result<Self> {
+        let [port, etcd_port, peer_port] = free_ports()?;
+        let [etcd_url, peer_url] =
+            [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut site = Site {
+            dir: tempfile::Builder::new()
+                .prefix("taint-evictor-")
+                .tempdir()?,
+            port,
+            flags: vec![format!("--etcd-servers={etcd_url}")],
+            secret: fastrand::u128(..),
+        };
+        site.flags
+            .extend(extra_flags.iter().map(|&flag| flag.to_owned()));
+        site.write_credentials()?;
+        let mut etcd = site.start(
+            "etcd",
+            [
+                "--data-dir=etcd".to_owned(),
+                "--unsafe-no-fsync".to_owned(),
+                format!("--listen-client-urls={etcd_url}"),
+                format!("--advertise-client-urls={etcd_url}"),
+                format!("--listen-peer-urls={peer_url}"),
+                format!("--initial-advertise-peer-urls={peer_url}"),
+                format!("--initial-cluster=default={peer_url}"),
+            ],
+        )?;
+        let (api_server, client) = site.start_api_server(&mut etcd).await?;
+        let api_server = Some(api_server);
+        Ok(Self {
+            client,
+            api_server,
+            etcd,
+            site,
+        })
+    }
+
+    /// Kills the API server. etcd keeps the objects.
+    pub fn kill_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    pub async fn restart_api_server(&mut self) -> Result<()> {
+        self.kill_api_server();
+        self.api_server = Some(self.site.start_api_server(&mut self.etcd).await?.0);
+        Ok(())
+    }
+
+    pub fn etcd(&self) -> &Process {
+        &self.etcd
+    }
+
+    /// Starts kube-controller-manager with only these controllers.
+    pub fn start_controllers(&self, controllers: &str, flags: &[&str]) -> Result<Process> {
+        let own = [
+            format!("--kubeconfig={}", self.kubeconfig(ADMIN)?.display()),
+            format!("--controllers={controllers}"),
+            "--leader-elect=false".to_owned(),
+            "--secure-port=0".to_owned(),
+        ];
+        let flags = own
+            .into_iter()
+            .chain(flags.iter().map(|&flag| flag.to_owned()));
+        self.site.start("kube-controller-manager", flags)
+    }
+
+    /// Runs kubectl as [`ADMIN`], and returns what it printed.
+    pub fn kubectl(&self, args: &[&str]) -> Result<String> {
+        let mut kubectl = Command::new(program("kubectl")?);
+        kubectl
+            .env_clear()
+            .env("HOME", self.dir())
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig(ADMIN)?);
+        Ok(String::from_utf8(run(kubectl.args(args))?)?)
+    }
+
+    /// A directory that is removed with the control plane.
+    pub fn dir(&self) -> &Path {
+        self.site.dir.path()
+    }
+
+    pub fn token(&self, user: &str) -> String {
+        self.site.token(user)
+    }
+
+    /// The `cluster` of a kubeconfig for this control plane.
+    pub fn cluster(&self) -> Value {
+        self.site.cluster()
+    }
+
+    pub fn kubeconfig(&self, user: &str) -> Result<PathBuf> {
+        write_kubeconfig(
+            self.dir(),
+            &self.cluster(),
+            &json!({"token": self.token(user)}),
+        )
+    }
+}
+
+impl Site {
+    fn token(&self, user: &str) -> String {
+        format!("{user}-{:x}", self.secret)
+    }
+
+    fn cluster(&self) -> Value {
+        json!({
+            "server": format!("https://127.0.0.1:{}", self.port),
+            "certificate-authority": self.dir.path().join("certs/apiserver.crt"),
+        })
+    }
+
+    fn write_credentials(&self) -> Result<()> {
+        let dir = self.dir.path();
+        let (admin, controller) = (self.token(ADMIN), self.token(CONTROLLER));
+        let tokens = format!("{admin},{ADMIN},1,system:masters\n{controller},{CONTROLLER},2\n");
+        fs::write(dir.join("tokens.csv"), tokens)?;
+        let key = rcgen::KeyPair::generate()?;
+        fs::write(dir.join("accounts.key"), key.serialize_pem())?;
+        Ok(fs::write(dir.join("accounts.pub"), key.public_key_pem())?)
+    }
+
+    fn start(&self, name: &str, flags: impl IntoIterator<Item = String>) -> Result<Process> {
+        let mut command = Command::new(program(name)?);
+        command.env_clear().current_dir(&self.dir).args(flags);
+        Process::start(&mut command, &self.dir.path().join(format!("{name}.log")))
+    }
+
+    async fn start_api_server(&self, etcd: &mut Process) -> Result<(Process, Client)> {
+        let fixed = [
+            "--cert-dir=certs",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.1.0.0/24",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=accounts.pub",
+            "--service-account-signing-key-file=accounts.key",
+            // With no controllers, there is no default account, and no one to untaint a new node.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ];
+        let flags = fixed
+            .map(String::from)
+            .into_iter()
+            .chain(self.flags.clone());
+        let mut server = self.start(
+            "kube-apiserver",
+            flags.chain([format!("--secure-port={}", self.port)]),
+        )?;
+        let kubeconfig = write_kubeconfig(
+            self.dir.path(),
+            &self.cluster(),
+            &json!({"token": self.token(ADMIN)}),
+        )?;
+        let client = wait_for("the API server", async || {
+            etcd.ensure_running()?;
+            server.ensure_running()?;
+            // Until the server has written its certificate, there is no client to be had.
+            let Ok(client) = Client::from_kubeconfig(&kubeconfig).await else {
+                return Ok(None);
+            };
+            let ready =
+                client.is_ok("/readyz").await && client.is_ok("/api/v1/namespaces/default").await;
+            Ok(ready.then_some(client))
+        })
+        .await?;
+        Ok((server, client))
+    }
+}
+
+/// Writes a new kubeconfig into `dir`, with one context, named `testbed`.
+pub fn write_kubeconfig(dir: &Path, cluster: &Value, user: &Value) -> Result<PathBuf> {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "testbed", "cluster": cluster}],
+        "users": [{"name": "testbed", "user": user}],
+        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
+        "current-context": "testbed",
+    });
+    let (_, path) = tempfile::Builder::new()
+        .prefix("kubeconfig-")
+        .tempfile_in(dir)?
+        .keep()?;
+    fs::write(&path, serde_saphyr::to_string(&config)?)?;
+    Ok(path)
+}

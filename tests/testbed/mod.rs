@@ -1,0 +1,47 @@
+//! A real etcd and API server on loopback, and the means to drive them and the controller.
+//!
+//! The unit tests, the end-to-end tests and the demo each include this module.
+#![allow(dead_code, reason = "each of its users needs only a part of it")]
+
+pub mod binaries;
+pub mod cargo;
+pub mod cases;
+pub mod client;
+pub mod control_plane;
+pub mod controller;
+pub mod departures;
+pub mod download;
+pub mod objects;
+pub mod process;
+pub mod proxy;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+/// How long anything is waited for before it counts as never coming.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn secs(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds)
+}
+
+/// Polls until `check` gives a value.
+pub async fn wait_for<T>(
+    what: &str,
+    mut check: impl AsyncFnMut() -> Result<Option<T>>,
+) -> Result<T> {
+    let started = Instant::now();
+    while started.elapsed() < PATIENCE {
+        if let Some(value) = check().await? {
+            return Ok(value);
+        }
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+    bail!("gave up waiting for {what}")
+}
+
+/// Polls until `check` holds.
+pub async fn wait_until(what: &str, mut check: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+    wait_for(what, async || Ok(check().await?.then_some(()))).await
+}
