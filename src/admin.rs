@@ -13,7 +13,9 @@ use tokio::sync::watch;
 
 use crate::{clock::Clock, engine::Status, metrics::Metrics, model::Moment};
 
-/// The loop turns at least once a second, whatever the API server does.
+/// The loop turns at least this often, whatever the API server does.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 /// What the loop publishes on each turn.
@@ -21,6 +23,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(10);
 pub struct Pulse {
     pub at: Moment,
     pub status: Status,
+    pub leader: bool,
 }
 
 /// What the handlers read.
@@ -37,7 +40,6 @@ impl Admin {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        listener.set_nonblocking(true)?;
         let listener = {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(listener)?
@@ -58,22 +60,31 @@ impl Admin {
         self.clock.moment().since(self.pulse.borrow().at) > STUCK_AFTER
     }
 
-    fn status(&self) -> Status {
-        let mut status = self.pulse.borrow().status;
-        status.in_sync &= !self.is_stuck();
-        status
+    /// The last pulse, less the claims that a stuck loop cannot keep up.
+    fn state(&self) -> Pulse {
+        let mut pulse = *self.pulse.borrow();
+        pulse.status.in_sync &= !self.is_stuck();
+        pulse.leader &= !self.is_stuck();
+        pulse
     }
 }
 
 async fn metrics(State(admin): State<Admin>) -> Response {
-    match admin.metrics.render(&admin.status(), admin.clock.moment()) {
+    let state = admin.state();
+    match admin
+        .metrics
+        .render(&state.status, state.leader, admin.clock.moment())
+    {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
 async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    probe(admin.status().in_sync, "not in sync with the API server\n")
+    probe(
+        admin.state().status.in_sync,
+        "not in sync with the API server\n",
+    )
 }
 
 async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {

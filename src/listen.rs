@@ -23,8 +23,14 @@ pub struct ListenError {
 }
 
 impl ListenAddress {
-    pub fn bind(&self) -> Result<TcpListener, ListenError> {
-        TcpListener::bind(&*self.candidates).map_err(|cause| self.error(cause))
+    /// A listener that is ready for an async server, and the address that it got.
+    pub fn bind(&self) -> Result<(TcpListener, SocketAddr), ListenError> {
+        let bound = TcpListener::bind(&*self.candidates).and_then(|listener| {
+            listener.set_nonblocking(true)?;
+            let address = listener.local_addr()?;
+            Ok((listener, address))
+        });
+        bound.map_err(|cause| self.error(cause))
     }
 
     pub fn error(&self, cause: io::Error) -> ListenError {

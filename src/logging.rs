@@ -1,6 +1,9 @@
 //! Sets up the log, on standard error.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    time::{Duration, Instant},
+};
 
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -41,4 +44,28 @@ pub fn init(format: Format, verbosity: Verbosity) {
     };
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     tracing_subscriber::registry().with(ours).with(lines).init();
+}
+
+/// Keeps a fault that lasts to one log line every 30 s.
+#[derive(Default)]
+pub struct Complaints {
+    last: Option<Instant>,
+}
+
+impl Complaints {
+    /// Whether to log the fault now.
+    pub fn allow(&mut self) -> bool {
+        let due = self
+            .last
+            .is_none_or(|at| at.elapsed() > Duration::from_secs(30));
+        if due {
+            self.last = Some(Instant::now());
+        }
+        due
+    }
+
+    /// The fault is over. Returns whether it was logged.
+    pub fn end(&mut self) -> bool {
+        self.last.take().is_some()
+    }
 }

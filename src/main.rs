@@ -7,6 +7,7 @@ mod admin;
 mod cli;
 mod clock;
 mod cluster;
+mod election;
 mod engine;
 #[cfg(test)]
 mod fixtures;
@@ -21,6 +22,7 @@ mod shutdown;
 #[path = "../tests/testbed/mod.rs"]
 mod testbed;
 mod text;
+mod webhook;
 
 use std::{
     error::Error,
@@ -39,7 +41,7 @@ use crate::{
 const USAGE: u8 = 2;
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse().and_then(Cli::checked) {
         Ok(cli) => cli,
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => {
@@ -63,21 +65,23 @@ fn execute(command: Command) -> Result<(), Box<dyn Error>> {
         .worker_threads(2)
         .enable_all()
         .build()?;
-    let result = runtime.block_on(async {
-        match command {
-            Command::Run(flags) => {
-                run::run(
-                    &flags.cluster.target(),
-                    &flags.listen,
-                    flags.engine.settings(),
-                )
-                .await
-            }
-        }
-    });
+    let result = runtime.block_on(dispatch(command));
     // A credential plugin that hangs must not keep the process from ending.
     runtime.shutdown_background();
-    Ok(result?)
+    result
+}
+
+async fn dispatch(command: Command) -> Result<(), Box<dyn Error>> {
+    match command {
+        Command::Run(flags) => {
+            let (settings, election) = (flags.engine.settings(), flags.election.settings());
+            run::run(&flags.cluster.target(), &flags.listen, settings, election).await?;
+        }
+        Command::Webhook(flags) => {
+            webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;
+        }
+    }
+    Ok(())
 }
 
 fn is_help(error: &clap::Error) -> bool {

@@ -55,6 +55,7 @@ pub struct Metrics {
     events_dropped: IntCounterVec,
     tainted_nodes: IntGauge,
     in_sync: IntGauge,
+    leader: IntGauge,
     taint_keys: Mutex<HashSet<Arc<str>>>,
 }
 
@@ -141,6 +142,13 @@ impl Metrics {
                     "1 while the view of the cluster is up to date.",
                 )),
             )?,
+            leader: add(
+                &registry,
+                IntGauge::with_opts(own(
+                    "leader",
+                    "1 while this replica is the one that removes pods.",
+                )),
+            )?,
             taint_keys: Mutex::default(),
             registry,
         };
@@ -180,8 +188,9 @@ impl Metrics {
     }
 
     /// The text for a scrape, with the gauges set from `status`.
-    pub fn render(&self, status: &Status, now: Moment) -> prometheus::Result<String> {
+    pub fn render(&self, status: &Status, leader: bool, now: Moment) -> prometheus::Result<String> {
         let count = |n: usize| i64::try_from(n).unwrap_or(i64::MAX);
+        self.leader.set(leader.into());
         self.in_sync.set(status.in_sync.into());
         self.tainted_nodes.set(count(status.tainted_nodes));
         self.pods
@@ -256,7 +265,9 @@ mod tests {
         for key in keys {
             metrics.removed(&taint(&key), &Method::Evicted, Duration::ZERO);
         }
-        let text = metrics.render(&Status::default(), Moment::START).unwrap();
+        let text = metrics
+            .render(&Status::default(), true, Moment::START)
+            .unwrap();
         let series = |key: &str, n| {
             format!("taint_evictor_removals_total{{method=\"evict\",taint=\"{key}\"}} {n}\n")
         };

@@ -4,6 +4,11 @@ use std::io;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+/// The handlers could not be installed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen for signals: {0}")]
+pub struct SignalError(#[from] io::Error);
+
 /// Listens for SIGTERM and SIGINT, from the moment that it is made.
 pub struct Shutdown {
     terminate: Signal,
@@ -11,7 +16,7 @@ pub struct Shutdown {
 }
 
 impl Shutdown {
-    pub fn listen() -> io::Result<Self> {
+    pub fn listen() -> Result<Self, SignalError> {
         Ok(Self {
             terminate: signal(SignalKind::terminate())?,
             interrupt: signal(SignalKind::interrupt())?,

@@ -1,7 +1,12 @@
-//! Makes text from outside fit for a log line, an Event or a terminal.
+//! Text from outside: reading it however it was saved, and making it safe to show.
 
 /// Longer text is cut. It leaves room in an Event's message, which should stay under 1 kB.
 const MAX_BYTES: usize = 600;
+
+/// The text of a file: UTF-8, or whatever its byte-order mark says.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
 
 /// `text` on one line, with no control characters, and of a bounded length.
 pub fn one_line(text: &str) -> String {

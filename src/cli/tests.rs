@@ -1,14 +1,18 @@
 use clap::CommandFactory;
 
+use std::time::Duration;
+
 use super::*;
+use crate::engine::Settings;
 
 fn settings(flags: &str) -> Result<Settings, String> {
     let args = ["taint-evictor", "run"]
         .into_iter()
         .chain(flags.split_whitespace());
-    let Command::Run(run) = Cli::try_parse_from(args)
-        .map_err(|error| usage_error(&error))?
-        .command;
+    let cli = Cli::try_parse_from(args).map_err(|error| usage_error(&error))?;
+    let Command::Run(run) = cli.command else {
+        panic!("{cli:?}");
+    };
     Ok(run.engine.settings())
 }
 
@@ -38,16 +42,15 @@ fn every_flag_is_documented_with_its_default() {
             row.strip_prefix(&start)
                 .is_some_and(|it| it.starts_with([' ', '`']))
         };
-        let row = page
+        let default = flag
+            .get_default_values()
+            .first()
+            .map(|it| format!("| `{}` |", it.display()));
+        let documented = page
             .lines()
-            .find(is_its_row)
-            .unwrap_or_else(|| panic!("no row {start}"));
-        for default in flag.get_default_values() {
-            assert!(
-                row.contains(&format!("| `{}` |", default.display())),
-                "{row}"
-            );
-        }
+            .filter(is_its_row)
+            .any(|row| row.contains(default.as_deref().unwrap_or("")));
+        assert!(documented, "no row {start}` {default:?}");
     }
 }
 

@@ -37,3 +37,12 @@ pub fn on_restart() -> impl TypedValueParser<Value = OnRestart> {
         _ => OnRestart::Resume,
     })
 }
+
+pub fn object_name(text: &str) -> Result<String, String> {
+    let allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected a name of lower-case letters, digits, dashes and dots".to_owned())
+    }
+}

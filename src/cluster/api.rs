@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Connection,
+    Connection, Mandate,
     error::{Action, ApiError, Problem, Rejection},
 };
 use crate::metrics::Metrics;
@@ -19,6 +20,8 @@ use crate::metrics::Metrics;
 pub struct Api {
     connection: Connection,
     metrics: Arc<Metrics>,
+    mandate: Option<Mandate>,
+    time_limit: Option<Duration>,
 }
 
 /// A request as `kube` builds it. Building fails only for a name that no object can have.
@@ -29,7 +32,30 @@ impl Api {
         Self {
             connection,
             metrics,
+            mandate: None,
+            time_limit: None,
         }
+    }
+
+    /// The same, but a call is refused or abandoned once `mandate` has lapsed.
+    pub fn under(&self, mandate: Mandate) -> Self {
+        Self {
+            mandate: Some(mandate),
+            ..self.clone()
+        }
+    }
+
+    /// The same, with this time limit on every call.
+    pub fn within(&self, limit: Duration) -> Self {
+        Self {
+            time_limit: Some(limit),
+            ..self.clone()
+        }
+    }
+
+    /// The pod's own namespace, or that of the kubeconfig's context.
+    pub fn namespace(&self) -> &str {
+        self.connection.namespace()
     }
 
     /// Sends `request`, and returns the whole body of a successful reply.
@@ -112,11 +138,17 @@ impl Api {
         action: Action,
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        let limit = time_limit(action);
-        let result = tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
-            let problem = Problem::TimedOut(limit);
-            Err(ApiError { action, problem })
-        });
+        let limit = self.time_limit.unwrap_or(time_limit(action));
+        let lapsed = OptionFuture::from(self.mandate.as_ref().map(Mandate::lapsed));
+        let result = tokio::select! {
+            biased;
+            Some(()) = lapsed => {
+                let problem = Problem::Broken("this replica is no longer the leader".to_owned());
+                return Err(ApiError { action, problem });
+            }
+            result = call => result,
+            () = tokio::time::sleep(limit) => Err(ApiError { action, problem: Problem::TimedOut(limit) }),
+        };
         let outcome = result.as_ref().map_or_else(ApiError::label, |_| "success");
         self.metrics.api_call(action.verb, action.resource, outcome);
         // Credentials expire, and one dead connection suggests that the idle ones are dead too.

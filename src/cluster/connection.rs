@@ -12,6 +12,7 @@ use super::{
     error::one_line_with_causes,
     kubeconfig::{ConfigError, Target},
 };
+use crate::text;
 
 /// Renewing runs any credential plugin again, so it is not done for each failed call.
 const RENEWAL_GAP: Duration = Duration::from_secs(5);
@@ -60,6 +61,10 @@ impl Connection {
     /// The API server's address.
     pub fn server(&self) -> String {
         self.config.cluster_url.to_string()
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        &self.config.default_namespace
     }
 
     pub(super) fn client(&self) -> Client {
@@ -120,10 +125,9 @@ async fn build(mut config: Config) -> Result<Client, ConnectError> {
 fn trim_token_file(config: &mut Config) {
     let auth = &mut config.auth_info;
     let file = auth.token_file.as_ref().filter(|_| auth.token.is_none());
-    if let Some(Ok(text)) = file.map(std::fs::read) {
-        // This follows a byte-order mark, if there is one.
-        let (decoded, _, _) = encoding_rs::UTF_8.decode(&text);
-        if decoded.trim().as_bytes() != text {
+    if let Some(Ok(bytes)) = file.map(std::fs::read) {
+        let decoded = text::decode(&bytes);
+        if decoded.trim().as_bytes() != bytes {
             auth.token = Some(decoded.trim().into());
         }
     }

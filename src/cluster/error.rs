@@ -81,6 +81,12 @@ impl Rejection {
             .map(|it| it.message.as_str())
     }
 
+    /// Whether the reply finds fault with this field.
+    pub fn faults(&self, field: &str) -> bool {
+        let mut causes = self.status.details.iter().flat_map(|it| &it.causes);
+        causes.any(|it| it.field == field)
+    }
+
     /// Whether an admission webhook or policy said no. They choose their own code, even 404 or 429.
     pub fn is_admission_denial(&self) -> bool {
         let message = &self.status.message;
@@ -146,7 +152,7 @@ impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot {}: ", self.action)?;
         match &self.problem {
-            Problem::TimedOut(limit) => write!(f, "no reply in {}s", limit.as_secs()),
+            Problem::TimedOut(limit) => write!(f, "no reply in {limit:?}"),
             Problem::Broken(cause) => f.write_str(cause),
             Problem::Rejected(rejection) => {
                 if rejection.is_authorization_denial() {

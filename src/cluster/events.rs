@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
-    time::Instant,
 };
 use tracing::warn;
 
@@ -18,6 +17,7 @@ use super::{
 };
 use crate::{
     engine::{Backoff, Failure},
+    logging::Complaints,
     metrics::{Dropped, Metrics},
     model::{Pod, Stamp},
 };
@@ -31,7 +31,6 @@ const CAPACITY: usize = 4096;
 /// The last places are kept from countdowns, for Events about removals.
 const RESERVED: usize = CAPACITY / 4;
 const ATTEMPTS: u32 = 3;
-const COMPLAINT_GAP: Duration = Duration::from_secs(30);
 
 /// An Event that waits to be written.
 #[derive(Debug)]
@@ -116,7 +115,7 @@ async fn write_all(
     metrics: Arc<Metrics>,
 ) {
     let mut backoff = Backoff::new(fastrand::u64(..));
-    let mut complained: Option<Instant> = None;
+    let mut complaints = Complaints::default();
     while let Some(note) = notes.recv().await {
         let body = body(&note, fastrand::u64(..)).to_string();
         for attempt in 1..=ATTEMPTS {
@@ -134,9 +133,8 @@ async fn write_all(
                 continue;
             }
             metrics.event_dropped(Dropped::WriteFailed);
-            if !expected && complained.is_none_or(|at| at.elapsed() > COMPLAINT_GAP) {
+            if !expected && complaints.allow() {
                 warn!(pod = %note.pod, cause = failure.cause(), "dropped an Event");
-                complained = Some(Instant::now());
             }
             break;
         }

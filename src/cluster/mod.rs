@@ -7,14 +7,18 @@ mod decode;
 mod error;
 mod events;
 mod kubeconfig;
+mod lease;
+mod mandate;
 mod replies;
 mod watch;
 
 pub use api::Api;
 pub use calls::perform;
 pub use connection::{ConnectError, Connection};
-#[cfg(test)]
 pub use decode::ApiPod;
+pub use error::ApiError;
 pub use events::{EventKind, Events, PodEventNote};
 pub use kubeconfig::Target;
-pub use watch::{watch_nodes, watch_pods};
+pub use lease::{LeaseClient, LeaseObject};
+pub use mandate::Mandate;
+pub use watch::Watches;

@@ -31,7 +31,7 @@ use self::{
     removals::Removals,
 };
 use crate::{
-    model::{Moment, Node, Now},
+    model::{Moment, Node, NodeName, Now},
     rules::{Defaults, OnRestart},
 };
 
@@ -52,7 +52,9 @@ pub struct Settings {
 /// The state of things, for metrics and probes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
-    /// Both watches are up, and no list that the view depends on is outstanding.
+    /// Both watches are up.
+    pub watching: bool,
+    /// Also, no list that the view depends on is outstanding.
     pub in_sync: bool,
     pub tainted_nodes: usize,
     pub counting_down: usize,
@@ -116,7 +118,7 @@ impl Engine {
         self.propagate(catching_up);
     }
 
-    /// Takes the reply to a call from [`Self::poll_call`].
+    /// Takes the reply to a call.
     pub fn finish(&mut self, reply: Reply, now: Now) {
         match reply {
             Reply::ListPods(call, result) => {
@@ -166,20 +168,26 @@ impl Engine {
         timers.min(self.lists.next_wake())
     }
 
-    /// The next call to make. There is none while a watch is down or every slot is taken.
-    pub fn poll_call(&mut self, now: Moment) -> Option<Call> {
-        if !self.freshness.is_live(now) {
-            return None;
-        }
-        let list = if self.winding_down {
-            None
-        } else {
-            self.lists.poll()
-        };
-        list.map(Call::ListPods).or_else(|| {
-            self.removals
-                .poll_call(now, |node| self.lists.is_listed(node))
-        })
+    /// The next list to make. There is none while a watch is down.
+    pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
+        let may = self.freshness.is_live(now) && !self.winding_down;
+        may.then(|| self.lists.poll())?.map(Call::ListPods)
+    }
+
+    /// The next call of a removal. There is none while a watch is down or every slot is taken.
+    ///
+    /// A standby never asks, and keeps the same clocks all the same.
+    pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
+        let is_listed = |node: &NodeName| self.lists.is_listed(node);
+        self.freshness
+            .is_live(now)
+            .then(|| self.removals.poll_call(now, is_listed))?
+    }
+
+    /// Gives notice of every running countdown again, in place of any notice of one that is waiting.
+    pub fn repeat_countdowns(&mut self) {
+        self.notices.retain(|notice| notice.news != News::Scheduled);
+        self.notices.extend(self.countdowns.running());
     }
 
     /// The next thing to tell people.
@@ -197,6 +205,7 @@ impl Engine {
         let live = self.freshness.is_live(now);
         let [due, held] = self.removals.overdue();
         Status {
+            watching: live,
             in_sync: live && self.lists.is_caught_up(),
             tainted_nodes: self.countdowns.tainted_nodes(),
             counting_down: self.countdowns.counting(),

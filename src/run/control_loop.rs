@@ -3,27 +3,27 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     task::{JoinError, JoinSet},
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tracing::{info, warn};
 
-use super::report::{Reporter, log_reply};
+use super::{
+    leadership::Leadership,
+    report::{Reporter, log_reply},
+};
 use crate::{
-    admin::Pulse,
+    admin::{HEARTBEAT, Pulse},
     clock::Clock,
-    cluster::{self, Api},
-    engine::{Engine, Input, Reply, Settings},
+    cluster::{self, Api, Watches},
+    engine::{Engine, Reply, Settings},
     metrics::Metrics,
     shutdown::Shutdown,
 };
 
-/// A watch waits when this many of its inputs are unread.
-const INPUT_BUFFER: usize = 256;
-
-/// The loop turns at least this often, to show that it is alive.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+/// On the way out, the Lease is kept this long at most for removals that are half done.
+const HAND_OVER_DELAY: Duration = Duration::from_millis(500);
 
 /// Together these fit the 30 s that a pod gets to stop by default.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
@@ -32,36 +32,43 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 /// The engine, and everything that it is wired to.
 pub struct ControlLoop {
     engine: Engine,
+    /// For lists, which a standby makes too.
     api: Api,
+    /// For everything else.
+    leader_api: Api,
     clock: Clock,
-    inputs: mpsc::Receiver<Input>,
-    watches: JoinSet<()>,
+    watches: Watches,
     calls: JoinSet<Reply>,
+    leadership: Leadership,
+    was_leader: bool,
     reporter: Reporter,
     pulse: watch::Sender<Pulse>,
+    /// How long the next turn may wait.
+    idle: Duration,
 }
 
 impl ControlLoop {
     /// Starts the watches.
     pub fn start(
         settings: Settings,
+        leadership: Leadership,
         api: Api,
         metrics: Arc<Metrics>,
         clock: Clock,
         pulse: watch::Sender<Pulse>,
     ) -> Self {
-        let (sender, inputs) = mpsc::channel(INPUT_BUFFER);
-        let mut watches = JoinSet::new();
-        watches.spawn(cluster::watch_nodes(api.clone(), sender.clone()));
-        watches.spawn(cluster::watch_pods(api.clone(), sender));
+        let leader_api = api.under(leadership.mandate());
         Self {
             engine: Engine::new(settings, fastrand::u64(..)),
-            reporter: Reporter::new(api.clone(), metrics),
+            reporter: Reporter::new(leader_api.clone(), metrics),
+            watches: Watches::start(&api),
             calls: JoinSet::new(),
+            was_leader: leadership.is_leader(),
+            idle: Duration::ZERO,
             api,
+            leader_api,
             clock,
-            inputs,
-            watches,
+            leadership,
             pulse,
         }
     }
@@ -76,9 +83,8 @@ impl ControlLoop {
             }
         }
         info!(calls_in_flight = self.calls.len(), "stopping");
-        self.engine.wind_down();
         tokio::select! {
-            drained = self.drain() => drained?,
+            stopped = self.wind_down() => stopped?,
             () = sleep(DRAIN_LIMIT) => warn!("stopping with calls unanswered"),
             () = shutdown.requested() => return Ok(()),
         }
@@ -86,8 +92,18 @@ impl ControlLoop {
         Ok(())
     }
 
-    async fn drain(&mut self) -> Result<(), JoinError> {
-        while !self.calls.is_empty() {
+    async fn wind_down(&mut self) -> Result<(), JoinError> {
+        self.engine.wind_down();
+        let drained = self.turn_until(|this| this.calls.is_empty());
+        timeout(HAND_OVER_DELAY, drained).await.unwrap_or(Ok(()))?;
+        self.leadership.resign();
+        self.act();
+        self.turn_until(|this| this.calls.is_empty() && this.leadership.has_left())
+            .await
+    }
+
+    async fn turn_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
+        while !done(self) {
             self.turn().await?;
         }
         Ok(())
@@ -95,23 +111,16 @@ impl ControlLoop {
 
     /// Waits for something to happen, and acts on it. Cancelling the wait loses nothing.
     async fn turn(&mut self) -> Result<(), JoinError> {
-        let idle = self
-            .engine
-            .next_wake()
-            .since(self.clock.moment())
-            .min(HEARTBEAT);
         let mut reply = None;
         tokio::select! {
-            Some(input) = self.inputs.recv() => self.engine.handle(input, self.clock.now()),
+            input = self.watches.next() => self.engine.handle(input?, self.clock.now()),
             Some(joined) = self.calls.join_next() => reply = Some(joined?),
-            Some(ended) = self.watches.join_next() => ended?,
-            () = sleep(idle) => {}
+            Some(taken) = self.leadership.reply() => taken?,
+            () = sleep(self.idle) => {}
         }
         // Whatever the watches have delivered is taken in before anything is decided.
-        for _ in 0..self.inputs.len() {
-            if let Ok(input) = self.inputs.try_recv() {
-                self.engine.handle(input, self.clock.now());
-            }
+        for input in self.watches.delivered() {
+            self.engine.handle(input, self.clock.now());
         }
         if let Some(reply) = reply {
             log_reply(&reply);
@@ -124,17 +133,32 @@ impl ControlLoop {
     fn act(&mut self) {
         let now = self.clock.now();
         self.engine.advance(now.moment);
-        while let Some(call) = self.engine.poll_call(self.clock.moment()) {
-            self.calls.spawn(cluster::perform(self.api.clone(), call));
+        while let Some(list) = self.engine.poll_list(now.moment) {
+            self.calls.spawn(cluster::perform(self.api.clone(), list));
         }
+        let leader = self.leadership.is_leader();
+        if leader && !self.was_leader {
+            // Nobody may have been there to announce them.
+            self.engine.repeat_countdowns();
+        }
+        self.was_leader = leader;
+        while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
+            self.calls
+                .spawn(cluster::perform(self.leader_api.clone(), call));
+        }
+
         let status = self.engine.status(now.moment);
-        self.reporter.status(&status);
+        let election_idle = self.leadership.campaign(status.watching);
+        self.reporter.status(&status, leader);
         while let Some(notice) = self.engine.poll_notice() {
             self.reporter.notice(notice, now);
         }
         self.pulse.send_replace(Pulse {
             at: now.moment,
             status,
+            leader,
         });
+        let engine_idle = self.engine.next_wake().since(self.clock.moment());
+        self.idle = engine_idle.min(election_idle).min(HEARTBEAT);
     }
 }

@@ -1,15 +1,17 @@
 //! `taint-evictor run`: sets up the parts, and hands them to the control loop.
 
 mod control_loop;
+mod leadership;
 mod report;
 mod wording;
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use tokio::{sync::watch, task::JoinError};
 use tracing::info;
 
-use self::control_loop::ControlLoop;
+pub use self::leadership::ElectionSettings;
+use self::{control_loop::ControlLoop, leadership::Leadership};
 use crate::{
     admin::{Admin, Pulse},
     clock::Clock,
@@ -17,7 +19,7 @@ use crate::{
     engine::{Settings, Status},
     listen::{ListenAddress, ListenError},
     metrics::Metrics,
-    shutdown::Shutdown,
+    shutdown::{Shutdown, SignalError},
 };
 
 /// Why the controller could not start, or could not go on.
@@ -27,8 +29,8 @@ pub enum RunError {
     Connect(#[from] ConnectError),
     #[error(transparent)]
     Listen(#[from] ListenError),
-    #[error("cannot listen for signals: {0}")]
-    Signals(io::Error),
+    #[error(transparent)]
+    Signals(#[from] SignalError),
     #[error("cannot register the metrics: {0}")]
     Metrics(#[from] prometheus::Error),
     #[error("a task crashed: {0}")]
@@ -40,8 +42,9 @@ pub async fn run(
     target: &Target,
     listen: &ListenAddress,
     settings: Settings,
+    election: Option<ElectionSettings>,
 ) -> Result<(), RunError> {
-    let mut shutdown = Shutdown::listen().map_err(RunError::Signals)?;
+    let mut shutdown = Shutdown::listen()?;
     let connection = tokio::select! {
         connection = Connection::open(target) => connection?,
         () = shutdown.requested() => return Ok(()),
@@ -51,10 +54,10 @@ pub async fn run(
     let (pulse, pulse_reader) = watch::channel(Pulse {
         at: clock.moment(),
         status: Status::default(),
+        leader: false,
     });
 
-    let listener = listen.bind()?;
-    let address = listener.local_addr().map_err(|cause| listen.error(cause))?;
+    let (listener, address) = listen.bind()?;
     let admin = Admin {
         metrics: metrics.clone(),
         pulse: pulse_reader,
@@ -69,7 +72,8 @@ pub async fn run(
     );
 
     let api = Api::new(connection, metrics.clone());
-    ControlLoop::start(settings, api, metrics, clock, pulse)
+    let leadership = Leadership::new(election, &api, clock);
+    ControlLoop::start(settings, leadership, api, metrics, clock, pulse)
         .run(shutdown)
         .await?;
     info!("stopped");

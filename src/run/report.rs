@@ -17,6 +17,7 @@ pub struct Reporter {
     events: Events,
     metrics: Arc<Metrics>,
     in_sync: bool,
+    leader: bool,
 }
 
 impl Reporter {
@@ -25,11 +26,13 @@ impl Reporter {
             events: Events::start(api, metrics.clone()),
             metrics,
             in_sync: false,
+            leader: false,
         }
     }
 
-    pub fn status(&mut self, status: &Status) {
-        self.events.pause(status.backlog);
+    pub fn status(&mut self, status: &Status, leader: bool) {
+        self.leader = leader;
+        self.events.pause(leader && status.backlog);
         match (
             std::mem::replace(&mut self.in_sync, status.in_sync),
             status.in_sync,
@@ -41,6 +44,10 @@ impl Reporter {
     }
 
     pub fn notice(&self, notice: Notice, now: Now) {
+        // The leader sees the same countdowns, and tells of them.
+        if !self.leader && matches!(notice.news, News::Scheduled | News::Cancelled) {
+            return;
+        }
         log(&notice, now);
         let kind = match &notice.news {
             News::Scheduled => EventKind::Scheduled,

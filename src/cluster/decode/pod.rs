@@ -84,10 +84,7 @@ impl ApiPod {
         } else {
             matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
         };
-        let tolerations = match spec.tolerations {
-            Lenient::Good(list) => list.into_iter().map(Toleration::from).collect(),
-            Lenient::Missing | Lenient::Odd(_) => Vec::new(),
-        };
+        let tolerations = spec.tolerations.into_model().unwrap_or_default();
         Some(Pod {
             namespace: metadata.namespace?,
             name: metadata.name?,
@@ -98,6 +95,11 @@ impl ApiPod {
             settled,
             exemption,
         })
+    }
+
+    /// The tolerations of a pod that may have no name or node yet, unless they cannot be read.
+    pub fn into_tolerations(self) -> Option<Vec<Toleration>> {
+        self.spec?.tolerations.into_model()
     }
 
     fn settled(&self) -> Option<Stamp> {
@@ -132,6 +134,16 @@ impl ApiPodList {
                 .filter_map(ApiPod::into_model)
                 .collect(),
         })
+    }
+}
+
+impl Lenient<Vec<WireToleration>> {
+    fn into_model(self) -> Option<Vec<Toleration>> {
+        match self {
+            Self::Missing => Some(Vec::new()),
+            Self::Good(list) => Some(list.into_iter().map(Toleration::from).collect()),
+            Self::Odd(_) => None,
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use tracing::{info, warn};
 use crate::{
     cluster::error::{Action, ApiError, Problem, Rejection},
     engine::{Backoff, Failure, Feed, Input, OUTAGE, WATCH_RENEWAL},
+    logging::Complaints,
 };
 
 /// The `timeoutSeconds` of each watch request.
@@ -22,8 +23,6 @@ pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_sec
 /// A watch that ends sooner than this has not worked.
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 
-const COMPLAINT_GAP: Duration = Duration::from_secs(30);
-
 /// One watch's line to the API server and to the engine.
 pub struct Link {
     feed: Feed,
@@ -34,7 +33,7 @@ pub struct Link {
     contact: Instant,
     /// When the current watch was accepted; `None` while there is none.
     opened: Option<Instant>,
-    complained: Option<Instant>,
+    complaints: Complaints,
 }
 
 impl Link {
@@ -46,7 +45,7 @@ impl Link {
             failures: 0,
             contact: Instant::now(),
             opened: None,
-            complained: None,
+            complaints: Complaints::default(),
         }
     }
 
@@ -76,7 +75,7 @@ impl Link {
             None => {}
         }
         self.opened = Some(Instant::now());
-        if self.complained.take().is_some() {
+        if self.complaints.end() {
             info!(resource = self.resource(), "the watch is up");
         }
         self.send(Input::Connected(self.feed)).await;
@@ -109,15 +108,11 @@ impl Link {
                 resource = self.resource(),
                 "the watch has expired; listing again"
             );
-        } else if self
-            .complained
-            .is_none_or(|at| at.elapsed() > COMPLAINT_GAP)
-        {
+        } else if self.complaints.allow() {
             warn!(
                 cause = failure.cause(),
                 "waiting for the API server; no pod is removed meanwhile"
             );
-            self.complained = Some(Instant::now());
         }
         self.back_off(failure.retry_after()).await;
     }

@@ -230,6 +230,23 @@ impl Countdowns {
         known.is_some_and(|known| read.is_none_or(|read| known.is_confirmed_by(read)))
     }
 
+    /// A notice for each countdown that is running.
+    pub fn running(&self) -> impl Iterator<Item = Notice> {
+        let uids = self.nodes.values().flat_map(|node| &node.pods);
+        uids.filter_map(|uid| match self.pods.get(uid)? {
+            FollowedPod {
+                pod,
+                standing: Standing::Counting(deadline),
+                ..
+            } => Some(Notice {
+                pod: pod.clone(),
+                deadline: deadline.clone(),
+                news: News::Scheduled,
+            }),
+            _ => None,
+        })
+    }
+
     pub fn counting(&self) -> usize {
         self.counting
     }

@@ -277,7 +277,11 @@ impl Sim {
         let (now, second) = (self.now(), self.time.as_secs_f64());
         self.engine.advance(now.moment);
         let mut budget = 10_000;
-        while let Some(call) = self.engine.poll_call(now.moment) {
+        while let Some(call) = self
+            .engine
+            .poll_list(now.moment)
+            .or_else(|| self.engine.poll_removal(now.moment))
+        {
             budget -= 1;
             assert!(budget > 0, "the engine calls without end");
             self.calls.push((second, call.clone()));
