@@ -70,6 +70,7 @@ async fn get(name: &'static str, url: &str, cache: &Path, assets: Option<&Path>)
         releases: Releases {
             kubernetes: url.into(),
             etcd: url.into(),
+            prometheus: url.into(),
         },
     };
     Ok(fs::read_to_string(

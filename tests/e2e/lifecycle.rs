@@ -65,6 +65,16 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
         ("--kubeconfig good --listen 8080", 2, "like 127.0.0.1:8080"),
         ("--kubeconfig good --pdb-timeot 1s", 2, "--pdb-timeout"),
         (
+            "--kubeconfig good --leader-elect-lease-duration 10s",
+            2,
+            "longer than --leader-elect-renew-deadline",
+        ),
+        (
+            "--kubeconfig good --leader-elect-resource-namespace A/b",
+            2,
+            "lower-case",
+        ),
+        (
             "--kubeconfig missing",
             1,
             "kubeconfig missing: No such file",

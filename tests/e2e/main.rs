@@ -2,8 +2,11 @@
 
 mod connecting;
 mod demo;
+mod election;
 mod installing;
 mod lifecycle;
+mod manifests;
+mod monitoring;
 mod refusals;
 mod replies;
 mod reporting;
@@ -12,3 +15,4 @@ mod stage;
 mod testbed;
 mod timing;
 mod watching;
+mod webhook;

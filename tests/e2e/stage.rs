@@ -131,10 +131,12 @@ impl Stage {
         .await
     }
 
-    /// `taint-evictor run`, with no kubeconfig yet.
+    /// `taint-evictor run`, with no election and no kubeconfig yet.
     pub fn command(&self) -> Command {
         let mut command = isolated(binary(), self.plane.dir());
-        command.arg("run");
+        command
+            .arg("run")
+            .env("TAINT_EVICTOR_LEADER_ELECT", "false");
         command
     }
 

@@ -8,7 +8,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{download::Releases, process::run};
 
@@ -84,52 +84,25 @@ impl Sources {
     }
 
     fn installation(&self) -> Result<PathBuf> {
-        let home = self.cache.join(format!("kubernetes-{}", self.version));
-        if is_complete(&home) {
-            return Ok(home);
+        let mut attempts: Vec<Attempt> = Vec::new();
+        for installer in &self.installers {
+            attempts.push(Box::new(|work| {
+                self.install_from_conda_forge(installer, work)
+            }));
         }
-        let lock = fs::create_dir_all(&self.cache)
-            .and_then(|()| File::create(self.cache.join("lock")))
-            .with_context(|| format!("cannot write to the cache, {}", self.cache.display()))?;
-        lock.lock()?;
-        if !is_complete(&home) {
-            self.install(&home)?;
-        }
-        Ok(home)
-    }
-
-    /// Installs beside `home` and then renames, so that an interrupted run leaves nothing half done.
-    fn install(&self, home: &Path) -> Result<()> {
-        eprintln!(
-            "Installing etcd and Kubernetes {} into {}",
-            self.version,
-            home.display()
+        attempts.push(Box::new(|work| {
+            self.releases.download(&self.version, &work.join("bin"))
+        }));
+        let programs = [&["etcd"], &KUBERNETES_PROGRAMS[..]].concat();
+        let advice = format!(
+            "Install micromamba (or curl and tar), or set KUBEBUILDER_ASSETS to a directory that holds {}.",
+            programs.join(", ")
         );
-        let work = self.cache.join("installing");
-        let mut failures = Vec::new();
-        for installer in self.installers.iter().map(Some).chain([None]) {
-            let _ = fs::remove_dir_all(&work);
-            fs::create_dir_all(work.join("bin"))?;
-            let attempt = match installer {
-                Some(installer) => self.install_from_conda_forge(installer, &work),
-                None => self.releases.download(&self.version, &work.join("bin")),
-            };
-            match attempt {
-                Ok(()) => {
-                    let _ = fs::remove_dir_all(home);
-                    fs::rename(work.join("bin"), home)?;
-                    return Ok(fs::remove_dir_all(&work)?);
-                }
-                Err(error) => failures.push(format!("  - {error:#}")),
-            }
-        }
-        fs::remove_dir_all(&work)?;
-        bail!(
-            "cannot get etcd and Kubernetes {}:\n{}\nInstall micromamba (or curl and tar), or set \
-             KUBEBUILDER_ASSETS to a directory that holds etcd, {}.",
-            self.version,
-            failures.join("\n"),
-            KUBERNETES_PROGRAMS.join(", "),
+        cached(
+            &self.cache.join(format!("kubernetes-{}", self.version)),
+            &programs,
+            attempts,
+            &advice,
         )
     }
 
@@ -156,9 +129,50 @@ impl Sources {
     }
 }
 
-fn is_complete(home: &Path) -> bool {
-    KUBERNETES_PROGRAMS
-        .into_iter()
-        .chain(["etcd"])
-        .all(|name| home.join(name).is_file())
+/// One way to put programs into the `bin` of a scratch directory.
+pub type Attempt<'a> = Box<dyn FnOnce(&Path) -> Result<()> + 'a>;
+
+/// `home`, a directory of the cache, filled by the first of `attempts` that works if need be.
+pub fn cached(
+    home: &Path,
+    programs: &[&str],
+    attempts: Vec<Attempt>,
+    advice: &str,
+) -> Result<PathBuf> {
+    let is_complete = || programs.iter().all(|name| home.join(name).is_file());
+    if is_complete() {
+        return Ok(home.to_owned());
+    }
+    let work = home.with_file_name("installing");
+    let lock = fs::create_dir_all(home.with_file_name(""))
+        .and_then(|()| File::create(home.with_file_name("lock")))
+        .with_context(|| format!("cannot write to {}", home.display()))?;
+    lock.lock()?;
+    let mut failures = Vec::new();
+    for attempt in attempts {
+        if is_complete() {
+            break;
+        }
+        if failures.is_empty() {
+            eprintln!("Installing {}", home.display());
+        }
+        let _ = fs::remove_dir_all(&work);
+        fs::create_dir_all(work.join("bin"))?;
+        // The rename comes last, so that an interrupted run leaves nothing half done.
+        match attempt(&work) {
+            Ok(()) => {
+                let _ = fs::remove_dir_all(home);
+                fs::rename(work.join("bin"), home)?;
+            }
+            Err(error) => failures.push(format!("  - {error:#}")),
+        }
+        fs::remove_dir_all(&work)?;
+    }
+    ensure!(
+        is_complete(),
+        "cannot install {}:\n{}\n{advice}",
+        home.display(),
+        failures.join("\n")
+    );
+    Ok(home.to_owned())
 }

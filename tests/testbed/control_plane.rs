@@ -1,4 +1,4 @@
-//! Starts etcd, kube-apiserver and, on request, kube-controller-manager.
+//! Starts etcd and kube-apiserver and, on request, the controller manager and the scheduler.
 
 use std::{
     fs,
@@ -107,16 +107,24 @@ impl ControlPlane {
 
     /// Starts kube-controller-manager with only these controllers.
     pub fn start_controllers(&self, controllers: &str, flags: &[&str]) -> Result<Process> {
-        let own = [
-            format!("--kubeconfig={}", self.kubeconfig(ADMIN)?.display()),
-            format!("--controllers={controllers}"),
-            "--leader-elect=false".to_owned(),
-            "--secure-port=0".to_owned(),
-        ];
-        let flags = own
-            .into_iter()
-            .chain(flags.iter().map(|&flag| flag.to_owned()));
-        self.site.start("kube-controller-manager", flags)
+        let choice = format!("--controllers={controllers}");
+        self.start_component("kube-controller-manager", &[&[&*choice], flags].concat())
+    }
+
+    /// Starts the built-in taint-eviction-controller, and the one that sets up its pod index.
+    pub fn start_built_in(&self, flags: &[&str]) -> Result<Process> {
+        self.start_controllers("taint-eviction-controller,daemonset-controller", flags)
+    }
+
+    pub fn start_scheduler(&self) -> Result<Process> {
+        self.start_component("kube-scheduler", &[])
+    }
+
+    fn start_component(&self, name: &str, flags: &[&str]) -> Result<Process> {
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(ADMIN)?.display());
+        let own = [&kubeconfig, "--leader-elect=false", "--secure-port=0"];
+        self.site
+            .start(name, own.iter().chain(flags).map(|&flag| flag.to_owned()))
     }
 
     /// Runs kubectl as [`ADMIN`], and returns what it printed.

@@ -16,11 +16,13 @@ use super::{
 };
 
 pub const ETCD_VERSION: &str = "3.5.24";
+const PROMETHEUS_VERSION: &str = "2.53.0";
 
-/// The base addresses of the two projects' releases.
+/// The base addresses of the projects' releases.
 pub struct Releases {
     pub kubernetes: String,
     pub etcd: String,
+    pub prometheus: String,
 }
 
 /// The processor, as Go names it.
@@ -47,6 +49,8 @@ impl Releases {
                 .unwrap_or("https://dl.k8s.io/release".into()),
             etcd: setting("TESTBED_ETCD_RELEASES")
                 .unwrap_or("https://github.com/etcd-io/etcd/releases/download".into()),
+            prometheus: setting("TESTBED_PROMETHEUS_RELEASES")
+                .unwrap_or("https://github.com/prometheus/prometheus/releases/download".into()),
         }
     }
 
@@ -63,26 +67,42 @@ impl Releases {
             fs::set_permissions(dir.join(name), Permissions::from_mode(0o755))?;
         }
 
-        let release = format!("{}/v{ETCD_VERSION}", self.etcd);
-        let folder = format!("etcd-v{ETCD_VERSION}-linux-{}", arch());
-        let file = format!("{folder}.tar.gz");
-        let sums = String::from_utf8(fetch(&format!("{release}/SHA256SUMS"))?)?;
-        let published = sums.lines().find(|line| line.trim_end().ends_with(&file));
-        let published =
-            published.with_context(|| format!("{release}/SHA256SUMS lists no {file}"))?;
-        fs::write(
-            dir.join(&file),
-            fetch_checked(&format!("{release}/{file}"), published)?,
-        )?;
-        let member = format!("{folder}/etcd");
-        run(Command::new("tar").current_dir(dir).args([
-            "-xzf",
-            &file,
-            "--strip-components=1",
-            &member,
-        ]))?;
-        Ok(fs::remove_file(dir.join(file))?)
+        let sums = format!("{}/v{ETCD_VERSION}/SHA256SUMS", self.etcd);
+        unpack(
+            &sums,
+            &format!("etcd-v{ETCD_VERSION}-linux-{}", arch()),
+            &["etcd"],
+            dir,
+        )
     }
+
+    pub fn download_prometheus(&self, programs: &[&str], dir: &Path) -> Result<()> {
+        let sums = format!("{}/v{PROMETHEUS_VERSION}/sha256sums.txt", self.prometheus);
+        unpack(
+            &sums,
+            &format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", arch()),
+            programs,
+            dir,
+        )
+    }
+}
+
+/// Takes `programs` out of the archive of `folder` that lies beside the checksum list `sums`.
+fn unpack(sums: &str, folder: &str, programs: &[&str], dir: &Path) -> Result<()> {
+    let (release, _) = sums.rsplit_once('/').unwrap_or_default();
+    let (file, list) = (format!("{folder}.tar.gz"), String::from_utf8(fetch(sums)?)?);
+    let published = list.lines().find(|line| line.trim_end().ends_with(&file));
+    let published = published.with_context(|| format!("{sums} lists no {file}"))?;
+    fs::write(
+        dir.join(&file),
+        fetch_checked(&format!("{release}/{file}"), published)?,
+    )?;
+    let members = programs.iter().map(|name| format!("{folder}/{name}"));
+    run(Command::new("tar")
+        .current_dir(dir)
+        .args(["-xzf", &file, "--strip-components=1"])
+        .args(members))?;
+    Ok(fs::remove_file(dir.join(file))?)
 }
 
 /// `published` is a checksum, which a file name may follow.

@@ -11,8 +11,10 @@ pub mod control_plane;
 pub mod controller;
 pub mod departures;
 pub mod download;
+pub mod manifests;
 pub mod objects;
 pub mod process;
+pub mod prometheus;
 pub mod proxy;
 
 use std::time::{Duration, Instant};

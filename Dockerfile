@@ -1,0 +1,22 @@
+# Builds for the platform that it runs on. With `--platform`, that is the one you name.
+ARG BUILDER=rust:1.95
+FROM ${BUILDER} AS dependencies
+WORKDIR /src
+# Naming the target keeps the static linking off the build scripts and macros.
+ENV RUSTFLAGS="-C target-feature=+crt-static"
+COPY Cargo.toml Cargo.lock ./
+# This layer is reused until one of those two files changes.
+RUN mkdir src && echo 'fn main() {}' > src/main.rs \
+    && cargo build --locked --release --target "$(rustc --print host-tuple)"
+
+FROM dependencies AS build
+COPY src src
+RUN touch src/main.rs \
+    && cargo build --locked --release --target "$(rustc --print host-tuple)" \
+    && cp target/*/release/taint-evictor /taint-evictor
+
+FROM scratch
+COPY --from=build /taint-evictor /taint-evictor
+USER 65532:65532
+ENTRYPOINT ["/taint-evictor"]
+CMD ["run"]

@@ -1,0 +1,56 @@
+# Each alert has an entry of its name under "Runbook" in docs/operations.md.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: taint-evictor
+  namespace: taint-evictor
+  labels:
+    app.kubernetes.io/name: taint-evictor
+spec:
+  groups:
+    - name: taint-evictor
+      rules:
+        - alert: TaintEvictorNoLeader
+          expr: absent(taint_evictor_leader == 1)
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: No taint-evictor replica is leading, so no pod leaves a dead or tainted node.
+
+        - alert: TaintEvictorOutOfSync
+          expr: taint_evictor_in_sync == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A taint-evictor replica has lost its view of the cluster.
+
+        # A standby tries no eviction, so it counts held pods as due. Only the leader knows.
+        - alert: TaintEvictorPodsOverdue
+          expr: >-
+            max(taint_evictor_oldest_overdue_seconds{state="due"}
+                and ignoring (state) taint_evictor_leader == 1) > 300
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: A pod that no budget holds is more than five minutes past its deadline.
+
+        - alert: TaintEvictorPodsHeld
+          expr: >-
+            max(taint_evictor_oldest_overdue_seconds{state="held"}
+                and ignoring (state) taint_evictor_leader == 1) > 300
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: A budget has kept a pod on a tainted node for more than five minutes.
+
+        - alert: TaintEvictorRemovalsDenied
+          expr: sum(increase(taint_evictor_removals_denied_total[5m])) > 0
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: RBAC or an admission rule forbids taint-evictor to remove a pod.

@@ -1,0 +1,79 @@
+# `promtool test rules` cases for manifests/components/monitoring/alerts.yaml.
+rule_files: [rules.json]
+tests:
+  - name: a hand-over is no alarm, two standbys are, and so is no replica at all
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_leader{instance="a"}', values: 1 1 0 0 0 0 0 0 0 0 0 stale}
+      - {series: 'taint_evictor_leader{instance="b"}', values: 0 0 0 1 1 1 0 0 0 1 1 stale}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: TaintEvictorNoLeader}
+      - eval_time: 8m
+        alertname: TaintEvictorNoLeader
+        exp_alerts: &no-leader
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No taint-evictor replica is leading, so no pod leaves a dead or tainted node.
+      - {eval_time: 10m, alertname: TaintEvictorNoLeader}
+      - {eval_time: 14m, alertname: TaintEvictorNoLeader, exp_alerts: *no-leader}
+
+  - name: only the replica that stays out of sync is named
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_in_sync{instance="a"}', values: 1 0 0 1 1 1 0 1}
+      - {series: 'taint_evictor_in_sync{instance="b"}', values: 1 0x6}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TaintEvictorOutOfSync}
+      - eval_time: 6m
+        alertname: TaintEvictorOutOfSync
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: A taint-evictor replica has lost its view of the cluster.
+
+  - name: a pod that the leader cannot remove is overdue, not held
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_leader{instance="a"}', values: 1x10}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="a",state="due"}', values: 0+60x10}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="a",state="held"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: TaintEvictorPodsOverdue}
+      - eval_time: 8m
+        alertname: TaintEvictorPodsOverdue
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A pod that no budget holds is more than five minutes past its deadline.
+      - {eval_time: 10m, alertname: TaintEvictorPodsHeld}
+
+  - name: a held pod is not overdue, although the standby counts it as due
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_leader{instance="a"}', values: 1x10}
+      - {series: 'taint_evictor_leader{instance="b"}', values: 0x10}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="a",state="held"}', values: 0+60x10}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="b",state="due"}', values: 0+60x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: TaintEvictorPodsHeld}
+      - eval_time: 7m
+        alertname: TaintEvictorPodsHeld
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A budget has kept a pod on a tainted node for more than five minutes.
+      - {eval_time: 10m, alertname: TaintEvictorPodsOverdue}
+
+  - name: denials alarm while they go on
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_removals_denied_total{instance="a"}', values: 0 0 0 2 4 6x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: TaintEvictorRemovalsDenied}
+      - eval_time: 5m
+        alertname: TaintEvictorRemovalsDenied
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: RBAC or an admission rule forbids taint-evictor to remove a pod.
+      - {eval_time: 12m, alertname: TaintEvictorRemovalsDenied}

@@ -1,0 +1,229 @@
+//! Two replicas, each with only the token of the manifests' service account.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::{
+    stage::{
+        COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE,
+        assert_not_before,
+    },
+    testbed::{
+        controller::Controller,
+        objects::pod,
+        proxy::{Fault, Gate, Proxy},
+        secs, wait_for,
+    },
+};
+
+const LEADER: &str = "taint_evictor_leader";
+const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/taint-evictor/leases/taint-evictor";
+
+/// A replica behind a proxy of its own.
+struct Replica {
+    controller: Controller,
+    proxy: Proxy,
+}
+
+impl Replica {
+    async fn start(stage: &Stage, flags: &[&str]) -> Result<Self> {
+        let proxy = Proxy::start(&stage.plane).await?;
+        let kubeconfig = stage
+            .plane
+            .service_account_kubeconfig(&proxy.cluster())
+            .await?;
+        let mut command = stage.command();
+        command
+            .env_remove("TAINT_EVICTOR_LEADER_ELECT")
+            .env("KUBECONFIG", kubeconfig)
+            .args(flags);
+        let controller = Controller::start(&mut command, stage.plane.dir())
+            .await?
+            .ready()
+            .await?;
+        Ok(Self { controller, proxy })
+    }
+
+    /// The calls that are not reads, nor about the Lease.
+    fn writes(&self) -> Vec<String> {
+        let lines = self.proxy.calls("").into_iter().map(|call| call.line);
+        lines
+            .filter(|line| !line.starts_with("GET") && !line.contains(LEASE))
+            .collect()
+    }
+}
+
+/// A leader and a standby.
+async fn pair(stage: &Stage, flags: &[&str]) -> Result<(Replica, Replica)> {
+    stage.plane.apply_manifests(&[])?;
+    let leader = Replica::start(stage, flags).await?;
+    leader.controller.wait_for_metric(LEADER, 1).await?;
+    let standby = Replica::start(stage, flags).await?;
+    standby.controller.logged("standing by").await?;
+    assert_eq!(standby.controller.metric(LEADER).await?, Some(0.0));
+    Ok((leader, standby))
+}
+
+#[tokio::test]
+async fn the_leader_removes_by_both_paths_and_hands_over_within_three_seconds_of_sigterm()
+-> Result<()> {
+    let stage = Stage::alone().await?;
+    let (mut first, second) = pair(&stage, &[]).await?;
+    let (plain, guarded) = (stage.pod("plain", 0).await?, stage.pod("web", 0).await?);
+    let timed = stage.pod("timed", 6).await?;
+    stage.pod("slow", 0).await?;
+    stage.client.add_budget("guard", "web").await?;
+    let gate = Gate::shut();
+    first
+        .proxy
+        .inject("/slow/eviction", 1, Fault::HoldReply(gate.clone()));
+    let tainted = stage.taint(UNREACHABLE).await?;
+    stage.leaves(&plain, EVICTED).await?;
+    stage.leaves(&guarded, DELETED).await?;
+    stage.event("web", "TaintManagerEviction").await?;
+    second.controller.wait_for_metric(COUNTING, 1).await?;
+    assert_eq!(second.writes(), [""; 0]);
+
+    // A call in flight does not hold up the hand-over, and is still waited for.
+    let signalled = Instant::now();
+    first.controller.process.signal(Signal::TERM)?;
+    second.controller.wait_for_metric(LEADER, 1).await?;
+    assert!(signalled.elapsed() < secs(3.0), "{:?}", signalled.elapsed());
+    gate.set_open(true);
+    assert!(first.controller.process.exit().await?.success());
+    stage.event("slow", "TaintManagerEviction").await?;
+
+    let left = stage.leaves(&timed, EVICTED).await?.at - tainted;
+    assert!((secs(6.0)..secs(7.0)).contains(&left), "{left:?}");
+    let lease = stage.client.get(LEASE).await?;
+    assert_eq!(lease["spec"]["leaseTransitions"], 1);
+    assert_eq!(
+        lease["metadata"]["labels"]["app.kubernetes.io/name"],
+        "taint-evictor"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_frozen_leader_is_replaced_within_twenty_seconds_and_does_nothing_when_it_thaws()
+-> Result<()> {
+    let stage = Stage::new().await?;
+    let (first, second) = pair(&stage, &["--pdb-timeout=never"]).await?;
+    let pod = stage.pod("p", 3).await?;
+    stage.pod("web", 3).await?;
+    stage.client.add_budget("guard", "web").await?;
+    stage.taint(PLANNED).await?;
+    first.proxy.answered("POST /events", 2).await?;
+
+    first.controller.process.signal(Signal::STOP)?;
+    let (frozen, writes) = (Instant::now(), first.writes());
+    let left = stage.leaves(&pod, EVICTED).await?.at - frozen;
+    assert!((secs(10.0)..secs(20.0)).contains(&left), "{left:?}");
+
+    first.controller.process.signal(Signal::CONT)?;
+    first.controller.logged("standing by").await?;
+    first.controller.wait_for_metric(DUE, 1).await?;
+    assert_eq!(
+        (first.writes(), first.controller.metric(LEADER).await?),
+        (writes, Some(0.0))
+    );
+    assert_eq!(second.controller.metric(LEADER).await?, Some(1.0));
+    Ok(())
+}
+
+const QUICK: [&str; 3] = [
+    "--leader-elect-lease-duration=6s",
+    "--leader-elect-renew-deadline=4s",
+    "--leader-elect-retry-period=500ms",
+];
+
+#[tokio::test]
+async fn a_leader_that_is_cut_off_from_the_lease_stops_before_the_standby_begins() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (first, second) = pair(&stage, &QUICK).await?;
+    first
+        .proxy
+        .inject("/leases/", usize::MAX, Fault::HoldRequest(Gate::shut()));
+    stage.taint(PLANNED).await?;
+
+    // A stream of pods that are due at once shows who is acting.
+    let mut made = 0;
+    let takeover = wait_for("the standby to act", async || {
+        made += 1;
+        let pod = pod(&format!("p{made}"), NODE, &json!([]));
+        stage.client.create(&pod).await?;
+        Ok(second.proxy.calls("/eviction").first().map(|call| call.at))
+    })
+    .await?;
+    let last = first.proxy.calls("POST").last().unwrap().at;
+    assert_not_before(takeover, last, secs(1.0));
+    assert_eq!(first.controller.metric(LEADER).await?, Some(0.0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn after_a_crash_the_standby_keeps_the_deadline_that_a_restart_would_lose() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (first, second) = pair(&stage, &[&QUICK[..], &["--on-restart=reset"]].concat()).await?;
+    stage.pod("p", 600).await?;
+    stage.taint(PLANNED).await?;
+    let deadline = async |replica: &Replica| {
+        let line = replica.controller.logged("eviction scheduled").await?;
+        anyhow::Ok(serde_json::from_value::<chrono::DateTime<chrono::Utc>>(
+            line["deadline"].clone(),
+        )?)
+    };
+    let before = deadline(&first).await?;
+    drop(first);
+    assert!((deadline(&second).await? - before).num_seconds().abs() <= 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn applying_again_or_deleting_the_lease_does_not_end_the_leadership() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (first, _second) = pair(&stage, &QUICK).await?;
+    let holder =
+        async || anyhow::Ok(stage.client.get(LEASE).await?["spec"]["holderIdentity"].take());
+    let before = holder().await?;
+    stage.plane.apply_manifests(&[])?;
+    assert_eq!(holder().await?, before);
+
+    stage.client.delete(LEASE).await?;
+    assert_eq!(
+        wait_for("a new Lease", async || Ok(holder().await.ok())).await?,
+        before
+    );
+    stage.pod("p", 0).await?;
+    stage.taint(PLANNED).await?;
+    first.controller.wait_for_metric(REMOVED, 1).await
+}
+
+#[tokio::test]
+async fn without_the_right_to_its_lease_a_replica_says_so_and_removes_nothing() -> Result<()> {
+    let stage = Stage::new().await?;
+    stage.pod("p", 0).await?;
+    stage.taint(PLANNED).await?;
+    let controller = stage
+        .start(&[
+            "--leader-elect",
+            "--leader-elect-resource-namespace=kube-system",
+        ])
+        .await?;
+    assert_eq!(
+        controller.logged("cannot get leases: RBAC").await?["lease"],
+        "kube-system/taint-evictor"
+    );
+    stage.proxy.answered("/leases/", 2).await?;
+    assert_eq!(
+        (
+            controller.metric(DUE).await?,
+            stage.proxy.calls("POST").len()
+        ),
+        (Some(1.0), 0)
+    );
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! The alerts and the dashboard, against a real Prometheus.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    stage::{PLANNED, Stage},
+    testbed::{
+        client::Client,
+        manifests::project_file,
+        objects::yaml,
+        process::{Process, free_ports, run},
+        prometheus::program,
+        wait_until,
+    },
+};
+
+fn rule_groups() -> Value {
+    yaml(include_str!(
+        "../../manifests/components/monitoring/alerts.yaml"
+    ))["spec"]
+        .take()
+}
+
+/// Every string in `value` that is under this key.
+fn strings<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
+    let own = value.get(key).and_then(Value::as_str);
+    let fields = value.as_object().into_iter().flat_map(|it| it.values());
+    let children = fields.chain(value.as_array().into_iter().flatten());
+    own.into_iter()
+        .chain(children.flat_map(|child| strings(child, key)))
+        .collect()
+}
+
+#[test]
+fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
+    let (dir, groups) = (tempfile::tempdir()?, rule_groups());
+    fs::write(dir.path().join("rules.json"), groups.to_string())?;
+    let cases = fs::read_to_string(project_file("tests/cases/alerts.yaml"))?;
+    fs::write(dir.path().join("cases.yaml"), &cases)?;
+    run(Command::new(program("promtool")?).current_dir(&dir).args([
+        "test",
+        "rules",
+        "cases.yaml",
+    ]))?;
+
+    let runbook = fs::read_to_string(project_file("docs/operations.md"))?;
+    for alert in strings(&groups, "alert") {
+        assert!(
+            cases.contains(&format!("alertname: {alert}\n        exp_alerts")),
+            "{alert} never fires"
+        );
+        assert!(
+            runbook.contains(&format!("### {alert}\n")),
+            "{alert} has no runbook entry"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queries() -> Result<()> {
+    let stage = Stage::new().await?;
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        stage
+            .plane
+            .define_kind("monitoring.coreos.com", kind)
+            .await?;
+    }
+    stage.plane.apply_manifests(&["monitoring"])?;
+    let own = "namespaces/taint-evictor";
+    let map = stage
+        .client
+        .get(&format!("/api/v1/{own}/configmaps/taint-evictor-dashboard"))
+        .await?;
+    let dashboard: Value =
+        serde_json::from_str(map["data"]["taint-evictor.json"].as_str().unwrap())?;
+
+    // What the Prometheus Operator would do with the ServiceMonitor.
+    let monitor = stage
+        .client
+        .get(&format!(
+            "/apis/monitoring.coreos.com/v1/{own}/servicemonitors/taint-evictor"
+        ))
+        .await?;
+    let labels = monitor["spec"]["selector"]["matchLabels"]
+        .as_object()
+        .unwrap();
+    let selector: Vec<_> = labels
+        .iter()
+        .map(|(key, value)| format!("{key}={}", value.as_str().unwrap()))
+        .collect();
+    let service = stage
+        .client
+        .list(&format!(
+            "/api/v1/{own}/services?labelSelector={}",
+            selector.join(",")
+        ))
+        .await?
+        .remove(0);
+    assert_eq!(
+        service["spec"]["ports"][0]["name"],
+        monitor["spec"]["endpoints"][0]["port"]
+    );
+    let controller = stage.start(&[]).await?;
+    let job = json!({"job_name": service["metadata"]["name"], "static_configs": [{"targets": [controller.address]}]});
+    let config = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]});
+    fs::write(stage.plane.dir().join("prometheus.yml"), config.to_string())?;
+    let address = format!("127.0.0.1:{}", free_ports::<1>()?[0]);
+    let mut command = Command::new(program("prometheus")?);
+    command
+        .current_dir(stage.plane.dir())
+        .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+    let _prometheus = Process::start(
+        command.arg(format!("--web.listen-address={address}")),
+        &stage.plane.dir().join("prometheus.log"),
+    )?;
+
+    let prometheus = Client::plain(&address)?;
+    let answers = async |query: &str| {
+        let encoded: Vec<_> = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        let reply = prometheus
+            .get(&format!("/api/v1/query?query={}", encoded.concat()))
+            .await;
+        Ok(reply.is_ok_and(|it| {
+            it["data"]["result"][0]["value"][1]
+                .as_str()
+                .is_some_and(|value| value != "NaN")
+        }))
+    };
+    wait_until("a scrape", async || answers("up == 1").await).await?;
+    stage.pod("p", 0).await?;
+    stage.taint(PLANNED).await?;
+
+    let (panels, rules) = (strings(&dashboard, "expr"), rule_groups());
+    assert!(panels.len() >= 12);
+    for query in &panels {
+        let query = query
+            .replace("$__rate_interval", "5m")
+            .replace("$__range", "1h");
+        wait_until(&query, async || answers(&query).await).await?;
+    }
+    let served = controller.metrics().await?;
+    let words = panels
+        .into_iter()
+        .chain(strings(&rules, "expr"))
+        .flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    for name in words.filter(|word| word.starts_with("taint_") || word.starts_with("process_")) {
+        assert!(
+            served
+                .lines()
+                .any(|line| line.split([' ', '{']).next() == Some(name)),
+            "{name} is not served"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! Installs the project's manifests on a control plane.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{
+    control_plane::{ControlPlane, write_kubeconfig},
+    process::run,
+};
+
+pub const NAMESPACE: &str = "taint-evictor";
+
+/// A file of the project.
+pub fn project_file(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+impl ControlPlane {
+    /// Runs `kubectl apply -k manifests` on a copy in which these components are uncommented.
+    pub fn apply_manifests(&self, components: &[&str]) -> Result<String> {
+        let copy = tempfile::tempdir_in(self.dir())?;
+        run(Command::new("cp")
+            .arg("-R")
+            .arg(project_file("manifests/."))
+            .arg(copy.path()))?;
+        let file = copy.path().join("kustomization.yaml");
+        let mut text = fs::read_to_string(&file)?;
+        for name in components {
+            let line = format!("  - components/{name}\n");
+            text = text
+                .replace("# components:", "components:")
+                .replace(&format!("# {line}"), &line);
+        }
+        fs::write(file, text)?;
+        // A warning would be Pod Security's, or about a field that the server does not know.
+        self.kubectl(&[
+            "apply",
+            "--warnings-as-errors",
+            "-k",
+            &copy.path().to_string_lossy(),
+        ])
+    }
+
+    /// A kubeconfig with what the controller's pod would have: its account's token and its namespace.
+    pub async fn service_account_kubeconfig(&self, cluster: &Value) -> Result<PathBuf> {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/taint-evictor/token");
+        let issued = self.client.post(&path, &json!({"spec": {}})).await?;
+        let file = write_kubeconfig(
+            self.dir(),
+            cluster,
+            &json!({"token": issued["status"]["token"]}),
+        )?;
+        let mut config: Value = serde_saphyr::from_str(&fs::read_to_string(&file)?)?;
+        config["contexts"][0]["context"]["namespace"] = NAMESPACE.into();
+        fs::write(&file, config.to_string())?;
+        Ok(file)
+    }
+
+    /// Defines a namespaced kind that takes any content.
+    pub async fn define_kind(&self, group: &str, kind: &str) -> Result<()> {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        self.client
+            .create(&json!({
+                "apiVersion": "apiextensions.k8s.io/v1",
+                "kind": "CustomResourceDefinition",
+                "metadata": {"name": format!("{plural}.{group}")},
+                "spec": {
+                    "group": group,
+                    "scope": "Namespaced",
+                    "names": {"kind": kind, "plural": plural},
+                    "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+                },
+            }))
+            .await?;
+        self.kubectl(&[
+            "wait",
+            "--for=condition=Established",
+            &format!("crd/{plural}.{group}"),
+        ])?;
+        Ok(())
+    }
+}
