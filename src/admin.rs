@@ -1,4 +1,4 @@
-//! The HTTP server for `/metrics`, `/readyz` and `/healthz`.
+//! The HTTP server for `/metrics`, `/readyz`, `/healthz` and `/report`.
 
 use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
@@ -11,7 +11,12 @@ use axum::{
 };
 use tokio::sync::watch;
 
-use crate::{clock::Clock, engine::Status, metrics::Metrics, model::Moment};
+use crate::{
+    clock::Clock,
+    engine::Status,
+    metrics::Metrics,
+    model::{Moment, Now},
+};
 
 /// The loop turns at least this often, whatever the API server does.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -26,12 +31,17 @@ pub struct Pulse {
     pub leader: bool,
 }
 
+/// Writes the body of `/report`.
+pub type ReportSource = Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + Sync>;
+
 /// What the handlers read.
 #[derive(Clone)]
 pub struct Admin {
     pub metrics: Arc<Metrics>,
     pub pulse: watch::Receiver<Pulse>,
     pub clock: Clock,
+    /// Only in shadow mode.
+    pub report: Option<ReportSource>,
 }
 
 impl Admin {
@@ -48,6 +58,7 @@ impl Admin {
             .route("/metrics", get(metrics))
             .route("/readyz", get(readyz))
             .route("/healthz", get(healthz))
+            .route("/report", get(report))
             .with_state(self);
         let serve = move || runtime.block_on(async { axum::serve(listener, routes).await });
         std::thread::Builder::new()
@@ -77,6 +88,18 @@ async fn metrics(State(admin): State<Admin>) -> Response {
     {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn report(State(admin): State<Admin>) -> Response {
+    match admin.report.map(|write| write(admin.clock.now())) {
+        Some(Ok(json)) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+        Some(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        None => (
+            StatusCode::NOT_FOUND,
+            "there is a report only with --mode shadow\n",
+        )
+            .into_response(),
     }
 }
 

@@ -6,7 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::ApiPod,
+    cluster::{ApiPod, Detail},
     model::{Pod, Taint, Toleration},
     testbed::objects::yaml,
 };
@@ -39,7 +39,7 @@ pub fn decode_tolerations(list: &Value) -> Vec<Toleration> {
 pub fn decode_pod(pod: &Value) -> Option<Pod> {
     serde_json::from_str::<ApiPod>(&pod.to_string())
         .unwrap()
-        .into_model()
+        .into_model(Detail::WithExposure)
 }
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` asks for others.

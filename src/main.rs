@@ -7,6 +7,7 @@ mod admin;
 mod cli;
 mod clock;
 mod cluster;
+mod compare;
 mod election;
 mod engine;
 #[cfg(test)]
@@ -15,8 +16,10 @@ mod listen;
 mod logging;
 mod metrics;
 mod model;
+mod output;
 mod rules;
 mod run;
+mod shadow;
 mod shutdown;
 #[cfg(test)]
 #[path = "../tests/testbed/mod.rs"]
@@ -33,12 +36,14 @@ use std::{
 use clap::{Parser, error::ErrorKind};
 
 use crate::{
-    cli::{Cli, Command},
+    cli::{Cli, Command, Mode},
     logging::Format,
 };
 
 /// The exit code for a wrong flag. Any other failure gives 1.
 const USAGE: u8 = 2;
+/// The exit code when `--check` finds something.
+const CHECK_FAILED: u8 = 3;
 
 fn main() -> ExitCode {
     let cli = match Cli::try_parse().and_then(Cli::checked) {
@@ -51,7 +56,7 @@ fn main() -> ExitCode {
     };
     logging::init(cli.log_format, cli.log_level);
     match execute(cli.command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             complain(&error.to_string(), cli.log_format);
             ExitCode::FAILURE
@@ -59,7 +64,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn execute(command: Command) -> Result<(), Box<dyn Error>> {
+fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     // The work is light, and a thread for each core of a large node would only cost memory.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
@@ -71,17 +76,41 @@ fn execute(command: Command) -> Result<(), Box<dyn Error>> {
     result
 }
 
-async fn dispatch(command: Command) -> Result<(), Box<dyn Error>> {
+async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     match command {
         Command::Run(flags) => {
-            let (settings, election) = (flags.engine.settings(), flags.election.settings());
-            run::run(&flags.cluster.target(), &flags.listen, settings, election).await?;
+            let (target, settings) = (flags.cluster.target(), flags.engine.settings());
+            match flags.mode {
+                Mode::Evict => {
+                    run::run(&target, &flags.listen, settings, flags.election.settings()).await?;
+                }
+                Mode::Shadow => {
+                    compare::shadow_mode::run(
+                        &target,
+                        &flags.listen,
+                        settings,
+                        flags.comparison.tolerance,
+                    )
+                    .await?;
+                }
+            }
+        }
+        Command::Compare(flags) => {
+            let differed = compare::compare(
+                &flags.cluster.target(),
+                flags.engine.settings(),
+                flags.options(),
+            )
+            .await?;
+            if differed && flags.check {
+                return Ok(ExitCode::from(CHECK_FAILED));
+            }
         }
         Command::Webhook(flags) => {
             webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;
         }
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
 
 fn is_help(error: &clap::Error) -> bool {

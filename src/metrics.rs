@@ -14,6 +14,7 @@ use prometheus::{
 use crate::{
     engine::{Method, Status},
     model::{Moment, Taint},
+    shadow::Verdict,
 };
 
 /// The buckets of the built-in controller's histogram.
@@ -56,6 +57,7 @@ pub struct Metrics {
     tainted_nodes: IntGauge,
     in_sync: IntGauge,
     leader: IntGauge,
+    verdicts: IntCounterVec,
     taint_keys: Mutex<HashSet<Arc<str>>>,
 }
 
@@ -64,90 +66,48 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         register_process_metrics(&registry)?;
+        let gauge = |name, help| add(&registry, IntGauge::with_opts(own(name, help)));
+        let counters =
+            |name, labels, help| add(&registry, IntCounterVec::new(own(name, help), labels));
+        let deletions = IntCounter::new(
+            "taint_eviction_controller_pod_deletions_total",
+            "Pods removed because of a NoExecute taint.",
+        );
         let duration = HistogramOpts::new(
             "taint_eviction_controller_pod_deletion_duration_seconds",
             "Time from a pod's deadline to its removal.",
         );
+        let pods = own("pods", "Pods that have a deadline.");
+        let overdue = own(
+            "oldest_overdue_seconds",
+            "Time since the earliest deadline.",
+        );
+        let denied = own(
+            "removals_denied_total",
+            "Attempts at a removal that a rule forbade.",
+        );
         let metrics = Self {
-            deletions: add(
-                &registry,
-                IntCounter::new(
-                    "taint_eviction_controller_pod_deletions_total",
-                    "Pods removed because of a NoExecute taint.",
-                ),
-            )?,
+            deletions: add(&registry, deletions)?,
             deletion_duration: add(
                 &registry,
                 Histogram::with_opts(duration.buckets(DELETION_BUCKETS.into())),
             )?,
-            pods: add(
-                &registry,
-                IntGaugeVec::new(
-                    own(
-                        "pods",
-                        "Pods that have a deadline: counting_down, due or held.",
-                    ),
-                    &["state"],
-                ),
+            pods: add(&registry, IntGaugeVec::new(pods, &["state"]))?,
+            oldest_overdue: add(&registry, GaugeVec::new(overdue, &["state"]))?,
+            denied: add(&registry, IntCounter::with_opts(denied))?,
+            removals: counters("removals_total", &["taint", "method"], "Pods removed.")?,
+            api_calls: counters(
+                "api_calls_total",
+                &["verb", "resource", "outcome"],
+                "Calls to the API server.",
             )?,
-            oldest_overdue: add(
-                &registry,
-                GaugeVec::new(
-                    own(
-                        "oldest_overdue_seconds",
-                        "Time since the earliest deadline among due or held pods.",
-                    ),
-                    &["state"],
-                ),
-            )?,
-            removals: add(
-                &registry,
-                IntCounterVec::new(
-                    own(
-                        "removals_total",
-                        "Pods removed, by taint key and by method: evict or delete.",
-                    ),
-                    &["taint", "method"],
-                ),
-            )?,
-            denied: add(
-                &registry,
-                IntCounter::with_opts(own(
-                    "removals_denied_total",
-                    "Attempts at a removal that RBAC or an admission rule forbade.",
-                )),
-            )?,
-            api_calls: add(
-                &registry,
-                IntCounterVec::new(
-                    own("api_calls_total", "Calls to the API server."),
-                    &["verb", "resource", "outcome"],
-                ),
-            )?,
-            events_dropped: add(
-                &registry,
-                IntCounterVec::new(
-                    own("events_dropped_total", "Events that were not written."),
-                    &["reason"],
-                ),
-            )?,
-            tainted_nodes: add(
-                &registry,
-                IntGauge::with_opts(own("tainted_nodes", "Nodes that have a NoExecute taint.")),
-            )?,
-            in_sync: add(
-                &registry,
-                IntGauge::with_opts(own(
-                    "in_sync",
-                    "1 while the view of the cluster is up to date.",
-                )),
-            )?,
-            leader: add(
-                &registry,
-                IntGauge::with_opts(own(
-                    "leader",
-                    "1 while this replica is the one that removes pods.",
-                )),
+            events_dropped: counters("events_dropped_total", &["reason"], "Events not written.")?,
+            verdicts: counters("shadow_verdicts_total", &["verdict"], "Pods compared.")?,
+            tainted_nodes: gauge("tainted_nodes", "Nodes that have a NoExecute taint.")?,
+            in_sync: gauge("in_sync", "1 while the view of the cluster is up to date.")?,
+            leader: gauge(
+                "leader",
+                "1 while this replica is the one that removes pods.",
             )?,
             taint_keys: Mutex::default(),
             registry,
@@ -169,6 +129,17 @@ impl Metrics {
             .inc();
         self.deletion_duration.observe(late.as_secs_f64());
         self.deletions.inc();
+    }
+
+    /// Starts each verdict at zero, so that the first of its kind shows as an increase.
+    pub fn expect_verdicts(&self) {
+        for verdict in Verdict::ALL {
+            self.verdicts.with_label_values(&[verdict.name()]);
+        }
+    }
+
+    pub fn verdict(&self, verdict: Verdict) {
+        self.verdicts.with_label_values(&[verdict.name()]).inc();
     }
 
     pub fn removal_denied(&self) {

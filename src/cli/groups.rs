@@ -53,6 +53,15 @@ pub struct EngineFlags {
 }
 
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Comparison")]
+pub struct ComparisonFlags {
+    /// How far apart the two controllers may remove a pod and still agree
+    #[arg(long, env = "TAINT_EVICTOR_TOLERANCE", value_name = "DURATION")]
+    #[arg(default_value = "2s", value_parser = duration, allow_hyphen_values = true)]
+    pub tolerance: Duration,
+}
+
+#[derive(Debug, Args)]
 #[command(next_help_heading = "Default tolerations")]
 pub struct DefaultsFlags {
     /// How long a pod with no toleration for it stays on a not-ready node

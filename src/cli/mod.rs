@@ -3,14 +3,16 @@
 mod groups;
 mod values;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand, error::ErrorKind};
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, error::ErrorKind};
 
-use self::groups::{ClusterFlags, DefaultsFlags, ElectionFlags, EngineFlags};
+use self::groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, ElectionFlags, EngineFlags};
 use crate::{
+    compare::Options,
     listen::ListenAddress,
     logging::{Format, Verbosity},
+    output::Output,
     webhook::CertificateFiles,
 };
 
@@ -41,6 +43,8 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller: remove each pod when its toleration of a taint runs out
     Run(Box<RunFlags>),
+    /// Watch the built-in controller for a while, and report where this one would differ. Writes nothing
+    Compare(Box<CompareFlags>),
     /// Serve an admission webhook that writes the default tolerations into new pods
     Webhook(WebhookFlags),
 }
@@ -56,6 +60,13 @@ pub struct RunFlags {
     )]
     pub listen: ListenAddress,
 
+    /// Whether to remove pods, or only compare with the built-in controller and serve /report
+    #[arg(long, env = "TAINT_EVICTOR_MODE", default_value = "evict")]
+    pub mode: Mode,
+
+    #[command(flatten)]
+    pub comparison: ComparisonFlags,
+
     #[command(flatten)]
     pub cluster: ClusterFlags,
 
@@ -64,6 +75,43 @@ pub struct RunFlags {
 
     #[command(flatten)]
     pub election: ElectionFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    Evict,
+    Shadow,
+}
+
+#[derive(Debug, Args)]
+pub struct CompareFlags {
+    /// How long to watch. Ctrl-C ends it sooner, and still prints the report
+    #[arg(long, env = "TAINT_EVICTOR_DURATION", value_name = "DURATION")]
+    #[arg(default_value = "10m", value_parser = values::duration, allow_hyphen_values = true)]
+    duration: Duration,
+
+    /// The format of the report
+    #[arg(
+        long,
+        short,
+        env = "TAINT_EVICTOR_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
+    output: Output,
+
+    /// Exit with 3 if there is a difference
+    #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
+    pub check: bool,
+
+    #[command(flatten)]
+    comparison: ComparisonFlags,
+
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+
+    #[command(flatten)]
+    pub engine: EngineFlags,
 }
 
 #[derive(Debug, Args)]
@@ -99,6 +147,16 @@ impl Cli {
                 .map_err(|cause| clap::Error::raw(ErrorKind::ArgumentConflict, cause))?;
         }
         Ok(self)
+    }
+}
+
+impl CompareFlags {
+    pub fn options(&self) -> Options {
+        Options {
+            duration: self.duration,
+            tolerance: self.comparison.tolerance,
+            output: self.output,
+        }
     }
 }
 

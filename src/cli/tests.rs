@@ -1,7 +1,5 @@
 use clap::CommandFactory;
 
-use std::time::Duration;
-
 use super::*;
 use crate::engine::Settings;
 

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     Connection, Mandate,
+    decode::Detail,
     error::{Action, ApiError, Problem, Rejection},
 };
 use crate::metrics::Metrics;
@@ -22,6 +23,7 @@ pub struct Api {
     metrics: Arc<Metrics>,
     mandate: Option<Mandate>,
     time_limit: Option<Duration>,
+    pub(super) detail: Detail,
 }
 
 /// A request as `kube` builds it. Building fails only for a name that no object can have.
@@ -34,6 +36,7 @@ impl Api {
             metrics,
             mandate: None,
             time_limit: None,
+            detail: Detail::Slim,
         }
     }
 
@@ -49,6 +52,14 @@ impl Api {
     pub fn within(&self, limit: Duration) -> Self {
         Self {
             time_limit: Some(limit),
+            ..self.clone()
+        }
+    }
+
+    /// The same, but pods keep what budgets look at.
+    pub fn with_exposure(&self) -> Self {
+        Self {
+            detail: Detail::WithExposure,
             ..self.clone()
         }
     }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     Api,
-    decode::{ApiNode, ApiPod, ApiPodList},
+    decode::{ApiNode, ApiPod, ApiPodList, DELETION_REASON, SIGNATURE},
     error::{Action, ApiError, Problem},
     replies,
 };
@@ -46,9 +46,6 @@ const DELETE: Action = Action {
     resource: "pods",
 };
 
-/// The built-in controller's reason on the `DisruptionTarget` condition. Job failure policies see it.
-const DELETION_REASON: &str = "DeletionByTaintManager";
-
 /// Makes `call`, once.
 pub async fn perform(api: Api, call: Call) -> Reply {
     match call {
@@ -81,7 +78,8 @@ pub(super) async fn list_pods(
         .at(&not_older_than.to_string());
     let request = Request::new("/api/v1/pods").list(&params);
     let list: ApiPodList = api.get(LIST_PODS, request).await?;
-    list.into_model().ok_or_else(|| incomplete(LIST_PODS))
+    list.into_model(api.detail)
+        .ok_or_else(|| incomplete(LIST_PODS))
 }
 
 async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
@@ -122,7 +120,7 @@ async fn evict(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
 async fn read(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     match get(api, pod).await? {
         Some(read) => read
-            .into_model()
+            .into_model(api.detail)
             .map(Outcome::Read)
             .ok_or_else(|| incomplete(GET_POD)),
         None => Ok(Outcome::Gone),
@@ -130,14 +128,11 @@ async fn read(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
 }
 
 async fn mark(api: &Api, call: &PodCall) -> Result<Outcome, ApiError> {
-    let message = format!(
-        "taint-evictor: deleting because of the taint {}",
-        call.taint
-    );
+    let message = format!("deleting because of the taint {}", call.taint);
     let condition = ["True", DELETION_REASON, &message];
     let marked = set_condition(api, &call.pod, call.pod.version, condition).await?;
     marked
-        .into_model()
+        .into_model(api.detail)
         .map(Outcome::Marked)
         .ok_or_else(|| incomplete(PATCH_STATUS))
 }
@@ -153,16 +148,12 @@ async fn unmark(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     let Some(read) = get(api, pod).await? else {
         return Ok(Outcome::Gone);
     };
-    let ours = read.disruption_reason() == Some(DELETION_REASON);
+    let ours = read.has_our_mark();
     if let Some(staying) = read
-        .into_model()
-        .filter(|it| ours && it.exemption.is_none())
+        .into_model(api.detail)
+        .filter(|it| ours && !it.terminating)
     {
-        let condition = [
-            "False",
-            "DeletionCancelled",
-            "taint-evictor: no longer deleting",
-        ];
+        let condition = ["False", "DeletionCancelled", "no longer deleting"];
         set_condition(api, pod, staying.version, condition).await?;
     }
     Ok(Outcome::Unmarked)
@@ -188,7 +179,7 @@ async fn set_condition(
             "type": "DisruptionTarget",
             "status": status,
             "reason": reason,
-            "message": message,
+            "message": format!("{SIGNATURE}{message}"),
             "lastTransitionTime": Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true),
         }]},
     }));

@@ -16,9 +16,11 @@ pub use api::Api;
 pub use calls::perform;
 pub use connection::{ConnectError, Connection};
 pub use decode::ApiPod;
+#[cfg(test)]
+pub use decode::Detail;
 pub use error::ApiError;
 pub use events::{EventKind, Events, PodEventNote};
 pub use kubeconfig::Target;
 pub use lease::{LeaseClient, LeaseObject};
 pub use mandate::Mandate;
-pub use watch::Watches;
+pub use watch::{Watches, watch_budgets};

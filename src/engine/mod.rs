@@ -10,6 +10,7 @@ mod countdowns;
 mod freshness;
 mod input;
 mod notice;
+mod outlook;
 mod pod_lists;
 mod removals;
 mod wheel;
@@ -22,6 +23,7 @@ pub use self::{
     freshness::WATCH_RENEWAL,
     input::{Feed, Input, PodEvent},
     notice::{Deadline, Grounds, Method, News, Notice},
+    outlook::{Outlook, Shift},
     removals::Overdue,
 };
 use self::{
@@ -257,4 +259,4 @@ impl Engine {
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

@@ -168,6 +168,11 @@ impl PodLists {
         matches!(state, Some(State::Listed(_)))
     }
 
+    /// Whether the pods of `node` are wanted, and not known yet.
+    pub fn is_listing(&self, node: &NodeName) -> bool {
+        self.nodes.contains_key(node) && !self.is_listed(node)
+    }
+
     pub fn is_caught_up(&self) -> bool {
         self.behind.is_empty()
     }

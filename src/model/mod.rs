@@ -1,11 +1,13 @@
 //! Nodes, pods and time, cut down to what the decisions need.
 
+mod budget;
 mod node;
 mod pod;
 mod time;
 
 use std::{fmt, sync::Arc};
 
+pub use budget::{Budget, Exposure};
 pub use node::{Effect, NOT_READY, Node, Taint, UNREACHABLE};
 pub use pod::{Exemption, Operator, Pod, Toleration};
 pub use time::{Moment, Now, Stamp};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Effect, NodeName, Stamp, Uid, Version};
+use super::{Effect, Exposure, NodeName, Stamp, Uid, Version};
 
 /// A pod that is bound to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,8 +15,20 @@ pub struct Pod {
     pub tolerations: Vec<Toleration>,
     /// The latest record of its creation, its binding or a write to its tolerations.
     pub settled: Option<Stamp>,
-    /// Why no taint removes it, if that is so.
+    pub terminating: bool,
+    /// Why no taint ever removes it, if that is so.
     pub exemption: Option<Exemption>,
+    /// When the built-in controller marked it for deletion, if it has.
+    pub built_in_mark: Option<Stamp>,
+    /// Kept only for a comparison. `run` leaves budgets to the API server.
+    pub exposure: Option<Box<Exposure>>,
+}
+
+impl Pod {
+    /// Whether it is not to be removed, whatever its node's taints.
+    pub fn is_left_alone(&self) -> bool {
+        self.terminating || self.exemption.is_some()
+    }
 }
 
 /// `namespace/name`.
@@ -29,8 +41,6 @@ impl fmt::Display for Pod {
 /// A reason to leave a pod alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exemption {
-    /// It is leaving already.
-    Terminating,
     /// It stands for a static pod, which deleting it would not stop.
     Mirror,
     /// Its tolerations could not be decoded, so it cannot be judged.

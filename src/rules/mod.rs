@@ -1,9 +1,11 @@
 //! Kubernetes' rules for taints and tolerations, as pure functions.
 
+mod budgets;
 mod defaults;
 mod matching;
 mod restart;
 
+pub use budgets::{Protection, protection};
 pub use defaults::{Defaults, STOCK_SECONDS};
 pub use matching::limit;
-pub use restart::{OnRestart, pod_settled};
+pub use restart::{OnRestart, pod_settled, surely_after};

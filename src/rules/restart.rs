@@ -31,7 +31,8 @@ pub fn pod_settled(pod: &Pod, now: Now) -> Moment {
     surely_after(pod.settled, now)
 }
 
-fn surely_after(stamp: Option<Stamp>, now: Now) -> Moment {
+/// The earliest moment that is surely no earlier than what `stamp` records.
+pub fn surely_after(stamp: Option<Stamp>, now: Now) -> Moment {
     stamp.map_or(now.moment, |stamp| {
         (now.moment_of(stamp) + STAMP_RESOLUTION).min(now.moment)
     })

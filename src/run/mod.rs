@@ -3,23 +3,19 @@
 mod control_loop;
 mod leadership;
 mod report;
+mod service;
 mod wording;
 
-use std::sync::Arc;
-
-use tokio::{sync::watch, task::JoinError};
+use tokio::task::JoinError;
 use tracing::info;
 
-pub use self::leadership::ElectionSettings;
 use self::{control_loop::ControlLoop, leadership::Leadership};
+pub use self::{leadership::ElectionSettings, report::log_reply, service::Service};
 use crate::{
-    admin::{Admin, Pulse},
-    clock::Clock,
-    cluster::{Api, ConnectError, Connection, Target},
-    engine::{Settings, Status},
+    cluster::{ConnectError, Target},
+    engine::Settings,
     listen::{ListenAddress, ListenError},
-    metrics::Metrics,
-    shutdown::{Shutdown, SignalError},
+    shutdown::SignalError,
 };
 
 /// Why the controller could not start, or could not go on.
@@ -44,34 +40,16 @@ pub async fn run(
     settings: Settings,
     election: Option<ElectionSettings>,
 ) -> Result<(), RunError> {
-    let mut shutdown = Shutdown::listen()?;
-    let connection = tokio::select! {
-        connection = Connection::open(target) => connection?,
-        () = shutdown.requested() => return Ok(()),
-    };
-    let clock = Clock::start();
-    let metrics = Arc::new(Metrics::new()?);
-    let (pulse, pulse_reader) = watch::channel(Pulse {
-        at: clock.moment(),
-        status: Status::default(),
-        leader: false,
-    });
-
-    let (listener, address) = listen.bind()?;
-    let admin = Admin {
-        metrics: metrics.clone(),
-        pulse: pulse_reader,
+    let Some(Service {
+        api,
+        metrics,
         clock,
+        pulse,
+        shutdown,
+    }) = Service::start(target, listen, None).await?
+    else {
+        return Ok(());
     };
-    admin.serve(listener).map_err(|cause| listen.error(cause))?;
-    info!(
-        version = env!("CARGO_PKG_VERSION"),
-        server = connection.server(),
-        listen = %address,
-        "starting"
-    );
-
-    let api = Api::new(connection, metrics.clone());
     let leadership = Leadership::new(election, &api, clock);
     ControlLoop::start(settings, leadership, api, metrics, clock, pulse)
         .run(shutdown)

@@ -6,16 +6,14 @@ mod testbed;
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
-    process::{ExitCode, Stdio},
+    process::ExitCode,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::testbed::{binaries, cargo::cargo, process::run};
+use crate::testbed::{binaries, cargo::build_controller};
 
 /// Taints a node of a throwaway control plane, and shows what happens to its pods.
 #[derive(Parser)]
@@ -36,7 +34,7 @@ fn main() -> ExitCode {
 }
 
 fn demo(flags: &Flags) -> Result<ExitCode> {
-    let binary = build_controller()?;
+    let binary = build_controller("demo")?;
     binaries::program("kube-apiserver")?;
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut interrupt = signal(SignalKind::interrupt())?;
@@ -56,25 +54,4 @@ fn demo(flags: &Flags) -> Result<ExitCode> {
             ExitCode::from(130)
         })
     })
-}
-
-/// Builds the real binary. Naming the example too lets Cargo reuse the libraries that it has built.
-fn build_controller() -> Result<PathBuf> {
-    let mut build = cargo("build");
-    build.args([
-        "--bin=taint-evictor",
-        "--example=demo",
-        "--message-format=json-render-diagnostics",
-    ]);
-    build.args((!cfg!(debug_assertions)).then_some("--release"));
-    let messages = String::from_utf8(run(build.stderr(Stdio::inherit()))?)?;
-    let mut messages = messages
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let artifact = messages.find(|message| {
-        message["target"]["name"] == "taint-evictor" && message["executable"].is_string()
-    });
-    Ok(serde_json::from_value(
-        artifact.context("Cargo built no binary")?["executable"].take(),
-    )?)
 }

@@ -3,11 +3,12 @@
 use std::{
     io::{BufRead, BufReader},
     net::TcpListener,
+    path::Path,
 };
 
 use anyhow::Result;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     stage::{DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, binary},
@@ -21,12 +22,8 @@ use crate::{
     },
 };
 
-#[test]
-fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
-    let dir = tempfile::tempdir()?;
-    let taken = TcpListener::bind("127.0.0.1:0")?;
-    let address = taken.local_addr()?;
-    let cluster = json!({"server": format!("http://{address}")});
+/// One that is good, and several that are not.
+fn write_kubeconfigs(dir: &Path, cluster: &Value) -> Result<()> {
     let plugin = |command| json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command}});
     for (name, user) in [
         ("good", json!({})),
@@ -34,16 +31,20 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
         ("bad-plugin", plugin("/bin/false")),
         ("no-token", json!({"tokenFile": "/no/such/token"})),
     ] {
-        std::fs::rename(
-            write_kubeconfig(dir.path(), &cluster, &user)?,
-            dir.path().join(name),
-        )?;
+        std::fs::rename(write_kubeconfig(dir, cluster, &user)?, dir.join(name))?;
     }
-    std::fs::write(
-        dir.path().join("broken"),
-        "users:\n- name: [\n  token: SECRET\n",
-    )?;
-    std::fs::write(dir.path().join("empty"), "")?;
+    std::fs::write(dir.join("broken"), "users:\n- name: [\n  token: SECRET\n")?;
+    std::fs::write(dir.join("empty"), "")?;
+    Ok(())
+}
+
+#[test]
+fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let taken = TcpListener::bind("127.0.0.1:0")?;
+    let address = taken.local_addr()?;
+    let cluster = json!({"server": format!("http://{address}")});
+    write_kubeconfigs(dir.path(), &cluster)?;
 
     for (args, code, cause) in [
         (

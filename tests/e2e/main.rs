@@ -1,7 +1,9 @@
 //! The real binary against a real control plane. Each test starts its own.
 
+mod comparing;
 mod connecting;
 mod demo;
+mod differential;
 mod election;
 mod installing;
 mod lifecycle;

@@ -107,6 +107,10 @@ async fn the_replicas_spread_outlast_a_taint_on_every_node_and_leave_a_dead_one(
 async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() -> Result<()> {
     let stage = Stage::new().await?;
     let client = &stage.client;
+    let manager = stage
+        .plane
+        .start_built_in(&["--use-service-account-credentials"])
+        .await?;
     stage.plane.apply_manifests(&["stand-down"])?;
     client.create(&yaml("{apiVersion: v1, kind: Namespace, metadata: {name: kept, labels: {taint-evictor/built-in: keep}}}")).await?;
     let mut manifest = pod("p", NODE, &json!([]));
@@ -121,9 +125,6 @@ async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() 
     })
     .await?;
 
-    let manager = stage
-        .plane
-        .start_built_in(&["--use-service-account-credentials"])?;
     stage.taint(PLANNED).await?;
     stage.leaves(&kept, DELETED).await?;
     // It tries five times, and gives up.

@@ -59,6 +59,11 @@ pub async fn seat() -> Result<SemaphorePermit<'static>> {
     Ok(MACHINE.acquire().await?)
 }
 
+/// Waits until no other test runs, and keeps it so.
+pub async fn whole_machine() -> Result<SemaphorePermit<'static>> {
+    Ok(MACHINE.acquire_many(SEATS).await?)
+}
+
 pub struct Stage {
     pub client: Client,
     pub proxy: Proxy,
@@ -79,7 +84,7 @@ impl Stage {
 
     /// With no other test running, for one that bounds how late a pod may leave.
     pub async fn alone() -> Result<Self> {
-        Self::build(MACHINE.acquire_many(SEATS).await?, &[]).await
+        Self::build(whole_machine().await?, &[]).await
     }
 
     async fn build(seats: SemaphorePermit<'static>, flags: &[&str]) -> Result<Self> {

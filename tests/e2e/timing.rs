@@ -14,22 +14,22 @@ use crate::{
     stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before},
     testbed::{
         cases::{Case, HORIZON, Pods, Step},
-        client::Client,
-        objects::{node_path, pod},
+        client::{Client, path_of},
+        objects::{disruption, node_path, pod},
         secs,
     },
 };
 
 /// One case on a node of its own.
-struct Run<'a> {
-    case: Case,
+pub struct Run<'a> {
+    pub case: Case,
     client: &'a Client,
     /// The latest pod of each name.
-    pods: BTreeMap<String, Value>,
+    pub pods: BTreeMap<String, Value>,
 }
 
 impl<'a> Run<'a> {
-    async fn set_up(case: Case, client: &'a Client) -> Result<Self> {
+    pub async fn set_up(case: Case, client: &'a Client) -> Result<Self> {
         client.add_node(&case.name).await?;
         let mut run = Self {
             case,
@@ -55,6 +55,13 @@ impl<'a> Run<'a> {
             let pod = pod(&self.full_name(name), &self.case.name, tolerations);
             self.pods
                 .insert(name.clone(), self.client.create(&pod).await?);
+        }
+        Ok(())
+    }
+
+    pub async fn play_all(&mut self, start: Instant) -> Result<()> {
+        for step in self.case.steps.clone() {
+            self.play(&step, start).await?;
         }
         Ok(())
     }
@@ -107,14 +114,15 @@ impl<'a> Run<'a> {
 async fn each_pod_of_the_cases_leaves_at_its_second() -> Result<()> {
     let stage = Stage::alone().await?;
     let _controller = stage.start_direct(&[]).await?;
-    let cases = Case::all().into_iter().filter(|case| !case.restarts());
+    let cases = Case::all()
+        .into_iter()
+        .filter(|case| !case.restarts())
+        .chain(Case::conformance());
     let runs = try_join_all(cases.map(|case| Run::set_up(case, &stage.client))).await?;
-    assert_eq!(runs.len(), 19);
+    assert_eq!(runs.len(), 19 + 6);
     let start = Instant::now();
     try_join_all(runs.into_iter().map(async |mut run| {
-        for step in run.case.steps.clone() {
-            run.play(&step, start).await?;
-        }
+        run.play_all(start).await?;
         run.judge(&stage, start, secs(1.0)).await
     }))
     .await?;
@@ -136,6 +144,23 @@ async fn a_countdown_survives_a_restart() -> Result<()> {
         }
     }
     run.judge(&stage, start, secs(1.5)).await
+}
+
+#[tokio::test]
+async fn a_pod_that_a_finalizer_keeps_shows_the_disruption_condition() -> Result<()> {
+    let stage = Stage::new().await?;
+    let _controller = stage.start(&[]).await?;
+    let mut manifest = pod("p", NODE, &json!([]));
+    manifest["metadata"]["finalizers"] = json!(["taint-evictor.test/keep"]);
+    let pod = stage.client.run_pod(&manifest).await?;
+    stage.taint(PLANNED).await?;
+    stage.leaves(&pod, EVICTED).await?;
+    let kept = stage.client.force_delete("p").await?;
+    assert_eq!(
+        disruption(&stage.client.get(&path_of(&kept)?).await?),
+        ("True", EVICTED)
+    );
+    Ok(())
 }
 
 #[tokio::test]

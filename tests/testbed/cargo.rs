@@ -1,6 +1,15 @@
 //! Runs Cargo on this package from inside a program that Cargo started.
 
-use std::{env, process::Command};
+use std::{
+    env,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::process::run;
 
 /// `cargo SUBCOMMAND --locked`, for this package.
 pub fn cargo(subcommand: &str) -> Command {
@@ -16,4 +25,25 @@ pub fn cargo(subcommand: &str) -> Command {
         }
     }
     command
+}
+
+/// Builds the real binary. Naming the calling example too lets Cargo reuse the libraries that it has built.
+pub fn build_controller(example: &str) -> Result<PathBuf> {
+    let mut build = cargo("build");
+    build.args([
+        "--bin=taint-evictor",
+        &format!("--example={example}"),
+        "--message-format=json-render-diagnostics",
+    ]);
+    build.args((!cfg!(debug_assertions)).then_some("--release"));
+    let messages = String::from_utf8(run(build.stderr(Stdio::inherit()))?)?;
+    let mut messages = messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let artifact = messages.find(|message| {
+        message["target"]["name"] == "taint-evictor" && message["executable"].is_string()
+    });
+    Ok(serde_json::from_value(
+        artifact.context("Cargo built no binary")?["executable"].take(),
+    )?)
 }

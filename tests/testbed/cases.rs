@@ -39,6 +39,11 @@ impl Case {
         serde_saphyr::from_str(include_str!("../cases/timing.yaml")).expect("timing.yaml is valid")
     }
 
+    pub fn conformance() -> Vec<Self> {
+        serde_saphyr::from_str(include_str!("../cases/conformance.yaml"))
+            .expect("conformance.yaml is valid")
+    }
+
     pub fn restarts(&self) -> bool {
         self.steps.iter().any(|step| step.restart)
     }

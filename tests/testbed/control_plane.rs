@@ -12,9 +12,10 @@ use tempfile::TempDir;
 
 use super::{
     binaries::program,
-    client::Client,
+    client::{Client, path_of},
+    objects::{node_path, pod},
     process::{Process, free_ports, run},
-    wait_for,
+    wait_for, wait_until,
 };
 
 /// The user who may do anything.
@@ -111,9 +112,48 @@ impl ControlPlane {
         self.start_component("kube-controller-manager", &[&[&*choice], flags].concat())
     }
 
-    /// Starts the built-in taint-eviction-controller, and the one that sets up its pod index.
-    pub fn start_built_in(&self, flags: &[&str]) -> Result<Process> {
-        self.start_controllers("taint-eviction-controller,daemonset-controller", flags)
+    /// Starts the built-in taint-eviction-controller, and waits until it has deleted a pod.
+    pub async fn start_built_in(&self, flags: &[&str]) -> Result<Process> {
+        // It needs a pod index that another controller sets up. The node controller is kept asleep.
+        let minor = self.client.get("/version").await?["minor"]
+            .as_str()
+            .and_then(|it| it.parse::<u32>().ok());
+        let indexer = if minor >= Some(34) {
+            "daemonset"
+        } else {
+            "node-lifecycle"
+        };
+        let asleep = [
+            "--node-monitor-period=9h",
+            "--node-monitor-grace-period=90h",
+            "--node-startup-grace-period=90h",
+        ];
+        let controllers = format!("taint-eviction-controller,{indexer}-controller");
+        let mut manager = self.start_controllers(&controllers, &[&asleep, flags].concat())?;
+
+        let mut canary = pod("canary", "canary", &json!([]));
+        canary["metadata"]["namespace"] = "kube-public".into();
+        let path = path_of(&self.client.create(&canary).await?)?;
+        self.client.add_node("canary").await?;
+        self.client
+            .set_taints("canary", &["canary:NoExecute"])
+            .await?;
+        wait_until("the built-in controller", async || {
+            manager.ensure_running()?;
+            Ok(!self.client.get(&path).await?["metadata"]["deletionTimestamp"].is_null())
+        })
+        .await?;
+        self.client
+            .delete(&format!("{path}?gracePeriodSeconds=0"))
+            .await?;
+        self.client.delete(&node_path("canary")).await?;
+        Ok(manager)
+    }
+
+    /// The same, without its limit of 20 calls a second.
+    pub async fn start_unlimited_built_in(&self) -> Result<Process> {
+        self.start_built_in(&["--kube-api-qps=10000", "--kube-api-burst=10000"])
+            .await
     }
 
     pub fn start_scheduler(&self) -> Result<Process> {

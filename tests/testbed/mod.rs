@@ -1,6 +1,6 @@
 //! A real etcd and API server on loopback, and the means to drive them and the controller.
 //!
-//! The unit tests, the end-to-end tests and the demo each include this module.
+//! The unit tests, the end-to-end tests and the examples each include this module.
 #![allow(dead_code, reason = "each of its users needs only a part of it")]
 
 pub mod binaries;
@@ -10,8 +10,10 @@ pub mod client;
 pub mod control_plane;
 pub mod controller;
 pub mod departures;
+pub mod differential;
 pub mod download;
 pub mod manifests;
+pub mod naive;
 pub mod objects;
 pub mod process;
 pub mod prometheus;

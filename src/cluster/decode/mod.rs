@@ -6,11 +6,13 @@
 mod node;
 mod pod;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, de::IgnoredAny};
 
 pub use self::{
     node::ApiNode,
-    pod::{ApiPod, ApiPodList},
+    pod::{ApiPod, ApiPodList, DELETION_REASON, Detail, SIGNATURE},
 };
 use crate::model::{Effect, Stamp, Version};
 
@@ -54,6 +56,7 @@ struct Metadata {
     resource_version: Option<String>,
     creation_timestamp: Lenient<Stamp>,
     deletion_timestamp: Option<IgnoredAny>,
+    labels: Option<BTreeMap<String, String>>,
     annotations: Option<Annotations>,
     managed_fields: Option<Vec<ManagedFields>>,
 }

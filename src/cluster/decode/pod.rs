@@ -5,8 +5,20 @@ use serde::Deserialize;
 use super::{Lenient, Metadata, effect};
 use crate::{
     engine::PodList,
-    model::{Exemption, Operator, Pod, Stamp, Toleration, Version},
+    model::{Exemption, Exposure, Operator, Pod, Stamp, Toleration, Version},
 };
+
+/// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
+pub const DELETION_REASON: &str = "DeletionByTaintManager";
+/// Begins the message of this controller's conditions, which tells them from the built-in's.
+pub const SIGNATURE: &str = "taint-evictor: ";
+
+/// How much of a pod to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Slim,
+    WithExposure,
+}
 
 /// The fields of a pod that are in use.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,6 +55,7 @@ struct WireToleration {
 
 #[derive(Clone, Debug, Deserialize)]
 struct Status {
+    phase: Option<String>,
     conditions: Option<Vec<Condition>>,
 }
 
@@ -52,6 +65,7 @@ struct Condition {
     r#type: Option<String>,
     status: Option<String>,
     reason: Option<String>,
+    message: Option<String>,
     last_transition_time: Lenient<Stamp>,
 }
 
@@ -64,26 +78,34 @@ impl ApiPod {
         self.metadata.as_ref()?.uid.as_deref()
     }
 
-    /// The reason of its `DisruptionTarget` condition, if that is True.
-    pub fn disruption_reason(&self) -> Option<&str> {
-        let condition = self.condition("DisruptionTarget")?;
-        condition
-            .reason
-            .as_deref()
-            .filter(|_| condition.status.as_deref() == Some("True"))
+    /// Whether this controller has marked it for deletion.
+    pub fn has_our_mark(&self) -> bool {
+        self.deletion_mark().is_some_and(is_ours)
     }
 
     /// The pod, unless it is on no node or lacks what a call would name it by.
-    pub fn into_model(self) -> Option<Pod> {
+    pub fn into_model(self, detail: Detail) -> Option<Pod> {
         let (settled, version) = (self.settled(), self.version()?);
+        let mark = self.deletion_mark().filter(|mark| !is_ours(mark));
+        let built_in_mark =
+            mark.map(|it| it.last_transition_time.stamp().unwrap_or(Stamp::MAX_UTC));
+        let phase = self.status.as_ref().and_then(|it| it.phase.as_deref());
+        let running = !matches!(phase, Some("Pending" | "Succeeded" | "Failed"));
+        let ready = self.true_condition("Ready").is_some();
         let (metadata, spec) = (self.metadata?, self.spec?);
-        let exemption = if metadata.deletion_timestamp.is_some() {
-            Some(Exemption::Terminating)
-        } else if metadata.annotations.is_some_and(|it| it.mirror.is_some()) {
+        let exemption = if metadata.annotations.is_some_and(|it| it.mirror.is_some()) {
             Some(Exemption::Mirror)
         } else {
             matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
         };
+        let labels = metadata.labels.unwrap_or_default();
+        let exposure = (detail == Detail::WithExposure).then(|| {
+            Box::new(Exposure {
+                labels,
+                running,
+                ready,
+            })
+        });
         let tolerations = spec.tolerations.into_model().unwrap_or_default();
         Some(Pod {
             namespace: metadata.namespace?,
@@ -93,7 +115,10 @@ impl ApiPod {
             node: spec.node_name.filter(|name| !name.is_empty())?.into(),
             tolerations,
             settled,
+            terminating: metadata.deletion_timestamp.is_some(),
             exemption,
+            built_in_mark,
+            exposure,
         })
     }
 
@@ -114,6 +139,16 @@ impl ApiPod {
         stamps.filter_map(Lenient::stamp).max()
     }
 
+    fn deletion_mark(&self) -> Option<&Condition> {
+        self.true_condition("DisruptionTarget")
+            .filter(|it| it.reason.as_deref() == Some(DELETION_REASON))
+    }
+
+    fn true_condition(&self, kind: &str) -> Option<&Condition> {
+        self.condition(kind)
+            .filter(|it| it.status.as_deref() == Some("True"))
+    }
+
     fn condition(&self, kind: &str) -> Option<&Condition> {
         let conditions = self.status.as_ref()?.conditions.as_ref()?;
         conditions
@@ -122,16 +157,22 @@ impl ApiPod {
     }
 }
 
+fn is_ours(mark: &Condition) -> bool {
+    mark.message
+        .as_ref()
+        .is_some_and(|it| it.starts_with(SIGNATURE))
+}
+
 impl ApiPodList {
     /// The list, unless it has no version to merge it by.
-    pub fn into_model(self) -> Option<PodList> {
+    pub fn into_model(self, detail: Detail) -> Option<PodList> {
         Some(PodList {
             version: self.metadata.version()?,
             pods: self
                 .items
                 .into_iter()
                 .flatten()
-                .filter_map(ApiPod::into_model)
+                .filter_map(|pod| pod.into_model(detail))
                 .collect(),
         })
     }

@@ -110,14 +110,10 @@ fn an_unreadable_stamp_cannot_shorten_a_countdown() {
 }
 
 #[test]
-fn terminating_mirror_and_unreadable_pods_are_exempt() {
+fn terminating_mirror_and_unreadable_pods_are_left_alone() {
+    assert!(pod(&[("metadata.deletionTimestamp", at(1).into())]).is_left_alone());
+    assert!(!pod(&[("metadata.deletionTimestamp", Value::Null)]).is_left_alone());
     let table = [
-        (
-            "metadata.deletionTimestamp",
-            at(1).into(),
-            Some(Exemption::Terminating),
-        ),
-        ("metadata.deletionTimestamp", Value::Null, None),
         (
             "metadata.annotations",
             json!({"kubernetes.io/config.mirror": ""}),
@@ -153,7 +149,7 @@ fn odd_pods_do_not_spoil_their_list() {
     let text = json!({"metadata": {"resourceVersion": "9"}, "items": items}).to_string();
     let list = serde_json::from_str::<ApiPodList>(&text)
         .unwrap()
-        .into_model()
+        .into_model(Detail::Slim)
         .unwrap();
     assert_eq!(
         list.pods
@@ -162,4 +158,28 @@ fn odd_pods_do_not_spoil_their_list() {
             .collect::<Vec<_>>(),
         ["d/good"]
     );
+}
+
+#[test]
+fn the_built_in_controllers_mark_is_told_from_this_ones() {
+    for (status, reason, message, want) in [
+        ("True", DELETION_REASON, "Taint manager: deleting", true),
+        ("True", DELETION_REASON, "taint-evictor: deleting", false),
+        ("False", DELETION_REASON, "Taint manager: deleting", false),
+        (
+            "True",
+            "EvictionByEvictionAPI",
+            "Eviction API: evicting",
+            false,
+        ),
+    ] {
+        let mark = json!({"type": "DisruptionTarget", "status": status, "reason": reason, "message": message});
+        assert_eq!(
+            pod(&[("status.conditions", json!([mark]))])
+                .built_in_mark
+                .is_some(),
+            want,
+            "{mark}"
+        );
+    }
 }

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use kube::core::Status;
 use tokio::{sync::mpsc, time::Instant};
 use tracing::{info, warn};
 
 use crate::{
-    cluster::error::{Action, ApiError, Problem, Rejection},
+    cluster::error::{ApiError, Problem},
     engine::{Backoff, Failure, Feed, Input, OUTAGE, WATCH_RENEWAL},
     logging::Complaints,
 };
@@ -117,40 +116,6 @@ impl Link {
         self.back_off(failure.retry_after()).await;
     }
 
-    /// The [`ApiError`] inside an error of `kube`'s list and watch code.
-    pub fn unwrap(&self, error: kube::Error) -> ApiError {
-        match error {
-            kube::Error::Api(status) => self.error_event(*status),
-            kube::Error::Service(inner) => match inner.downcast::<ApiError>() {
-                Ok(ours) => *ours,
-                Err(other) => self.broken(&*other),
-            },
-            other => self.broken(&other),
-        }
-    }
-
-    /// The error that a watch's `ERROR` event stands for.
-    pub fn error_event(&self, status: Status) -> ApiError {
-        let asked = status
-            .details
-            .as_ref()
-            .map(|it| it.retry_after_seconds.into());
-        self.error(Problem::Rejected(Box::new(Rejection {
-            code: StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
-            retry_after: asked.map(Duration::from_secs),
-            status,
-        })))
-    }
-
-    pub fn broken(&self, cause: &dyn std::error::Error) -> ApiError {
-        ApiError::broken(self.action(), cause)
-    }
-
-    pub fn error(&self, problem: Problem) -> ApiError {
-        let action = self.action();
-        ApiError { action, problem }
-    }
-
     /// Passes over one event that is not JSON of the expected shape.
     pub fn skip(&self, cause: &serde_json::Error) {
         warn!(
@@ -158,14 +123,6 @@ impl Link {
             cause = cause.to_string(),
             "skipping an unreadable object"
         );
-    }
-
-    fn action(&self) -> Action {
-        let resource = self.resource();
-        Action {
-            verb: "watch",
-            resource,
-        }
     }
 
     async fn back_off(&mut self, retry_after: Option<Duration>) {

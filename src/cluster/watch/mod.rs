@@ -1,5 +1,7 @@
-//! The two watches. Each runs for ever, and tells the engine when it is down.
+//! The watches. Each runs for ever; those on nodes and pods tell the engine when they are down.
 
+mod budgets;
+mod errors;
 mod link;
 mod nodes;
 mod pods;
@@ -9,6 +11,7 @@ use tokio::{
     task::{JoinError, JoinSet},
 };
 
+pub use self::budgets::watch_budgets;
 use super::Api;
 use crate::engine::Input;
 

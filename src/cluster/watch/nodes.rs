@@ -7,7 +7,10 @@ use http::StatusCode;
 use kube::runtime::watcher::{self, Event, watcher};
 use tokio::sync::{Notify, mpsc};
 
-use super::link::{Link, WATCH_SECONDS};
+use super::{
+    errors::watcher_error,
+    link::{Link, WATCH_SECONDS},
+};
 use crate::{
     cluster::{Api, decode::ApiNode, error::ApiError},
     engine::{Feed, Input},
@@ -91,17 +94,11 @@ async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
 
 /// Reports an error of the watcher and backs off, unless it concerns only one object.
 async fn report(link: &mut Link, error: watcher::Error) -> Option<ApiError> {
-    let error = match error {
-        watcher::Error::WatchFailed(kube::Error::SerdeError(cause)) => {
-            link.skip(&cause);
-            return None;
-        }
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => link.unwrap(error),
-        watcher::Error::WatchError(status) => link.error_event(*status),
-        watcher::Error::NoResourceVersion => link.broken(&error),
-    };
+    if let watcher::Error::WatchFailed(kube::Error::SerdeError(cause)) = &error {
+        link.skip(cause);
+        return None;
+    }
+    let error = watcher_error(link.resource(), error);
     link.failed(error.clone()).await;
     Some(error)
 }

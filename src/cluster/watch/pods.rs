@@ -10,17 +10,20 @@ use kube::{
 };
 use tokio::{sync::mpsc, time::timeout};
 
+use super::errors::{client_error, error_event, watching};
 use super::link::{IDLE_LIMIT, Link, WATCH_SECONDS};
 use crate::{
     cluster::{
         Api,
         calls::list_pods,
-        decode::ApiPod,
+        decode::{ApiPod, Detail},
         error::{ApiError, Problem},
     },
     engine::{Feed, Input, PodEvent},
     model::{Pod, Version},
 };
+
+const PODS: &str = "pods";
 
 /// Not a valid node name, so a list of its pods is empty and yields only a version.
 const NO_NODE: &str = "_none_";
@@ -49,7 +52,7 @@ pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
         link.heard();
         link.send(Input::PodsFrom(position)).await;
         loop {
-            match watch(&client, &mut link, &mut position).await {
+            match watch(&client, api.detail, &mut link, &mut position).await {
                 Ok(End::Renew) => {}
                 Ok(End::StartOver) => break link.lost().await,
                 Err(error) if error.has_code(StatusCode::GONE) => break link.failed(error).await,
@@ -61,35 +64,39 @@ pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
 
 async fn watch(
     client: &kube::Client,
+    detail: Detail,
     link: &mut Link,
     position: &mut Version,
 ) -> Result<End, ApiError> {
     let params = WatchParams::default().timeout(WATCH_SECONDS);
     let request = Request::new("/api/v1/pods").watch(&params, &position.to_string());
-    let request = request.map_err(|error| link.broken(&error))?;
+    let request = request.map_err(|error| ApiError::broken(watching(PODS), &error))?;
     let events = client.request_events::<ApiPod>(request).await;
-    let mut events = pin!(events.map_err(|error| link.unwrap(error))?);
+    let mut events = pin!(events.map_err(|error| client_error(PODS, error))?);
     if link.heard() {
         return Ok(End::StartOver);
     }
     link.connected().await;
     loop {
         let next = timeout(IDLE_LIMIT, events.next()).await;
-        let (version, event) = match next.map_err(|_| link.error(Problem::TimedOut(IDLE_LIMIT)))? {
+        let (version, event) = match next.map_err(|_| ApiError {
+            action: watching(PODS),
+            problem: Problem::TimedOut(IDLE_LIMIT),
+        })? {
             None => return Ok(End::Renew),
             Some(Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod))) => {
-                decode(pod, PodEvent::Changed)
+                decode(pod, detail, PodEvent::Changed)
             }
-            Some(Ok(WatchEvent::Deleted(pod))) => decode(pod, PodEvent::Deleted),
+            Some(Ok(WatchEvent::Deleted(pod))) => decode(pod, detail, PodEvent::Deleted),
             Some(Ok(WatchEvent::Bookmark(mark))) => {
                 (Version::parse(&mark.metadata.resource_version), None)
             }
-            Some(Ok(WatchEvent::Error(status))) => return Err(link.error_event(*status)),
+            Some(Ok(WatchEvent::Error(status))) => return Err(error_event(PODS, *status)),
             Some(Err(kube::Error::SerdeError(cause))) => {
                 link.skip(&cause);
                 continue;
             }
-            Some(Err(error)) => return Err(link.unwrap(error)),
+            Some(Err(error)) => return Err(client_error(PODS, error)),
         };
         if link.heard() {
             return Ok(End::StartOver);
@@ -100,6 +107,10 @@ async fn watch(
     }
 }
 
-fn decode(pod: ApiPod, wrap: fn(Pod) -> PodEvent) -> (Option<Version>, Option<PodEvent>) {
-    (pod.version(), pod.into_model().map(wrap))
+fn decode(
+    pod: ApiPod,
+    detail: Detail,
+    wrap: fn(Pod) -> PodEvent,
+) -> (Option<Version>, Option<PodEvent>) {
+    (pod.version(), pod.into_model(detail).map(wrap))
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use self::{clocks::Clocks, tainted_node::TaintedNode};
-use super::{Deadline, News, Notice, wheel::Wheel};
+use super::{Deadline, News, Notice, Outlook, Shift, wheel::Wheel};
 use crate::{
     model::{Moment, Node, NodeName, Now, Pod, Uid},
     rules::{self, Defaults, OnRestart},
@@ -55,6 +55,7 @@ struct FollowedPod {
     pod: Arc<Pod>,
     clocks: Clocks,
     standing: Standing,
+    shift: Option<Shift>,
 }
 
 enum Standing {
@@ -181,7 +182,7 @@ impl Countdowns {
 
     /// Takes a pod from the reply to a call, which may be ahead of the watch or behind it.
     pub fn pod_read(&mut self, pod: Pod, now: Moment) {
-        if pod.exemption.is_some() {
+        if pod.is_left_alone() {
             self.pod_left(&pod.uid);
         } else if self.pods.contains_key(&pod.uid) {
             self.pod_changed(pod, now);
@@ -228,6 +229,29 @@ impl Countdowns {
     pub fn is_confirmed_by(&self, name: &NodeName, read: Option<&Node>) -> bool {
         let known = self.nodes.get(name);
         known.is_some_and(|known| read.is_none_or(|read| known.is_confirmed_by(read)))
+    }
+
+    /// The prospects of a pod that has a deadline, as far as its clocks go.
+    pub fn outlook(&self, uid: &Uid) -> Option<Outlook> {
+        let followed = self.pods.get(uid)?;
+        let (Standing::Counting(deadline) | Standing::Due(deadline)) = &followed.standing else {
+            return None;
+        };
+        let (taints, written) = (
+            &self.nodes.get(&followed.pod.node)?.taints,
+            &followed.pod.tolerations,
+        );
+        let effective = self.defaults.apply(written);
+        Some(Outlook {
+            deadline: deadline.clone(),
+            leaves_at: Some(deadline.at),
+            held_by: None,
+            shift: followed.shift,
+            defaulted: taints
+                .iter()
+                .any(|it| rules::limit(written, &it.taint) != rules::limit(&effective, &it.taint)),
+            in_grace: taints.iter().any(|it| it.grace_ends == deadline.at),
+        })
     }
 
     /// A notice for each countdown that is running.
@@ -279,12 +303,16 @@ impl Countdowns {
 
     fn put_pod(&mut self, pod: Pod, settled: Moment, now: Moment) {
         let uid = pod.uid.clone();
-        if pod.exemption.is_some() {
+        if pod.is_left_alone() {
             return self.pod_deleted(&uid);
         }
         let pod = Arc::new(pod);
         if let Some(followed) = self.pods.get_mut(&uid) {
+            let edited = followed.pod.tolerations != pod.tolerations;
             followed.pod = pod;
+            if edited {
+                return self.judge_because(&uid, settled, now, Some(Shift::Edited));
+            }
         } else {
             let takes_pods = |node: &&mut TaintedNode| !(node.deleted && node.populated);
             let Some(node) = self.nodes.get_mut(&pod.node).filter(takes_pods) else {
@@ -295,6 +323,7 @@ impl Countdowns {
                 pod,
                 clocks: Clocks::default(),
                 standing: Standing::Tolerating,
+                shift: None,
             };
             self.pods.insert(uid.clone(), followed);
         }
@@ -310,6 +339,11 @@ impl Countdowns {
 
     /// Works out a pod's deadline afresh. Clocks that begin here begin no earlier than `settled`.
     fn judge(&mut self, uid: &Uid, settled: Moment, now: Moment) {
+        self.judge_because(uid, settled, now, None);
+    }
+
+    /// With no `cause`, a deadline that moves is put down to the taints.
+    fn judge_because(&mut self, uid: &Uid, settled: Moment, now: Moment, cause: Option<Shift>) {
         let Some(followed) = self.pods.get_mut(uid) else {
             return;
         };
@@ -325,7 +359,16 @@ impl Countdowns {
         followed.clocks.update(&node.taints, &tolerations, settled);
         let dead_node_at = followed.clocks.dead_node_deadline();
 
-        match followed.clocks.deadline() {
+        let deadline = followed.clocks.deadline();
+        followed.shift = match (&followed.standing, &deadline) {
+            (_, None) => None,
+            (Standing::Counting(old), Some(new)) if new.at < old.at => {
+                cause.or(Some(Shift::Sooner))
+            }
+            (Standing::Counting(old), Some(new)) if new.at > old.at => cause.or(Some(Shift::Later)),
+            _ => followed.shift,
+        };
+        match deadline {
             None => {
                 self.timers.cancel(uid);
                 if let Some(Standing::Counting(old) | Standing::Due(old)) =

@@ -57,6 +57,10 @@ impl Ledger {
         Some(self.start_of(hold) + self.pdb_timeout?)
     }
 
+    pub fn get(&self, uid: &Uid) -> Option<&Removal> {
+        self.records.get(uid)
+    }
+
     pub fn put(&mut self, removal: Removal) {
         let rank = removal.rank();
         let uid = rank.1.clone();

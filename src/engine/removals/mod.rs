@@ -15,7 +15,8 @@ use self::{
     removal::{Obstacle, Phase, Removal},
 };
 use super::{
-    Backoff, Call, Grounds, News, Notice, PodCall, ReadNode, Settings, Step, countdowns::DuePod,
+    Backoff, Call, Grounds, News, Notice, Outlook, PodCall, ReadNode, Settings, Step,
+    countdowns::DuePod,
 };
 use crate::model::{Moment, NodeName, Uid};
 
@@ -155,6 +156,19 @@ impl Removals {
 
     pub fn has_backlog(&self) -> bool {
         self.ledger.queue.has_backlog()
+    }
+
+    /// Adds to `outlook` whatever holds the pod.
+    pub fn amend(&self, uid: &Uid, outlook: &mut Outlook) {
+        if let Some(hold) = self
+            .ledger
+            .get(uid)
+            .filter(|it| it.is_held())
+            .and_then(Removal::hold)
+        {
+            outlook.held_by = Some(hold.refusal.clone());
+            outlook.leaves_at = self.ledger.end_of(hold);
+        }
     }
 
     /// The pods that are due and free to go, and those that a refusal holds.

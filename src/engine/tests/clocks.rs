@@ -197,14 +197,12 @@ fn a_node_that_comes_back_untainted_cancels_its_countdowns() {
 #[test]
 fn exempt_pods_are_left_alone() {
     let mut sim = Sim::new();
-    for exemption in [
-        Exemption::Mirror,
-        Exemption::Terminating,
-        Exemption::Unreadable,
-    ] {
+    for exemption in [Some(Exemption::Mirror), Some(Exemption::Unreadable), None] {
         let name = format!("{exemption:?}");
         sim.pod(&name, "k", 0);
-        sim.edit(&name, |pod| pod.exemption = Some(exemption));
+        sim.edit(&name, |pod| {
+            (pod.exemption, pod.terminating) = (exemption, exemption.is_none());
+        });
     }
     sim.taint(&["k"]);
     sim.run_to(100);

@@ -3,8 +3,7 @@
 mod budgets;
 mod cases;
 mod clocks;
-mod naive;
 mod properties;
 mod retries;
-mod sim;
+pub mod sim;
 mod view;

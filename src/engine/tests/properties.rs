@@ -3,16 +3,13 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use proptest::{collection::vec, option, prelude::*, sample::select};
-use serde_json::{Value, json};
 
-use super::{
-    naive::{self, NaivePod, Rule, Snapshot},
-    sim::{NODE, Sim, overloaded},
-};
+use super::sim::{NODE, Sim, overloaded};
 use crate::{
     engine::{Call, Failure, Outcome, PodCall, Refusal, Step},
     fixtures::seeded,
     model::{Moment, NOT_READY, UNREACHABLE},
+    testbed::naive::{self, NaivePod, Rule, Snapshot, tolerations},
 };
 
 const KEYS: &[&str] = &["a", "b", NOT_READY, UNREACHABLE];
@@ -57,14 +54,6 @@ fn op() -> impl Strategy<Value = Op> {
         1 => Just(Op::Relist),
         1 => Just(Op::Restart),
     ]
-}
-
-fn tolerations(rules: &[Rule]) -> Value {
-    let toleration = |&(key, value, seconds): &Rule| {
-        let operator = if value.is_some() { "Equal" } else { "Exists" };
-        json!({"key": key, "operator": operator, "value": value, "effect": "NoExecute", "tolerationSeconds": seconds})
-    };
-    rules.iter().map(toleration).collect()
 }
 
 /// The engine and the model, side by side.

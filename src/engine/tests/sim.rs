@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     engine::*,
     fixtures::{decode_tolerations, taint},
-    model::{Exemption, Moment, Node, Now, Pod, Stamp, Version},
+    model::{Moment, Node, Now, Pod, Stamp, Version},
     rules::{Defaults, OnRestart},
     testbed::objects::tolerating,
 };
@@ -175,7 +175,10 @@ impl Sim {
             node: node.into(),
             tolerations: decode_tolerations(tolerations),
             settled: Some(self.stamp()),
+            terminating: false,
             exemption: None,
+            built_in_mark: None,
+            exposure: None,
         };
         self.pods.insert(name.into(), pod);
         self.edit(name, |_| {});
@@ -362,7 +365,7 @@ impl Sim {
     fn remove(&mut self, name: &str, outcome: Outcome) -> Outcome {
         self.removed.insert(name.into(), self.time.as_secs_f64());
         self.marked.remove(name);
-        self.write(name, |pod| pod.exemption = Some(Exemption::Terminating));
+        self.write(name, |pod| pod.terminating = true);
         outcome
     }
 

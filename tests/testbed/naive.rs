@@ -4,7 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{NOT_READY, UNREACHABLE};
+use serde_json::{Value, json};
+
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 pub const GRACE: u32 = 4;
 pub const DEFAULT_SECONDS: u32 = 6;
@@ -13,7 +16,7 @@ pub const DEFAULT_SECONDS: u32 = 6;
 pub type Rule = (Option<&'static str>, Option<&'static str>, Option<u32>);
 
 /// One node and its pods, just after one step.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub second: u32,
     /// The step was a restart of the controller.
@@ -23,7 +26,7 @@ pub struct Snapshot {
     pub pods: BTreeMap<&'static str, NaivePod>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct NaivePod {
     /// Tells namesakes apart.
     pub born: usize,
@@ -51,7 +54,7 @@ pub fn is_outage(key: &str) -> bool {
 }
 
 /// `None` if the pod or the taint is not there, or the pod may stay for ever.
-fn limit(at: &Snapshot, pod: &str, key: &str) -> Option<u32> {
+pub fn limit(at: &Snapshot, pod: &str, key: &str) -> Option<u32> {
     let (rules, value) = (&at.pods.get(pod)?.rules, at.taints.get(key)?);
     let mut on_key = rules
         .iter()
@@ -96,4 +99,13 @@ fn grace_ends(history: &[Snapshot]) -> u32 {
     outage
         .find(|at| at.restart)
         .map_or(0, |at| at.second + GRACE)
+}
+
+/// `rules` as a pod's `spec.tolerations`.
+pub fn tolerations(rules: &[Rule]) -> Value {
+    let toleration = |&(key, value, seconds): &Rule| {
+        let operator = if value.is_some() { "Equal" } else { "Exists" };
+        json!({"key": key, "operator": operator, "value": value, "effect": "NoExecute", "tolerationSeconds": seconds})
+    };
+    rules.iter().map(toleration).collect()
 }

@@ -1,0 +1,118 @@
+//! `taint-evictor compare`, and [`shadow_mode`]: two shells around one [`Comparison`].
+
+mod progress;
+mod session;
+pub mod shadow_mode;
+mod table;
+
+use std::{io, sync::Arc, time::Duration};
+
+use self::{
+    progress::Progress,
+    session::{Session, Shared},
+};
+use crate::{
+    clock::Clock,
+    cluster::{Api, Connection, Target},
+    engine::Settings,
+    metrics::Metrics,
+    model::Moment,
+    output::{self, Output},
+    run::RunError,
+    shadow::{Comparison, Keep, Report},
+    shutdown::Shutdown,
+};
+
+/// Someone is waiting at a terminal, so an API server that is away is not waited for for ever.
+const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+
+/// How to compare.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub duration: Duration,
+    pub tolerance: Duration,
+    pub output: Output,
+}
+
+/// Why there is no report.
+#[derive(Debug, thiserror::Error)]
+pub enum CompareError {
+    #[error(transparent)]
+    Run(#[from] RunError),
+    #[error(
+        "nothing was compared: the nodes, pods and budgets of {0} could not be watched; see the warnings above"
+    )]
+    NeverWatched(String),
+    #[error("cannot write the report: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// Compares until the time is up or a signal comes, and prints the report. Returns whether they differed.
+pub async fn compare(
+    target: &Target,
+    settings: Settings,
+    options: Options,
+) -> Result<bool, CompareError> {
+    let connection = Connection::open(target).await.map_err(RunError::from)?;
+    let server = connection.server();
+    let report = watch(connection, settings, options).await?;
+    let report = report.ok_or_else(|| CompareError::NeverWatched(server.clone()))?;
+    output::print(options.output, &report, |out| {
+        table::write(out, &report, &server)
+    })?;
+    Ok(report.summary.totals.differences() > 0)
+}
+
+/// The report, unless the watches never came up. The time counts from when they did.
+async fn watch(
+    connection: Connection,
+    settings: Settings,
+    options: Options,
+) -> Result<Option<Report>, RunError> {
+    let mut shutdown = Shutdown::listen()?;
+    let clock = Clock::start();
+    let comparison = Shared::new(Comparison::new(
+        settings,
+        options.tolerance,
+        Keep::All,
+        fastrand::u64(..),
+    ));
+    let mut session = Session::start(
+        comparison.clone(),
+        &Api::new(connection, Arc::new(Metrics::new()?)),
+        clock,
+    );
+    let mut progress = Progress::new();
+    let mut end: Option<Moment> = None;
+    loop {
+        let left = end
+            .unwrap_or(Moment::START + CONNECT_LIMIT)
+            .since(clock.moment());
+        tokio::select! {
+            biased;
+            () = shutdown.requested() => break,
+            () = tokio::time::sleep(left) => break,
+            turned = session.turn() => turned?,
+        }
+        let mut comparison = comparison.lock();
+        while comparison.poll_finding().is_some() {}
+        let status = comparison.status(clock.moment());
+        if status.watching {
+            end.get_or_insert(clock.moment() + options.duration);
+        }
+        if let Some(end) = end {
+            let state = if status.watching {
+                ""
+            } else {
+                "; the watches are down"
+            };
+            let counts = format!(
+                "{}; {} counting down{state}",
+                table::counts(&comparison.totals()),
+                status.counting_down
+            );
+            progress.show(&counts, end.since(clock.moment()).as_secs());
+        }
+    }
+    Ok(end.map(|_| comparison.lock().report(clock.now())))
+}

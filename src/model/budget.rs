@@ -1,0 +1,27 @@
+//! A `PodDisruptionBudget`, and what it looks at in a pod.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kube::core::Selector;
+
+/// A `PodDisruptionBudget`.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub namespace: String,
+    pub name: Arc<str>,
+    /// `None` selects no pod.
+    pub selector: Option<Selector>,
+    /// The evictions that it allows now; 0 until its controller has seen its latest spec.
+    pub allowed: u32,
+    /// A pod that is not ready may go without using up an eviction.
+    pub lets_unready_go: bool,
+}
+
+/// What decides whether a budget protects a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exposure {
+    pub labels: BTreeMap<String, String>,
+    /// It is not Pending, Succeeded or Failed.
+    pub running: bool,
+    pub ready: bool,
+}

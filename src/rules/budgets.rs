@@ -1,0 +1,32 @@
+//! How the Eviction API applies budgets. Only forecasts need this: `run` asks the API itself.
+
+use kube::core::SelectorExt;
+
+use crate::model::{Budget, Exposure};
+
+/// What stands between a pod and its eviction.
+#[derive(Clone, Copy, Debug)]
+pub enum Protection<'a> {
+    None,
+    /// The eviction needs one of this budget's allowed disruptions.
+    Budget(&'a Budget),
+    /// More than one budget selects it, so every eviction is refused.
+    Ambiguous,
+}
+
+/// The protection of a pod, given the budgets of its namespace.
+pub fn protection<'a>(pod: &Exposure, budgets: impl Iterator<Item = &'a Budget>) -> Protection<'a> {
+    let selects = |budget: &&Budget| {
+        budget
+            .selector
+            .as_ref()
+            .is_some_and(|it| it.matches(&pod.labels))
+    };
+    let mut selecting = budgets.filter(selects);
+    match (selecting.next(), selecting.next()) {
+        _ if !pod.running => Protection::None,
+        (Some(_), Some(_)) => Protection::Ambiguous,
+        (Some(budget), None) if pod.ready || !budget.lets_unready_go => Protection::Budget(budget),
+        _ => Protection::None,
+    }
+}

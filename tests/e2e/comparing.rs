@@ -1,0 +1,319 @@
+//! `compare` and `run --mode shadow`, beside the real built-in controller, with read-only rights.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    time::Instant,
+};
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{
+    stage::{DELETED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE, binary},
+    testbed::{
+        cases::{Case, HORIZON},
+        control_plane::CONTROLLER,
+        controller::isolated,
+        manifests::project_file,
+        objects::{pod, yaml},
+        process::Process,
+        secs, wait_for, wait_until,
+    },
+    timing::Run,
+};
+
+/// A running `compare`.
+struct Compare {
+    process: Process,
+    report: PathBuf,
+}
+
+/// Applies the shadow overlay, and returns a kubeconfig for its account that goes through the proxy.
+async fn read_only_kubeconfig(stage: &Stage) -> Result<PathBuf> {
+    stage.plane.kubectl(&[
+        "apply",
+        "--warnings-as-errors",
+        "-k",
+        &project_file("manifests/shadow").to_string_lossy(),
+    ])?;
+    stage
+        .plane
+        .service_account_kubeconfig(&stage.proxy.cluster())
+        .await
+}
+
+impl Compare {
+    async fn start(stage: &Stage, flags: &[&str]) -> Result<Self> {
+        let report = stage
+            .plane
+            .dir()
+            .join(format!("report-{}", fastrand::u32(..)));
+        let log = report.with_extension("log");
+        let mut command = isolated(binary(), stage.plane.dir());
+        command
+            .arg("compare")
+            .args(flags)
+            .env("KUBECONFIG", read_only_kubeconfig(stage).await?);
+        command
+            .stdout(File::create(&report)?)
+            .stderr(File::create(&log)?);
+        let process = Process::start_with_own_output(&mut command, &log)?;
+        wait_until("the line of counts", async || {
+            Ok(process.log().contains("0 Agree, 0 BuiltinEarlier"))
+        })
+        .await?;
+        Ok(Self { process, report })
+    }
+
+    /// The exit code and the report.
+    async fn end(mut self) -> Result<(Option<i32>, String)> {
+        Ok((
+            self.process.exit().await?.code(),
+            fs::read_to_string(&self.report)?,
+        ))
+    }
+
+    async fn interrupt_at(self, counts: &str) -> Result<(Option<i32>, String)> {
+        wait_until(counts, async || Ok(self.process.log().contains(counts))).await?;
+        self.process.signal(Signal::INT)?;
+        self.end().await
+    }
+}
+
+fn finding<'a>(report: &'a Value, pod: &Value) -> &'a Value {
+    let mut findings = report["pods"].as_array().unwrap().iter();
+    findings
+        .find(|it| it["uid"] == pod["metadata"]["uid"])
+        .unwrap_or(&Value::Null)
+}
+
+fn assert_only_reads(stage: &Stage) {
+    assert_eq!(stage.proxy.calls("").len(), stage.proxy.calls("GET").len());
+}
+
+#[tokio::test]
+async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> {
+    let stage = Stage::alone().await?;
+    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let cases = Case::all().into_iter().filter(|case| !case.restarts());
+    let mut runs = try_join_all(cases.map(|case| Run::set_up(case, &stage.client))).await?;
+    let compare = Compare::start(
+        &stage,
+        &[
+            &format!("--duration={}s", HORIZON + 1),
+            "-o",
+            "json",
+            "--check",
+        ],
+    )
+    .await?;
+    let start = Instant::now();
+    try_join_all(runs.iter_mut().map(|run| run.play_all(start))).await?;
+    let (code, text) = compare.end().await?;
+    let report: Value = serde_json::from_str(&text)?;
+
+    for Run { case, pods, .. } in &runs {
+        for (name, ours) in &case.want {
+            let theirs = case
+                .builtin
+                .as_ref()
+                .map_or(ours.map(f64::from), |times| times[name]);
+            let want = match (ours.map(f64::from), theirs) {
+                (None, None) => None,
+                (ours, theirs) if ours == theirs => Some("Agree"),
+                (ours, Some(theirs)) if ours.is_none_or(|ours| theirs < ours) => {
+                    Some("BuiltinEarlier")
+                }
+                _ => Some("BuiltinLater"),
+            };
+            let found = finding(&report, &pods[name]);
+            assert_eq!(
+                found["verdict"].as_str(),
+                want,
+                "{}: {name}: {found}",
+                case.name
+            );
+            let cause = match (&*case.name, want) {
+                (_, None | Some("Agree")) => "null",
+                ("seconds-edited", _) => "were edited",
+                ("stricter-taint-arrives-later", _) => "a stricter taint came",
+                ("stricter-taint-is-removed", _) => "a stricter taint went",
+                _ => "overflow",
+            };
+            assert!(found["cause"].to_string().contains(cause), "{found}");
+        }
+    }
+    let summary =
+        ["builtinEarlier", "builtinLater", "undecided"].map(|count| &report["summary"][count]);
+    assert_eq!(
+        (code, summary),
+        (Some(3), [&json!(3), &json!(2), &json!(1)]),
+        "{text}"
+    );
+    assert_only_reads(&stage);
+    Ok(())
+}
+
+#[tokio::test]
+async fn ctrl_c_prints_a_table_with_the_differences_first_and_their_causes() -> Result<()> {
+    let stage =
+        Stage::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
+    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let mut mirror = pod("mirror", NODE, &json!([]));
+    mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
+    stage.client.run_pod(&mirror).await?;
+    stage.pod("agreed", 0).await?;
+    stage.pod("web", 0).await?;
+    stage.client.add_budget("guard", "web").await?;
+    stage.client.add_node("dead").await?;
+    stage.client.add_pod("bare", "dead", &json!([])).await?;
+    let compare = Compare::start(&stage, &["--tolerance=5s"]).await?;
+    stage.taint(PLANNED).await?;
+    stage.client.set_taints("dead", &[UNREACHABLE]).await?;
+
+    let (code, table) = compare.interrupt_at("1 Agree, 3 BuiltinEarlier").await?;
+    let lines: Vec<&str> = table.lines().collect();
+    assert_eq!((code, lines.len()), (Some(0), 9), "{table}");
+    assert!(
+        lines[2].starts_with("1 Agree, 3 BuiltinEarlier") && lines[8].starts_with("Agree"),
+        "{table}"
+    );
+    for (pod, cause) in [
+        ("mirror", "a mirror pod"),
+        ("web", "PodDisruptionBudget guard would have held it"),
+        ("bare", "a default toleration applied"),
+    ] {
+        assert!(
+            lines
+                .iter()
+                .any(|line| line.contains(&format!("default/{pod} ")) && line.contains(cause)),
+            "{table}"
+        );
+    }
+    println!("{table}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_empty_report_says_what_was_watched_and_a_blind_one_is_an_error() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (code, table) = Compare::start(&stage, &["--duration=1s", "--check"])
+        .await?
+        .end()
+        .await?;
+    assert!(
+        code == Some(0)
+            && table.contains("Watched all nodes")
+            && table.contains("Nothing happened"),
+        "{table}"
+    );
+    let (_, text) = Compare::start(&stage, &["--duration=1s", "-o=yaml"])
+        .await?
+        .end()
+        .await?;
+    assert_eq!(
+        (&yaml(&text)["pods"], &yaml(&text)["summary"]["agree"]),
+        (&json!([]), &json!(0))
+    );
+
+    // This user has the rights of `run`, which do not include budgets.
+    let mut blind = isolated(binary(), stage.plane.dir());
+    blind
+        .args(["compare", "--duration=1s", "--check", "--kubeconfig"])
+        .arg(stage.plane.kubeconfig(CONTROLLER)?);
+    let output = blind.output()?;
+    let said = String::from_utf8(output.stderr)?;
+    assert!(
+        said.contains("cannot list poddisruptionbudgets: RBAC")
+            && said.contains("nothing was compared"),
+        "{said}"
+    );
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Result<()> {
+    let stage = Stage::new().await?;
+    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let kubeconfig = read_only_kubeconfig(&stage).await?;
+    let deployment = stage
+        .client
+        .get("/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor")
+        .await?;
+    let args: Vec<String> = serde_json::from_value(
+        deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone(),
+    )?;
+    let flags: Vec<&str> = args[1..]
+        .iter()
+        .map(String::as_str)
+        .chain(["--leader-elect", "--tolerance=5s"])
+        .collect();
+    let mut shadow = stage
+        .launch_with(&kubeconfig, &flags)
+        .await?
+        .ready()
+        .await?;
+    let (agreed, held) = (stage.pod("agreed", 0).await?, stage.pod("web", 0).await?);
+    stage.client.add_budget("guard", "web").await?;
+    stage.taint(PLANNED).await?;
+    stage.leaves(&agreed, DELETED).await?;
+
+    for verdict in ["Agree", "BuiltinEarlier"] {
+        shadow
+            .wait_for_metric(
+                &format!("taint_evictor_shadow_verdicts_total{{verdict=\"{verdict}\"}}"),
+                1,
+            )
+            .await?;
+    }
+    let report = wait_for("the report", async || {
+        Ok(shadow.admin.get("/report").await.ok())
+    })
+    .await?;
+    assert_eq!(
+        (
+            &report["summary"]["agree"],
+            report["pods"].as_array().map(Vec::len)
+        ),
+        (&json!(1), Some(1))
+    );
+    let time = |field: &str| {
+        serde_json::from_value::<chrono::DateTime<chrono::Utc>>(
+            finding(&report, &held)[field].clone(),
+        )
+    };
+    assert!(
+        (time("evictorAt")? - time("builtinAt")?)
+            .to_std()?
+            .abs_diff(secs(600.0))
+            < secs(5.0)
+    );
+    assert_eq!(shadow.metric(REMOVED).await?, Some(0.0));
+    assert!(shadow.stop().await?.success());
+    assert_only_reads(&stage);
+
+    let rights = stage.plane.kubectl(&[
+        "auth",
+        "can-i",
+        "--list",
+        "-n=taint-evictor",
+        "--as=system:serviceaccount:taint-evictor:taint-evictor",
+    ])?;
+    let writes = |line: &&str| {
+        ["create", "update", "patch", "delete"]
+            .iter()
+            .any(|verb| line.contains(verb))
+    };
+    assert!(
+        rights
+            .lines()
+            .filter(writes)
+            .all(|line| line.starts_with("selfsubject")),
+        "{rights}"
+    );
+    Ok(())
+}
