@@ -22,6 +22,8 @@ mod run;
 mod shadow;
 mod shutdown;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 #[path = "../tests/testbed/mod.rs"]
 mod testbed;
 mod text;

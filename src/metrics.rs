@@ -12,7 +12,7 @@ use prometheus::{
 };
 
 use crate::{
-    engine::{Method, Status},
+    engine::{BrakeState, Control, Method, Status},
     model::{Moment, Taint},
     shadow::Verdict,
 };
@@ -57,6 +57,7 @@ pub struct Metrics {
     tainted_nodes: IntGauge,
     in_sync: IntGauge,
     leader: IntGauge,
+    brake: IntGauge,
     verdicts: IntCounterVec,
     taint_keys: Mutex<HashSet<Arc<str>>>,
 }
@@ -109,6 +110,7 @@ impl Metrics {
                 "leader",
                 "1 while this replica is the one that removes pods.",
             )?,
+            brake: gauge("brake_engaged", "1 while --max-affected-nodes is exceeded.")?,
             taint_keys: Mutex::default(),
             registry,
         };
@@ -167,7 +169,15 @@ impl Metrics {
         self.pods
             .with_label_values(&["counting_down"])
             .set(count(status.counting_down));
-        for (state, overdue) in [("due", status.due), ("held", status.held)] {
+        self.brake.set((status.brake == BrakeState::Engaged).into());
+        let delayed = Control::ALL
+            .map(state_label)
+            .into_iter()
+            .zip(status.delayed);
+        for (state, overdue) in [("due", status.due), ("held", status.held)]
+            .into_iter()
+            .chain(delayed)
+        {
             let age = overdue.oldest.map(|at| now.since(at)).unwrap_or_default();
             self.pods
                 .with_label_values(&[state])
@@ -195,6 +205,15 @@ impl Metrics {
         } else {
             OTHER_KEYS
         }
+    }
+}
+
+fn state_label(control: Control) -> &'static str {
+    match control {
+        Control::NodeHold => "node_hold",
+        Control::Settle => "settling",
+        Control::Brake => "braked",
+        Control::RateLimit => "rate_limited",
     }
 }
 

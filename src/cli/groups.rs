@@ -4,11 +4,13 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 
-use super::values::{Timeout, duration, object_name, on_restart, seconds, timeout};
+use super::values::{
+    Timeout, duration, interval_of_rate, node_limit, object_name, on_restart, seconds, timeout,
+};
 use crate::{
     cluster::Target,
     election::Timings,
-    engine::Settings,
+    engine::{Controls, NodeLimit, Settings},
     rules::{Defaults, OnRestart, STOCK_SECONDS},
     run::ElectionSettings,
 };
@@ -50,6 +52,41 @@ pub struct EngineFlags {
 
     #[command(flatten)]
     defaults: DefaultsFlags,
+
+    #[command(flatten)]
+    controls: ControlFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Controls")]
+struct ControlFlags {
+    /// A taint removes nothing until it is this old
+    #[arg(long, env = "TAINT_EVICTOR_TAINT_SETTLE", value_name = "DURATION")]
+    #[arg(default_value = "0s", value_parser = duration, allow_hyphen_values = true)]
+    taint_settle: Duration,
+
+    /// Obey the node annotation taint-evictor/hold-until, which a kubelet can set too
+    #[arg(long, env = "TAINT_EVICTOR_ALLOW_HOLDS", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
+    #[arg(
+        default_value = "false",
+        default_missing_value = "true",
+        hide_possible_values = true
+    )]
+    allow_holds: bool,
+
+    /// Remove nothing while more nodes than this have a pod that is due within the hour
+    #[arg(long, env = "TAINT_EVICTOR_MAX_AFFECTED_NODES", value_name = "N|P%")]
+    #[arg(value_parser = node_limit, allow_hyphen_values = true)]
+    max_affected_nodes: Option<NodeLimit>,
+
+    /// Remove no more pods a second than this, which may be a fraction
+    #[arg(
+        long = "max-removals-per-second",
+        env = "TAINT_EVICTOR_MAX_REMOVALS_PER_SECOND"
+    )]
+    #[arg(value_name = "RATE", value_parser = interval_of_rate, allow_hyphen_values = true)]
+    removal_interval: Option<Duration>,
 }
 
 #[derive(Debug, Args)]
@@ -218,6 +255,12 @@ impl EngineFlags {
             recovery_grace: self.recovery_grace,
             pdb_timeout: self.pdb_timeout.0,
             max_concurrent_removals: self.max_concurrent_removals,
+            controls: Controls {
+                taint_settle: self.controls.taint_settle,
+                allow_holds: self.controls.allow_holds,
+                max_affected_nodes: self.controls.max_affected_nodes,
+                removal_interval: self.controls.removal_interval,
+            },
         }
     }
 }

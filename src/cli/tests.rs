@@ -1,7 +1,7 @@
 use clap::CommandFactory;
 
 use super::*;
-use crate::engine::Settings;
+use crate::engine::{NodeLimit, Settings};
 
 fn settings(flags: &str) -> Result<Settings, String> {
     let args = ["taint-evictor", "run"]
@@ -92,6 +92,27 @@ fn a_switch_may_stand_alone_or_take_a_value() {
             settings(flag).unwrap().defaults.override_stock,
             want,
             "{flag}"
+        );
+    }
+}
+
+#[test]
+fn the_limits_of_the_controls_must_make_sense() {
+    let controls = settings("--max-affected-nodes 2.5% --max-removals-per-second 0.5")
+        .unwrap()
+        .controls;
+    assert_eq!(controls.max_affected_nodes, Some(NodeLimit::Percent(2.5)));
+    assert_eq!(controls.removal_interval, Some(Duration::from_secs(2)));
+    for value in ["-1", "1.5", "101%", "NaN%", "%"] {
+        assert!(
+            settings(&format!("--max-affected-nodes {value}")).is_err(),
+            "{value}"
+        );
+    }
+    for value in ["0", "-1", "NaN", "inf", "1/s"] {
+        assert!(
+            settings(&format!("--max-removals-per-second {value}")).is_err(),
+            "{value}"
         );
     }
 }

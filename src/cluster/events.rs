@@ -1,4 +1,4 @@
-//! Writes Events on pods, one at a time and only when no removal is waiting.
+//! Writes Events, one at a time and only when no removal is waiting.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ use crate::{
     engine::{Backoff, Failure},
     logging::Complaints,
     metrics::{Dropped, Metrics},
-    model::{Pod, Stamp},
+    model::{NodeName, Pod, Stamp, Uid},
 };
 
 const CREATE: Action = Action {
@@ -28,17 +28,52 @@ const CREATE: Action = Action {
 };
 
 const CAPACITY: usize = 4096;
-/// The last places are kept from countdowns, for Events about removals.
+/// The last places are kept from countdowns and delays, for Events about removals.
 const RESERVED: usize = CAPACITY / 4;
 const ATTEMPTS: u32 = 3;
 
 /// An Event that waits to be written.
 #[derive(Debug)]
-pub struct PodEventNote {
-    pub pod: Arc<Pod>,
+pub struct EventNote {
+    pub subject: Subject,
     pub kind: EventKind,
     pub message: String,
     pub at: Stamp,
+}
+
+/// The object that an Event is on.
+#[derive(Debug)]
+pub enum Subject {
+    Pod(Arc<Pod>),
+    Node(NodeName, Uid),
+}
+
+impl Subject {
+    fn name(&self) -> &str {
+        match self {
+            Self::Pod(pod) => &pod.name,
+            Self::Node(name, _) => name,
+        }
+    }
+
+    /// Where its Events go.
+    fn namespace(&self) -> &str {
+        match self {
+            Self::Pod(pod) => &pod.namespace,
+            Self::Node(..) => "default",
+        }
+    }
+
+    fn reference(&self) -> Value {
+        match self {
+            Self::Pod(pod) => {
+                json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid})
+            }
+            Self::Node(name, uid) => {
+                json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid})
+            }
+        }
+    }
 }
 
 /// What an Event is about.
@@ -47,6 +82,8 @@ pub enum EventKind {
     Scheduled,
     Cancelled,
     Held,
+    Delayed,
+    UnreadableHold,
     Denied,
     Removed,
 }
@@ -57,6 +94,8 @@ impl EventKind {
             Self::Scheduled => ("Normal", "TaintEvictionScheduled"),
             Self::Cancelled => ("Normal", "TaintEvictionCancelled"),
             Self::Held => ("Warning", "TaintEvictionHeld"),
+            Self::Delayed => ("Warning", "TaintEvictionDelayed"),
+            Self::UnreadableHold => ("Warning", "InvalidHoldUntil"),
             Self::Denied => ("Warning", "TaintEvictionDenied"),
             Self::Removed => ("Normal", "TaintManagerEviction"),
         }
@@ -65,7 +104,7 @@ impl EventKind {
 
 /// The bounded queue of Events, and the task that drains it.
 pub struct Events {
-    queue: mpsc::Sender<PodEventNote>,
+    queue: mpsc::Sender<EventNote>,
     paused: watch::Sender<bool>,
     writer: JoinHandle<()>,
     metrics: Arc<Metrics>,
@@ -85,8 +124,9 @@ impl Events {
     }
 
     /// Queues an Event, or counts it as dropped. Never waits.
-    pub fn record(&self, note: PodEventNote) {
-        let crowded_out = note.kind == EventKind::Scheduled && self.queue.capacity() <= RESERVED;
+    pub fn record(&self, note: EventNote) {
+        let crowded_out = matches!(note.kind, EventKind::Scheduled | EventKind::Delayed)
+            && self.queue.capacity() <= RESERVED;
         if crowded_out || self.queue.try_send(note).is_err() {
             self.metrics.event_dropped(Dropped::QueueFull);
         }
@@ -110,7 +150,7 @@ impl Events {
 
 async fn write_all(
     api: Api,
-    mut notes: mpsc::Receiver<PodEventNote>,
+    mut notes: mpsc::Receiver<EventNote>,
     mut pause: watch::Receiver<bool>,
     metrics: Arc<Metrics>,
 ) {
@@ -121,7 +161,7 @@ async fn write_all(
         for attempt in 1..=ATTEMPTS {
             // An error means that the sender is gone, and nothing is left to yield to.
             let _ = pause.wait_for(|paused| !paused).await;
-            let Err(error) = write(&api, &note.pod, &body).await else {
+            let Err(error) = write(&api, &note.subject, &body).await else {
                 break;
             };
             let expected = error
@@ -134,15 +174,19 @@ async fn write_all(
             }
             metrics.event_dropped(Dropped::WriteFailed);
             if !expected && complaints.allow() {
-                warn!(pod = %note.pod, cause = failure.cause(), "dropped an Event");
+                warn!(
+                    object = note.subject.name(),
+                    cause = failure.cause(),
+                    "dropped an Event"
+                );
             }
             break;
         }
     }
 }
 
-async fn write(api: &Api, pod: &Pod, body: &str) -> Result<(), ApiError> {
-    let events = Request::new(format!("/api/v1/namespaces/{}/events", pod.namespace));
+async fn write(api: &Api, subject: &Subject, body: &str) -> Result<(), ApiError> {
+    let events = Request::new(format!("/api/v1/namespaces/{}/events", subject.namespace()));
     match api
         .call(CREATE, events.create(&PostParams::default(), body.into()))
         .await
@@ -153,12 +197,12 @@ async fn write(api: &Api, pod: &Pod, body: &str) -> Result<(), ApiError> {
     }
 }
 
-fn body(note: &PodEventNote, nonce: u64) -> Value {
+fn body(note: &EventNote, nonce: u64) -> Value {
     let (kind, reason) = note.kind.type_and_reason();
     let at = note.at.to_rfc3339_opts(SecondsFormat::Secs, true);
-    let pod = &note.pod;
+    let name = note.subject.name();
     // Names sort by time, as kubectl lists by them, and stay within 253 characters.
-    let stem = pod.name[..pod.name.floor_char_boundary(220)].trim_end_matches(['.', '-']);
+    let stem = name[..name.floor_char_boundary(220)].trim_end_matches(['.', '-']);
     let name = format!(
         "{stem}.{:x}{:04x}",
         note.at.timestamp_micros(),
@@ -166,13 +210,7 @@ fn body(note: &PodEventNote, nonce: u64) -> Value {
     );
     json!({
         "metadata": {"name": name},
-        "involvedObject": {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "namespace": pod.namespace,
-            "name": pod.name,
-            "uid": pod.uid,
-        },
+        "involvedObject": note.subject.reference(),
         "type": kind,
         "reason": reason,
         "message": note.message,

@@ -19,7 +19,7 @@ pub use decode::ApiPod;
 #[cfg(test)]
 pub use decode::Detail;
 pub use error::ApiError;
-pub use events::{EventKind, Events, PodEventNote};
+pub use events::{EventKind, EventNote, Events, Subject};
 pub use kubeconfig::Target;
 pub use lease::{LeaseClient, LeaseObject};
 pub use mandate::Mandate;

@@ -78,7 +78,7 @@ pub fn write(out: &mut impl Write, report: &Report, server: &str) -> io::Result<
             &format!("{}/{}", pod.namespace, pod.name),
             &pod.node,
             &pod.builtin_at.map_or("not yet".into(), time),
-            &pod.evictor_at.map_or("never".into(), time),
+            &pod.evictor_at.map_or("-".into(), time),
             pod.cause.as_deref().unwrap_or(unknown),
         ];
         writeln!(table, "{}", cells.map(one_line).join("\t"))?;

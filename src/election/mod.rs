@@ -198,4 +198,4 @@ impl<T> Election<T> {
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

@@ -4,7 +4,7 @@ use super::*;
 
 const TICK: Duration = Duration::from_millis(50);
 
-pub const TIMINGS: Timings = Timings {
+const TIMINGS: Timings = Timings {
     lease_duration: Duration::from_secs(15),
     renew_deadline: Duration::from_secs(10),
     retry_period: Duration::from_secs(2),
@@ -18,7 +18,12 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn answer(&mut self, caller: &str, call: &LeaseCall<u64>) -> LeaseReply<u64> {
+    pub fn answer(
+        &mut self,
+        caller: &str,
+        call: &LeaseCall<u64>,
+        timings: Timings,
+    ) -> LeaseReply<u64> {
         let (version, holder) = match *call {
             LeaseCall::Read => return LeaseReply::Read(self.lease.clone()),
             LeaseCall::Claim(version) => (version, Some(caller.to_owned())),
@@ -30,7 +35,7 @@ impl Store {
         self.writes += 1;
         let record = Record {
             holder,
-            duration: TIMINGS.lease_duration,
+            duration: timings.lease_duration,
             renewal: self.writes.to_string(),
         };
         LeaseReply::Written(
@@ -109,7 +114,7 @@ impl Cluster {
             {
                 Some(_) if replica.cut_off => replica.election.finish(LeaseReply::Failed, self.now),
                 Some(Message::Call(call)) => {
-                    let reply = self.store.answer(&index.to_string(), &call);
+                    let reply = self.store.answer(&index.to_string(), &call, TIMINGS);
                     replica.message = Some((arrival, Message::Reply(reply)));
                 }
                 Some(reply) if replica.frozen => replica.message = Some((self.now, reply)),

@@ -1,6 +1,6 @@
 //! What the watches tell the engine.
 
-use crate::model::{Node, NodeName, Pod, Version};
+use crate::model::{Node, Pod, Version};
 
 /// One of the two watches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Input {
         after_outage: bool,
     },
     NodeChanged(Node),
-    NodeDeleted(NodeName),
+    NodeDeleted(Node),
     /// The pod watch starts afresh from this version. Earlier events are lost.
     PodsFrom(Version),
     /// The pod watch has reached this version, with nothing to tell.

@@ -5,7 +5,10 @@
 //! polled, so there is never queued work to cancel.
 
 mod backoff;
+mod brake;
 mod call;
+mod census;
+mod controls;
 mod countdowns;
 mod freshness;
 mod input;
@@ -19,7 +22,10 @@ use std::{collections::VecDeque, num::NonZeroUsize, time::Duration};
 
 pub use self::{
     backoff::Backoff,
+    brake::BrakeState,
     call::{Call, Failure, ListPods, Outcome, PodCall, PodList, ReadNode, Refusal, Reply, Step},
+    census::UnreadableHold,
+    controls::{Control, Controls, Delay, NodeLimit},
     freshness::WATCH_RENEWAL,
     input::{Feed, Input, PodEvent},
     notice::{Deadline, Grounds, Method, News, Notice},
@@ -27,6 +33,8 @@ pub use self::{
     removals::Overdue,
 };
 use self::{
+    brake::Brake,
+    census::Census,
     countdowns::{Change, Countdowns},
     freshness::Freshness,
     pod_lists::PodLists,
@@ -49,6 +57,7 @@ pub struct Settings {
     /// `None` lets a budget hold a pod for ever.
     pub pdb_timeout: Option<Duration>,
     pub max_concurrent_removals: NonZeroUsize,
+    pub controls: Controls,
 }
 
 /// The state of things, for metrics and probes.
@@ -62,15 +71,28 @@ pub struct Status {
     pub counting_down: usize,
     pub due: Overdue,
     pub held: Overdue,
+    /// In the order of [`Control::ALL`].
+    pub delayed: [Overdue; Control::ALL.len()],
+    pub brake: BrakeState,
     /// Removals are waiting for a slot.
     pub backlog: bool,
+}
+
+impl Status {
+    /// How many pods have a deadline.
+    pub fn pods(&self) -> usize {
+        let overdue = [self.due, self.held].into_iter().chain(self.delayed);
+        self.counting_down + overdue.map(|it| it.pods).sum::<usize>()
+    }
 }
 
 /// Decides which pod leaves when, and by which calls.
 pub struct Engine {
     settings: Settings,
     freshness: Freshness,
+    census: Census,
     lists: PodLists,
+    brake: Brake,
     countdowns: Countdowns,
     removals: Removals,
     notices: VecDeque<Notice>,
@@ -86,7 +108,9 @@ impl Engine {
             settings,
             freshness: Freshness::default(),
             lists: PodLists::new(backoff.fork()),
-            countdowns: Countdowns::new(settings.defaults),
+            census: Census::default(),
+            brake: Brake::new(settings.controls.max_affected_nodes),
+            countdowns: Countdowns::new(&settings),
             removals: Removals::new(&settings, backoff),
             notices: VecDeque::new(),
             nodes_found: false,
@@ -107,8 +131,17 @@ impl Engine {
                 nodes,
                 after_outage,
             } => self.nodes_listed(nodes, after_outage, now),
-            Input::NodeChanged(node) => self.countdowns.node_changed(node, now.moment),
-            Input::NodeDeleted(name) => self.countdowns.node_deleted(&name, now.moment),
+            Input::NodeChanged(node) => {
+                let node = self.as_allowed(node);
+                if self.census.admit(&node, false) {
+                    self.countdowns.node_changed(node, now);
+                }
+            }
+            Input::NodeDeleted(node) => {
+                if self.census.admit(&node, true) {
+                    self.countdowns.node_deleted(&node.name, now.moment);
+                }
+            }
             Input::PodsFrom(position) => self.lists.restart_from(position),
             Input::PodsReached(position) => self.lists.reached(position),
             Input::Pod(event) => match self.lists.admit(event) {
@@ -117,7 +150,7 @@ impl Engine {
                 None => {}
             },
         }
-        self.propagate(catching_up);
+        self.propagate(catching_up, now.moment);
     }
 
     /// Takes the reply to a call.
@@ -130,13 +163,13 @@ impl Engine {
                 }
             }
             Reply::ReadNode(call, result) => {
-                let confirms =
-                    |read: Option<Node>| self.countdowns.is_confirmed_by(&call.node, read.as_ref());
+                let confirms = |read: Option<Node>| {
+                    let read = read.map(|node| self.as_allowed(node));
+                    self.countdowns.is_confirmed_by(&call.node, read.as_ref())
+                };
+                let confirmed = result.map(confirms);
                 // Watches are served from a cache and can outlast etcd, which the nodes cannot.
-                if self
-                    .removals
-                    .node_read(&call, result.map(confirms), now.moment)
-                {
+                if self.removals.node_read(&call, confirmed, now.moment) {
                     self.grant_grace(now.moment);
                 }
             }
@@ -153,21 +186,25 @@ impl Engine {
                 self.removals.pod_call_ended(&call, outcome, now.moment);
             }
         }
-        self.propagate(false);
+        self.propagate(false, now.moment);
     }
 
     /// Fires the timers that have run out.
     pub fn advance(&mut self, now: Moment) {
         self.lists.advance(now);
         self.countdowns.advance(now);
+        self.brake.advance(now);
+        // A control that applies from now on must be in place before anything is let go.
+        self.propagate(false, now);
         self.removals.advance(now);
-        self.propagate(false);
     }
 
     /// When [`Self::advance`] is needed next.
     pub fn next_wake(&self) -> Moment {
         let timers = self.countdowns.next_wake().min(self.removals.next_wake());
-        timers.min(self.lists.next_wake())
+        timers
+            .min(self.lists.next_wake())
+            .min(self.brake.next_wake())
     }
 
     /// The next list to make. There is none while a watch is down.
@@ -186,15 +223,25 @@ impl Engine {
             .then(|| self.removals.poll_call(now, is_listed))?
     }
 
-    /// Gives notice of every running countdown again, in place of any notice of one that is waiting.
-    pub fn repeat_countdowns(&mut self) {
-        self.notices.retain(|notice| notice.news != News::Scheduled);
-        self.notices.extend(self.countdowns.running());
+    /// Gives notice again of all that lasts: countdowns, delays, and holds that cannot be read.
+    pub fn repeat_notices(&mut self) {
+        self.gather_notices();
+        self.notices
+            .retain(|notice| !matches!(notice.news, News::Scheduled | News::Delayed(_)));
+        self.notices
+            .extend(self.countdowns.running().chain(self.removals.delayed()));
+        self.census.repeat_warnings();
     }
 
-    /// The next thing to tell people.
+    /// The next thing to tell people about a pod.
     pub fn poll_notice(&mut self) -> Option<Notice> {
+        self.gather_notices();
         self.notices.pop_front()
+    }
+
+    /// The next thing to tell people about a node.
+    pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
+        self.census.poll_warning()
     }
 
     /// Begins no more removals. Those that are between their two writes are still finished.
@@ -205,7 +252,7 @@ impl Engine {
 
     pub fn status(&self, now: Moment) -> Status {
         let live = self.freshness.is_live(now);
-        let [due, held] = self.removals.overdue();
+        let (due, held, delayed) = self.removals.overdue();
         Status {
             watching: live,
             in_sync: live && self.lists.is_caught_up(),
@@ -213,21 +260,34 @@ impl Engine {
             counting_down: self.countdowns.counting(),
             due,
             held,
+            delayed,
+            brake: self.removals.brake(),
             backlog: live && self.removals.has_backlog(),
         }
     }
 
     fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
+        let nodes: Vec<Node> = nodes
+            .into_iter()
+            .map(|node| self.as_allowed(node))
+            .collect();
+        self.census.listed(&nodes);
         let starting = !std::mem::replace(&mut self.nodes_found, true);
         if starting {
             self.countdowns
                 .nodes_found(nodes, self.settings.on_restart, now);
         } else {
-            self.countdowns.nodes_relisted(nodes, now.moment);
+            self.countdowns.nodes_relisted(nodes, now);
         }
         if starting || after_outage {
             self.grant_grace(now.moment);
         }
+    }
+
+    /// Without `--allow-holds`, the annotation is not there.
+    fn as_allowed(&self, mut node: Node) -> Node {
+        node.hold.take_if(|_| !self.settings.controls.allow_holds);
+        node
     }
 
     fn grant_grace(&mut self, now: Moment) {
@@ -235,10 +295,14 @@ impl Engine {
             .grant_grace(now + self.settings.recovery_grace, now);
     }
 
-    /// Carries the changes of the view to the lists and the removals, and gathers the notices.
-    fn propagate(&mut self, catching_up: bool) {
+    fn gather_notices(&mut self) {
         self.notices
             .extend(std::iter::from_fn(|| self.removals.poll_notice()));
+    }
+
+    /// Carries the changes of the view to the lists, the brake and the removals.
+    fn propagate(&mut self, catching_up: bool, now: Moment) {
+        self.gather_notices();
         while let Some(change) = self.countdowns.poll_change() {
             match change {
                 Change::NodeFollowed(node) => self.lists.follow(node, catching_up),
@@ -247,14 +311,29 @@ impl Engine {
                     self.lists.forget(&node);
                     self.removals.node_dropped(&node);
                 }
-                Change::Due(pod) => self.removals.want(pod),
-                Change::Gone(uid) => self.removals.withdraw(&uid, true),
+                Change::Due(due) => {
+                    self.brake.set_deadline(&due.pod, due.deadline.at, now);
+                    self.removals.want(due, now);
+                }
+                Change::Gone(uid) => {
+                    self.brake.clear_deadline(&uid);
+                    self.removals.withdraw(&uid, true);
+                }
                 Change::NotDue(notice) => {
+                    match notice.news {
+                        News::Scheduled => {
+                            self.brake
+                                .set_deadline(&notice.pod, notice.deadline.at, now);
+                        }
+                        _ => self.brake.clear_deadline(&notice.pod.uid),
+                    }
                     self.removals.withdraw(&notice.pod.uid, false);
                     self.notices.push_back(notice);
                 }
             }
         }
+        let brake = self.brake.state(self.lists.unlisted(), self.census.nodes());
+        self.removals.set_brake(brake, now);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Refusal;
+use super::{Delay, Refusal};
 use crate::model::{Moment, Pod, Taint};
 
 /// When a pod must leave, and which taint says so.
@@ -32,6 +32,8 @@ pub enum News {
         by: Refusal,
         until: Option<Moment>,
     },
+    /// The pod is due, and one of the operator's controls keeps it in place.
+    Delayed(Delay),
     /// A call that the removal needs is forbidden.
     Denied {
         cause: String,

@@ -1,15 +1,16 @@
 //! What the engine expects for a pod and why, and the means to ask "what if".
 
-use super::{Deadline, Engine, Refusal};
+use super::{Control, Deadline, Engine, Refusal};
 use crate::model::{Moment, NodeName, Pod, Uid};
 
 /// The prospects of a pod that has a deadline.
 #[derive(Clone, Debug)]
 pub struct Outlook {
     pub deadline: Deadline,
-    /// When it leaves if nothing changes; `None` if it is held for ever.
+    /// When it leaves if nothing changes; `None` if there is no telling.
     pub leaves_at: Option<Moment>,
     pub held_by: Option<Refusal>,
+    pub delayed_by: Option<Control>,
     /// What last moved the deadline of its running countdown.
     pub shift: Option<Shift>,
     /// A default toleration sets the limit under one of its taints.
@@ -45,13 +46,13 @@ impl Engine {
     pub fn suppose(&mut self, pod: Pod, now: Moment) {
         if self.lists.is_listed(&pod.node) {
             self.countdowns.pod_changed(pod, now);
-            self.propagate(false);
+            self.propagate(false, now);
         }
     }
 
     /// Undoes [`Self::suppose`].
-    pub fn forget(&mut self, uid: &Uid) {
+    pub fn forget(&mut self, uid: &Uid, now: Moment) {
         self.countdowns.pod_deleted(uid);
-        self.propagate(false);
+        self.propagate(false, now);
     }
 }

@@ -18,6 +18,8 @@ pub struct PodLists {
     queue: BTreeSet<(bool, NodeName)>,
     /// Nodes whose missing list means that the view is not in sync.
     behind: BTreeSet<NodeName>,
+    /// How many of `nodes` are [`State::Listed`].
+    listed: usize,
     retries: Wheel<NodeName>,
     position: Version,
     in_flight: usize,
@@ -46,6 +48,7 @@ impl PodLists {
             nodes: BTreeMap::new(),
             queue: BTreeSet::new(),
             behind: BTreeSet::new(),
+            listed: 0,
             retries: Wheel::default(),
             position: Version::default(),
             in_flight: 0,
@@ -70,6 +73,7 @@ impl PodLists {
 
     /// Stops following the pods of `node`.
     pub fn forget(&mut self, node: &NodeName) {
+        self.listed -= usize::from(self.is_listed(node));
         self.nodes.remove(node);
         self.queue.remove(&(self.behind.remove(node), node.clone()));
         self.retries.cancel(node);
@@ -78,7 +82,7 @@ impl PodLists {
     /// The watch starts afresh, so every list is due again.
     pub fn restart_from(&mut self, position: Version) {
         self.position = position;
-        for node in std::mem::take(&mut self.nodes).into_keys() {
+        for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
             self.follow(node, true);
         }
     }
@@ -91,7 +95,10 @@ impl PodLists {
     /// Passes `event` on if it is news about a node whose pods are listed.
     pub fn admit(&mut self, event: PodEvent) -> Option<PodEvent> {
         let pod = event.pod();
-        self.reached(pod.version);
+        if pod.version < self.position {
+            return None;
+        }
+        self.position = pod.version;
         match &mut self.nodes.get_mut(&pod.node)?.state {
             State::Wanted => None,
             State::InFlight { events, .. } => {
@@ -137,6 +144,7 @@ impl PodLists {
         match result {
             Ok(list) => {
                 entry.state = State::Listed(list.version);
+                self.listed += 1;
                 self.behind.remove(&call.node);
                 Some(merge(list, events))
             }
@@ -171,6 +179,11 @@ impl PodLists {
     /// Whether the pods of `node` are wanted, and not known yet.
     pub fn is_listing(&self, node: &NodeName) -> bool {
         self.nodes.contains_key(node) && !self.is_listed(node)
+    }
+
+    /// How many nodes' pods are wanted, and not known yet.
+    pub fn unlisted(&self) -> usize {
+        self.nodes.len() - self.listed
     }
 
     pub fn is_caught_up(&self) -> bool {

@@ -55,6 +55,10 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
         }
     }
 
+    pub fn is_set(&self, key: &K) -> bool {
+        self.live.contains_key(key)
+    }
+
     /// When to call [`Self::expire`] next. This may be before the next timer, and is never after it.
     pub fn next_wake(&self) -> Moment {
         if self.live.is_empty() {

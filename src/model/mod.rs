@@ -8,7 +8,7 @@ mod time;
 use std::{fmt, sync::Arc};
 
 pub use budget::{Budget, Exposure};
-pub use node::{Effect, NOT_READY, Node, Taint, UNREACHABLE};
+pub use node::{Effect, Hold, NOT_READY, Node, Taint, UNREACHABLE};
 pub use pod::{Exemption, Operator, Pod, Toleration};
 pub use time::{Moment, Now, Stamp};
 

@@ -21,6 +21,14 @@ pub struct Node {
     pub taints: Vec<Arc<Taint>>,
     /// When `spec.taints` was last written, where `managedFields` can vouch for that.
     pub taints_written: Option<Stamp>,
+    pub hold: Option<Hold>,
+}
+
+/// The value of a node's `taint-evictor/hold-until` annotation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Until(Stamp),
+    Unreadable(String),
 }
 
 /// A `NoExecute` taint. Its key identifies it on its node.
@@ -39,7 +47,12 @@ impl Taint {
 
     /// Whether this says that the node is dead, so that no budget may hold its pods.
     pub fn means_dead_node(&self) -> bool {
-        self.is_outage() || &*self.key == OUT_OF_SERVICE
+        self.is_outage() || self.is_out_of_service()
+    }
+
+    /// Whether an operator says by this that the machine is off, so that no control delays its pods.
+    pub fn is_out_of_service(&self) -> bool {
+        &*self.key == OUT_OF_SERVICE
     }
 }
 

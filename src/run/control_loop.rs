@@ -139,7 +139,7 @@ impl ControlLoop {
         let leader = self.leadership.is_leader();
         if leader && !self.was_leader {
             // Nobody may have been there to announce them.
-            self.engine.repeat_countdowns();
+            self.engine.repeat_notices();
         }
         self.was_leader = leader;
         while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
@@ -152,6 +152,9 @@ impl ControlLoop {
         self.reporter.status(&status, leader);
         while let Some(notice) = self.engine.poll_notice() {
             self.reporter.notice(notice, now);
+        }
+        while let Some(warning) = self.engine.poll_warning() {
+            self.reporter.unreadable_hold(warning, now);
         }
         self.pulse.send_replace(Pulse {
             at: now.moment,

@@ -6,8 +6,8 @@ use tracing::{debug, info, warn};
 
 use super::wording;
 use crate::{
-    cluster::{Api, EventKind, Events, PodEventNote},
-    engine::{Failure, Method, News, Notice, Outcome, Reply, Status},
+    cluster::{Api, EventKind, EventNote, Events, Subject},
+    engine::{BrakeState, Failure, Method, News, Notice, Outcome, Reply, Status, UnreadableHold},
     metrics::Metrics,
     model::{Exemption, Now},
 };
@@ -18,6 +18,7 @@ pub struct Reporter {
     metrics: Arc<Metrics>,
     in_sync: bool,
     leader: bool,
+    braking: bool,
 }
 
 impl Reporter {
@@ -27,11 +28,23 @@ impl Reporter {
             metrics,
             in_sync: false,
             leader: false,
+            braking: false,
         }
     }
 
     pub fn status(&mut self, status: &Status, leader: bool) {
         self.leader = leader;
+        match (self.braking, status.brake) {
+            (false, BrakeState::Engaged) => {
+                self.braking = true;
+                warn!("more nodes are affected than --max-affected-nodes allows; removing nothing");
+            }
+            (true, BrakeState::Released) => {
+                self.braking = false;
+                info!("the affected nodes are within --max-affected-nodes again");
+            }
+            _ => {}
+        }
         self.events.pause(leader && status.backlog);
         match (
             std::mem::replace(&mut self.in_sync, status.in_sync),
@@ -45,7 +58,12 @@ impl Reporter {
 
     pub fn notice(&self, notice: Notice, now: Now) {
         // The leader sees the same countdowns, and tells of them.
-        if !self.leader && matches!(notice.news, News::Scheduled | News::Cancelled) {
+        if !self.leader
+            && matches!(
+                notice.news,
+                News::Scheduled | News::Cancelled | News::Delayed(_)
+            )
+        {
             return;
         }
         log(&notice, now);
@@ -53,6 +71,7 @@ impl Reporter {
             News::Scheduled => EventKind::Scheduled,
             News::Cancelled => EventKind::Cancelled,
             News::Held { .. } => EventKind::Held,
+            News::Delayed(_) => EventKind::Delayed,
             News::Denied { repeat, .. } => {
                 self.metrics.removal_denied();
                 if *repeat {
@@ -66,12 +85,25 @@ impl Reporter {
                 EventKind::Removed
             }
         };
-        self.events.record(PodEventNote {
+        self.events.record(EventNote {
             message: wording::event_message(&notice, now),
-            pod: notice.pod,
+            subject: Subject::Pod(notice.pod),
             kind,
             at: now.wall,
         });
+    }
+
+    pub fn unreadable_hold(&self, hold: UnreadableHold, now: Now) {
+        if self.leader {
+            let message = wording::unreadable_hold(&hold.value);
+            warn!(node = &*hold.node, cause = message, "ignoring a hold");
+            self.events.record(EventNote {
+                subject: Subject::Node(hold.node, hold.uid),
+                kind: EventKind::UnreadableHold,
+                message,
+                at: now.wall,
+            });
+        }
     }
 
     /// Writes the queued Events, for at most `limit`.
@@ -128,6 +160,10 @@ fn log(notice: &Notice, now: Now) {
         News::Held { by, until } => {
             let until = until.map_or("never".to_owned(), |at| wording::time(at, now));
             warn!(%pod, node, %taint, deadline, by = by.to_string(), until, "eviction held");
+        }
+        News::Delayed(delay) => {
+            let until = delay.until.map(|at| wording::time(at, now));
+            warn!(%pod, node, %taint, deadline, by = delay.control.setting(), until, "eviction delayed");
         }
         News::Denied { cause, .. } => warn!(%pod, node, %taint, deadline, cause, "removal denied"),
         News::Removed(Method::Evicted) => info!(%pod, node, %taint, deadline, "pod evicted"),

@@ -30,6 +30,16 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
                 "Eviction for taint {taint} is held by {by} until that allows it, with no time-out"
             )
         }
+        News::Delayed(delay) => {
+            let until = delay
+                .until
+                .map(|at| format!(" until {}", time(at, now)))
+                .unwrap_or_default();
+            format!(
+                "Eviction for taint {taint} is delayed by {}{until}",
+                delay.control.setting()
+            )
+        }
         News::Denied { cause, .. } => {
             format!("Removal for taint {taint} was denied and will be retried: {cause}")
         }
@@ -43,6 +53,14 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
             )
         }
     }
+}
+
+/// The message for a hold whose value is not a time.
+pub fn unreadable_hold(value: &str) -> String {
+    format!(
+        "The annotation taint-evictor/hold-until holds nothing: {value:?} is not an RFC 3339 time, \
+         like 2030-01-31T18:00:00Z"
+    )
 }
 
 /// Why a pod was deleted rather than evicted.

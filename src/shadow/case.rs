@@ -115,6 +115,9 @@ impl Case {
         }
         let outlook = self.outlook.as_ref()?;
         let earlier = verdict == Verdict::BuiltinEarlier;
+        if let Some(control) = outlook.delayed_by.filter(|_| earlier) {
+            return Some(format!("{} would have delayed it", control.setting()));
+        }
         let words = match (&outlook.held_by, outlook.shift) {
             (Some(holder), _) if earlier => return Some(format!("{holder} would have held it")),
             _ if earlier && outlook.defaulted => "a default toleration applied",

@@ -127,7 +127,7 @@ impl Comparison {
             };
             self.engine.finish(reply, now);
         }
-        while self.engine.poll_notice().is_some() {}
+        while self.engine.poll_notice().is_some() || self.engine.poll_warning().is_some() {}
         while let Some((_, uid)) = self.closing.pop_front_if(|(at, _)| *at <= now.moment) {
             self.close(uid, now);
         }
@@ -173,7 +173,7 @@ impl Comparison {
             .unwrap_or(now.wall);
         let summary = Summary {
             totals,
-            pending: status.counting_down + status.due.pods + status.held.pods,
+            pending: status.pods(),
             tainted_nodes: status.tainted_nodes,
             in_sync: status.in_sync,
             from: from.trunc_subsecs(3),
@@ -262,7 +262,7 @@ impl Comparison {
         }
         let finding = self.judge(&case, now);
         if case.theirs.is_some() {
-            self.engine.forget(&uid);
+            self.engine.forget(&uid, now.moment);
         }
         self.fresh.push_back(finding.clone());
         self.archive.file(finding);

@@ -75,6 +75,7 @@ impl Bench {
             version,
             taints: vec![taint("k")],
             taints_written: None,
+            hold: None,
         }));
     }
 

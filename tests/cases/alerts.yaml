@@ -77,3 +77,18 @@ tests:
             exp_annotations:
               summary: RBAC or an admission rule forbids taint-evictor to remove a pod.
       - {eval_time: 12m, alertname: TaintEvictorRemovalsDenied}
+
+  - name: the brake alarms at once, and only once for two replicas
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_brake_engaged{instance="a"}', values: 0 1 0}
+      - {series: 'taint_evictor_brake_engaged{instance="b"}', values: 0 1 0}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: TaintEvictorBrakeEngaged}
+      - eval_time: 1m
+        alertname: TaintEvictorBrakeEngaged
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Too many nodes are tainted at once, so taint-evictor removes nothing, even from dead nodes.
+      - {eval_time: 2m, alertname: TaintEvictorBrakeEngaged}

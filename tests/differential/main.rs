@@ -12,7 +12,7 @@ use crate::testbed::{
 };
 
 /// Each pair of control planes gets this many timelines, so that neither fills up.
-const BATCH: usize = 1000;
+const BATCH: usize = 500;
 
 /// Plays random timelines against the built-in controller and against taint-evictor.
 #[derive(Parser)]

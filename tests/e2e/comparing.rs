@@ -198,6 +198,28 @@ async fn ctrl_c_prints_a_table_with_the_differences_first_and_their_causes() -> 
 }
 
 #[tokio::test]
+async fn a_control_that_would_have_delayed_a_pod_is_named() -> Result<()> {
+    let stage = Stage::new().await?;
+    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let pod = stage.pod("p", 0).await?;
+    let flags = ["--taint-settle=1m", "--max-affected-nodes=0"];
+    let comparisons =
+        try_join_all(flags.map(async |flag| Compare::start(&stage, &[flag, "-o=json"]).await))
+            .await?;
+    stage.taint(PLANNED).await?;
+    for (compare, flag) in comparisons.into_iter().zip(flags) {
+        let report: Value =
+            serde_json::from_str(&compare.interrupt_at("1 BuiltinEarlier").await?.1)?;
+        let (name, _) = flag.split_once('=').unwrap();
+        assert_eq!(
+            finding(&report, &pod)["cause"],
+            format!("{name} would have delayed it")
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_empty_report_says_what_was_watched_and_a_blind_one_is_an_error() -> Result<()> {
     let stage = Stage::new().await?;
     let (code, table) = Compare::start(&stage, &["--duration=1s", "--check"])

@@ -2,9 +2,11 @@
 
 mod comparing;
 mod connecting;
+mod controls;
 mod demo;
 mod differential;
 mod election;
+mod faults;
 mod installing;
 mod lifecycle;
 mod manifests;

@@ -12,8 +12,7 @@ use crate::{
         manifests::project_file,
         objects::yaml,
         process::{Process, free_ports, run},
-        prometheus::program,
-        wait_until,
+        tools, wait_until,
     },
 };
 
@@ -40,11 +39,9 @@ fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
     fs::write(dir.path().join("rules.json"), groups.to_string())?;
     let cases = fs::read_to_string(project_file("tests/cases/alerts.yaml"))?;
     fs::write(dir.path().join("cases.yaml"), &cases)?;
-    run(Command::new(program("promtool")?).current_dir(&dir).args([
-        "test",
-        "rules",
-        "cases.yaml",
-    ]))?;
+    run(Command::new(tools::prometheus("promtool")?)
+        .current_dir(&dir)
+        .args(["test", "rules", "cases.yaml"]))?;
 
     let runbook = fs::read_to_string(project_file("docs/operations.md"))?;
     for alert in strings(&groups, "alert") {
@@ -109,7 +106,7 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
     let config = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]});
     fs::write(stage.plane.dir().join("prometheus.yml"), config.to_string())?;
     let address = format!("127.0.0.1:{}", free_ports::<1>()?[0]);
-    let mut command = Command::new(program("prometheus")?);
+    let mut command = Command::new(tools::prometheus("prometheus")?);
     command
         .current_dir(stage.plane.dir())
         .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);

@@ -107,26 +107,29 @@ impl Sources {
     }
 
     fn install_from_conda_forge(&self, installer: &OsString, work: &Path) -> Result<()> {
-        let prefix = work.join("env");
-        run(Command::new(installer)
-            .args([
-                "create",
-                "--yes",
-                "--quiet",
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-            ])
-            .arg("--prefix")
-            .arg(&prefix)
-            .arg("etcd")
-            .args(["server", "client"].map(|part| format!("kubernetes-{part}={}", self.version))))?;
+        let [server, client] =
+            ["server", "client"].map(|part| format!("kubernetes-{part}={}", self.version));
+        let prefix = conda_install(installer, work, &["etcd", &server, &client])?;
         for name in KUBERNETES_PROGRAMS.into_iter().chain(["etcd"]) {
             fs::copy(prefix.join("bin").join(name), work.join("bin").join(name))
                 .with_context(|| format!("conda-forge's packages have no {name}"))?;
         }
         Ok(())
     }
+}
+
+/// Installs `packages` from conda-forge into a new environment in `work`, and returns its root.
+pub fn conda_install(installer: &OsString, work: &Path, packages: &[&str]) -> Result<PathBuf> {
+    let (prefix, flags) = (
+        work.join("env"),
+        "--yes --quiet --override-channels --channel conda-forge --prefix",
+    );
+    run(Command::new(installer)
+        .arg("create")
+        .args(flags.split(' '))
+        .arg(&prefix)
+        .args(packages))?;
+    Ok(prefix)
 }
 
 /// One way to put programs into the `bin` of a scratch directory.

@@ -22,7 +22,7 @@ pub struct Departure {
     pub pod: Value,
 }
 
-/// A watch on all pods, which lasts as long as the API server does.
+/// A watch on pods, which lasts as long as the API server does.
 pub struct Departures {
     by_uid: Arc<Mutex<HashMap<String, Departure>>>,
     _watch: JoinSet<()>,
@@ -30,8 +30,16 @@ pub struct Departures {
 
 impl Departures {
     pub async fn watch(client: &Client) -> Result<Self> {
+        Self::watch_path(client, "/api/v1/pods").await
+    }
+
+    pub async fn watch_namespace(client: &Client, namespace: &str) -> Result<Self> {
+        Self::watch_path(client, &format!("/api/v1/namespaces/{namespace}/pods")).await
+    }
+
+    async fn watch_path(client: &Client, path: &str) -> Result<Self> {
         let request =
-            http::Request::get("/api/v1/pods?watch=true&resourceVersion=0").body(Vec::new())?;
+            http::Request::get(format!("{path}?watch=true&resourceVersion=0")).body(Vec::new())?;
         let events = client.0.request_events::<Value>(request).await?;
         let by_uid = Arc::new(Mutex::new(HashMap::new()));
         let (seen, mut watch) = (by_uid.clone(), JoinSet::new());

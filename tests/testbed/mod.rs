@@ -16,8 +16,8 @@ pub mod manifests;
 pub mod naive;
 pub mod objects;
 pub mod process;
-pub mod prometheus;
 pub mod proxy;
+pub mod tools;
 
 use std::time::{Duration, Instant};
 

@@ -56,6 +56,24 @@ impl Process {
         self.child.id()
     }
 
+    /// A field of `/proc/PID/status`: `VmRSS` for the present memory, `VmHWM` for the peak.
+    pub fn memory_mib(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let mut words = status
+            .split_whitespace()
+            .skip_while(|word| !word.starts_with(field));
+        Ok(words.nth(1).context("no such field")?.parse::<f64>()? / 1024.0)
+    }
+
+    /// The CPU time of the threads that it has now.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id()))?;
+        let stats = threads
+            .filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        let nanos = stats.filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok());
+        Ok(nanos.sum::<f64>() / 1e9)
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }

@@ -46,6 +46,8 @@ pub enum Fault {
     Cut,
     /// Pass it on, and break the connection in place of the reply.
     LoseReply,
+    /// Pass it on, and break the connection half-way through the reply.
+    Truncate,
     /// Keep the call until the [`Gate`] opens.
     HoldRequest(Gate),
     /// Pass it on, and keep the reply until the [`Gate`] opens.
@@ -211,6 +213,13 @@ impl Shared {
         head.headers.remove(header::TRANSFER_ENCODING);
         match fault {
             Some(Fault::LoseReply) => return Ok(cut()),
+            Some(Fault::Truncate) => {
+                let whole = body.collect().await?.to_bytes();
+                head.headers
+                    .insert(header::CONTENT_LENGTH, whole.len().into());
+                let half = stream::iter([Ok::<_, io::Error>(whole.slice(..whole.len() / 2))]);
+                return Ok(Response::from_parts(head, Body::from_stream(half)));
+            }
             Some(Fault::HoldReply(gate)) => gate.pass().await,
             Some(Fault::Rewrite(changes)) => {
                 let text = String::from_utf8(body.collect().await?.to_bytes().into())?;

@@ -47,6 +47,13 @@ spec:
           annotations:
             summary: A budget has kept a pod on a tainted node for more than five minutes.
 
+        - alert: TaintEvictorBrakeEngaged
+          expr: max(taint_evictor_brake_engaged) == 1
+          labels:
+            severity: critical
+          annotations:
+            summary: Too many nodes are tainted at once, so taint-evictor removes nothing, even from dead nodes.
+
         - alert: TaintEvictorRemovalsDenied
           expr: sum(increase(taint_evictor_removals_denied_total[5m])) > 0
           for: 1m

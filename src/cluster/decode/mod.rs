@@ -82,6 +82,8 @@ impl Metadata {
 struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     mirror: Option<IgnoredAny>,
+    #[serde(rename = "taint-evictor/hold-until")]
+    hold_until: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

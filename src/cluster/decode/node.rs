@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use chrono::DateTime;
 use kube::{
     Resource,
     core::{ClusterResourceScope, ObjectMeta},
@@ -9,7 +10,10 @@ use kube::{
 use serde::Deserialize;
 
 use super::{Lenient, Metadata, effect};
-use crate::model::{Effect, Node, Stamp, Taint};
+use crate::{
+    model::{Effect, Hold, Node, Stamp, Taint},
+    text::one_line,
+};
 
 /// A node in the shape that `kube`'s watcher needs.
 #[derive(Clone, Debug, Deserialize)]
@@ -57,6 +61,7 @@ impl From<Wire> for ApiNode {
             version: metadata.version().unwrap_or_default(),
             taints: taints.collect(),
             taints_written: taints_written(&metadata),
+            hold: hold(&metadata),
         });
         let meta = ObjectMeta {
             resource_version: metadata.resource_version,
@@ -73,6 +78,14 @@ fn no_execute(wire: &WireTaint) -> Option<Arc<Taint>> {
             value: wire.value.clone().unwrap_or_default(),
             time_added: wire.time_added.stamp(),
         })
+    })
+}
+
+fn hold(metadata: &Metadata) -> Option<Hold> {
+    let value = metadata.annotations.as_ref()?.hold_until.as_ref()?;
+    Some(match DateTime::parse_from_rfc3339(value.trim()) {
+        Ok(time) => Hold::Until(time.to_utc()),
+        Err(_) => Hold::Unreadable(one_line(value)),
     })
 }
 

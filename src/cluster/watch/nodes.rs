@@ -78,7 +78,7 @@ async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
                 continue;
             }
             Some(Ok(Event::Apply(item))) => item.node.map(Input::NodeChanged),
-            Some(Ok(Event::Delete(item))) => item.node.map(|node| Input::NodeDeleted(node.name)),
+            Some(Ok(Event::Delete(item))) => item.node.map(Input::NodeDeleted),
             None => None,
         };
         if link.heard() {

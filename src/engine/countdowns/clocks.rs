@@ -15,6 +15,8 @@ pub struct Clocks(Vec<Clock>);
 
 struct Clock {
     taint: Arc<Taint>,
+    /// When the taint arrived.
+    arrived: Moment,
     /// `None` while the pod tolerates the taint for ever.
     running: Option<Running>,
 }
@@ -39,6 +41,7 @@ impl Clocks {
             };
             Clock {
                 taint: active.taint.clone(),
+                arrived: active.arrived,
                 running: rules::limit(tolerations, &active.taint).map(run),
             }
         };
@@ -58,10 +61,21 @@ impl Clocks {
         Some(Deadline { at, taint })
     }
 
-    /// When the pod becomes due under a taint that says its node is dead.
-    pub fn dead_node_deadline(&self) -> Option<Moment> {
-        let dead = self.ends().filter(|(_, taint)| taint.means_dead_node());
-        dead.map(|(at, _)| at).min()
+    /// When the pod is first due under a taint that `counts` and has had `settle` to settle.
+    pub fn earliest(&self, settle: Duration, counts: fn(&Taint) -> bool) -> Moment {
+        let acts_at = |clock: &Clock| {
+            let end = clock.running.as_ref().filter(|_| counts(&clock.taint))?.end;
+            Some(if clock.taint.is_out_of_service() {
+                end
+            } else {
+                end.max(clock.arrived + settle)
+            })
+        };
+        self.0
+            .iter()
+            .filter_map(acts_at)
+            .min()
+            .unwrap_or(Moment::NEVER)
     }
 
     fn ends(&self) -> impl Iterator<Item = (Moment, &Arc<Taint>)> {

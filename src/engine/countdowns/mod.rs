@@ -1,15 +1,18 @@
 //! When each pod is due: the tainted nodes, their pods, and the deadlines that follow from them.
 
 mod clocks;
+mod judging;
+mod milestones;
 mod tainted_node;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
 use self::{clocks::Clocks, tainted_node::TaintedNode};
-use super::{Deadline, News, Notice, Outlook, Shift, wheel::Wheel};
+use super::{Deadline, Delay, Notice, Settings, Shift, wheel::Wheel};
 use crate::{
     model::{Moment, Node, NodeName, Now, Pod, Uid},
     rules::{self, Defaults, OnRestart},
@@ -22,6 +25,10 @@ pub struct DuePod {
     pub deadline: Deadline,
     /// It is due under a taint that says its node is dead, whichever taint came first.
     pub dead_node: bool,
+    /// It is due under `out-of-service`, which no control delays.
+    pub machine_off: bool,
+    /// Its node's hold, or the settling of its taint.
+    pub delay: Option<Delay>,
 }
 
 /// A consequence of an update, for the rest of the engine to act on.
@@ -29,7 +36,7 @@ pub struct DuePod {
 pub enum Change {
     /// The node gained its first `NoExecute` taint, so its pods are needed.
     NodeFollowed(NodeName),
-    /// The node's taints changed.
+    /// The node's taints or its hold changed.
     NodeRetainted(NodeName),
     NodeDropped(NodeName),
     /// The pod's deadline was cancelled, or is new or has moved and lies ahead.
@@ -43,6 +50,7 @@ pub enum Change {
 /// The controller's view of the cluster. It holds only tainted nodes and their pods.
 pub struct Countdowns {
     defaults: Defaults,
+    taint_settle: Duration,
     nodes: BTreeMap<NodeName, TaintedNode>,
     pods: HashMap<Uid, FollowedPod>,
     timers: Wheel<Uid>,
@@ -67,9 +75,10 @@ enum Standing {
 }
 
 impl Countdowns {
-    pub fn new(defaults: Defaults) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
-            defaults,
+            defaults: settings.defaults,
+            taint_settle: settings.controls.taint_settle,
             nodes: BTreeMap::new(),
             pods: HashMap::new(),
             timers: Wheel::default(),
@@ -81,14 +90,14 @@ impl Countdowns {
     /// Takes the nodes that are there at start-up.
     pub fn nodes_found(&mut self, nodes: Vec<Node>, on_restart: OnRestart, now: Now) {
         for node in nodes {
-            self.follow(TaintedNode::new(node, |node, taint| {
+            self.follow(TaintedNode::new(node, now, |node, taint| {
                 on_restart.taint_arrived(node, taint, now)
             }));
         }
     }
 
     /// Takes every node, after a gap in the watch.
-    pub fn nodes_relisted(&mut self, nodes: Vec<Node>, now: Moment) {
+    pub fn nodes_relisted(&mut self, nodes: Vec<Node>, now: Now) {
         let mut missing: BTreeSet<NodeName> = self.nodes.keys().cloned().collect();
         for node in nodes {
             missing.remove(&node.name);
@@ -103,22 +112,23 @@ impl Countdowns {
             self.node_changed(node, now);
         }
         for name in missing {
-            self.node_deleted(&name, now);
+            self.node_deleted(&name, now.moment);
         }
     }
 
-    pub fn node_changed(&mut self, node: Node, now: Moment) {
+    pub fn node_changed(&mut self, node: Node, now: Now) {
         let name = node.name.clone();
         let Some(known) = self.nodes.get_mut(&name) else {
-            return self.follow(TaintedNode::new(node, |_, _| now));
+            return self.follow(TaintedNode::new(node, now, |_, _| now.moment));
         };
         let same_taints = known.taints.iter().map(|it| &it.taint).eq(&node.taints);
+        let same_hold = known.node.hold == node.hold;
         let untainted = node.taints.is_empty();
         let was_deleted = known.deleted;
         known.update(node, now);
-        if untainted || !same_taints {
+        if untainted || !same_taints || !same_hold {
             self.changes.push_back(Change::NodeRetainted(name.clone()));
-            self.judge_pods_of(&name, now);
+            self.judge_pods_of(&name, now.moment);
         }
         if untainted {
             self.drop_node(&name);
@@ -231,46 +241,6 @@ impl Countdowns {
         known.is_some_and(|known| read.is_none_or(|read| known.is_confirmed_by(read)))
     }
 
-    /// The prospects of a pod that has a deadline, as far as its clocks go.
-    pub fn outlook(&self, uid: &Uid) -> Option<Outlook> {
-        let followed = self.pods.get(uid)?;
-        let (Standing::Counting(deadline) | Standing::Due(deadline)) = &followed.standing else {
-            return None;
-        };
-        let (taints, written) = (
-            &self.nodes.get(&followed.pod.node)?.taints,
-            &followed.pod.tolerations,
-        );
-        let effective = self.defaults.apply(written);
-        Some(Outlook {
-            deadline: deadline.clone(),
-            leaves_at: Some(deadline.at),
-            held_by: None,
-            shift: followed.shift,
-            defaulted: taints
-                .iter()
-                .any(|it| rules::limit(written, &it.taint) != rules::limit(&effective, &it.taint)),
-            in_grace: taints.iter().any(|it| it.grace_ends == deadline.at),
-        })
-    }
-
-    /// A notice for each countdown that is running.
-    pub fn running(&self) -> impl Iterator<Item = Notice> {
-        let uids = self.nodes.values().flat_map(|node| &node.pods);
-        uids.filter_map(|uid| match self.pods.get(uid)? {
-            FollowedPod {
-                pod,
-                standing: Standing::Counting(deadline),
-                ..
-            } => Some(Notice {
-                pod: pod.clone(),
-                deadline: deadline.clone(),
-                news: News::Scheduled,
-            }),
-            _ => None,
-        })
-    }
-
     pub fn counting(&self) -> usize {
         self.counting
     }
@@ -328,94 +298,5 @@ impl Countdowns {
             self.pods.insert(uid.clone(), followed);
         }
         self.judge(&uid, settled, now);
-    }
-
-    fn judge_pods_of(&mut self, name: &NodeName, now: Moment) {
-        let pods = self.nodes.get(name).map(|node| node.pods.clone());
-        for uid in &pods.unwrap_or_default() {
-            self.judge(uid, now, now);
-        }
-    }
-
-    /// Works out a pod's deadline afresh. Clocks that begin here begin no earlier than `settled`.
-    fn judge(&mut self, uid: &Uid, settled: Moment, now: Moment) {
-        self.judge_because(uid, settled, now, None);
-    }
-
-    /// With no `cause`, a deadline that moves is put down to the taints.
-    fn judge_because(&mut self, uid: &Uid, settled: Moment, now: Moment, cause: Option<Shift>) {
-        let Some(followed) = self.pods.get_mut(uid) else {
-            return;
-        };
-        let pod = followed.pod.clone();
-        let Some(node) = self.nodes.get(&pod.node) else {
-            return;
-        };
-        if matches!(followed.standing, Standing::Left) {
-            return;
-        }
-        let node_deleted = node.deleted;
-        let tolerations = self.defaults.apply(&pod.tolerations);
-        followed.clocks.update(&node.taints, &tolerations, settled);
-        let dead_node_at = followed.clocks.dead_node_deadline();
-
-        let deadline = followed.clocks.deadline();
-        followed.shift = match (&followed.standing, &deadline) {
-            (_, None) => None,
-            (Standing::Counting(old), Some(new)) if new.at < old.at => {
-                cause.or(Some(Shift::Sooner))
-            }
-            (Standing::Counting(old), Some(new)) if new.at > old.at => cause.or(Some(Shift::Later)),
-            _ => followed.shift,
-        };
-        match deadline {
-            None => {
-                self.timers.cancel(uid);
-                if let Some(Standing::Counting(old) | Standing::Due(old)) =
-                    self.set_standing(uid, Standing::Tolerating)
-                {
-                    self.tell(pod, old, News::Cancelled);
-                }
-                if node_deleted {
-                    self.pod_deleted(uid);
-                }
-            }
-            Some(deadline) if deadline.at > now => {
-                self.timers.set(uid.clone(), deadline.at);
-                let old = self.set_standing(uid, Standing::Counting(deadline.clone()));
-                if !matches!(old, Some(Standing::Counting(old)) if old.at == deadline.at) {
-                    self.tell(pod, deadline, News::Scheduled);
-                }
-            }
-            Some(deadline) => {
-                // A pod that a budget holds must be looked at again when its node counts as dead.
-                match dead_node_at.filter(|&at| at > now) {
-                    Some(at) => self.timers.set(uid.clone(), at),
-                    None => self.timers.cancel(uid),
-                }
-                self.set_standing(uid, Standing::Due(deadline.clone()));
-                self.changes.push_back(Change::Due(DuePod {
-                    pod,
-                    deadline,
-                    dead_node: dead_node_at.is_some_and(|at| at <= now),
-                }));
-            }
-        }
-    }
-
-    fn tell(&mut self, pod: Arc<Pod>, deadline: Deadline, news: News) {
-        self.changes.push_back(Change::NotDue(Notice {
-            pod,
-            deadline,
-            news,
-        }));
-    }
-
-    /// Returns the pod's former standing.
-    fn set_standing(&mut self, uid: &Uid, new: Standing) -> Option<Standing> {
-        let standing = &mut self.pods.get_mut(uid)?.standing;
-        self.counting += usize::from(matches!(new, Standing::Counting(_)));
-        self.counting -= usize::from(matches!(standing, Standing::Counting(_)));
-        Some(std::mem::replace(standing, new))
     }
 }

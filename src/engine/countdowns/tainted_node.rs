@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::model::{Moment, Node, Taint, Uid};
+use crate::model::{Hold, Moment, Node, Now, Taint, Uid};
 
 /// A taint, with what is known of its past.
 #[derive(Clone)]
@@ -10,6 +10,8 @@ pub struct ActiveTaint {
     pub taint: Arc<Taint>,
     /// It has surely been there, with this value, since then.
     pub since: Moment,
+    /// It has been there since then, whatever its value. A swap within an outage keeps this.
+    pub arrived: Moment,
     /// It removes nothing before then.
     pub grace_ends: Moment,
 }
@@ -19,6 +21,8 @@ pub struct TaintedNode {
     /// As the watch last showed it.
     pub node: Node,
     pub taints: Vec<ActiveTaint>,
+    /// Its annotation keeps every pod until then.
+    pub held_until: Moment,
     pub pods: BTreeSet<Uid>,
     /// Its pods have been listed once, so any pod that is new from here on has just arrived.
     pub populated: bool,
@@ -28,14 +32,16 @@ pub struct TaintedNode {
 
 impl TaintedNode {
     /// Begins to follow `node`, whose taints have been there since `arrived` says.
-    pub fn new(node: Node, arrived: impl Fn(&Node, &Taint) -> Moment) -> Self {
+    pub fn new(node: Node, now: Now, arrived: impl Fn(&Node, &Taint) -> Moment) -> Self {
         let activate = |taint: &Arc<Taint>| ActiveTaint {
             taint: taint.clone(),
             since: arrived(&node, taint),
+            arrived: arrived(&node, taint),
             grace_ends: Moment::LONG_AGO,
         };
         Self {
             taints: node.taints.iter().map(activate).collect(),
+            held_until: hold_end(&node, now),
             node,
             pods: BTreeSet::new(),
             populated: false,
@@ -44,23 +50,23 @@ impl TaintedNode {
     }
 
     /// Takes the node's next state. A taint or a value that is new counts from `now`.
-    pub fn update(&mut self, node: Node, now: Moment) {
+    pub fn update(&mut self, node: Node, now: Now) {
         let activate = |taint: &Arc<Taint>| {
-            let same =
-                |old: &&ActiveTaint| old.taint.key == taint.key && old.taint.value == taint.value;
+            let own = self.taints.iter().find(|old| old.taint.key == taint.key);
             let same_outage = |old: &&ActiveTaint| old.taint.is_outage() && taint.is_outage();
-            let graces = self
-                .taints
-                .iter()
-                .filter(same_outage)
-                .map(|old| old.grace_ends);
+            let carried_on = own.or_else(|| self.taints.iter().find(same_outage));
+            let unchanged = own.filter(|old| old.taint.value == taint.value);
             ActiveTaint {
                 taint: taint.clone(),
-                since: self.taints.iter().find(same).map_or(now, |old| old.since),
-                grace_ends: graces.max().unwrap_or(Moment::LONG_AGO),
+                since: unchanged.map_or(now.moment, |old| old.since),
+                arrived: carried_on.map_or(now.moment, |old| old.arrived),
+                grace_ends: carried_on.map_or(Moment::LONG_AGO, |old| old.grace_ends),
             }
         };
         self.taints = node.taints.iter().map(activate).collect();
+        if node.hold != self.node.hold {
+            self.held_until = hold_end(&node, now);
+        }
         self.node = node;
         self.deleted = false;
     }
@@ -86,12 +92,21 @@ impl TaintedNode {
         }
     }
 
-    /// Whether a consistent read shows the taints that the pods were judged against.
+    /// Whether a consistent read shows the taints and the hold that the pods were judged against.
     ///
     /// A later write that left them equal does not pass: it may hide a taint taken off and put back.
     pub fn is_confirmed_by(&self, read: &Node) -> bool {
         let view = &self.node;
         let unwritten = read.uid == view.uid && read.taints_written == view.taints_written;
-        read.taints == view.taints && (unwritten || read.version <= view.version)
+        read.taints == view.taints
+            && read.hold == view.hold
+            && (unwritten || read.version <= view.version)
+    }
+}
+
+fn hold_end(node: &Node, now: Now) -> Moment {
+    match node.hold {
+        Some(Hold::Until(time)) => now.moment_of(time),
+        Some(Hold::Unreadable(_)) | None => Moment::LONG_AGO,
     }
 }

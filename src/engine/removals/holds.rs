@@ -1,13 +1,13 @@
 //! Pods that were refused wait in groups, and take turns to ask again.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, VecDeque},
     ops::Bound::{Excluded, Unbounded},
     sync::Arc,
     time::Duration,
 };
 
-use super::queue::Rank;
+use super::{pacer::Pacer, queue::Rank};
 use crate::{
     engine::{Backoff, Refusal, wheel::Wheel},
     model::{Moment, Pod, Uid},
@@ -16,6 +16,9 @@ use crate::{
 /// The gap between probes stays under 5 s even with the node read that goes before each.
 const PROBE_SOONEST: Duration = Duration::from_millis(3500);
 const PROBE_LATEST: Duration = Duration::from_millis(4500);
+
+/// All groups together probe no more often than this, so that many budgets cost no more than eighty.
+const PROBE_SPACING: Duration = Duration::from_millis(50);
 
 /// What a group of pods waits for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +47,9 @@ impl Holder {
 pub struct Holds {
     groups: HashMap<Holder, Group>,
     probes: Wheel<Holder>,
+    /// The groups whose probe is due, and waits for `pacer`.
+    ready: VecDeque<Holder>,
+    pacer: Pacer,
     jitter: Backoff,
 }
 
@@ -64,6 +70,8 @@ impl Holds {
         Self {
             groups: HashMap::new(),
             probes: Wheel::default(),
+            ready: VecDeque::new(),
+            pacer: Pacer::new(PROBE_SPACING),
             jitter,
         }
     }
@@ -106,30 +114,48 @@ impl Holds {
     /// `refused` was refused again. If that was a probe, returns a member to ask as well.
     ///
     /// A budget can let one pod go and not another (an unready one, say), so the others take turns.
-    pub fn second_opinion(&mut self, holder: &Holder, refused: &Uid) -> Option<Uid> {
+    pub fn second_opinion(&mut self, holder: &Holder, refused: &Uid, now: Moment) -> Option<Uid> {
         let group = self.groups.get_mut(holder)?;
         group.prober.take_if(|prober| prober == refused)?;
         let after = group.rotation.as_ref().map_or(Unbounded, Excluded);
         let next = group.parked.range((after, Unbounded)).next();
         group.rotation = next.or(group.parked.first()).cloned();
-        group.rotation.as_ref().map(|(_, uid)| uid.clone())
+        let (_, uid) = group.rotation.clone()?;
+        self.pacer.take(now);
+        Some(uid)
     }
 
-    /// The members that should probe now.
-    pub fn probes_due(&mut self, now: Moment) -> Vec<Uid> {
-        let mut probers = Vec::new();
-        for holder in self.probes.expire(now) {
-            if let Some(group) = self.groups.get_mut(&holder) {
-                group.prober = group.parked.first().map(|(_, uid)| uid.clone());
-                probers.extend(group.prober.clone());
-                self.schedule_probe(holder, now);
+    /// The member that should probe now, if any.
+    pub fn next_prober(&mut self, now: Moment) -> Option<Uid> {
+        self.ready.extend(self.probes.expire(now));
+        while self.pacer.next_turn() <= now {
+            let holder = self.ready.pop_front()?;
+            // A group that dissolved and formed anew has a new probe set.
+            let Some(group) = self
+                .groups
+                .get_mut(&holder)
+                .filter(|_| !self.probes.is_set(&holder))
+            else {
+                continue;
+            };
+            group.prober = group.parked.first().map(|(_, uid)| uid.clone());
+            let prober = group.prober.clone();
+            self.schedule_probe(holder, now);
+            if prober.is_some() {
+                self.pacer.take(now);
+                return prober;
             }
         }
-        probers
+        None
     }
 
     pub fn next_wake(&self) -> Moment {
-        self.probes.next_wake()
+        let paced = if self.ready.is_empty() {
+            Moment::NEVER
+        } else {
+            self.pacer.next_turn()
+        };
+        paced.min(self.probes.next_wake())
     }
 
     fn schedule_probe(&mut self, holder: Holder, now: Moment) {

@@ -14,7 +14,7 @@ use super::{
     removal::{Hold, Phase, Removal},
 };
 use crate::{
-    engine::{Backoff, Settings, wheel::Wheel},
+    engine::{Backoff, Control, Settings, wheel::Wheel},
     model::{Moment, Uid},
 };
 
@@ -26,9 +26,11 @@ pub struct Ledger {
     pub holds: Holds,
     /// The ends of back-offs and of holds.
     pub timers: Wheel<Uid>,
-    /// The due pods that no refusal holds.
+    /// The due pods that no refusal holds and no control delays.
     pub due: BTreeSet<Rank>,
     pub held: BTreeSet<Rank>,
+    /// In the order of [`Control::ALL`].
+    pub delayed: [BTreeSet<Rank>; Control::ALL.len()],
     pdb_timeout: Option<Duration>,
 }
 
@@ -42,6 +44,7 @@ impl Ledger {
             timers: Wheel::default(),
             due: BTreeSet::new(),
             held: BTreeSet::new(),
+            delayed: Default::default(),
             pdb_timeout: settings.pdb_timeout,
         }
     }
@@ -55,6 +58,16 @@ impl Ledger {
     /// When `hold` runs out, as things stand; `None` if holds never do.
     pub fn end_of(&self, hold: &Hold) -> Option<Moment> {
         Some(self.start_of(hold) + self.pdb_timeout?)
+    }
+
+    /// The pods that are due, in no particular order but the same one each time.
+    pub fn uids(&self) -> Vec<Uid> {
+        let tallies = [&self.due, &self.held].into_iter().chain(&self.delayed);
+        tallies.flatten().map(|(_, uid)| uid.clone()).collect()
+    }
+
+    pub fn first_delayed_by(&self, control: Control) -> Option<&Rank> {
+        self.delayed[control as usize].first()
     }
 
     pub fn get(&self, uid: &Uid) -> Option<&Removal> {
@@ -75,7 +88,7 @@ impl Ledger {
                     .waiting
                     .insert(uid.clone());
             }
-            Phase::InFlight => {}
+            Phase::InFlight | Phase::Delayed { .. } => {}
             Phase::Resting(until) => self.timers.set(uid.clone(), until),
             Phase::Parked => {
                 if let Some(parked) = self.parked_with(&removal) {
@@ -101,7 +114,7 @@ impl Ledger {
                     check.waiting.remove(uid);
                 }
             }
-            Phase::InFlight => {}
+            Phase::InFlight | Phase::Delayed { .. } => {}
             Phase::Resting(_) => self.timers.cancel(uid),
             Phase::Parked => {
                 if let Some(parked) = self.parked_with(&removal) {
@@ -114,10 +127,10 @@ impl Ledger {
     }
 
     fn tally_of(&mut self, removal: &Removal) -> &mut BTreeSet<Rank> {
-        if removal.is_held() {
-            &mut self.held
-        } else {
-            &mut self.due
+        match removal.control() {
+            Some(control) => &mut self.delayed[control as usize],
+            None if removal.is_held() => &mut self.held,
+            None => &mut self.due,
         }
     }
 

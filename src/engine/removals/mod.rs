@@ -1,22 +1,26 @@
 //! Getting due pods off their nodes: which call comes next. [`outcomes`] says what follows from it.
 
+mod delays;
 mod holds;
 mod ledger;
 mod node_checks;
 mod outcomes;
+mod pacer;
 mod queue;
 mod removal;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 pub use self::queue::Lane;
 use self::{
+    delays::RateLimit,
     ledger::Ledger,
+    queue::Rank,
     removal::{Obstacle, Phase, Removal},
 };
 use super::{
-    Backoff, Call, Grounds, News, Notice, Outlook, PodCall, ReadNode, Settings, Step,
-    countdowns::DuePod,
+    Backoff, BrakeState, Call, Control, Grounds, News, Notice, Outlook, PodCall, ReadNode,
+    Settings, Step, countdowns::DuePod,
 };
 use crate::model::{Moment, NodeName, Uid};
 
@@ -25,6 +29,8 @@ pub struct Removals {
     ledger: Ledger,
     backoff: Backoff,
     notices: VecDeque<Notice>,
+    brake: BrakeState,
+    rate_limit: Option<RateLimit>,
     winding_down: bool,
 }
 
@@ -42,14 +48,16 @@ impl Removals {
             ledger: Ledger::new(settings, backoff.fork()),
             backoff,
             notices: VecDeque::new(),
+            brake: BrakeState::Released,
+            rate_limit: settings.controls.removal_interval.map(RateLimit::new),
             winding_down: false,
         }
     }
 
     /// Starts to remove a pod, or takes the latest judgement of one that is being removed.
-    pub fn want(&mut self, due: DuePod) {
+    pub fn want(&mut self, due: DuePod, now: Moment) {
         let Some(mut removal) = self.ledger.take(&due.pod.uid) else {
-            return self.ledger.put(Removal::new(due));
+            return self.file(Removal::new(due), now);
         };
         let node_died = due.dead_node && removal.phase == Phase::Parked;
         if node_died || (!removal.wanted && removal.phase != Phase::InFlight) {
@@ -61,7 +69,7 @@ impl Removals {
         }
         removal.due = due;
         removal.wanted = true;
-        self.ledger.put(removal);
+        self.file(removal, now);
     }
 
     /// The pod is no longer due, or is `gone`. One that stays has its condition set back.
@@ -120,9 +128,10 @@ impl Removals {
             }
             self.ledger.put(removal);
         }
-        for uid in self.ledger.holds.probes_due(now) {
+        while let Some(uid) = self.ledger.holds.next_prober(now) {
             self.unpark(&uid);
         }
+        self.admit_next(now);
     }
 
     /// The next call to make, if a slot is free. `is_listed` says whose pods are up to date.
@@ -148,35 +157,43 @@ impl Removals {
     }
 
     pub fn next_wake(&self) -> Moment {
-        self.ledger
-            .timers
-            .next_wake()
+        let timers = self.ledger.timers.next_wake();
+        timers
             .min(self.ledger.holds.next_wake())
+            .min(self.next_admission())
     }
 
     pub fn has_backlog(&self) -> bool {
         self.ledger.queue.has_backlog()
     }
 
-    /// Adds to `outlook` whatever holds the pod.
+    /// Adds to `outlook` whatever holds or delays the pod.
     pub fn amend(&self, uid: &Uid, outlook: &mut Outlook) {
-        if let Some(hold) = self
-            .ledger
-            .get(uid)
-            .filter(|it| it.is_held())
-            .and_then(Removal::hold)
-        {
-            outlook.held_by = Some(hold.refusal.clone());
-            outlook.leaves_at = self.ledger.end_of(hold);
+        let Some(removal) = self.ledger.get(uid) else {
+            return;
+        };
+        if let Some(control @ (Control::Brake | Control::RateLimit)) = removal.control() {
+            (outlook.delayed_by, outlook.leaves_at) = (Some(control), None);
+        } else if let Some(hold) = removal.hold().filter(|_| removal.is_held()) {
+            (outlook.held_by, outlook.leaves_at) =
+                (Some(hold.refusal.clone()), self.ledger.end_of(hold));
         }
     }
 
-    /// The pods that are due and free to go, and those that a refusal holds.
-    pub fn overdue(&self) -> [Overdue; 2] {
-        [&self.ledger.due, &self.ledger.held].map(|ranks| Overdue {
+    /// The pods that are free to go, those that a refusal holds, and those that each control delays.
+    pub fn overdue(&self) -> (Overdue, Overdue, [Overdue; Control::ALL.len()]) {
+        let count = |ranks: &BTreeSet<Rank>| Overdue {
             pods: ranks.len(),
             oldest: ranks.first().map(|&(at, _)| at),
-        })
+        };
+        let Ledger {
+            due, held, delayed, ..
+        } = &self.ledger;
+        (count(due), count(held), delayed.each_ref().map(count))
+    }
+
+    pub fn brake(&self) -> BrakeState {
+        self.brake
     }
 
     /// Moves `removal` out of the queue, and gives the call, if any, that this takes.
@@ -195,6 +212,9 @@ impl Removals {
             removal.phase = Phase::Resting(Moment::NEVER);
             return None;
         }
+        if !self.admit(removal, now) {
+            return None;
+        }
         if !matches!(removal.step, Step::Read | Step::Unmark) {
             let node = removal.due.pod.node.clone();
             let check = self.ledger.checks.of(&node);
@@ -207,6 +227,9 @@ impl Removals {
                     lane,
                 }));
             }
+        }
+        if !self.may_send(removal, now) {
+            return None;
         }
         if deleting {
             removal.grounds = self.grounds(removal, now);

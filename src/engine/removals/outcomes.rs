@@ -80,10 +80,10 @@ impl Removals {
             Outcome::Failed(failure) => {
                 removal.failures = removal.failures.saturating_add(1);
                 let wait = self.wait_after(Some(&failure), removal.failures);
-                removal.step = if removal.wanted {
-                    Step::Evict
-                } else {
+                removal.step = if self.must_unmark(&removal) {
                     Step::Unmark
+                } else {
+                    Step::Evict
                 };
                 self.rest(&mut removal, Some(&failure), wait, now);
             }
@@ -96,7 +96,14 @@ impl Removals {
             Outcome::Marked(pod) => removal.queue(Step::Delete(pod.version), Lane::First),
             Outcome::Read(_) | Outcome::Unmarked => removal.queue(Step::Evict, call.lane),
         }
-        self.ledger.put(removal);
+        if removal.step != Step::Mark && !matches!(removal.step, Step::Delete(_)) {
+            self.refund_turn(&mut removal);
+        }
+        self.file(removal, now);
+    }
+
+    fn must_unmark(&self, removal: &Removal) -> bool {
+        !removal.wanted || (removal.marked && self.delay_of(removal).is_some())
     }
 
     fn finish(&mut self, mut removal: Removal, method: Option<Method>) {
@@ -107,10 +114,10 @@ impl Removals {
 
     /// The first conflict is settled at once; a pod that keeps changing is backed off from.
     fn conflicted(&mut self, removal: &mut Removal, lane: Lane, now: Moment) {
-        let step = if removal.wanted {
-            Step::Read
-        } else {
+        let step = if self.must_unmark(removal) {
             Step::Unmark
+        } else {
+            Step::Read
         };
         removal.queue(step, lane);
         if removal.failures > 0 {
@@ -134,7 +141,7 @@ impl Removals {
         if let Some(other) = self
             .ledger
             .holds
-            .second_opinion(&holder, &removal.due.pod.uid)
+            .second_opinion(&holder, &removal.due.pod.uid, now)
         {
             self.unpark(&other);
         }
@@ -177,6 +184,8 @@ impl Removals {
         now: Moment,
     ) {
         removal.phase = Phase::Resting(now + wait);
+        // After a failure the server may have acted, so the turn is spent.
+        removal.turn = None;
         if let Some(Failure::Denied(cause)) = failure {
             let repeat = removal
                 .denial_told

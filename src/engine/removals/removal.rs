@@ -5,7 +5,7 @@ use super::{
     queue::{Lane, Rank},
 };
 use crate::{
-    engine::{Grounds, News, Notice, Refusal, Step, countdowns::DuePod},
+    engine::{Control, Delay, Grounds, News, Notice, Refusal, Step, countdowns::DuePod},
     model::Moment,
 };
 
@@ -25,6 +25,9 @@ pub struct Removal {
     /// The pod may carry a `DisruptionTarget` condition from this process.
     pub marked: bool,
     pub denial_told: Option<Moment>,
+    pub delay_told: Option<Delay>,
+    /// When the rate limit gave this attempt its turn.
+    pub turn: Option<Moment>,
 }
 
 /// Where a removal is waiting.
@@ -37,6 +40,11 @@ pub enum Phase {
     Resting(Moment),
     /// With the other pods of its holder, until its turn to probe or its time-out.
     Parked,
+    /// Set aside by a control.
+    Delayed {
+        by: Control,
+        since: Moment,
+    },
 }
 
 /// Why the last answered eviction did not remove the pod.
@@ -67,6 +75,8 @@ impl Removal {
             grounds: None,
             marked: false,
             denial_told: None,
+            delay_told: None,
+            turn: None,
         }
     }
 
@@ -84,6 +94,18 @@ impl Removal {
     /// Whether a refusal is what keeps the pod. On a dead node none can.
     pub fn is_held(&self) -> bool {
         self.hold().is_some() && !self.due.dead_node
+    }
+
+    pub fn control(&self) -> Option<Control> {
+        match self.phase {
+            Phase::Delayed { by, .. } => Some(by),
+            _ => None,
+        }
+    }
+
+    /// Whether its next call begins an attempt that counts against the rate limit.
+    pub fn needs_turn(&self) -> bool {
+        self.step == Step::Evict && !self.due.machine_off
     }
 
     /// Gets in line for `step`.

@@ -1,6 +1,6 @@
 //! Refusals, and the delete that may follow.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::json;
 
@@ -211,4 +211,32 @@ fn winding_down_finishes_a_marked_pod_and_begins_no_other() {
         (sim.left("web0"), sim.times("web1", Step::Evict)),
         (Some(2.0), vec![])
     );
+}
+
+#[test]
+fn a_thousand_held_pods_cost_forty_calls_a_second_at_most_and_delay_no_free_pod() {
+    for budgets in [1, 100, 1000] {
+        let mut sim = guarded(0, None);
+        for index in 0..1000 {
+            let (budget, node) = (format!("b{:04}", index % budgets), format!("n{index}"));
+            sim.bind(&format!("{budget}-{index}"), &node, &json!([]));
+            sim.budgets.insert(budget, 0);
+            sim.taint_node(&node, &["k"]);
+        }
+        sim.pod("free", "k", 30);
+        sim.taint(&["k"]);
+        sim.calls.clear();
+        sim.run_to(60);
+        assert!(sim.calls.len() <= 40 * 60, "{budgets}: {}", sim.calls.len());
+        assert_eq!((sim.left("free"), sim.states()), (Some(30.0), [0, 0, 1000]));
+        let probed: BTreeSet<_> = sim
+            .calls
+            .iter()
+            .filter_map(|(_, call)| match call {
+                Call::Pod(call) => call.pod.name.split_once('-').map(|it| it.0),
+                _ => None,
+            })
+            .collect();
+        assert_eq!(probed.len(), budgets, "each budget has had its turn");
+    }
 }

@@ -234,3 +234,21 @@ fn a_countdown_is_announced_when_it_begins_or_moves_and_not_otherwise() {
     );
     assert_eq!(sim.states(), [0; 3]);
 }
+
+#[test]
+fn a_jump_of_the_wall_clock_moves_no_countdown() {
+    for hours in [-5, 5] {
+        let mut sim = Sim::new();
+        sim.pod("before", "k", 30);
+        sim.taint(&["k"]);
+        sim.run_to(10);
+        sim.epoch += TimeDelta::hours(hours);
+        sim.pod("after", "k", 30);
+        sim.relist(false);
+        sim.run_to(100);
+        assert_eq!(
+            [sim.left("before"), sim.left("after")],
+            [Some(30.0), Some(40.0)]
+        );
+    }
+}

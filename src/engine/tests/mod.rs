@@ -3,6 +3,7 @@
 mod budgets;
 mod cases;
 mod clocks;
+mod controls;
 mod properties;
 mod retries;
 pub mod sim;

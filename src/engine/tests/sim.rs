@@ -41,6 +41,8 @@ pub struct Sim {
     pub frozen: Option<Vec<Input>>,
     pub calls: Vec<(f64, Call)>,
     pub notices: Vec<(f64, Notice)>,
+    /// What the wall clock showed at second 0. Changing it makes the clock jump.
+    pub epoch: Stamp,
     removed: BTreeMap<String, f64>,
     time: Duration,
     booted: Duration,
@@ -58,6 +60,7 @@ pub fn settings() -> Settings {
         recovery_grace: Duration::from_secs(60),
         pdb_timeout: Some(Duration::from_secs(600)),
         max_concurrent_removals: NonZeroUsize::new(32).unwrap(),
+        controls: Controls::default(),
     }
 }
 
@@ -91,6 +94,7 @@ impl Sim {
             frozen: None,
             calls: Vec::new(),
             notices: Vec::new(),
+            epoch: "2030-01-01T00:00:00Z".parse().unwrap(),
             removed: BTreeMap::new(),
             time: Duration::ZERO,
             booted: Duration::ZERO,
@@ -142,21 +146,26 @@ impl Sim {
         let node = Node {
             name: name.into(),
             uid: name.into(),
-            version: self.next_version(),
+            version: Version::default(),
             taints: taints.iter().map(|text| taint(text)).collect(),
             taints_written: Some(self.stamp()),
+            hold: self.nodes.get(name).and_then(|it| it.hold.clone()),
         };
         self.put_node(node);
     }
 
-    pub fn put_node(&mut self, node: Node) {
+    pub fn put_node(&mut self, mut node: Node) {
+        node.version = self.next_version();
         self.nodes.insert(node.name.to_string(), node.clone());
         self.send(Input::NodeChanged(node));
     }
 
     pub fn delete_node(&mut self) {
-        self.nodes.remove(NODE);
-        self.send(Input::NodeDeleted(NODE.into()));
+        let node = Node {
+            version: self.next_version(),
+            ..self.nodes.remove(NODE).unwrap()
+        };
+        self.send(Input::NodeDeleted(node));
     }
 
     /// Binds a pod that tolerates the taint with this key for so long.
@@ -264,10 +273,9 @@ impl Sim {
     }
 
     pub fn now(&self) -> Now {
-        let epoch: Stamp = "2030-01-01T00:00:00Z".parse().unwrap();
         Now {
             moment: Moment::START + self.time.saturating_sub(self.booted),
-            wall: epoch + self.time,
+            wall: self.epoch + self.time,
         }
     }
 

@@ -19,7 +19,7 @@ pub enum Class {
     SecondsEdited,
     StricterTaintCame,
     StricterTaintWent,
-    /// The built-in controller carried a pod's timer over to its namesake.
+    /// The built-in controller carried a pod's timer, running or spent, over to its namesake.
     Namesake,
     Unexplained,
 }
@@ -41,7 +41,7 @@ impl Tally {
                 if class == Class::Unexplained {
                     self.unexplained.push(format!(
                         "timeline {}, pod {} of step {born}: taint-evictor {our_second:?} (expected {:?}), built-in {:?} (expected {:?})",
-                        timeline.seed, life.name, life.by_the_rules().0, theirs[&born], life.by_the_built_in(born),
+                        timeline.seed, life.name, life.by_the_rules().0, theirs[&born], life.by_the_built_in(born, None),
                     ));
                 }
             }
@@ -97,14 +97,18 @@ impl<'a> Life<'a> {
             .pods
             .get(self.name)
             .map(|old| old.born);
+        // In 1.30, a timer that has fired stays in its slot and keeps a new one out.
+        let inherited = |from| {
+            [None, Some(u32::MAX)]
+                .iter()
+                .any(|&spent| theirs == self.by_the_built_in(from, spent))
+        };
         match shift {
             _ if ours != expected => Class::Unexplained,
             _ if ours == theirs && ours.is_some() => Class::BothRemovedIt,
             _ if ours == theirs => Class::NeitherRemovedIt,
-            Some(shift) if theirs == self.by_the_built_in(self.born) => shift,
-            _ if namesake.is_some_and(|from| theirs == self.by_the_built_in(from)) => {
-                Class::Namesake
-            }
+            Some(shift) if theirs == self.by_the_built_in(self.born, None) => shift,
+            _ if namesake.is_some_and(inherited) => Class::Namesake,
             _ => Class::Unexplained,
         }
     }
@@ -134,7 +138,8 @@ impl<'a> Life<'a> {
     /// When the built-in controller's one timer for this name fires, if it follows it from step `from`.
     ///
     /// It sets the timer when there is a finite limit, and moves it only for a taint with no toleration.
-    fn by_the_built_in(&self, from: usize) -> Option<u32> {
+    /// Once it has fired for a namesake, the timer is `spent`.
+    fn by_the_built_in(&self, from: usize, spent: Option<u32>) -> Option<u32> {
         let mut timer = None;
         for (step, at) in self.history.iter().enumerate().skip(from) {
             let rules = &at.pods[self.name].rules;
@@ -154,7 +159,7 @@ impl<'a> Life<'a> {
             });
             match self.fires(step, timer) {
                 Some(left) if step >= self.born => return Some(left),
-                Some(_) => timer = None,
+                Some(_) => timer = spent,
                 None => {}
             }
         }

@@ -23,7 +23,7 @@ use crate::testbed::{
 };
 
 /// Timelines start this far apart, so that their steps do not all come at once.
-const STAGGER: Duration = Duration::from_millis(130);
+const STAGGER: Duration = Duration::from_millis(150);
 
 /// A timeline with a step that took effect later than this was not the one intended.
 const PUNCTUAL: Duration = Duration::from_millis(400);
