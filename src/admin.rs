@@ -47,9 +47,7 @@ pub struct Admin {
 impl Admin {
     /// Serves on a thread of its own, so that it can still say when the rest is stuck.
     pub fn serve(self, listener: TcpListener) -> io::Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(listener)?
@@ -61,9 +59,7 @@ impl Admin {
             .route("/report", get(report))
             .with_state(self);
         let serve = move || runtime.block_on(async { axum::serve(listener, routes).await });
-        std::thread::Builder::new()
-            .name("admin".into())
-            .spawn(serve)?;
+        std::thread::Builder::new().name("admin".into()).spawn(serve)?;
         Ok(())
     }
 
@@ -82,10 +78,7 @@ impl Admin {
 
 async fn metrics(State(admin): State<Admin>) -> Response {
     let state = admin.state();
-    match admin
-        .metrics
-        .render(&state.status, state.leader, admin.clock.moment())
-    {
+    match admin.metrics.render(&state.status, state.leader, admin.clock.moment()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
@@ -95,19 +88,14 @@ async fn report(State(admin): State<Admin>) -> Response {
     match admin.report.map(|write| write(admin.clock.now())) {
         Some(Ok(json)) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
         Some(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-        None => (
-            StatusCode::NOT_FOUND,
-            "there is a report only with --mode shadow\n",
-        )
-            .into_response(),
+        None => {
+            (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n").into_response()
+        }
     }
 }
 
 async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    probe(
-        admin.state().status.in_sync,
-        "not in sync with the API server\n",
-    )
+    probe(admin.state().status.in_sync, "not in sync with the API server\n")
 }
 
 async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
@@ -115,9 +103,5 @@ async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
 }
 
 fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
-    if passes {
-        (StatusCode::OK, "ok\n")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, otherwise)
-    }
+    if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
 }

@@ -15,9 +15,7 @@ pub struct Clock {
 impl Clock {
     /// A clock whose [`Moment::START`] is now.
     pub fn start() -> Self {
-        Self {
-            started: Instant::now(),
-        }
+        Self { started: Instant::now() }
     }
 
     pub fn moment(self) -> Moment {
@@ -25,9 +23,6 @@ impl Clock {
     }
 
     pub fn now(self) -> Now {
-        Now {
-            wall: Utc::now(),
-            moment: self.moment(),
-        }
+        Now { wall: Utc::now(), moment: self.moment() }
     }
 }

@@ -14,11 +14,7 @@ use crate::{
 /// A `NoExecute` taint, from `key` or `key=value`.
 pub fn taint(text: &str) -> Arc<Taint> {
     let (key, value) = text.split_once('=').unwrap_or((text, ""));
-    Arc::new(Taint {
-        key: key.into(),
-        value: value.into(),
-        time_added: None,
-    })
+    Arc::new(Taint { key: key.into(), value: value.into(), time_added: None })
 }
 
 /// Tolerations, from a YAML list.
@@ -37,17 +33,12 @@ pub fn decode_tolerations(list: &Value) -> Vec<Toleration> {
 }
 
 pub fn decode_pod(pod: &Value) -> Option<Pod> {
-    serde_json::from_str::<ApiPod>(&pod.to_string())
-        .unwrap()
-        .into_model(Detail::WithExposure)
+    serde_json::from_str::<ApiPod>(&pod.to_string()).unwrap().into_model(Detail::WithExposure)
 }
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` asks for others.
 pub fn seeded(cases: u32) -> Config {
-    let mut config = Config {
-        failure_persistence: None,
-        ..Config::default()
-    };
+    let mut config = Config { failure_persistence: None, ..Config::default() };
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
     }

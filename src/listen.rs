@@ -45,20 +45,16 @@ impl FromStr for ListenAddress {
     fn from_str(text: &str) -> Result<Self, String> {
         let candidates = match text.strip_prefix(':').map(str::parse::<u16>) {
             // Both families where the host has IPv6, and IPv4 alone where it has not.
-            Some(Ok(port)) => vec![
-                (Ipv6Addr::UNSPECIFIED, port).into(),
-                (Ipv4Addr::UNSPECIFIED, port).into(),
-            ],
+            Some(Ok(port)) => {
+                vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
+            }
             _ => text
                 .to_socket_addrs()
                 .map_err(|cause| format!("{cause}; write it like 127.0.0.1:8080 or :8080"))?
                 .collect(),
         };
         let written = text.to_owned();
-        Ok(Self {
-            written,
-            candidates,
-        })
+        Ok(Self { written, candidates })
     }
 }
 

@@ -55,9 +55,7 @@ pub struct Complaints {
 impl Complaints {
     /// Whether to log the fault now.
     pub fn allow(&mut self) -> bool {
-        let due = self
-            .last
-            .is_none_or(|at| at.elapsed() > Duration::from_secs(30));
+        let due = self.last.is_none_or(|at| at.elapsed() > Duration::from_secs(30));
         if due {
             self.last = Some(Instant::now());
         }

@@ -68,10 +68,8 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     // The work is light, and a thread for each core of a large node would only cost memory.
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(dispatch(command));
     // A credential plugin that hangs must not keep the process from ending.
     runtime.shutdown_background();
@@ -98,12 +96,9 @@ async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             }
         }
         Command::Compare(flags) => {
-            let differed = compare::compare(
-                &flags.cluster.target(),
-                flags.engine.settings(),
-                flags.options(),
-            )
-            .await?;
+            let differed =
+                compare::compare(&flags.cluster.target(), flags.engine.settings(), flags.options())
+                    .await?;
             if differed && flags.check {
                 return Ok(ExitCode::from(CHECK_FAILED));
             }

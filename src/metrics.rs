@@ -18,9 +18,8 @@ use crate::{
 };
 
 /// The buckets of the built-in controller's histogram.
-const DELETION_BUCKETS: [f64; 12] = [
-    0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 120.0, 180.0, 240.0,
-];
+const DELETION_BUCKETS: [f64; 12] =
+    [0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 120.0, 180.0, 240.0];
 
 /// Anyone can make up a taint key, so only this many get series of their own.
 const MAX_TAINT_KEYS: usize = 20;
@@ -79,14 +78,8 @@ impl Metrics {
             "Time from a pod's deadline to its removal.",
         );
         let pods = own("pods", "Pods that have a deadline.");
-        let overdue = own(
-            "oldest_overdue_seconds",
-            "Time since the earliest deadline.",
-        );
-        let denied = own(
-            "removals_denied_total",
-            "Attempts at a removal that a rule forbade.",
-        );
+        let overdue = own("oldest_overdue_seconds", "Time since the earliest deadline.");
+        let denied = own("removals_denied_total", "Attempts at a removal that a rule forbade.");
         let metrics = Self {
             deletions: add(&registry, deletions)?,
             deletion_duration: add(
@@ -106,10 +99,7 @@ impl Metrics {
             verdicts: counters("shadow_verdicts_total", &["verdict"], "Pods compared.")?,
             tainted_nodes: gauge("tainted_nodes", "Nodes that have a NoExecute taint.")?,
             in_sync: gauge("in_sync", "1 while the view of the cluster is up to date.")?,
-            leader: gauge(
-                "leader",
-                "1 while this replica is the one that removes pods.",
-            )?,
+            leader: gauge("leader", "1 while this replica is the one that removes pods.")?,
             brake: gauge("brake_engaged", "1 while --max-affected-nodes is exceeded.")?,
             taint_keys: Mutex::default(),
             registry,
@@ -126,9 +116,7 @@ impl Metrics {
             Method::Evicted => "evict",
             Method::Deleted(_) => "delete",
         };
-        self.removals
-            .with_label_values(&[self.key_label(taint), method])
-            .inc();
+        self.removals.with_label_values(&[self.key_label(taint), method]).inc();
         self.deletion_duration.observe(late.as_secs_f64());
         self.deletions.inc();
     }
@@ -149,15 +137,11 @@ impl Metrics {
     }
 
     pub fn api_call(&self, verb: &str, resource: &str, outcome: &str) {
-        self.api_calls
-            .with_label_values(&[verb, resource, outcome])
-            .inc();
+        self.api_calls.with_label_values(&[verb, resource, outcome]).inc();
     }
 
     pub fn event_dropped(&self, reason: Dropped) {
-        self.events_dropped
-            .with_label_values(&[reason.label()])
-            .inc();
+        self.events_dropped.with_label_values(&[reason.label()]).inc();
     }
 
     /// The text for a scrape, with the gauges set from `status`.
@@ -166,25 +150,15 @@ impl Metrics {
         self.leader.set(leader.into());
         self.in_sync.set(status.in_sync.into());
         self.tainted_nodes.set(count(status.tainted_nodes));
-        self.pods
-            .with_label_values(&["counting_down"])
-            .set(count(status.counting_down));
+        self.pods.with_label_values(&["counting_down"]).set(count(status.counting_down));
         self.brake.set((status.brake == BrakeState::Engaged).into());
-        let delayed = Control::ALL
-            .map(state_label)
-            .into_iter()
-            .zip(status.delayed);
-        for (state, overdue) in [("due", status.due), ("held", status.held)]
-            .into_iter()
-            .chain(delayed)
+        let delayed = Control::ALL.map(state_label).into_iter().zip(status.delayed);
+        for (state, overdue) in
+            [("due", status.due), ("held", status.held)].into_iter().chain(delayed)
         {
             let age = overdue.oldest.map(|at| now.since(at)).unwrap_or_default();
-            self.pods
-                .with_label_values(&[state])
-                .set(count(overdue.pods));
-            self.oldest_overdue
-                .with_label_values(&[state])
-                .set(age.as_secs_f64());
+            self.pods.with_label_values(&[state]).set(count(overdue.pods));
+            self.oldest_overdue.with_label_values(&[state]).set(age.as_secs_f64());
         }
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
@@ -193,18 +167,11 @@ impl Metrics {
         if taint.means_dead_node() {
             return &taint.key;
         }
-        let mut keys = self
-            .taint_keys
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut keys = self.taint_keys.lock().unwrap_or_else(PoisonError::into_inner);
         if keys.len() < MAX_TAINT_KEYS {
             keys.insert(taint.key.clone());
         }
-        if keys.contains(&taint.key) {
-            &taint.key
-        } else {
-            OTHER_KEYS
-        }
+        if keys.contains(&taint.key) { &taint.key } else { OTHER_KEYS }
     }
 }
 
@@ -222,9 +189,7 @@ fn register_process_metrics(registry: &Registry) -> prometheus::Result<()> {
     let info = info.const_label("version", env!("CARGO_PKG_VERSION"));
     add(registry, IntGauge::with_opts(info))?.set(1);
     #[cfg(target_os = "linux")]
-    registry.register(Box::new(
-        prometheus::process_collector::ProcessCollector::for_self(),
-    ))?;
+    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
     Ok(())
 }
 
@@ -249,22 +214,15 @@ mod tests {
     #[test]
     fn made_up_taint_keys_cannot_grow_the_series_without_bound() {
         let metrics = Metrics::new().unwrap();
-        let keys = (0..50)
-            .map(|n| format!("key-{n}"))
-            .chain(["key-0".into(), UNREACHABLE.into()]);
+        let keys = (0..50).map(|n| format!("key-{n}")).chain(["key-0".into(), UNREACHABLE.into()]);
         for key in keys {
             metrics.removed(&taint(&key), &Method::Evicted, Duration::ZERO);
         }
-        let text = metrics
-            .render(&Status::default(), true, Moment::START)
-            .unwrap();
+        let text = metrics.render(&Status::default(), true, Moment::START).unwrap();
         let series = |key: &str, n| {
             format!("taint_evictor_removals_total{{method=\"evict\",taint=\"{key}\"}} {n}\n")
         };
-        assert_eq!(
-            text.matches("taint_evictor_removals_total{").count(),
-            MAX_TAINT_KEYS + 2
-        );
+        assert_eq!(text.matches("taint_evictor_removals_total{").count(), MAX_TAINT_KEYS + 2);
         assert!(text.contains(&series("key-0", 2)));
         assert!(text.contains(&series(OTHER_KEYS, 30)));
         assert!(text.contains(&series(UNREACHABLE, 1)));

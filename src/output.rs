@@ -22,11 +22,9 @@ pub fn print(
     let written = match format {
         Output::Table => table(&mut out),
         Output::Json => writeln!(out, "{}", serde_json::to_string_pretty(result)?),
-        Output::Yaml => write!(
-            out,
-            "{}",
-            serde_saphyr::to_string(result).map_err(io::Error::other)?
-        ),
+        Output::Yaml => {
+            write!(out, "{}", serde_saphyr::to_string(result).map_err(io::Error::other)?)
+        }
     };
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -68,11 +68,7 @@ struct ControlFlags {
     /// Obey the node annotation taint-evictor/hold-until, which a kubelet can set too
     #[arg(long, env = "TAINT_EVICTOR_ALLOW_HOLDS", value_name = "BOOL")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
-    #[arg(
-        default_value = "false",
-        default_missing_value = "true",
-        hide_possible_values = true
-    )]
+    #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
     allow_holds: bool,
 
     /// Remove nothing while more nodes than this have a pod that is due within the hour
@@ -81,10 +77,7 @@ struct ControlFlags {
     max_affected_nodes: Option<NodeLimit>,
 
     /// Remove no more pods a second than this, which may be a fraction
-    #[arg(
-        long = "max-removals-per-second",
-        env = "TAINT_EVICTOR_MAX_REMOVALS_PER_SECOND"
-    )]
+    #[arg(long = "max-removals-per-second", env = "TAINT_EVICTOR_MAX_REMOVALS_PER_SECOND")]
     #[arg(value_name = "RATE", value_parser = interval_of_rate, allow_hyphen_values = true)]
     removal_interval: Option<Duration>,
 }
@@ -120,17 +113,9 @@ pub struct DefaultsFlags {
     default_unreachable_toleration_seconds: i64,
 
     /// Apply those two values also to the 300 s tolerations that the API server adds
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_OVERRIDE_STOCK_DEFAULTS",
-        value_name = "BOOL"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_OVERRIDE_STOCK_DEFAULTS", value_name = "BOOL")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
-    #[arg(
-        default_value = "false",
-        default_missing_value = "true",
-        hide_possible_values = true
-    )]
+    #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
     override_stock_defaults: bool,
 }
 
@@ -141,55 +126,31 @@ pub struct ElectionFlags {
     /// Remove pods only while holding a Lease, so that several replicas can run
     #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT", value_name = "BOOL")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
-    #[arg(
-        default_value = "true",
-        default_missing_value = "true",
-        hide_possible_values = true
-    )]
+    #[arg(default_value = "true", default_missing_value = "true", hide_possible_values = true)]
     leader_elect: bool,
 
     /// The Lease's namespace, instead of the pod's own or the kubeconfig context's
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAMESPACE",
-        value_name = "NAME"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAMESPACE", value_name = "NAME")]
     #[arg(value_parser = object_name)]
     leader_elect_resource_namespace: Option<String>,
 
     /// The Lease's name
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAME",
-        value_name = "NAME"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAME", value_name = "NAME")]
     #[arg(default_value = "taint-evictor", value_parser = object_name)]
     leader_elect_resource_name: String,
 
     /// How long a standby waits for a leader that has stopped renewing
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LEADER_ELECT_LEASE_DURATION",
-        value_name = "DURATION"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_LEASE_DURATION", value_name = "DURATION")]
     #[arg(default_value = "15s", value_parser = duration, allow_hyphen_values = true)]
     leader_elect_lease_duration: Duration,
 
     /// How long the leader goes on acting without a renewal
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LEADER_ELECT_RENEW_DEADLINE",
-        value_name = "DURATION"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RENEW_DEADLINE", value_name = "DURATION")]
     #[arg(default_value = "10s", value_parser = duration, allow_hyphen_values = true)]
     leader_elect_renew_deadline: Duration,
 
     /// How often the Lease is renewed, or checked
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LEADER_ELECT_RETRY_PERIOD",
-        value_name = "DURATION"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RETRY_PERIOD", value_name = "DURATION")]
     #[arg(default_value = "2s", value_parser = duration, allow_hyphen_values = true)]
     leader_elect_retry_period: Duration,
 }
@@ -211,24 +172,12 @@ impl ElectionFlags {
     /// Timings in any other order could let two replicas act at once.
     pub(super) fn check(&self) -> Result<(), String> {
         let periods = [
-            (
-                "--leader-elect-lease-duration",
-                self.leader_elect_lease_duration,
-            ),
-            (
-                "--leader-elect-renew-deadline",
-                self.leader_elect_renew_deadline,
-            ),
-            (
-                "--leader-elect-retry-period",
-                self.leader_elect_retry_period,
-            ),
+            ("--leader-elect-lease-duration", self.leader_elect_lease_duration),
+            ("--leader-elect-renew-deadline", self.leader_elect_renew_deadline),
+            ("--leader-elect-retry-period", self.leader_elect_retry_period),
             ("the shortest period", Duration::from_millis(10)),
         ];
-        match periods
-            .array_windows()
-            .find(|[long, short]| self.leader_elect && long.1 <= short.1)
-        {
+        match periods.array_windows().find(|[long, short]| self.leader_elect && long.1 <= short.1) {
             Some([long, short]) => Err(format!(
                 "{} ({:?}) must be longer than {} ({:?})",
                 long.0, long.1, short.0, short.1

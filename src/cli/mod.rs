@@ -30,12 +30,7 @@ pub struct Cli {
 
     /// The least severe lines that are written
     #[arg(long, env = "TAINT_EVICTOR_LOG_LEVEL", value_name = "LEVEL")]
-    #[arg(
-        global = true,
-        help_heading = "Log",
-        default_value = "info",
-        ignore_case = true
-    )]
+    #[arg(global = true, help_heading = "Log", default_value = "info", ignore_case = true)]
     pub log_level: Verbosity,
 }
 
@@ -43,7 +38,7 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller: remove each pod when its toleration of a taint runs out
     Run(Box<RunFlags>),
-    /// Watch the built-in controller for a while, and report where this one would differ. Writes nothing
+    /// Watch the built-in controller, and report where this one would differ. Writes nothing
     Compare(Box<CompareFlags>),
     /// Serve an admission webhook that writes the default tolerations into new pods
     Webhook(WebhookFlags),
@@ -52,12 +47,7 @@ pub enum Command {
 #[derive(Debug, Args)]
 pub struct RunFlags {
     /// Where to serve /metrics, /readyz and /healthz
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LISTEN",
-        value_name = "ADDR",
-        default_value = ":8080"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LISTEN", value_name = "ADDR", default_value = ":8080")]
     pub listen: ListenAddress,
 
     /// Whether to remove pods, or only compare with the built-in controller and serve /report
@@ -117,12 +107,7 @@ pub struct CompareFlags {
 #[derive(Debug, Args)]
 pub struct WebhookFlags {
     /// Where to serve POST /mutate, over TLS
-    #[arg(
-        long,
-        env = "TAINT_EVICTOR_LISTEN",
-        value_name = "ADDR",
-        default_value = ":8443"
-    )]
+    #[arg(long, env = "TAINT_EVICTOR_LISTEN", value_name = "ADDR", default_value = ":8443")]
     pub listen: ListenAddress,
 
     /// The certificate chain, in PEM. It is reloaded when it changes

@@ -4,9 +4,7 @@ use super::*;
 use crate::engine::{NodeLimit, Settings};
 
 fn settings(flags: &str) -> Result<Settings, String> {
-    let args = ["taint-evictor", "run"]
-        .into_iter()
-        .chain(flags.split_whitespace());
+    let args = ["taint-evictor", "run"].into_iter().chain(flags.split_whitespace());
     let cli = Cli::try_parse_from(args).map_err(|error| usage_error(&error))?;
     let Command::Run(run) = cli.command else {
         panic!("{cli:?}");
@@ -17,10 +15,7 @@ fn settings(flags: &str) -> Result<Settings, String> {
 fn every_flag() -> Vec<clap::Arg> {
     let cli = Cli::command();
     let commands = cli.get_subcommands().chain([&cli]);
-    commands
-        .flat_map(clap::Command::get_arguments)
-        .cloned()
-        .collect()
+    commands.flat_map(clap::Command::get_arguments).cloned().collect()
 }
 
 #[test]
@@ -36,14 +31,9 @@ fn every_flag_is_documented_with_its_default() {
     let page = include_str!("../../docs/configuration.md");
     for flag in every_flag() {
         let start = format!("| `--{}", flag.get_long().unwrap());
-        let is_its_row = |row: &&str| {
-            row.strip_prefix(&start)
-                .is_some_and(|it| it.starts_with([' ', '`']))
-        };
-        let default = flag
-            .get_default_values()
-            .first()
-            .map(|it| format!("| `{}` |", it.display()));
+        let is_its_row =
+            |row: &&str| row.strip_prefix(&start).is_some_and(|it| it.starts_with([' ', '`']));
+        let default = flag.get_default_values().first().map(|it| format!("| `{}` |", it.display()));
         let documented = page
             .lines()
             .filter(is_its_row)
@@ -62,9 +52,7 @@ fn durations_read_as_people_write_them() {
         ("250ms", 0.25),
         ("0", 0.0),
     ] {
-        let got = settings(&format!("--pdb-timeout {text}"))
-            .unwrap()
-            .pdb_timeout;
+        let got = settings(&format!("--pdb-timeout {text}")).unwrap().pdb_timeout;
         assert_eq!(got, Some(Duration::from_secs_f64(seconds)), "{text}");
     }
     assert_eq!(settings("--pdb-timeout never").unwrap().pdb_timeout, None);
@@ -74,10 +62,7 @@ fn durations_read_as_people_write_them() {
 fn a_duration_that_could_be_misread_is_refused() {
     for text in ["10", "10M", "-5s", "soon", "never"] {
         let error = settings(&format!("--recovery-grace {text}")).unwrap_err();
-        assert!(
-            error.contains("--recovery-grace") && error.contains("like 90s"),
-            "{error}"
-        );
+        assert!(error.contains("--recovery-grace") && error.contains("like 90s"), "{error}");
     }
 }
 
@@ -88,31 +73,20 @@ fn a_switch_may_stand_alone_or_take_a_value() {
         ("--override-stock-defaults", true),
         ("--override-stock-defaults=false", false),
     ] {
-        assert_eq!(
-            settings(flag).unwrap().defaults.override_stock,
-            want,
-            "{flag}"
-        );
+        assert_eq!(settings(flag).unwrap().defaults.override_stock, want, "{flag}");
     }
 }
 
 #[test]
 fn the_limits_of_the_controls_must_make_sense() {
-    let controls = settings("--max-affected-nodes 2.5% --max-removals-per-second 0.5")
-        .unwrap()
-        .controls;
+    let controls =
+        settings("--max-affected-nodes 2.5% --max-removals-per-second 0.5").unwrap().controls;
     assert_eq!(controls.max_affected_nodes, Some(NodeLimit::Percent(2.5)));
     assert_eq!(controls.removal_interval, Some(Duration::from_secs(2)));
     for value in ["-1", "1.5", "101%", "NaN%", "%"] {
-        assert!(
-            settings(&format!("--max-affected-nodes {value}")).is_err(),
-            "{value}"
-        );
+        assert!(settings(&format!("--max-affected-nodes {value}")).is_err(), "{value}");
     }
     for value in ["0", "-1", "NaN", "inf", "1/s"] {
-        assert!(
-            settings(&format!("--max-removals-per-second {value}")).is_err(),
-            "{value}"
-        );
+        assert!(settings(&format!("--max-removals-per-second {value}")).is_err(), "{value}");
     }
 }

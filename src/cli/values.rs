@@ -49,11 +49,9 @@ pub fn object_name(text: &str) -> Result<String, String> {
 
 pub fn node_limit(text: &str) -> Result<NodeLimit, String> {
     let limit = match text.trim().strip_suffix('%') {
-        Some(number) => number
-            .parse()
-            .ok()
-            .filter(|it| (0.0..=100.0).contains(it))
-            .map(NodeLimit::Percent),
+        Some(number) => {
+            number.parse().ok().filter(|it| (0.0..=100.0).contains(it)).map(NodeLimit::Percent)
+        }
         None => text.trim().parse().ok().map(NodeLimit::Count),
     };
     limit.ok_or_else(|| "expected a number of nodes like 5, or a share like 10%".to_owned())
@@ -61,11 +59,7 @@ pub fn node_limit(text: &str) -> Result<NodeLimit, String> {
 
 /// The time between two events at this many a second.
 pub fn interval_of_rate(text: &str) -> Result<Duration, String> {
-    let rate = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|rate: &f64| rate.is_finite());
+    let rate = text.trim().parse().ok().filter(|rate: &f64| rate.is_finite());
     rate.and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok())
         .ok_or_else(|| "expected a number above 0, like 10 or 0.5".to_owned())
 }

@@ -31,37 +31,22 @@ pub type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
 impl Api {
     pub fn new(connection: Connection, metrics: Arc<Metrics>) -> Self {
-        Self {
-            connection,
-            metrics,
-            mandate: None,
-            time_limit: None,
-            detail: Detail::Slim,
-        }
+        Self { connection, metrics, mandate: None, time_limit: None, detail: Detail::Slim }
     }
 
     /// The same, but a call is refused or abandoned once `mandate` has lapsed.
     pub fn under(&self, mandate: Mandate) -> Self {
-        Self {
-            mandate: Some(mandate),
-            ..self.clone()
-        }
+        Self { mandate: Some(mandate), ..self.clone() }
     }
 
     /// The same, with this time limit on every call.
     pub fn within(&self, limit: Duration) -> Self {
-        Self {
-            time_limit: Some(limit),
-            ..self.clone()
-        }
+        Self { time_limit: Some(limit), ..self.clone() }
     }
 
     /// The same, but pods keep what budgets look at.
     pub fn with_exposure(&self) -> Self {
-        Self {
-            detail: Detail::WithExposure,
-            ..self.clone()
-        }
+        Self { detail: Detail::WithExposure, ..self.clone() }
     }
 
     /// The pod's own namespace, or that of the kubeconfig's context.
@@ -99,23 +84,12 @@ impl Api {
             async move {
                 let query = request.uri().query().unwrap_or_default();
                 if query.split('&').any(|pair| pair == "watch=true") {
-                    let action = Action {
-                        verb: "watch",
-                        resource,
-                    };
+                    let action = Action::new("watch", resource);
                     let response = api.guarded(action, api.send(action, request)).await?;
                     on_watch();
                     Ok::<_, ApiError>(response)
                 } else {
-                    let body = api
-                        .fetch(
-                            Action {
-                                verb: "list",
-                                resource,
-                            },
-                            request,
-                        )
-                        .await?;
+                    let body = api.fetch(Action::new("list", resource), request).await?;
                     Ok(Response::new(Body::from(body)))
                 }
             }
@@ -158,7 +132,9 @@ impl Api {
                 return Err(ApiError { action, problem });
             }
             result = call => result,
-            () = tokio::time::sleep(limit) => Err(ApiError { action, problem: Problem::TimedOut(limit) }),
+            () = tokio::time::sleep(limit) => {
+                Err(ApiError { action, problem: Problem::TimedOut(limit) })
+            }
         };
         let outcome = result.as_ref().map_or_else(ApiError::label, |_| "success");
         self.metrics.api_call(action.verb, action.resource, outcome);
@@ -173,10 +149,7 @@ impl Api {
 }
 
 async fn read(action: Action, body: Body) -> Result<Bytes, ApiError> {
-    let collected = body
-        .collect()
-        .await
-        .map_err(|error| ApiError::broken(action, &error))?;
+    let collected = body.collect().await.map_err(|error| ApiError::broken(action, &error))?;
     Ok(collected.to_bytes())
 }
 

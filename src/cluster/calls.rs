@@ -21,30 +21,12 @@ use crate::{
     model::{Node, Pod, Version},
 };
 
-const GET_NODE: Action = Action {
-    verb: "get",
-    resource: "nodes",
-};
-const LIST_PODS: Action = Action {
-    verb: "list",
-    resource: "pods",
-};
-const GET_POD: Action = Action {
-    verb: "get",
-    resource: "pods",
-};
-const EVICT: Action = Action {
-    verb: "create",
-    resource: "pods/eviction",
-};
-const PATCH_STATUS: Action = Action {
-    verb: "patch",
-    resource: "pods/status",
-};
-const DELETE: Action = Action {
-    verb: "delete",
-    resource: "pods",
-};
+const GET_NODE: Action = Action::new("get", "nodes");
+const LIST_PODS: Action = Action::new("list", "pods");
+const GET_POD: Action = Action::new("get", "pods");
+const EVICT: Action = Action::new("create", "pods/eviction");
+const PATCH_STATUS: Action = Action::new("patch", "pods/status");
+const DELETE: Action = Action::new("delete", "pods");
 
 /// Makes `call`, once.
 pub async fn perform(api: Api, call: Call) -> Reply {
@@ -78,8 +60,7 @@ pub(super) async fn list_pods(
         .at(&not_older_than.to_string());
     let request = Request::new("/api/v1/pods").list(&params);
     let list: ApiPodList = api.get(LIST_PODS, request).await?;
-    list.into_model(api.detail)
-        .ok_or_else(|| incomplete(LIST_PODS))
+    list.into_model(api.detail).ok_or_else(|| incomplete(LIST_PODS))
 }
 
 async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
@@ -95,9 +76,7 @@ async fn take_step(api: &Api, call: &PodCall) -> Outcome {
     let pod = &call.pod;
     let result = match call.step {
         Step::Evict => {
-            return evict(api, pod)
-                .await
-                .unwrap_or_else(replies::eviction_failed);
+            return evict(api, pod).await.unwrap_or_else(replies::eviction_failed);
         }
         Step::Read => read(api, pod).await,
         Step::Mark => mark(api, call).await,
@@ -108,21 +87,17 @@ async fn take_step(api: &Api, call: &PodCall) -> Outcome {
 }
 
 async fn evict(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
-    let params = EvictParams {
-        delete_options: Some(guarded(pod, pod.version)),
-        ..EvictParams::default()
-    };
-    api.call(EVICT, pods_beside(pod).evict(&pod.name, &params))
-        .await?;
+    let params =
+        EvictParams { delete_options: Some(guarded(pod, pod.version)), ..EvictParams::default() };
+    api.call(EVICT, pods_beside(pod).evict(&pod.name, &params)).await?;
     Ok(Outcome::Evicted)
 }
 
 async fn read(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     match get(api, pod).await? {
-        Some(read) => read
-            .into_model(api.detail)
-            .map(Outcome::Read)
-            .ok_or_else(|| incomplete(GET_POD)),
+        Some(read) => {
+            read.into_model(api.detail).map(Outcome::Read).ok_or_else(|| incomplete(GET_POD))
+        }
         None => Ok(Outcome::Gone),
     }
 }
@@ -131,10 +106,7 @@ async fn mark(api: &Api, call: &PodCall) -> Result<Outcome, ApiError> {
     let message = format!("deleting because of the taint {}", call.taint);
     let condition = ["True", DELETION_REASON, &message];
     let marked = set_condition(api, &call.pod, call.pod.version, condition).await?;
-    marked
-        .into_model(api.detail)
-        .map(Outcome::Marked)
-        .ok_or_else(|| incomplete(PATCH_STATUS))
+    marked.into_model(api.detail).map(Outcome::Marked).ok_or_else(|| incomplete(PATCH_STATUS))
 }
 
 async fn delete(api: &Api, pod: &Pod, version: Version) -> Result<Outcome, ApiError> {
@@ -149,10 +121,7 @@ async fn unmark(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
         return Ok(Outcome::Gone);
     };
     let ours = read.has_our_mark();
-    if let Some(staying) = read
-        .into_model(api.detail)
-        .filter(|it| ours && !it.terminating)
-    {
+    if let Some(staying) = read.into_model(api.detail).filter(|it| ours && !it.terminating) {
         let condition = ["False", "DeletionCancelled", "no longer deleting"];
         set_condition(api, pod, staying.version, condition).await?;
     }

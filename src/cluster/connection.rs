@@ -51,10 +51,7 @@ impl Connection {
         let client = build(config.clone()).await?;
         Ok(Self {
             config: Arc::new(config),
-            current: Arc::new(Mutex::new(Current {
-                client,
-                renewed: None,
-            })),
+            current: Arc::new(Mutex::new(Current { client, renewed: None })),
         })
     }
 
@@ -102,11 +99,7 @@ async fn build(mut config: Config) -> Result<Client, ConnectError> {
     let server = config.cluster_url.to_string();
     let built = tokio::task::spawn_blocking(move || {
         trim_token_file(&mut config);
-        let plugin = config
-            .auth_info
-            .exec
-            .as_ref()
-            .and_then(|exec| exec.command.clone());
+        let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
         Client::try_from(config).map_err(|error| match (error, plugin) {
             (kube::Error::Auth(kube::client::AuthError::AuthExecRun { cmd, out }), _) => {
                 // Not its standard output, which may hold a token.

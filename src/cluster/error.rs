@@ -14,6 +14,12 @@ pub struct Action {
     pub resource: &'static str,
 }
 
+impl Action {
+    pub const fn new(verb: &'static str, resource: &'static str) -> Self {
+        Self { verb, resource }
+    }
+}
+
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)
@@ -54,11 +60,7 @@ impl Rejection {
         let seconds = headers
             .get(http::header::RETRY_AFTER)
             .and_then(|value| value.to_str().ok()?.trim().parse().ok());
-        Self {
-            code,
-            status,
-            retry_after: seconds.map(Duration::from_secs),
-        }
+        Self { code, status, retry_after: seconds.map(Duration::from_secs) }
     }
 
     /// Whether the API server itself says that there is no such object of this resource.
@@ -75,10 +77,7 @@ impl Rejection {
     /// The message of the cause of this type, if the reply gives one.
     pub fn cause(&self, kind: &str) -> Option<&str> {
         let causes = &self.status.details.as_ref()?.causes;
-        causes
-            .iter()
-            .find(|it| it.reason == kind)
-            .map(|it| it.message.as_str())
+        causes.iter().find(|it| it.reason == kind).map(|it| it.message.as_str())
     }
 
     /// Whether the reply finds fault with this field.
@@ -101,14 +100,8 @@ impl Rejection {
     /// Whether the same call will get the same answer until someone changes a rule.
     fn is_lasting(&self) -> bool {
         // An API server that has just started answers 403 until its admission plugins have synced.
-        let starting = self
-            .status
-            .message
-            .ends_with("not yet ready to handle request");
-        let passing = matches!(
-            self.code.as_u16(),
-            401 | 404 | 408 | 409 | 410 | 429 | 500..
-        );
+        let starting = self.status.message.ends_with("not yet ready to handle request");
+        let passing = matches!(self.code.as_u16(), 401 | 404 | 408 | 409 | 410 | 429 | 500..);
         self.is_admission_denial() || !(passing || starting)
     }
 }
@@ -181,10 +174,7 @@ impl From<ApiError> for Failure {
 pub fn one_line_with_causes(error: &dyn Error) -> String {
     let mut text = error.to_string();
     let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    if let Some(root) = root
-        .map(ToString::to_string)
-        .filter(|root| !text.contains(root))
-    {
+    if let Some(root) = root.map(ToString::to_string).filter(|root| !text.contains(root)) {
         text = format!("{text}: {root}");
     }
     one_line(&text)

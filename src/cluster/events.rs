@@ -22,10 +22,7 @@ use crate::{
     model::{NodeName, Pod, Stamp, Uid},
 };
 
-const CREATE: Action = Action {
-    verb: "create",
-    resource: "events",
-};
+const CREATE: Action = Action::new("create", "events");
 
 const CAPACITY: usize = 4096;
 /// The last places are kept from countdowns and delays, for Events about removals.
@@ -66,9 +63,13 @@ impl Subject {
 
     fn reference(&self) -> Value {
         match self {
-            Self::Pod(pod) => {
-                json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid})
-            }
+            Self::Pod(pod) => json!({
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "uid": pod.uid,
+            }),
             Self::Node(name, uid) => {
                 json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid})
             }
@@ -115,12 +116,7 @@ impl Events {
         let (queue, notes) = mpsc::channel(CAPACITY);
         let (paused, pause) = watch::channel(false);
         let writer = tokio::spawn(write_all(api, notes, pause, metrics.clone()));
-        Self {
-            queue,
-            paused,
-            writer,
-            metrics,
-        }
+        Self { queue, paused, writer, metrics }
     }
 
     /// Queues an Event, or counts it as dropped. Never waits.
@@ -134,8 +130,7 @@ impl Events {
 
     /// Holds the queue back, so that removals have the API server to themselves.
     pub fn pause(&self, paused: bool) {
-        self.paused
-            .send_if_modified(|was| std::mem::replace(was, paused) != paused);
+        self.paused.send_if_modified(|was| std::mem::replace(was, paused) != paused);
     }
 
     /// Writes what is queued, for at most `limit`.
@@ -164,9 +159,8 @@ async fn write_all(
             let Err(error) = write(&api, &note.subject, &body).await else {
                 break;
             };
-            let expected = error
-                .rejection()
-                .is_some_and(|it| it.cause("NamespaceTerminating").is_some());
+            let expected =
+                error.rejection().is_some_and(|it| it.cause("NamespaceTerminating").is_some());
             let failure = Failure::from(error);
             if attempt < ATTEMPTS && matches!(failure, Failure::Transient { .. }) {
                 tokio::time::sleep(backoff.after(attempt, failure.retry_after())).await;
@@ -174,11 +168,7 @@ async fn write_all(
             }
             metrics.event_dropped(Dropped::WriteFailed);
             if !expected && complaints.allow() {
-                warn!(
-                    object = note.subject.name(),
-                    cause = failure.cause(),
-                    "dropped an Event"
-                );
+                warn!(object = note.subject.name(), cause = failure.cause(), "dropped an Event");
             }
             break;
         }
@@ -187,10 +177,7 @@ async fn write_all(
 
 async fn write(api: &Api, subject: &Subject, body: &str) -> Result<(), ApiError> {
     let events = Request::new(format!("/api/v1/namespaces/{}/events", subject.namespace()));
-    match api
-        .call(CREATE, events.create(&PostParams::default(), body.into()))
-        .await
-    {
+    match api.call(CREATE, events.create(&PostParams::default(), body.into())).await {
         // The name is taken only if an earlier attempt went through after all.
         Err(error) if !error.has_code(http::StatusCode::CONFLICT) => Err(error),
         _ => Ok(()),
@@ -203,11 +190,7 @@ fn body(note: &EventNote, nonce: u64) -> Value {
     let name = note.subject.name();
     // Names sort by time, as kubectl lists by them, and stay within 253 characters.
     let stem = name[..name.floor_char_boundary(220)].trim_end_matches(['.', '-']);
-    let name = format!(
-        "{stem}.{:x}{:04x}",
-        note.at.timestamp_micros(),
-        nonce % 0x1_0000
-    );
+    let name = format!("{stem}.{:x}{:04x}", note.at.timestamp_micros(), nonce % 0x1_0000);
     json!({
         "metadata": {"name": name},
         "involvedObject": note.subject.reference(),

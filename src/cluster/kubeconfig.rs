@@ -47,27 +47,21 @@ impl Target {
                 .map_err(|error| unusable(&[file], describe(&error)))?;
         }
         let contexts: Vec<String> = merged.contexts.iter().map(|it| it.name.clone()).collect();
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        Config::from_custom_kubeconfig(merged, &options)
-            .await
-            .map_err(|error| {
-                let cause = match error {
-                    _ if contexts.is_empty() => "it has no contexts".to_owned(),
-                    KubeconfigError::CurrentContextNotSet => {
-                        format!(
-                            "it has no current context: pass --context with one of {contexts:?}"
-                        )
-                    }
-                    KubeconfigError::LoadContext(name) => {
-                        format!("it has no context {name:?}, only {contexts:?}")
-                    }
-                    other => describe(&other),
-                };
-                unusable(&files, cause)
-            })
+        let options =
+            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| {
+            let cause = match error {
+                _ if contexts.is_empty() => "it has no contexts".to_owned(),
+                KubeconfigError::CurrentContextNotSet => {
+                    format!("it has no current context: pass --context with one of {contexts:?}")
+                }
+                KubeconfigError::LoadContext(name) => {
+                    format!("it has no context {name:?}, only {contexts:?}")
+                }
+                other => describe(&other),
+            };
+            unusable(&files, cause)
+        })
     }
 
     fn files(&self) -> Vec<PathBuf> {
@@ -100,22 +94,11 @@ fn describe(error: &KubeconfigError) -> String {
     match error {
         KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
         // The lines after the first quote the file, and the file holds secrets.
-        other => other
-            .to_string()
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned(),
+        other => other.to_string().lines().next().unwrap_or_default().to_owned(),
     }
 }
 
 fn unusable(files: &[impl AsRef<Path>], cause: String) -> ConfigError {
-    let names: Vec<String> = files
-        .iter()
-        .map(|it| it.as_ref().display().to_string())
-        .collect();
-    ConfigError::Unusable {
-        files: names.join(", "),
-        cause,
-    }
+    let names: Vec<String> = files.iter().map(|it| it.as_ref().display().to_string()).collect();
+    ConfigError::Unusable { files: names.join(", "), cause }
 }

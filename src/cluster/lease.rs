@@ -18,18 +18,9 @@ use super::{
 };
 use crate::election::{Lease, LeaseCall, LeaseReply, Record};
 
-const GET: Action = Action {
-    verb: "get",
-    resource: "leases",
-};
-const CREATE: Action = Action {
-    verb: "create",
-    resource: "leases",
-};
-const UPDATE: Action = Action {
-    verb: "update",
-    resource: "leases",
-};
+const GET: Action = Action::new("get", "leases");
+const CREATE: Action = Action::new("create", "leases");
+const UPDATE: Action = Action::new("update", "leases");
 
 /// The whole Lease, so that a write keeps the labels and whatever else others put on it.
 pub type LeaseObject = Box<ApiLease>;
@@ -62,11 +53,7 @@ impl LeaseClient {
     }
 
     async fn read(&self) -> Result<Option<Lease<LeaseObject>>, ApiError> {
-        match self
-            .api
-            .get(GET, self.leases().get(&self.name, &GetParams::default()))
-            .await
-        {
+        match self.api.get(GET, self.leases().get(&self.name, &GetParams::default())).await {
             Ok(object) => Ok(Some(self.decode(object))),
             Err(error) if error.rejection().is_some_and(|it| it.is_missing("leases")) => Ok(None),
             Err(error) => Err(error),
@@ -80,15 +67,11 @@ impl LeaseClient {
         lease: LeaseObject,
     ) -> Result<LeaseReply<LeaseObject>, ApiError> {
         let body = serde_json::to_vec(&lease).map_err(|error| ApiError::broken(action, &error))?;
-        let request = self
-            .leases()
-            .replace(&self.name, &PostParams::default(), body);
+        let request = self.leases().replace(&self.name, &PostParams::default(), body);
         // A PUT with no version, on a Lease that exists by now, is invalid rather than in conflict.
         let lost_race = |error: &ApiError| {
             error.has_code(StatusCode::CONFLICT)
-                || error
-                    .rejection()
-                    .is_some_and(|it| it.faults("metadata.resourceVersion"))
+                || error.rejection().is_some_and(|it| it.faults("metadata.resourceVersion"))
         };
         match self.api.get(action, request).await {
             Ok(object) => Ok(LeaseReply::Written(self.decode(object))),
@@ -99,10 +82,7 @@ impl LeaseClient {
 
     fn claimed(&self, mut lease: LeaseObject) -> LeaseObject {
         lease.metadata.name = Some(self.name.clone());
-        let (spec, now) = (
-            lease.spec.get_or_insert_default(),
-            MicroTime(Timestamp::now()),
-        );
+        let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
         if spec.holder_identity.as_ref() != Some(&self.identity) {
             spec.holder_identity = Some(self.identity.clone());
             spec.acquire_time = Some(now.clone());
@@ -117,24 +97,16 @@ impl LeaseClient {
 
     fn decode(&self, object: LeaseObject) -> Lease<LeaseObject> {
         let spec = object.spec.clone().unwrap_or_default();
-        let seconds = spec
-            .lease_duration_seconds
-            .and_then(|it| it.try_into().ok());
+        let seconds = spec.lease_duration_seconds.and_then(|it| it.try_into().ok());
         let record = Record {
             holder: spec.holder_identity.filter(|it| !it.is_empty()),
             duration: seconds.map_or(self.duration, Duration::from_secs),
-            renewal: spec
-                .renew_time
-                .map(|it| it.0.to_string())
-                .unwrap_or_default(),
+            renewal: spec.renew_time.map(|it| it.0.to_string()).unwrap_or_default(),
         };
         Lease { record, object }
     }
 
     fn leases(&self) -> Request {
-        Request::new(format!(
-            "/apis/coordination.k8s.io/v1/namespaces/{}/leases",
-            self.namespace
-        ))
+        Request::new(format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.namespace))
     }
 }

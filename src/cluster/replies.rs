@@ -44,9 +44,8 @@ fn refusal(rejection: &Rejection) -> Option<Refusal> {
         StatusCode::TOO_MANY_REQUESTS => {
             // The budget's name is only in the prose: "The disruption budget NAME needs …".
             let prose = rejection.cause("DisruptionBudget")?;
-            let name = prose
-                .strip_prefix("The disruption budget ")
-                .and_then(|it| it.split(' ').next());
+            let name =
+                prose.strip_prefix("The disruption budget ").and_then(|it| it.split(' ').next());
             Some(name.map_or_else(unnamed, |name| Refusal::Budget(name.into())))
         }
         StatusCode::FORBIDDEN => {
@@ -54,14 +53,8 @@ fn refusal(rejection: &Rejection) -> Option<Refusal> {
             Some(Refusal::Budget(name.into()))
         }
         StatusCode::INTERNAL_SERVER_ERROR => {
-            let signs = [
-                "more than one PodDisruptionBudget",
-                "failed calling webhook",
-            ];
-            signs
-                .iter()
-                .any(|sign| message.contains(sign))
-                .then(unnamed)
+            let signs = ["more than one PodDisruptionBudget", "failed calling webhook"];
+            signs.iter().any(|sign| message.contains(sign)).then(unnamed)
         }
         _ => None,
     }

@@ -39,15 +39,14 @@ pub struct Options {
 pub enum CompareError {
     #[error(transparent)]
     Run(#[from] RunError),
-    #[error(
-        "nothing was compared: the nodes, pods and budgets of {0} could not be watched; see the warnings above"
-    )]
+    #[error("nothing was compared: cannot watch {0}; the warnings above say why")]
     NeverWatched(String),
     #[error("cannot write the report: {0}")]
     Output(#[from] io::Error),
 }
 
-/// Compares until the time is up or a signal comes, and prints the report. Returns whether they differed.
+/// Compares until the time is up or a signal comes, and prints the report. Returns whether they
+/// differed.
 pub async fn compare(
     target: &Target,
     settings: Settings,
@@ -57,9 +56,7 @@ pub async fn compare(
     let server = connection.server();
     let report = watch(connection, settings, options).await?;
     let report = report.ok_or_else(|| CompareError::NeverWatched(server.clone()))?;
-    output::print(options.output, &report, |out| {
-        table::write(out, &report, &server)
-    })?;
+    output::print(options.output, &report, |out| table::write(out, &report, &server))?;
     Ok(report.summary.totals.differences() > 0)
 }
 
@@ -71,23 +68,14 @@ async fn watch(
 ) -> Result<Option<Report>, RunError> {
     let mut shutdown = Shutdown::listen()?;
     let clock = Clock::start();
-    let comparison = Shared::new(Comparison::new(
-        settings,
-        options.tolerance,
-        Keep::All,
-        fastrand::u64(..),
-    ));
-    let mut session = Session::start(
-        comparison.clone(),
-        &Api::new(connection, Arc::new(Metrics::new()?)),
-        clock,
-    );
+    let comparison =
+        Shared::new(Comparison::new(settings, options.tolerance, Keep::All, fastrand::u64(..)));
+    let mut session =
+        Session::start(comparison.clone(), &Api::new(connection, Arc::new(Metrics::new()?)), clock);
     let mut progress = Progress::new();
     let mut end: Option<Moment> = None;
     loop {
-        let left = end
-            .unwrap_or(Moment::START + CONNECT_LIMIT)
-            .since(clock.moment());
+        let left = end.unwrap_or(Moment::START + CONNECT_LIMIT).since(clock.moment());
         tokio::select! {
             biased;
             () = shutdown.requested() => break,
@@ -101,11 +89,7 @@ async fn watch(
             end.get_or_insert(clock.moment() + options.duration);
         }
         if let Some(end) = end {
-            let state = if status.watching {
-                ""
-            } else {
-                "; the watches are down"
-            };
+            let state = if status.watching { "" } else { "; the watches are down" };
             let counts = format!(
                 "{}; {} counting down{state}",
                 table::counts(&comparison.totals()),

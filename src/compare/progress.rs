@@ -10,10 +10,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self {
-            terminal: io::stderr().is_terminal(),
-            shown: String::new(),
-        }
+        Self { terminal: io::stderr().is_terminal(), shown: String::new() }
     }
 
     pub fn show(&mut self, counts: &str, seconds_left: u64) {

@@ -69,7 +69,9 @@ impl Session {
         let clock = self.clock;
         tokio::select! {
             input = self.watches.next() => self.comparison.lock().handle(input?, clock.now()),
-            Some(input) = self.budgets.recv() => self.comparison.lock().handle_budget(input, clock.moment()),
+            Some(input) = self.budgets.recv() => {
+                self.comparison.lock().handle_budget(input, clock.moment());
+            }
             Some(reply) = self.lists.join_next() => {
                 let reply = reply?;
                 log_reply(&reply);

@@ -24,21 +24,11 @@ pub async fn run(
     tolerance: Duration,
 ) -> Result<(), RunError> {
     let keep = Keep::Differences(KEPT_DIFFERENCES);
-    let comparison = Shared::new(Comparison::new(
-        settings,
-        tolerance,
-        keep,
-        fastrand::u64(..),
-    ));
+    let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
     let reader = comparison.clone();
     let report = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
-    let Some(Service {
-        api,
-        metrics,
-        clock,
-        pulse,
-        mut shutdown,
-    }) = Service::start(target, listen, Some(report)).await?
+    let Some(Service { api, metrics, clock, pulse, mut shutdown }) =
+        Service::start(target, listen, Some(report)).await?
     else {
         return Ok(());
     };
@@ -60,21 +50,14 @@ pub async fn run(
         }
         let at = clock.moment();
         let status = comparison.lock().status(at);
-        pulse.send_replace(Pulse {
-            at,
-            status,
-            leader: false,
-        });
+        pulse.send_replace(Pulse { at, status, leader: false });
     }
     info!("stopped");
     Ok(())
 }
 
 fn log(finding: &Finding) {
-    let (pod, node) = (
-        format!("{}/{}", finding.namespace, finding.name),
-        &finding.node,
-    );
+    let (pod, node) = (format!("{}/{}", finding.namespace, finding.name), &finding.node);
     let (verdict, cause) = (finding.verdict.name(), finding.cause.as_deref());
     if finding.verdict.is_difference() {
         info!(pod, node, verdict, cause, "the controllers differ");

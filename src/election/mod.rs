@@ -107,11 +107,7 @@ impl<T> Election<T> {
 
     /// When [`Self::poll_call`] may have something next.
     pub fn next_wake(&self) -> Moment {
-        if self.sent.is_some() || self.has_left() {
-            Moment::NEVER
-        } else {
-            self.next_at
-        }
+        if self.sent.is_some() || self.has_left() { Moment::NEVER } else { self.next_at }
     }
 
     /// The next call to make. There is one at a time.
@@ -179,11 +175,7 @@ impl<T> Election<T> {
     }
 
     fn observe(&mut self, record: Record, now: Moment) {
-        if self
-            .observed
-            .as_ref()
-            .is_none_or(|(last, _)| *last != record)
-        {
+        if self.observed.as_ref().is_none_or(|(last, _)| *last != record) {
             self.observed = Some((record, now));
         }
         if !self.is_ours() {

@@ -33,19 +33,9 @@ impl Store {
             return LeaseReply::Conflict;
         }
         self.writes += 1;
-        let record = Record {
-            holder,
-            duration: timings.lease_duration,
-            renewal: self.writes.to_string(),
-        };
-        LeaseReply::Written(
-            self.lease
-                .insert(Lease {
-                    record,
-                    object: self.writes,
-                })
-                .clone(),
-        )
+        let record =
+            Record { holder, duration: timings.lease_duration, renewal: self.writes.to_string() };
+        LeaseReply::Written(self.lease.insert(Lease { record, object: self.writes }).clone())
     }
 }
 
@@ -107,11 +97,7 @@ impl Cluster {
         self.now = self.now + TICK;
         for (index, replica) in self.replicas.iter_mut().enumerate() {
             let arrival = self.now + TICK * self.rng.u32(0..=self.latency);
-            match replica
-                .message
-                .take_if(|(at, _)| *at <= self.now)
-                .map(|it| it.1)
-            {
+            match replica.message.take_if(|(at, _)| *at <= self.now).map(|it| it.1) {
                 Some(_) if replica.cut_off => replica.election.finish(LeaseReply::Failed, self.now),
                 Some(Message::Call(call)) => {
                     let reply = self.store.answer(&index.to_string(), &call, TIMINGS);
@@ -172,12 +158,7 @@ fn a_standby_that_resigns_writes_nothing() {
     let mut cluster = Cluster::new(2, 0);
     cluster.replicas[1].election.resign();
     assert!(cluster.replicas[1].election.has_left());
-    assert!(
-        cluster.replicas[1]
-            .election
-            .poll_call(Moment::START + TICK * 9999)
-            .is_none()
-    );
+    assert!(cluster.replicas[1].election.poll_call(Moment::START + TICK * 9999).is_none());
 }
 
 #[test]
@@ -188,10 +169,7 @@ fn a_frozen_or_cut_off_leader_stops_well_before_the_standby_begins() {
         cluster.replicas[0].cut_off = offset >= 40;
         let stopped = cluster.time_until_leader_is(None);
         let gap = cluster.time_until_leader_is(Some(1));
-        assert!(
-            stopped <= 10.0 && gap >= 5.0 && stopped + gap < 18.0,
-            "{stopped} {gap}"
-        );
+        assert!(stopped <= 10.0 && gap >= 5.0 && stopped + gap < 18.0, "{stopped} {gap}");
 
         (cluster.replicas[0].frozen, cluster.replicas[0].cut_off) = (false, false);
         cluster.run(Duration::from_secs(30));

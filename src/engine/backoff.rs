@@ -24,8 +24,7 @@ impl Backoff {
     pub fn after(&mut self, failures: u32, retry_after: Option<Duration>) -> Duration {
         let doubled = FIRST.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
         let wait = doubled.min(LONGEST);
-        self.between(wait / 2, wait)
-            .max(retry_after.unwrap_or_default())
+        self.between(wait / 2, wait).max(retry_after.unwrap_or_default())
     }
 
     /// A wait from `shortest` to `longest`.
@@ -43,11 +42,7 @@ mod tests {
         let mut backoff = Backoff::new(1);
         assert!(backoff.after(1, None) <= FIRST);
         let waits = [6, 7, 40, u32::MAX].map(|failures| backoff.after(failures, None));
-        assert!(
-            waits
-                .iter()
-                .all(|wait| (LONGEST / 2..=LONGEST).contains(wait))
-        );
+        assert!(waits.iter().all(|wait| (LONGEST / 2..=LONGEST).contains(wait)));
         assert_ne!(waits[0], waits[1]);
     }
 

@@ -13,7 +13,8 @@ const LOOKAHEAD: Duration = Duration::from_hours(1);
 pub enum BrakeState {
     #[default]
     Released,
-    /// Nodes whose pods are still being listed could engage it, so nothing is removed until that is known.
+    /// Nodes whose pods are still being listed could engage it, so nothing is removed until that is
+    /// known.
     Unsure,
     Engaged,
 }
@@ -30,12 +31,7 @@ pub struct Brake {
 
 impl Brake {
     pub fn new(limit: Option<NodeLimit>) -> Self {
-        Self {
-            limit,
-            pods: HashMap::new(),
-            far: Wheel::default(),
-            affected: HashMap::new(),
-        }
+        Self { limit, pods: HashMap::new(), far: Wheel::default(), affected: HashMap::new() }
     }
 
     pub fn set_deadline(&mut self, pod: &Pod, deadline: Moment, now: Moment) {
@@ -44,11 +40,7 @@ impl Brake {
         }
         self.clear_deadline(&pod.uid);
         self.pods.insert(pod.uid.clone(), pod.node.clone());
-        match deadline
-            .since(now)
-            .checked_sub(LOOKAHEAD)
-            .filter(|wait| !wait.is_zero())
-        {
+        match deadline.since(now).checked_sub(LOOKAHEAD).filter(|wait| !wait.is_zero()) {
             Some(wait) => self.far.set(pod.uid.clone(), now + wait),
             None => *self.affected.entry(pod.node.clone()).or_default() += 1,
         }
@@ -82,10 +74,8 @@ impl Brake {
 
     /// The state in a cluster of `nodes`, `unlisted` of which are tainted with their pods unknown.
     pub fn state(&self, unlisted: usize, nodes: usize) -> BrakeState {
-        let exceeded_by = |count| {
-            self.limit
-                .is_some_and(|limit| limit.is_exceeded_by(count, nodes))
-        };
+        let exceeded_by =
+            |count| self.limit.is_some_and(|limit| limit.is_exceeded_by(count, nodes));
         if exceeded_by(self.affected.len()) {
             BrakeState::Engaged
         } else if exceeded_by(self.affected.len() + unlisted) {

@@ -65,17 +65,9 @@ impl Census {
             self.unreadable.remove(&node.name);
             return;
         };
-        let warning = UnreadableHold {
-            node: node.name.clone(),
-            uid: node.uid.clone(),
-            value: value.clone(),
-        };
-        if self
-            .unreadable
-            .insert(node.name.clone(), warning.clone())
-            .as_ref()
-            != Some(&warning)
-        {
+        let warning =
+            UnreadableHold { node: node.name.clone(), uid: node.uid.clone(), value: value.clone() };
+        if self.unreadable.insert(node.name.clone(), warning.clone()).as_ref() != Some(&warning) {
             self.warnings.push_back(warning);
         }
     }

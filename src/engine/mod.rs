@@ -16,9 +16,11 @@ mod notice;
 mod outlook;
 mod pod_lists;
 mod removals;
+mod settings;
+mod status;
 mod wheel;
 
-use std::{collections::VecDeque, num::NonZeroUsize, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 pub use self::{
     backoff::Backoff,
@@ -30,7 +32,8 @@ pub use self::{
     input::{Feed, Input, PodEvent},
     notice::{Deadline, Grounds, Method, News, Notice},
     outlook::{Outlook, Shift},
-    removals::Overdue,
+    settings::Settings,
+    status::{Overdue, Status},
 };
 use self::{
     brake::Brake,
@@ -38,53 +41,12 @@ use self::{
     countdowns::{Change, Countdowns},
     freshness::Freshness,
     pod_lists::PodLists,
-    removals::Removals,
+    removals::{NodeCheck, Removals},
 };
-use crate::{
-    model::{Moment, Node, NodeName, Now},
-    rules::{Defaults, OnRestart},
-};
+use crate::model::{Moment, Node, NodeName, Now};
 
 /// Losing the API server for longer than this is an outage, which the recovery grace follows.
 pub const OUTAGE: Duration = Duration::from_secs(30);
-
-/// The flags that bear on decisions.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub defaults: Defaults,
-    pub on_restart: OnRestart,
-    pub recovery_grace: Duration,
-    /// `None` lets a budget hold a pod for ever.
-    pub pdb_timeout: Option<Duration>,
-    pub max_concurrent_removals: NonZeroUsize,
-    pub controls: Controls,
-}
-
-/// The state of things, for metrics and probes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Status {
-    /// Both watches are up.
-    pub watching: bool,
-    /// Also, no list that the view depends on is outstanding.
-    pub in_sync: bool,
-    pub tainted_nodes: usize,
-    pub counting_down: usize,
-    pub due: Overdue,
-    pub held: Overdue,
-    /// In the order of [`Control::ALL`].
-    pub delayed: [Overdue; Control::ALL.len()],
-    pub brake: BrakeState,
-    /// Removals are waiting for a slot.
-    pub backlog: bool,
-}
-
-impl Status {
-    /// How many pods have a deadline.
-    pub fn pods(&self) -> usize {
-        let overdue = [self.due, self.held].into_iter().chain(self.delayed);
-        self.counting_down + overdue.map(|it| it.pods).sum::<usize>()
-    }
-}
 
 /// Decides which pod leaves when, and by which calls.
 pub struct Engine {
@@ -127,10 +89,9 @@ impl Engine {
         match input {
             Input::Connected(_) => {}
             Input::Lost(feed) => self.freshness.lost(feed),
-            Input::NodesListed {
-                nodes,
-                after_outage,
-            } => self.nodes_listed(nodes, after_outage, now),
+            Input::NodesListed { nodes, after_outage } => {
+                self.nodes_listed(nodes, after_outage, now);
+            }
             Input::NodeChanged(node) => {
                 let node = self.as_allowed(node);
                 if self.census.admit(&node, false) {
@@ -163,13 +124,15 @@ impl Engine {
                 }
             }
             Reply::ReadNode(call, result) => {
-                let confirms = |read: Option<Node>| {
-                    let read = read.map(|node| self.as_allowed(node));
-                    self.countdowns.is_confirmed_by(&call.node, read.as_ref())
+                let check = match result.map(|read| read.map(|node| self.as_allowed(node))) {
+                    Ok(read) if self.countdowns.is_confirmed_by(&call.node, read.as_ref()) => {
+                        NodeCheck::Confirmed
+                    }
+                    Ok(_) => NodeCheck::ViewBehind,
+                    Err(failure) => NodeCheck::Failed(failure),
                 };
-                let confirmed = result.map(confirms);
                 // Watches are served from a cache and can outlast etcd, which the nodes cannot.
-                if self.removals.node_read(&call, confirmed, now.moment) {
+                if self.removals.node_read(&call, check, now.moment) {
                     self.grant_grace(now.moment);
                 }
             }
@@ -202,9 +165,7 @@ impl Engine {
     /// When [`Self::advance`] is needed next.
     pub fn next_wake(&self) -> Moment {
         let timers = self.countdowns.next_wake().min(self.removals.next_wake());
-        timers
-            .min(self.lists.next_wake())
-            .min(self.brake.next_wake())
+        timers.min(self.lists.next_wake()).min(self.brake.next_wake())
     }
 
     /// The next list to make. There is none while a watch is down.
@@ -218,18 +179,14 @@ impl Engine {
     /// A standby never asks, and keeps the same clocks all the same.
     pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
         let is_listed = |node: &NodeName| self.lists.is_listed(node);
-        self.freshness
-            .is_live(now)
-            .then(|| self.removals.poll_call(now, is_listed))?
+        self.freshness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
     }
 
     /// Gives notice again of all that lasts: countdowns, delays, and holds that cannot be read.
     pub fn repeat_notices(&mut self) {
         self.gather_notices();
-        self.notices
-            .retain(|notice| !matches!(notice.news, News::Scheduled | News::Delayed(_)));
-        self.notices
-            .extend(self.countdowns.running().chain(self.removals.delayed()));
+        self.notices.retain(|notice| !matches!(notice.news, News::Scheduled | News::Delayed(_)));
+        self.notices.extend(self.countdowns.running().chain(self.removals.delayed()));
         self.census.repeat_warnings();
     }
 
@@ -267,15 +224,11 @@ impl Engine {
     }
 
     fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
-        let nodes: Vec<Node> = nodes
-            .into_iter()
-            .map(|node| self.as_allowed(node))
-            .collect();
+        let nodes: Vec<Node> = nodes.into_iter().map(|node| self.as_allowed(node)).collect();
         self.census.listed(&nodes);
         let starting = !std::mem::replace(&mut self.nodes_found, true);
         if starting {
-            self.countdowns
-                .nodes_found(nodes, self.settings.on_restart, now);
+            self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
         } else {
             self.countdowns.nodes_relisted(nodes, now);
         }
@@ -291,13 +244,11 @@ impl Engine {
     }
 
     fn grant_grace(&mut self, now: Moment) {
-        self.countdowns
-            .grant_grace(now + self.settings.recovery_grace, now);
+        self.countdowns.grant_grace(now + self.settings.recovery_grace, now);
     }
 
     fn gather_notices(&mut self) {
-        self.notices
-            .extend(std::iter::from_fn(|| self.removals.poll_notice()));
+        self.notices.extend(std::iter::from_fn(|| self.removals.poll_notice()));
     }
 
     /// Carries the changes of the view to the lists, the brake and the removals.
@@ -322,8 +273,7 @@ impl Engine {
                 Change::NotDue(notice) => {
                     match notice.news {
                         News::Scheduled => {
-                            self.brake
-                                .set_deadline(&notice.pod, notice.deadline.at, now);
+                            self.brake.set_deadline(&notice.pod, notice.deadline.at, now);
                         }
                         _ => self.brake.clear_deadline(&notice.pod.uid),
                     }

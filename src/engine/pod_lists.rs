@@ -64,10 +64,7 @@ impl PodLists {
             self.behind.insert(node.clone());
         }
         self.queue.insert((catching_up, node.clone()));
-        let entry = Entry {
-            state: State::Wanted,
-            failures: 0,
-        };
+        let entry = Entry { state: State::Wanted, failures: 0 };
         self.nodes.insert(node, entry);
     }
 
@@ -116,16 +113,10 @@ impl PodLists {
         }
         let (_, node) = self.queue.pop_first()?;
         self.tickets += 1;
-        self.nodes.get_mut(&node)?.state = State::InFlight {
-            ticket: self.tickets,
-            events: Vec::new(),
-        };
+        self.nodes.get_mut(&node)?.state =
+            State::InFlight { ticket: self.tickets, events: Vec::new() };
         self.in_flight += 1;
-        Some(ListPods {
-            node,
-            not_older_than: self.position,
-            ticket: self.tickets,
-        })
+        Some(ListPods { node, not_older_than: self.position, ticket: self.tickets })
     }
 
     /// Takes the answer to `call`, and gives the node's pods unless it failed or was overtaken.
@@ -162,8 +153,7 @@ impl PodLists {
     /// Queues the failed lists whose back-off is over.
     pub fn advance(&mut self, now: Moment) {
         let again = self.retries.expire(now);
-        self.queue
-            .extend(again.into_iter().map(|node| (true, node)));
+        self.queue.extend(again.into_iter().map(|node| (true, node)));
     }
 
     pub fn next_wake(&self) -> Moment {

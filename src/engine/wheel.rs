@@ -8,7 +8,8 @@ use crate::model::Moment;
 
 const TICK: Duration = Duration::from_millis(1);
 
-/// The wheel misfiles a delay close to its 49-day cycle, so a far timer travels in hops of half that.
+/// The wheel misfiles a delay close to its 49-day cycle, so a far timer travels in hops of half
+/// that.
 const LONGEST_HOP: Duration = Duration::from_millis(1 << 31);
 
 /// How many more dead entries than live ones are put up with before the wheel is rebuilt.
@@ -59,7 +60,8 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
         self.live.contains_key(key)
     }
 
-    /// When to call [`Self::expire`] next. This may be before the next timer, and is never after it.
+    /// When to call [`Self::expire`] next. This may be before the next timer, and is never after
+    /// it.
     pub fn next_wake(&self) -> Moment {
         if self.live.is_empty() {
             return Moment::NEVER;
@@ -117,11 +119,7 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
         self.entries += 1;
         let hop = at.since(self.cursor).min(LONGEST_HOP);
         // The wheel turns down only a delay of zero.
-        if self
-            .slots
-            .insert_with_delay((at, key.clone()), hop)
-            .is_err()
-        {
+        if self.slots.insert_with_delay((at, key.clone()), hop).is_err() {
             self.ripe.push((at, key));
         }
     }
@@ -132,10 +130,7 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
             return;
         }
         let live = std::mem::take(&mut self.live);
-        *self = Self {
-            cursor: self.cursor,
-            ..Self::default()
-        };
+        *self = Self { cursor: self.cursor, ..Self::default() };
         for (key, at) in live {
             self.set(key, at);
         }

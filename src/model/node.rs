@@ -50,7 +50,8 @@ impl Taint {
         self.is_outage() || self.is_out_of_service()
     }
 
-    /// Whether an operator says by this that the machine is off, so that no control delays its pods.
+    /// Whether an operator says by this that the machine is off, so that no control delays its
+    /// pods.
     pub fn is_out_of_service(&self) -> bool {
         &*self.key == OUT_OF_SERVICE
     }

@@ -16,12 +16,8 @@ pub enum Protection<'a> {
 
 /// The protection of a pod, given the budgets of its namespace.
 pub fn protection<'a>(pod: &Exposure, budgets: impl Iterator<Item = &'a Budget>) -> Protection<'a> {
-    let selects = |budget: &&Budget| {
-        budget
-            .selector
-            .as_ref()
-            .is_some_and(|it| it.matches(&pod.labels))
-    };
+    let selects =
+        |budget: &&Budget| budget.selector.as_ref().is_some_and(|it| it.matches(&pod.labels));
     let mut selecting = budgets.filter(selects);
     match (selecting.next(), selecting.next()) {
         _ if !pod.running => Protection::None,

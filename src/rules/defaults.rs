@@ -21,10 +21,9 @@ impl Defaults {
     /// The tolerations that a pod is treated as having, in the order that the plugin leaves them.
     pub fn apply<'a>(&self, written: &'a [Toleration]) -> Cow<'a, [Toleration]> {
         let mut list = Cow::Borrowed(written);
-        for (key, seconds) in [
-            (NOT_READY, self.not_ready_seconds),
-            (UNREACHABLE, self.unreachable_seconds),
-        ] {
+        for (key, seconds) in
+            [(NOT_READY, self.not_ready_seconds), (UNREACHABLE, self.unreachable_seconds)]
+        {
             // Like the plugin, this ignores operator and value: a toleration that addresses the
             // taint and fails to match it still suppresses the default.
             if !written.iter().any(|each| addresses(each, key)) {

@@ -48,11 +48,7 @@ mod tests {
     fn a_toleration_matches_by_key_effect_operator_and_value() {
         let table = [
             ("{key: k, value: v}", "k=v", true),
-            (
-                "{key: k, operator: Equal, value: v, effect: NoExecute}",
-                "k=v",
-                true,
-            ),
+            ("{key: k, operator: Equal, value: v, effect: NoExecute}", "k=v", true),
             ("{key: k, value: w}", "k=v", false),
             ("{key: k}", "k=v", false),
             ("{key: k}", "k", true),
@@ -73,24 +69,12 @@ mod tests {
             ("{key: k, operator: Lt, value: '5'}", "k=04", false),
             ("{key: k, operator: Lt, value: '+5'}", "k=4", false),
             ("{key: k, operator: Lt, value: '5'}", "k=-0", false),
-            (
-                "{key: k, operator: Gt, value: '5'}",
-                "k=9223372036854775807",
-                true,
-            ),
-            (
-                "{key: k, operator: Gt, value: '5'}",
-                "k=9223372036854775808",
-                false,
-            ),
+            ("{key: k, operator: Gt, value: '5'}", "k=9223372036854775807", true),
+            ("{key: k, operator: Gt, value: '5'}", "k=9223372036854775808", false),
         ];
         for (toleration, on, want) in table {
             let list = tolerations(&format!("[{toleration}]"));
-            assert_eq!(
-                tolerates(&list[0], &taint(on)),
-                want,
-                "{toleration} on {on}"
-            );
+            assert_eq!(tolerates(&list[0], &taint(on)), want, "{toleration} on {on}");
         }
     }
 
@@ -101,20 +85,11 @@ mod tests {
             ("[{key: other}]", Some(0)),
             ("[{key: k}]", None),
             ("[{key: k, tolerationSeconds: 0}]", Some(0)),
-            (
-                "[{key: k, tolerationSeconds: -9223372036854775808}]",
-                Some(0),
-            ),
-            (
-                "[{key: k, tolerationSeconds: 9223372036854775807}]",
-                Some(u64::MAX / 2),
-            ),
+            ("[{key: k, tolerationSeconds: -9223372036854775808}]", Some(0)),
+            ("[{key: k, tolerationSeconds: 9223372036854775807}]", Some(u64::MAX / 2)),
             ("[{key: k, tolerationSeconds: 4}, {key: k}]", Some(4)),
             ("[{key: k}, {key: k, tolerationSeconds: 4}]", None),
-            (
-                "[{key: k, tolerationSeconds: 9}, {key: k, tolerationSeconds: 4}]",
-                Some(9),
-            ),
+            ("[{key: k, tolerationSeconds: 9}, {key: k, tolerationSeconds: 4}]", Some(9)),
         ];
         for (list, want) in table {
             let got = limit(&tolerations(list), &taint("k"));

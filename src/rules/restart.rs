@@ -33,7 +33,5 @@ pub fn pod_settled(pod: &Pod, now: Now) -> Moment {
 
 /// The earliest moment that is surely no earlier than what `stamp` records.
 pub fn surely_after(stamp: Option<Stamp>, now: Now) -> Moment {
-    stamp.map_or(now.moment, |stamp| {
-        (now.moment_of(stamp) + STAMP_RESOLUTION).min(now.moment)
-    })
+    stamp.map_or(now.moment, |stamp| (now.moment_of(stamp) + STAMP_RESOLUTION).min(now.moment))
 }

@@ -73,7 +73,8 @@ impl ControlLoop {
         }
     }
 
-    /// Turns until a signal comes, then finishes the calls in flight. A second signal cuts that short.
+    /// Turns until a signal comes, then finishes the calls in flight. A second signal cuts that
+    /// short.
     pub async fn run(mut self, mut shutdown: Shutdown) -> Result<(), JoinError> {
         loop {
             tokio::select! {
@@ -98,8 +99,7 @@ impl ControlLoop {
         timeout(HAND_OVER_DELAY, drained).await.unwrap_or(Ok(()))?;
         self.leadership.resign();
         self.act();
-        self.turn_until(|this| this.calls.is_empty() && this.leadership.has_left())
-            .await
+        self.turn_until(|this| this.calls.is_empty() && this.leadership.has_left()).await
     }
 
     async fn turn_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
@@ -143,8 +143,7 @@ impl ControlLoop {
         }
         self.was_leader = leader;
         while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
-            self.calls
-                .spawn(cluster::perform(self.leader_api.clone(), call));
+            self.calls.spawn(cluster::perform(self.leader_api.clone(), call));
         }
 
         let status = self.engine.status(now.moment);
@@ -156,11 +155,7 @@ impl ControlLoop {
         while let Some(warning) = self.engine.poll_warning() {
             self.reporter.unreadable_hold(warning, now);
         }
-        self.pulse.send_replace(Pulse {
-            at: now.moment,
-            status,
-            leader,
-        });
+        self.pulse.send_replace(Pulse { at: now.moment, status, leader });
         let engine_idle = self.engine.next_wake().since(self.clock.moment());
         self.idle = engine_idle.min(election_idle).min(HEARTBEAT);
     }

@@ -44,25 +44,14 @@ struct Contest {
 impl Leadership {
     pub fn new(settings: Option<ElectionSettings>, api: &Api, clock: Clock) -> Self {
         let contest = settings.map(|settings| Contest::new(settings, api));
-        let until = if contest.is_some() {
-            Moment::LONG_AGO
-        } else {
-            Moment::NEVER
-        };
+        let until = if contest.is_some() { Moment::LONG_AGO } else { Moment::NEVER };
         let mandate = watch::Sender::new(until);
-        Self {
-            contest,
-            clock,
-            mandate,
-        }
+        Self { contest, clock, mandate }
     }
 
     /// For calls that must be abandoned if the leadership runs out while they are in flight.
     pub fn mandate(&self) -> Mandate {
-        Mandate {
-            until: self.mandate.subscribe(),
-            clock: self.clock,
-        }
+        Mandate { until: self.mandate.subscribe(), clock: self.clock }
     }
 
     /// Reads the clock, so the answer is right even straight after the process was frozen.
@@ -99,16 +88,10 @@ impl Leadership {
         if let Err(error) = &result
             && contest.complaints.allow()
         {
-            warn!(
-                lease = contest.lease(),
-                cause = error.to_string(),
-                "cannot reach the Lease"
-            );
+            warn!(lease = contest.lease(), cause = error.to_string(), "cannot reach the Lease");
         }
         let holder = contest.election.holder().map(str::to_owned);
-        contest
-            .election
-            .finish(result.unwrap_or(LeaseReply::Failed), self.clock.moment());
+        contest.election.finish(result.unwrap_or(LeaseReply::Failed), self.clock.moment());
         let other = |new: &&str| Some(*new) != holder.as_deref() && *new != contest.client.identity;
         if let Some(leader) = contest.election.holder().filter(other) {
             info!(lease = contest.lease(), leader, "standing by");
@@ -132,9 +115,7 @@ impl Leadership {
 
     /// Whether, having resigned, it has nothing left to do.
     pub fn has_left(&self) -> bool {
-        self.contest
-            .as_ref()
-            .is_none_or(|it| it.election.has_left())
+        self.contest.as_ref().is_none_or(|it| it.election.has_left())
     }
 }
 
@@ -148,9 +129,7 @@ impl Contest {
             client: LeaseClient {
                 // One call that hangs must leave time for another.
                 api: api.within(settings.timings.renew_deadline / 2),
-                namespace: settings
-                    .namespace
-                    .unwrap_or_else(|| api.namespace().to_owned()),
+                namespace: settings.namespace.unwrap_or_else(|| api.namespace().to_owned()),
                 name: settings.name,
                 identity,
                 duration: settings.timings.lease_duration,
@@ -168,11 +147,9 @@ impl Contest {
 
     fn log_change(&mut self, leading: bool) {
         match (std::mem::replace(&mut self.leading, leading), leading) {
-            (false, true) => info!(
-                lease = self.lease(),
-                identity = self.client.identity,
-                "became the leader"
-            ),
+            (false, true) => {
+                info!(lease = self.lease(), identity = self.client.identity, "became the leader");
+            }
             (true, false) if self.resigned => info!(lease = self.lease(), "resigned"),
             (true, false) => warn!(lease = self.lease(), "lost the leadership"),
             _ => {}

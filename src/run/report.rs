@@ -46,10 +46,7 @@ impl Reporter {
             _ => {}
         }
         self.events.pause(leader && status.backlog);
-        match (
-            std::mem::replace(&mut self.in_sync, status.in_sync),
-            status.in_sync,
-        ) {
+        match (std::mem::replace(&mut self.in_sync, status.in_sync), status.in_sync) {
             (false, true) => info!(tainted_nodes = status.tainted_nodes, "in sync"),
             (true, false) => warn!("out of sync"),
             _ => {}
@@ -59,10 +56,7 @@ impl Reporter {
     pub fn notice(&self, notice: Notice, now: Now) {
         // The leader sees the same countdowns, and tells of them.
         if !self.leader
-            && matches!(
-                notice.news,
-                News::Scheduled | News::Cancelled | News::Delayed(_)
-            )
+            && matches!(notice.news, News::Scheduled | News::Cancelled | News::Delayed(_))
         {
             return;
         }
@@ -123,29 +117,19 @@ pub fn log_reply(reply: &Reply) {
             );
         }
         Reply::ListPods(call, Ok(list)) => {
-            debug!(
-                node = &*call.node,
-                pods = list.pods.len(),
-                "listed the node's pods"
-            );
-            for pod in list
-                .pods
-                .iter()
-                .filter(|it| it.exemption == Some(Exemption::Unreadable))
-            {
-                warn!(%pod, node = &*call.node, "cannot read the pod's tolerations; leaving it alone");
+            debug!(node = &*call.node, pods = list.pods.len(), "listed the node's pods");
+            for pod in list.pods.iter().filter(|it| it.exemption == Some(Exemption::Unreadable)) {
+                let node = &*call.node;
+                warn!(%pod, node, "cannot read the pod's tolerations; leaving it alone");
             }
         }
         Reply::ReadNode(call, Err(failure)) => {
-            warn!(
-                node = &*call.node,
-                cause = failure.cause(),
-                "cannot check the node; will retry"
-            );
+            warn!(node = &*call.node, cause = failure.cause(), "cannot check the node; will retry");
         }
         Reply::ReadNode(call, Ok(_)) => debug!(node = &*call.node, "checked the node"),
         Reply::Pod(call, Outcome::Failed(failure @ Failure::Transient { .. })) => {
-            warn!(pod = %call.pod, node = &*call.pod.node, cause = failure.cause(), "cannot remove the pod; will retry");
+            let (pod, node) = (&call.pod, &*call.pod.node);
+            warn!(%pod, node, cause = failure.cause(), "cannot remove the pod; will retry");
         }
         Reply::Pod(call, outcome) => debug!(pod = %call.pod, step = ?call.step, ?outcome, "called"),
     }
@@ -163,7 +147,8 @@ fn log(notice: &Notice, now: Now) {
         }
         News::Delayed(delay) => {
             let until = delay.until.map(|at| wording::time(at, now));
-            warn!(%pod, node, %taint, deadline, by = delay.control.setting(), until, "eviction delayed");
+            let by = delay.control.setting();
+            warn!(%pod, node, %taint, deadline, by, until, "eviction delayed");
         }
         News::Denied { cause, .. } => warn!(%pod, node, %taint, deadline, cause, "removal denied"),
         News::Removed(Method::Evicted) => info!(%pod, node, %taint, deadline, "pod evicted"),

@@ -45,21 +45,11 @@ impl Service {
             leader: false,
         });
         let (listener, address) = listen.bind()?;
-        let admin = Admin {
-            metrics: metrics.clone(),
-            pulse: pulse.subscribe(),
-            clock,
-            report,
-        };
+        let admin = Admin { metrics: metrics.clone(), pulse: pulse.subscribe(), clock, report };
         admin.serve(listener).map_err(|cause| listen.error(cause))?;
-        info!(version = env!("CARGO_PKG_VERSION"), server = connection.server(), listen = %address, "starting");
+        let (version, server) = (env!("CARGO_PKG_VERSION"), connection.server());
+        info!(version, server, listen = %address, "starting");
         let api = Api::new(connection, metrics.clone());
-        Ok(Some(Self {
-            api,
-            metrics,
-            clock,
-            pulse,
-            shutdown,
-        }))
+        Ok(Some(Self { api, metrics, clock, pulse, shutdown }))
     }
 }

@@ -18,10 +18,7 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
         News::Cancelled => {
             format!("Eviction cancelled: taint {taint} is gone from node {node}, or now tolerated")
         }
-        News::Held {
-            by,
-            until: Some(until),
-        } => format!(
+        News::Held { by, until: Some(until) } => format!(
             "Eviction for taint {taint} is held by {by} until {}, when the pod will be deleted",
             time(*until, now)
         ),
@@ -31,14 +28,9 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
             )
         }
         News::Delayed(delay) => {
-            let until = delay
-                .until
-                .map(|at| format!(" until {}", time(at, now)))
-                .unwrap_or_default();
-            format!(
-                "Eviction for taint {taint} is delayed by {}{until}",
-                delay.control.setting()
-            )
+            let until =
+                delay.until.map(|at| format!(" until {}", time(at, now))).unwrap_or_default();
+            format!("Eviction for taint {taint} is delayed by {}{until}", delay.control.setting())
         }
         News::Denied { cause, .. } => {
             format!("Removal for taint {taint} was denied and will be retried: {cause}")
@@ -47,10 +39,7 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
             format!("Evicted from node {node} because of taint {taint}")
         }
         News::Removed(Method::Deleted(why)) => {
-            format!(
-                "Deleted from node {node} because of taint {taint}: {}",
-                grounds(why)
-            )
+            format!("Deleted from node {node} because of taint {taint}: {}", grounds(why))
         }
     }
 }

@@ -47,13 +47,10 @@ impl Archive {
         match self.keep {
             Keep::All => self.findings.push_back(finding),
             Keep::Differences(most) => {
-                self.findings
-                    .extend(finding.verdict.is_difference().then_some(finding));
-                self.findings
-                    .drain(..self.findings.len().saturating_sub(most));
-                for old in self
-                    .decided_order
-                    .drain(..self.decided_order.len().saturating_sub(DECIDED))
+                self.findings.extend(finding.verdict.is_difference().then_some(finding));
+                self.findings.drain(..self.findings.len().saturating_sub(most));
+                for old in
+                    self.decided_order.drain(..self.decided_order.len().saturating_sub(DECIDED))
                 {
                     self.decided.remove(&old);
                 }

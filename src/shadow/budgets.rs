@@ -78,10 +78,7 @@ impl Budgets {
             }
             Protection::Budget(budget) => budget.name.clone(),
         };
-        if accounts
-            .get_mut(&name)
-            .is_some_and(|account| account.spend(now))
-        {
+        if accounts.get_mut(&name).is_some_and(|account| account.spend(now)) {
             Ok(())
         } else {
             Err(Refusal::Budget(name))
@@ -96,14 +93,7 @@ impl Budgets {
             account.budget = budget;
         } else {
             let (earlier, evictions) = Default::default();
-            accounts.insert(
-                budget.name.clone(),
-                Account {
-                    budget,
-                    earlier,
-                    evictions,
-                },
-            );
+            accounts.insert(budget.name.clone(), Account { budget, earlier, evictions });
         }
     }
 }
@@ -111,19 +101,14 @@ impl Budgets {
 impl Account {
     fn spend(&mut self, now: Moment) -> bool {
         self.forget_old(now);
-        let allowed = self
-            .earlier
-            .iter()
-            .map(|it| it.1)
-            .fold(self.budget.allowed, u32::max);
+        let allowed = self.earlier.iter().map(|it| it.1).fold(self.budget.allowed, u32::max);
         let can = self.evictions.len() < allowed as usize;
         self.evictions.extend(can.then_some(now));
         can
     }
 
     fn forget_old(&mut self, now: Moment) {
-        self.earlier
-            .retain(|&(ended, _)| now.since(ended) <= MEMORY);
+        self.earlier.retain(|&(ended, _)| now.since(ended) <= MEMORY);
         self.evictions.retain(|&at| now.since(at) <= MEMORY);
     }
 }

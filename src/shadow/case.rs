@@ -37,13 +37,7 @@ pub struct Circumstances {
 
 impl Case {
     pub fn new(pod: Arc<Pod>) -> Self {
-        Self {
-            pod,
-            ours: None,
-            theirs: None,
-            other: None,
-            outlook: None,
-        }
+        Self { pod, ours: None, theirs: None, other: None, outlook: None }
     }
 
     pub fn finding(&self, circumstances: &Circumstances, now: Now) -> Finding {

@@ -59,11 +59,7 @@ impl Comparison {
             closing: VecDeque::new(),
             archive: Archive::new(keep),
             fresh: VecDeque::new(),
-            circumstances: Circumstances {
-                tolerance,
-                began: Moment::NEVER,
-                gap: None,
-            },
+            circumstances: Circumstances { tolerance, began: Moment::NEVER, gap: None },
             watching: false,
         }
     }
@@ -101,10 +97,8 @@ impl Comparison {
                 self.departed(pod, rules::surely_after(pod.built_in_mark, now), now);
             }
             list.pods.retain(|pod| !pod.terminating);
-            let ghosts = self
-                .open
-                .values()
-                .filter(|case| case.pod.node == call.node && is_ghost(case));
+            let ghosts =
+                self.open.values().filter(|case| case.pod.node == call.node && is_ghost(case));
             list.pods.extend(ghosts.map(|case| Pod::clone(&case.pod)));
         }
         self.engine.finish(reply, now);
@@ -157,10 +151,8 @@ impl Comparison {
 
     /// The report as it stands. Cases that are still open get the verdict that they would now.
     pub fn report(&self, now: Now) -> Report {
-        let (mut totals, mut pods) = (
-            self.archive.totals,
-            Vec::from(self.archive.findings.clone()),
-        );
+        let (mut totals, mut pods) =
+            (self.archive.totals, Vec::from(self.archive.findings.clone()));
         for case in self.open.values() {
             let finding = self.judge(case, now);
             totals.add(finding.verdict);
@@ -168,9 +160,7 @@ impl Comparison {
         }
         pods.sort_by_key(|it| (!it.verdict.is_difference(), it.verdict == Verdict::Agree));
         let status = self.status(now.moment);
-        let from = now
-            .wall_at(self.circumstances.began.min(now.moment))
-            .unwrap_or(now.wall);
+        let from = now.wall_at(self.circumstances.began.min(now.moment)).unwrap_or(now.wall);
         let summary = Summary {
             totals,
             pending: status.pods(),
@@ -197,19 +187,9 @@ impl Comparison {
         if !by_built_in && outlook.is_none() && !self.open.contains_key(&pod.uid) {
             return None;
         }
-        let case = self.case(
-            &Pod {
-                terminating: false,
-                ..pod.clone()
-            },
-            now.moment,
-        );
+        let case = self.case(&Pod { terminating: false, ..pod.clone() }, now.moment);
         if case.theirs.is_none() && case.other.is_none() {
-            *if by_built_in {
-                &mut case.theirs
-            } else {
-                &mut case.other
-            } = Some(at);
+            *if by_built_in { &mut case.theirs } else { &mut case.other } = Some(at);
             case.outlook = case.outlook.take().or(outlook);
         }
         is_ghost(case).then(|| Pod::clone(&case.pod))
@@ -241,8 +221,7 @@ impl Comparison {
 
     fn case(&mut self, pod: &Pod, now: Moment) -> &mut Case {
         self.open.entry(pod.uid.clone()).or_insert_with(|| {
-            self.closing
-                .push_back((now + self.circumstances.tolerance + SLACK, pod.uid.clone()));
+            self.closing.push_back((now + self.circumstances.tolerance + SLACK, pod.uid.clone()));
             Case::new(Arc::new(pod.clone()))
         })
     }
@@ -253,10 +232,8 @@ impl Comparison {
         };
         if is_ghost(&case) && self.engine.is_listing(&case.pod.node) {
             // The engine has not had its look at the pod yet.
-            self.closing.push_back((
-                now.moment + self.circumstances.tolerance + SLACK,
-                uid.clone(),
-            ));
+            self.closing
+                .push_back((now.moment + self.circumstances.tolerance + SLACK, uid.clone()));
             self.open.insert(uid, case);
             return;
         }
@@ -274,12 +251,7 @@ impl Comparison {
         }
         let outlook = self.engine.outlook(&case.pod.uid).or(case.outlook.clone());
         let pod = case.pod.clone();
-        Case {
-            pod,
-            outlook,
-            ..*case
-        }
-        .finding(&self.circumstances, now)
+        Case { pod, outlook, ..*case }.finding(&self.circumstances, now)
     }
 
     fn note_gaps(&mut self, now: Moment) {

@@ -14,12 +14,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub const ALL: [Self; 4] = [
-        Self::Agree,
-        Self::BuiltinEarlier,
-        Self::BuiltinLater,
-        Self::Undecided,
-    ];
+    pub const ALL: [Self; 4] =
+        [Self::Agree, Self::BuiltinEarlier, Self::BuiltinLater, Self::Undecided];
 
     pub fn is_difference(self) -> bool {
         matches!(self, Self::BuiltinEarlier | Self::BuiltinLater)

@@ -20,29 +20,16 @@ struct Bench {
 impl Bench {
     fn new(keep: Keep) -> Self {
         let comparison = Comparison::new(settings(), Duration::from_secs(2), keep, 1);
-        let mut bench = Self {
-            comparison,
-            pods: BTreeMap::new(),
-            millis: 0,
-            version: 1,
-        };
-        bench
-            .comparison
-            .handle_budget(BudgetInput::Listed(Vec::new()), Moment::START);
-        bench.send(Input::NodesListed {
-            nodes: Vec::new(),
-            after_outage: false,
-        });
+        let mut bench = Self { comparison, pods: BTreeMap::new(), millis: 0, version: 1 };
+        bench.comparison.handle_budget(BudgetInput::Listed(Vec::new()), Moment::START);
+        bench.send(Input::NodesListed { nodes: Vec::new(), after_outage: false });
         bench.wait(0.1);
         bench
     }
 
     fn now(&self) -> Now {
         let time = Duration::from_millis(self.millis);
-        Now {
-            moment: Moment::START + time,
-            wall: Stamp::UNIX_EPOCH + time,
-        }
+        Now { moment: Moment::START + time, wall: Stamp::UNIX_EPOCH + time }
     }
 
     fn send(&mut self, input: Input) {
@@ -58,8 +45,7 @@ impl Bench {
                     version: Version(self.version),
                     pods: self.pods.values().cloned().collect(),
                 };
-                self.comparison
-                    .finish(Reply::ListPods(call, Ok(list)), self.now());
+                self.comparison.finish(Reply::ListPods(call, Ok(list)), self.now());
             }
             self.send(Input::Connected(Feed::Nodes));
             self.send(Input::Connected(Feed::Pods));
@@ -111,37 +97,19 @@ impl Bench {
     }
 
     fn budget_allows(&mut self, allowed: u32) {
-        let (namespace, name, selector) = (
-            "d".into(),
-            "guard".into(),
-            Some(kube::core::Selector::default()),
-        );
-        let budget = Budget {
-            namespace,
-            name,
-            selector,
-            allowed,
-            lets_unready_go: false,
-        };
-        self.comparison
-            .handle_budget(BudgetInput::Changed(budget), self.now().moment);
+        let (namespace, name, selector) =
+            ("d".into(), "guard".into(), Some(kube::core::Selector::default()));
+        let budget = Budget { namespace, name, selector, allowed, lets_unready_go: false };
+        self.comparison.handle_budget(BudgetInput::Changed(budget), self.now().moment);
     }
 
     /// `name: Verdict` or `name: Verdict (cause)`, in the report's order.
     fn verdicts(&self) -> Vec<String> {
         let line = |it: Finding| {
-            let cause = it
-                .cause
-                .map(|cause| format!(" ({cause})"))
-                .unwrap_or_default();
+            let cause = it.cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
             format!("{}: {:?}{cause}", it.name, it.verdict)
         };
-        self.comparison
-            .report(self.now())
-            .pods
-            .into_iter()
-            .map(line)
-            .collect()
+        self.comparison.report(self.now()).pods.into_iter().map(line).collect()
     }
 }
 
@@ -161,21 +129,11 @@ fn the_tolerance_parts_the_three_verdicts() {
     }
     assert_eq!(
         bench.verdicts(),
-        [
-            "a: BuiltinEarlier",
-            "d: BuiltinLater",
-            "never: BuiltinLater",
-            "b: Agree",
-            "c: Agree"
-        ]
+        ["a: BuiltinEarlier", "d: BuiltinLater", "never: BuiltinLater", "b: Agree", "c: Agree"]
     );
     let report = bench.comparison.report(bench.now());
     assert_eq!(
-        (
-            report.pods[1].builtin_at.is_some(),
-            report.pods[2].builtin_at,
-            report.summary.pending
-        ),
+        (report.pods[1].builtin_at.is_some(), report.pods[2].builtin_at, report.summary.pending),
         (true, None, 1)
     );
 }
@@ -196,11 +154,7 @@ fn the_built_in_is_recognised_when_it_gets_there_first() {
     bench.wait(5.0);
     assert_eq!(
         bench.verdicts(),
-        [
-            "before-the-taint: Agree",
-            "before-the-list: Agree",
-            "gone: Agree"
-        ]
+        ["before-the-taint: Agree", "before-the-list: Agree", "gone: Agree"]
     );
 }
 
@@ -231,10 +185,7 @@ fn a_gap_in_the_watches_is_not_blamed_on_either_side() {
     bench.send(Input::Lost(Feed::Pods));
     bench.millis += 60_000;
     bench.wait(5.0);
-    assert_eq!(
-        bench.verdicts(),
-        ["p: Undecided (the watches were down at the time)"]
-    );
+    assert_eq!(bench.verdicts(), ["p: Undecided (the watches were down at the time)"]);
 }
 
 #[test]
@@ -251,10 +202,7 @@ fn a_budget_is_counted_down_from_what_it_allowed_before_the_built_in_spent_it() 
     bench.wait(10.0);
     assert_eq!(
         bench.verdicts(),
-        [
-            "b: BuiltinEarlier (PodDisruptionBudget guard would have held it)",
-            "a: Agree"
-        ]
+        ["b: BuiltinEarlier (PodDisruptionBudget guard would have held it)", "a: Agree"]
     );
     assert_eq!(bench.comparison.report(bench.now()).summary.pending, 0);
 }
@@ -270,16 +218,9 @@ fn a_long_run_keeps_the_totals_and_only_the_latest_differences() {
         bench.built_in_deletes(&name);
     }
     bench.wait(5.0);
-    assert_eq!(
-        bench.verdicts(),
-        ["p7: BuiltinEarlier", "p9: BuiltinEarlier"]
-    );
+    assert_eq!(bench.verdicts(), ["p7: BuiltinEarlier", "p9: BuiltinEarlier"]);
     assert_eq!(
         bench.comparison.totals(),
-        Totals {
-            agree: 5,
-            builtin_earlier: 5,
-            ..Totals::default()
-        }
+        Totals { agree: 5, builtin_earlier: 5, ..Totals::default() }
     );
 }

@@ -1,7 +1,8 @@
 //! Two electing replicas and an API server in virtual time, on a network that delays, drops and
 //! repeats. Each history follows from its seed alone.
 //!
-//! The server checks every removal against the promises. After the faults stop, no due pod may remain.
+//! The server checks every removal against the promises. After the faults stop, no due pod may
+//! remain.
 
 mod replica;
 mod server;
@@ -53,29 +54,21 @@ fn the_promises_hold_in_every_history() {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let share = |thread: usize| {
         let seeds = (first..first + histories).skip(thread).step_by(threads);
-        seeds.fold(
-            [0; 2],
-            |[evicted, deleted], seed| match panic::catch_unwind(|| play(seed)) {
-                Ok(more) => [evicted + more[0], deleted + more[1]],
-                Err(_) => panic!("replay with SIMULATION_SEED={seed} SIMULATION_HISTORIES=1"),
-            },
-        )
+        seeds.fold([0; 2], |[evicted, deleted], seed| {
+            let Ok(more) = panic::catch_unwind(|| play(seed)) else {
+                panic!("replay with SIMULATION_SEED={seed} SIMULATION_HISTORIES=1");
+            };
+            [evicted + more[0], deleted + more[1]]
+        })
     };
     let totals: Vec<_> = thread::scope(|scope| {
-        let running: Vec<_> = (0..threads)
-            .map(|thread| scope.spawn(move || share(thread)))
-            .collect();
-        running
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .collect()
+        let running: Vec<_> =
+            (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     let [evicted, deleted] = [0, 1].map(|method| totals.iter().map(|it| it[method]).sum::<u64>());
     println!("{histories} histories, {evicted} evictions, {deleted} deletes");
-    assert!(
-        histories < 100 || evicted.min(deleted) > histories / 2,
-        "the histories are too quiet"
-    );
+    assert!(histories < 100 || evicted.min(deleted) > histories / 2, "the histories are too quiet");
 }
 
 #[test]

@@ -95,10 +95,8 @@ impl Replica {
         let receivable = |message: &Message| {
             awake || matches!(message, Message::Call(..) | Message::LeaseCall(_))
         };
-        while let Some(index) = self
-            .network
-            .iter()
-            .position(|(at, it)| *at <= server.time && receivable(it))
+        while let Some(index) =
+            self.network.iter().position(|(at, it)| *at <= server.time && receivable(it))
         {
             let (_, message) = self.network.remove(index);
             self.deliver(message, server, stormy);
@@ -114,24 +112,18 @@ impl Replica {
     }
 
     fn now(&self, server: &Server) -> Now {
-        Now {
-            moment: Moment::START + server.time.saturating_sub(self.booted),
-            wall: server.wall(),
-        }
+        Now { moment: Moment::START + server.time.saturating_sub(self.booted), wall: server.wall() }
     }
 
     fn watch(&mut self, feed: Feed, server: &Server, stormy: bool) {
         let now = self.now(server);
         let watch = &mut self.watches[feed as usize];
-        let events = if feed == Feed::Nodes {
-            &server.node_events
-        } else {
-            &server.pod_events
-        };
+        let events = if feed == Feed::Nodes { &server.node_events } else { &server.pod_events };
         match if stormy { self.rng.u8(0..60) } else { u8::MAX } {
             0..3 => watch.silent_until = server.time + TICK * self.rng.u32(1..16),
             fault @ (3 | 4) => {
-                // The connection drops, and in one case of two the position has expired by the next.
+                // The connection drops, and in one case of two the position has expired by the
+                // next.
                 watch.position = watch.position.filter(|_| fault == 3);
                 (watch.up, watch.silent_until) = (false, server.time + TICK * self.rng.u32(1..8));
                 self.engine.handle(Input::Lost(feed), now);
@@ -149,10 +141,7 @@ impl Replica {
         }
         let position = watch.position.replace(server.version).unwrap_or_else(|| {
             let listed = match feed {
-                Feed::Nodes => Input::NodesListed {
-                    nodes: server.nodes(),
-                    after_outage: false,
-                },
+                Feed::Nodes => Input::NodesListed { nodes: server.nodes(), after_outage: false },
                 Feed::Pods => Input::PodsFrom(server.version),
             };
             self.engine.handle(listed, now);
@@ -168,18 +157,13 @@ impl Replica {
     fn act(&mut self, server: &Server, stormy: bool) {
         let (now, leader) = (self.now(server).moment, self.is_leader(server));
         self.engine.advance(now);
-        while let Some(call) = self
-            .engine
-            .poll_list(now)
-            .or_else(|| leader.then(|| self.engine.poll_removal(now))?)
+        while let Some(call) =
+            self.engine.poll_list(now).or_else(|| leader.then(|| self.engine.poll_removal(now))?)
         {
             let checked = match &call {
                 Call::Pod(call) if !matches!(call.step, Step::Read | Step::Unmark) => {
                     let (arrivals, at) = self.reads[&call.pod.node].clone();
-                    assert!(
-                        server.time < at + Duration::from_secs(1),
-                        "the read is stale"
-                    );
+                    assert!(server.time < at + Duration::from_secs(1), "the read is stale");
                     arrivals
                 }
                 _ => Arrivals::new(),
@@ -195,11 +179,7 @@ impl Replica {
     }
 
     fn send(&mut self, message: Message, server: &Server, stormy: bool) {
-        let ticks = if stormy && self.rng.u8(0..5) == 0 {
-            self.rng.u32(1..8)
-        } else {
-            0
-        };
+        let ticks = if stormy && self.rng.u8(0..5) == 0 { self.rng.u32(1..8) } else { 0 };
         self.network.push((server.time + TICK * ticks, message));
     }
 
@@ -211,8 +191,7 @@ impl Replica {
             Message::LeaseReply(reply) => return self.election.finish(reply, now.moment),
             Message::Reply(reply, read) => {
                 if let (Reply::ReadNode(call, _), Some(arrivals)) = (&reply, read) {
-                    self.reads
-                        .insert(call.node.clone(), (arrivals, server.time));
+                    self.reads.insert(call.node.clone(), (arrivals, server.time));
                 }
                 return self.engine.finish(reply, now);
             }

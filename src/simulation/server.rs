@@ -72,7 +72,8 @@ impl Server {
         let (node, key) = (NODES[self.rng.usize(0..2)], KEYS[self.rng.usize(0..2)]);
         let name = PODS[self.rng.usize(0..PODS.len())];
         match self.rng.u8(0..12) {
-            // Stamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a limit.
+            // Stamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a
+            // limit.
             0 | 1 if self.nodes[node].0.taints_written != Some(self.wall().trunc_subsecs(0)) => {
                 let mut arrivals = self.nodes[node].1.clone();
                 if arrivals.remove(key).is_none() {
@@ -103,21 +104,15 @@ impl Server {
 
     pub fn pods_of(&self, node: &NodeName) -> PodList {
         let pods = self.pods.values().filter(|it| it.pod.node == *node);
-        PodList {
-            version: self.version,
-            pods: pods.map(|it| it.pod.clone()).collect(),
-        }
+        PodList { version: self.version, pods: pods.map(|it| it.pod.clone()).collect() }
     }
 
     /// Carries out `call`. `checked` is the node as the caller's last read before it found it.
     pub fn take_step(&mut self, call: &PodCall, checked: &Arrivals) -> Outcome {
         let name = call.pod.name.as_str();
         let stored = &self.pods[name];
-        let precondition = if let Step::Delete(version) = call.step {
-            version
-        } else {
-            call.pod.version
-        };
+        let precondition =
+            if let Step::Delete(version) = call.step { version } else { call.pod.version };
         match call.step {
             Step::Read | Step::Unmark if stored.pod.uid != call.pod.uid => return Outcome::Gone,
             Step::Read => return Outcome::Read(stored.pod.clone()),
@@ -126,19 +121,9 @@ impl Server {
             _ => {}
         }
         assert!(!stored.pod.terminating, "{name} is removed twice");
-        let due = |key: &str| {
-            stored
-                .deadline(checked, key)
-                .is_some_and(|at| at <= self.time)
-        };
-        assert!(
-            KEYS.into_iter().any(due),
-            "{name} is early, or the wrong pod, at {:?}",
-            self.time
-        );
-        let timed_out = stored
-            .first_refusal
-            .is_some_and(|at| at + PDB_TIMEOUT <= self.time);
+        let due = |key: &str| stored.deadline(checked, key).is_some_and(|at| at <= self.time);
+        assert!(KEYS.into_iter().any(due), "{name} is early, or the wrong pod, at {:?}", self.time);
+        let timed_out = stored.first_refusal.is_some_and(|at| at + PDB_TIMEOUT <= self.time);
         let may_delete = stored.first_refusal.is_some() && (due(UNREACHABLE) || timed_out);
         assert!(
             call.step == Step::Evict || may_delete,
@@ -147,22 +132,14 @@ impl Server {
         );
         match call.step {
             Step::Evict if name.starts_with("guarded") => {
-                self.pods
-                    .get_mut(name)
-                    .unwrap()
-                    .first_refusal
-                    .get_or_insert(self.time);
+                self.pods.get_mut(name).unwrap().first_refusal.get_or_insert(self.time);
                 Outcome::Refused(Refusal::Budget("guard".into()))
             }
             Step::Mark => Outcome::Marked(self.write_pod(name, |_| {})),
             step => {
                 self.write_pod(name, |pod| pod.terminating = true);
                 self.removals[usize::from(step != Step::Evict)] += 1;
-                if step == Step::Evict {
-                    Outcome::Evicted
-                } else {
-                    Outcome::Deleted
-                }
+                if step == Step::Evict { Outcome::Evicted } else { Outcome::Deleted }
             }
         }
     }
@@ -171,8 +148,7 @@ impl Server {
         for stored in self.pods.values().filter(|it| !it.pod.terminating) {
             let arrivals = &self.nodes[&stored.pod.node].1;
             assert!(
-                KEYS.iter()
-                    .all(|key| stored.deadline(arrivals, key).is_none()),
+                KEYS.iter().all(|key| stored.deadline(arrivals, key).is_none()),
                 "{} is forgotten",
                 stored.pod
             );
@@ -189,8 +165,7 @@ impl Server {
             taints_written: Some(self.wall().trunc_subsecs(0)),
             hold: None,
         };
-        self.node_events
-            .push((self.version, Input::NodeChanged(node.clone())));
+        self.node_events.push((self.version, Input::NodeChanged(node.clone())));
         self.nodes.insert(name.into(), (node, arrivals));
     }
 
@@ -210,15 +185,10 @@ impl Server {
             built_in_mark: None,
             exposure: None,
         };
-        let stored = StoredPod {
-            pod,
-            bound: self.time,
-            first_refusal: None,
-        };
+        let stored = StoredPod { pod, bound: self.time, first_refusal: None };
         if let Some(StoredPod { mut pod, .. }) = self.pods.insert(name.into(), stored) {
             pod.version = self.version;
-            self.pod_events
-                .push((self.version, Input::Pod(PodEvent::Deleted(pod))));
+            self.pod_events.push((self.version, Input::Pod(PodEvent::Deleted(pod))));
         }
         self.write_pod(name, |_| {});
     }
@@ -228,8 +198,7 @@ impl Server {
         let pod = &mut self.pods.get_mut(name).unwrap().pod;
         change(pod);
         pod.version = self.version;
-        self.pod_events
-            .push((self.version, Input::Pod(PodEvent::Changed(pod.clone()))));
+        self.pod_events.push((self.version, Input::Pod(PodEvent::Changed(pod.clone()))));
         pod.clone()
     }
 
@@ -248,12 +217,7 @@ impl Server {
 impl StoredPod {
     /// When it has spent its seconds on the node under this taint.
     fn deadline(&self, arrivals: &Arrivals, key: &str) -> Option<Duration> {
-        let seconds = self
-            .pod
-            .tolerations
-            .iter()
-            .find(|it| it.key == key)?
-            .seconds?;
+        let seconds = self.pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
         Some(self.bound.max(*arrivals.get(key)?) + Duration::from_secs(seconds.unsigned_abs()))
     }
 }

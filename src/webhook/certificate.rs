@@ -25,7 +25,10 @@ pub struct CertificateFiles {
 pub enum CertificateError {
     #[error("cannot read {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, std::io::Error),
-    #[error("{} and {} are not a PEM certificate and its key: {}", .0.certificate.display(), .0.key.display(), .1)]
+    #[error(
+        "{} and {} are not a PEM certificate and its key: {}",
+        .0.certificate.display(), .0.key.display(), .1
+    )]
     Unusable(CertificateFiles, std::io::Error),
 }
 

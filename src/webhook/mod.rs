@@ -62,9 +62,7 @@ pub async fn serve(
         .route("/readyz", get("ok\n"))
         .with_state(defaults);
     let handle = Handle::new();
-    let serving = server
-        .handle(handle.clone())
-        .serve(routes.into_make_service());
+    let serving = server.handle(handle.clone()).serve(routes.into_make_service());
     tokio::spawn(certificate.keep_fresh());
     tokio::spawn(async move {
         shutdown.requested().await;
@@ -81,11 +79,9 @@ async fn mutate(State(defaults): State<Defaults>, body: Body) -> Response {
             .map_err(|bad| (StatusCode::BAD_REQUEST, one_line(&bad.to_string())))
     });
     match answer {
-        Ok(review) => (
-            [(header::CONTENT_TYPE, "application/json")],
-            review.to_string(),
-        )
-            .into_response(),
+        Ok(review) => {
+            ([(header::CONTENT_TYPE, "application/json")], review.to_string()).into_response()
+        }
         Err((code, cause)) => {
             warn!(cause, "rejected a review");
             (code, cause).into_response()
@@ -95,12 +91,7 @@ async fn mutate(State(defaults): State<Defaults>, body: Body) -> Response {
 
 async fn read(mut body: Body) -> Result<bytes::Bytes, (StatusCode, String)> {
     if body.size_hint().lower() <= MAX_REVIEW_BYTES as u64 {
-        match timeout(
-            PATIENCE,
-            Limited::new(&mut body, MAX_REVIEW_BYTES).collect(),
-        )
-        .await
-        {
+        match timeout(PATIENCE, Limited::new(&mut body, MAX_REVIEW_BYTES).collect()).await {
             Ok(Ok(whole)) => return Ok(whole.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {}
             Ok(Err(error)) => return Err((StatusCode::BAD_REQUEST, error.to_string())),
@@ -112,12 +103,8 @@ async fn read(mut body: Body) -> Result<bytes::Bytes, (StatusCode, String)> {
             }
         }
     }
-    // Closing on a client that is still sending would reset the connection before it reads the reply.
-    tokio::spawn(timeout(PATIENCE, async move {
-        while let Some(Ok(_)) = body.frame().await {}
-    }));
-    Err((
-        StatusCode::PAYLOAD_TOO_LARGE,
-        "the review is larger than 8 MiB".into(),
-    ))
+    // Closing on a client that is still sending would reset the connection before it reads the
+    // reply.
+    tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    Err((StatusCode::PAYLOAD_TOO_LARGE, "the review is larger than 8 MiB".into()))
 }

@@ -48,23 +48,19 @@ pub fn answer(body: &[u8], defaults: &Defaults) -> Result<Value, BadReview> {
         && subject.kind.is_none_or(|it| it.kind == "Pod")
         && subject.sub_resource.is_none_or(|it| it.is_empty());
     if creates_pod {
-        let pod = serde_json::from_slice::<Review<Object>>(body)?
-            .request
-            .object;
-        let written = pod
-            .and_then(ApiPod::into_tolerations)
-            .ok_or(BadReview::NoPod)?;
+        let pod = serde_json::from_slice::<Review<Object>>(body)?.request.object;
+        let written = pod.and_then(ApiPod::into_tolerations).ok_or(BadReview::NoPod)?;
         let steps = patch(&written, &defaults.apply(&written));
         if !steps.is_empty() {
             response["patchType"] = "JSONPatch".into();
-            response["patch"] = BASE64_STANDARD
-                .encode(Value::from(steps).to_string())
-                .into();
+            response["patch"] = BASE64_STANDARD.encode(Value::from(steps).to_string()).into();
         }
     }
-    Ok(
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
-    )
+    Ok(json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "response": response,
+    }))
 }
 
 /// The JSON Patch from `written` to `wanted`. It leaves alone whatever the model does not decode.
@@ -84,7 +80,12 @@ fn patch(written: &[Toleration], wanted: &[Toleration]) -> Vec<Value> {
             None => steps.push(json!({
                 "op": "add",
                 "path": "/spec/tolerations/-",
-                "value": {"key": toleration.key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": toleration.seconds},
+                "value": {
+                    "key": toleration.key,
+                    "operator": "Exists",
+                    "effect": "NoExecute",
+                    "tolerationSeconds": toleration.seconds,
+                },
             })),
         }
     }

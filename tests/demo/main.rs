@@ -48,10 +48,6 @@ fn demo(flags: &Flags) -> Result<ExitCode> {
             _ = hangup.recv() => {}
         }
         let _ = writeln!(io::stdout(), "\nStopped. Nothing is left running.");
-        Ok(if flags.keep {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::from(130)
-        })
+        Ok(if flags.keep { ExitCode::SUCCESS } else { ExitCode::from(130) })
     })
 }

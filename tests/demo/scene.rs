@@ -33,21 +33,9 @@ fn cast() -> [(&'static str, &'static str, Value); 5] {
     [
         ("plain", "no toleration", json!([])),
         ("noschedule", "tolerates only NoSchedule", no_schedule),
-        (
-            "timed",
-            "tolerates the taint for 5 s",
-            tolerating("maintenance", Some(5)),
-        ),
-        (
-            "unlimited",
-            "tolerates the taint for ever",
-            tolerating("maintenance", None),
-        ),
-        (
-            "guarded",
-            "no toleration, behind a budget that allows no disruption",
-            json!([]),
-        ),
+        ("timed", "tolerates the taint for 5 s", tolerating("maintenance", Some(5))),
+        ("unlimited", "tolerates the taint for ever", tolerating("maintenance", None)),
+        ("guarded", "no toleration, behind a budget that allows no disruption", json!([])),
     ]
 }
 
@@ -57,12 +45,8 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     let (client, kubeconfig) = (&plane.client, plane.kubeconfig(ADMIN)?);
     say!("Starting taint-evictor run {PDB_TIMEOUT}");
     let mut run = isolated(binary, plane.dir());
-    run.args(["run", PDB_TIMEOUT, "--kubeconfig"])
-        .arg(&kubeconfig);
-    let controller = Controller::start(&mut run, plane.dir())
-        .await?
-        .ready()
-        .await?;
+    run.args(["run", PDB_TIMEOUT, "--kubeconfig"]).arg(&kubeconfig);
+    let controller = Controller::start(&mut run, plane.dir()).await?.ready().await?;
 
     client.add_budget("guard", "guarded").await?;
     populate(client, "node-1", "").await?;
@@ -75,18 +59,13 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
 
     say!("\nPods now:");
     for (name, _, _) in cast() {
-        let state = if client.is_terminating(name).await? {
-            "Terminating"
-        } else {
-            "Running"
-        };
+        let state = if client.is_terminating(name).await? { "Terminating" } else { "Running" };
         say!("  {name:<11} {state}");
     }
     say!("\nMetrics:");
     let metrics = controller.metrics().await?;
-    for line in metrics
-        .lines()
-        .filter(|line| line.starts_with("taint_") && !line.contains("_bucket"))
+    for line in
+        metrics.lines().filter(|line| line.starts_with("taint_") && !line.contains("_bucket"))
     {
         say!("  {line}");
     }
@@ -110,9 +89,7 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
 async fn populate(client: &Client, node: &str, suffix: &str) -> Result<()> {
     client.add_node(node).await?;
     for (name, _, tolerations) in cast() {
-        client
-            .add_pod(&format!("{name}{suffix}"), node, &tolerations)
-            .await?;
+        client.add_pod(&format!("{name}{suffix}"), node, &tolerations).await?;
     }
     Ok(())
 }
@@ -125,22 +102,12 @@ async fn show_timeline(client: &Client) -> Result<()> {
     let mut shown = HashSet::new();
     wait_until("four pods to be removed", async || {
         let events = client.list("/api/v1/namespaces/default/events").await?;
-        for event in events
-            .iter()
-            .filter(|it| shown.insert(it["metadata"]["uid"].to_string()))
-        {
+        for event in events.iter().filter(|it| shown.insert(it["metadata"]["uid"].to_string())) {
             let [pod, message] = [&event["involvedObject"]["name"], &event["message"]]
                 .map(|it| it.as_str().unwrap_or_default());
-            say!(
-                "  {:4.1}s  {pod:<11} {message}",
-                started.elapsed().as_secs_f64()
-            );
+            say!("  {:4.1}s  {pod:<11} {message}", started.elapsed().as_secs_f64());
         }
-        Ok(events
-            .iter()
-            .filter(|it| it["reason"] == "TaintManagerEviction")
-            .count()
-            >= 4)
+        Ok(events.iter().filter(|it| it["reason"] == "TaintManagerEviction").count() >= 4)
     })
     .await
 }

@@ -1,4 +1,5 @@
-//! The long differential test against the built-in controller. `docs/comparison.md` has its results.
+//! The long differential test against the built-in controller. `docs/comparison.md` has its
+//! results.
 
 #[path = "../testbed/mod.rs"]
 mod testbed;
@@ -28,31 +29,20 @@ struct Flags {
 async fn main() -> Result<()> {
     let flags = Flags::parse();
     let binary = build_controller("differential")?;
-    let timelines: Vec<_> = (flags.seed..flags.seed + flags.timelines)
-        .map(Timeline::generate)
-        .collect();
+    let timelines: Vec<_> =
+        (flags.seed..flags.seed + flags.timelines).map(Timeline::generate).collect();
     if let [only] = &timelines[..] {
         only.history.iter().for_each(|state| println!("{state:?}"));
     }
     let mut tally = Tally::default();
     for batch in timelines.chunks(BATCH) {
-        eprintln!(
-            "Playing {} timelines from number {}",
-            batch.len(),
-            batch[0].seed
-        );
+        eprintln!("Playing {} timelines from number {}", batch.len(), batch[0].seed);
         let (ours, theirs) = tokio::try_join!(Arena::of(&binary), Arena::of_the_built_in())?;
         let (ours, theirs) = tokio::try_join!(ours.play(batch), theirs.play(batch))?;
         tally.add(batch, &ours, &theirs);
     }
     print!("{tally}");
-    ensure!(
-        tally.unexplained.is_empty(),
-        "there are unexplained differences"
-    );
-    println!(
-        "No unexplained difference in {} timelines.",
-        timelines.len()
-    );
+    ensure!(tally.unexplained.is_empty(), "there are unexplained differences");
+    println!("No unexplained difference in {} timelines.", timelines.len());
     Ok(())
 }

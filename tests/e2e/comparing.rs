@@ -31,7 +31,8 @@ struct Compare {
     report: PathBuf,
 }
 
-/// Applies the shadow overlay, and returns a kubeconfig for its account that goes through the proxy.
+/// Applies the shadow overlay, and returns a kubeconfig for its account that goes through the
+/// proxy.
 async fn read_only_kubeconfig(stage: &Stage) -> Result<PathBuf> {
     stage.plane.kubectl(&[
         "apply",
@@ -39,27 +40,16 @@ async fn read_only_kubeconfig(stage: &Stage) -> Result<PathBuf> {
         "-k",
         &project_file("manifests/shadow").to_string_lossy(),
     ])?;
-    stage
-        .plane
-        .service_account_kubeconfig(&stage.proxy.cluster())
-        .await
+    stage.plane.service_account_kubeconfig(&stage.proxy.cluster()).await
 }
 
 impl Compare {
     async fn start(stage: &Stage, flags: &[&str]) -> Result<Self> {
-        let report = stage
-            .plane
-            .dir()
-            .join(format!("report-{}", fastrand::u32(..)));
+        let report = stage.plane.dir().join(format!("report-{}", fastrand::u32(..)));
         let log = report.with_extension("log");
         let mut command = isolated(binary(), stage.plane.dir());
-        command
-            .arg("compare")
-            .args(flags)
-            .env("KUBECONFIG", read_only_kubeconfig(stage).await?);
-        command
-            .stdout(File::create(&report)?)
-            .stderr(File::create(&log)?);
+        command.arg("compare").args(flags).env("KUBECONFIG", read_only_kubeconfig(stage).await?);
+        command.stdout(File::create(&report)?).stderr(File::create(&log)?);
         let process = Process::start_with_own_output(&mut command, &log)?;
         wait_until("the line of counts", async || {
             Ok(process.log().contains("0 Agree, 0 BuiltinEarlier"))
@@ -70,10 +60,7 @@ impl Compare {
 
     /// The exit code and the report.
     async fn end(mut self) -> Result<(Option<i32>, String)> {
-        Ok((
-            self.process.exit().await?.code(),
-            fs::read_to_string(&self.report)?,
-        ))
+        Ok((self.process.exit().await?.code(), fs::read_to_string(&self.report)?))
     }
 
     async fn interrupt_at(self, counts: &str) -> Result<(Option<i32>, String)> {
@@ -85,9 +72,7 @@ impl Compare {
 
 fn finding<'a>(report: &'a Value, pod: &Value) -> &'a Value {
     let mut findings = report["pods"].as_array().unwrap().iter();
-    findings
-        .find(|it| it["uid"] == pod["metadata"]["uid"])
-        .unwrap_or(&Value::Null)
+    findings.find(|it| it["uid"] == pod["metadata"]["uid"]).unwrap_or(&Value::Null)
 }
 
 fn assert_only_reads(stage: &Stage) {
@@ -100,16 +85,9 @@ async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> 
     let _built_in = stage.plane.start_unlimited_built_in().await?;
     let cases = Case::all().into_iter().filter(|case| !case.restarts());
     let mut runs = try_join_all(cases.map(|case| Run::set_up(case, &stage.client))).await?;
-    let compare = Compare::start(
-        &stage,
-        &[
-            &format!("--duration={}s", HORIZON + 1),
-            "-o",
-            "json",
-            "--check",
-        ],
-    )
-    .await?;
+    let compare =
+        Compare::start(&stage, &[&format!("--duration={}s", HORIZON + 1), "-o", "json", "--check"])
+            .await?;
     let start = Instant::now();
     try_join_all(runs.iter_mut().map(|run| run.play_all(start))).await?;
     let (code, text) = compare.end().await?;
@@ -117,10 +95,7 @@ async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> 
 
     for Run { case, pods, .. } in &runs {
         for (name, ours) in &case.want {
-            let theirs = case
-                .builtin
-                .as_ref()
-                .map_or(ours.map(f64::from), |times| times[name]);
+            let theirs = case.builtin.as_ref().map_or(ours.map(f64::from), |times| times[name]);
             let want = match (ours.map(f64::from), theirs) {
                 (None, None) => None,
                 (ours, theirs) if ours == theirs => Some("Agree"),
@@ -130,12 +105,7 @@ async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> 
                 _ => Some("BuiltinLater"),
             };
             let found = finding(&report, &pods[name]);
-            assert_eq!(
-                found["verdict"].as_str(),
-                want,
-                "{}: {name}: {found}",
-                case.name
-            );
+            assert_eq!(found["verdict"].as_str(), want, "{}: {name}: {found}", case.name);
             let cause = match (&*case.name, want) {
                 (_, None | Some("Agree")) => "null",
                 ("seconds-edited", _) => "were edited",
@@ -148,11 +118,7 @@ async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> 
     }
     let summary =
         ["builtinEarlier", "builtinLater", "undecided"].map(|count| &report["summary"][count]);
-    assert_eq!(
-        (code, summary),
-        (Some(3), [&json!(3), &json!(2), &json!(1)]),
-        "{text}"
-    );
+    assert_eq!((code, summary), (Some(3), [&json!(3), &json!(2), &json!(1)]), "{text}");
     assert_only_reads(&stage);
     Ok(())
 }
@@ -211,10 +177,7 @@ async fn a_control_that_would_have_delayed_a_pod_is_named() -> Result<()> {
         let report: Value =
             serde_json::from_str(&compare.interrupt_at("1 BuiltinEarlier").await?.1)?;
         let (name, _) = flag.split_once('=').unwrap();
-        assert_eq!(
-            finding(&report, &pod)["cause"],
-            format!("{name} would have delayed it")
-        );
+        assert_eq!(finding(&report, &pod)["cause"], format!("{name} would have delayed it"));
     }
     Ok(())
 }
@@ -222,24 +185,15 @@ async fn a_control_that_would_have_delayed_a_pod_is_named() -> Result<()> {
 #[tokio::test]
 async fn an_empty_report_says_what_was_watched_and_a_blind_one_is_an_error() -> Result<()> {
     let stage = Stage::new().await?;
-    let (code, table) = Compare::start(&stage, &["--duration=1s", "--check"])
-        .await?
-        .end()
-        .await?;
+    let (code, table) = Compare::start(&stage, &["--duration=1s", "--check"]).await?.end().await?;
     assert!(
         code == Some(0)
             && table.contains("Watched all nodes")
             && table.contains("Nothing happened"),
         "{table}"
     );
-    let (_, text) = Compare::start(&stage, &["--duration=1s", "-o=yaml"])
-        .await?
-        .end()
-        .await?;
-    assert_eq!(
-        (&yaml(&text)["pods"], &yaml(&text)["summary"]["agree"]),
-        (&json!([]), &json!(0))
-    );
+    let (_, text) = Compare::start(&stage, &["--duration=1s", "-o=yaml"]).await?.end().await?;
+    assert_eq!((&yaml(&text)["pods"], &yaml(&text)["summary"]["agree"]), (&json!([]), &json!(0)));
 
     // This user has the rights of `run`, which do not include budgets.
     let mut blind = isolated(binary(), stage.plane.dir());
@@ -269,16 +223,9 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
     let args: Vec<String> = serde_json::from_value(
         deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone(),
     )?;
-    let flags: Vec<&str> = args[1..]
-        .iter()
-        .map(String::as_str)
-        .chain(["--leader-elect", "--tolerance=5s"])
-        .collect();
-    let mut shadow = stage
-        .launch_with(&kubeconfig, &flags)
-        .await?
-        .ready()
-        .await?;
+    let flags: Vec<&str> =
+        args[1..].iter().map(String::as_str).chain(["--leader-elect", "--tolerance=5s"]).collect();
+    let mut shadow = stage.launch_with(&kubeconfig, &flags).await?.ready().await?;
     let (agreed, held) = (stage.pod("agreed", 0).await?, stage.pod("web", 0).await?);
     stage.client.add_budget("guard", "web").await?;
     stage.taint(PLANNED).await?;
@@ -292,15 +239,10 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
             )
             .await?;
     }
-    let report = wait_for("the report", async || {
-        Ok(shadow.admin.get("/report").await.ok())
-    })
-    .await?;
+    let report =
+        wait_for("the report", async || Ok(shadow.admin.get("/report").await.ok())).await?;
     assert_eq!(
-        (
-            &report["summary"]["agree"],
-            report["pods"].as_array().map(Vec::len)
-        ),
+        (&report["summary"]["agree"], report["pods"].as_array().map(Vec::len)),
         (&json!(1), Some(1))
     );
     let time = |field: &str| {
@@ -308,12 +250,7 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
             finding(&report, &held)[field].clone(),
         )
     };
-    assert!(
-        (time("evictorAt")? - time("builtinAt")?)
-            .to_std()?
-            .abs_diff(secs(600.0))
-            < secs(5.0)
-    );
+    assert!((time("evictorAt")? - time("builtinAt")?).to_std()?.abs_diff(secs(600.0)) < secs(5.0));
     assert_eq!(shadow.metric(REMOVED).await?, Some(0.0));
     assert!(shadow.stop().await?.success());
     assert_only_reads(&stage);
@@ -326,16 +263,8 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
         "--as=system:serviceaccount:taint-evictor:taint-evictor",
     ])?;
     let writes = |line: &&str| {
-        ["create", "update", "patch", "delete"]
-            .iter()
-            .any(|verb| line.contains(verb))
+        ["create", "update", "patch", "delete"].iter().any(|verb| line.contains(verb))
     };
-    assert!(
-        rights
-            .lines()
-            .filter(writes)
-            .all(|line| line.starts_with("selfsubject")),
-        "{rights}"
-    );
+    assert!(rights.lines().filter(writes).all(|line| line.starts_with("selfsubject")), "{rights}");
     Ok(())
 }

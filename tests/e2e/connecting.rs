@@ -14,10 +14,7 @@ use crate::{
 };
 
 async fn connects(stage: &Stage, command: &mut Command) -> Result<Controller> {
-    Controller::start(command, stage.plane.dir())
-        .await?
-        .ready()
-        .await
+    Controller::start(command, stage.plane.dir()).await?.ready().await
 }
 
 #[tokio::test]
@@ -31,21 +28,11 @@ async fn the_kubeconfig_is_found_where_kubectl_finds_it() -> Result<()> {
     connects(&stage, stage.command().env("KUBECONFIG", "")).await?;
 
     fs::copy(&wrong, dir.join(".kube/config"))?;
+    connects(&stage, stage.command().env("KUBECONFIG", &wrong).arg("--kubeconfig").arg(&good))
+        .await?;
     connects(
         &stage,
-        stage
-            .command()
-            .env("KUBECONFIG", &wrong)
-            .arg("--kubeconfig")
-            .arg(&good),
-    )
-    .await?;
-    connects(
-        &stage,
-        stage
-            .command()
-            .env("KUBECONFIG", &wrong)
-            .env("TAINT_EVICTOR_KUBECONFIG", &good),
+        stage.command().env("KUBECONFIG", &wrong).env("TAINT_EVICTOR_KUBECONFIG", &good),
     )
     .await?;
 
@@ -53,14 +40,8 @@ async fn the_kubeconfig_is_found_where_kubectl_finds_it() -> Result<()> {
     fs::write(dir.join("elsewhere"), "current-context: elsewhere")?;
     let list = |first| format!("missing:{first}:{}", good.display());
     connects(&stage, stage.command().env("KUBECONFIG", list("blank"))).await?;
-    connects(
-        &stage,
-        stage
-            .command()
-            .env("KUBECONFIG", list("elsewhere"))
-            .arg("--context=testbed"),
-    )
-    .await?;
+    connects(&stage, stage.command().env("KUBECONFIG", list("elsewhere")).arg("--context=testbed"))
+        .await?;
     Ok(())
 }
 
@@ -76,12 +57,7 @@ async fn a_kubeconfig_and_a_token_file_read_the_same_however_they_were_saved() -
     let editors: [fn(&str) -> Vec<u8>; 3] = [
         |text| text.into(),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
-        |text| {
-            format!("\u{feff}{text}")
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect()
-        },
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for save in editors {
         for (file, text) in &texts {
@@ -103,12 +79,8 @@ async fn a_credential_plugin_is_run_again_when_its_token_is_refused() -> Result<
     };
     issue("expired")?;
     let plugin = json!({"exec": {"apiVersion": version, "command": "/bin/cat", "args": ["credential"], "interactiveMode": "Never"}});
-    let controller = stage
-        .launch_with(
-            &write_kubeconfig(dir, &stage.plane.cluster(), &plugin)?,
-            &[],
-        )
-        .await?;
+    let controller =
+        stage.launch_with(&write_kubeconfig(dir, &stage.plane.cluster(), &plugin)?, &[]).await?;
     controller.logged("HTTP 401").await?;
 
     issue(&stage.plane.token(CONTROLLER))?;

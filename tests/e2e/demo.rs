@@ -29,16 +29,9 @@ impl Demo {
         run(cargo("build").args(["--bin=taint-evictor", "--example=demo"]))?;
         let (scratch, log) = (tempfile::tempdir()?, tempfile::tempdir()?);
         let mut command = cargo("run");
-        command
-            .env("TMPDIR", scratch.path())
-            .args(["--example", "demo", "--"])
-            .args(flags);
+        command.env("TMPDIR", scratch.path()).args(["--example", "demo", "--"]).args(flags);
         let process = Process::start(&mut command, &log.path().join("demo.log"))?;
-        Ok(Self {
-            process,
-            scratch,
-            _log: log,
-        })
+        Ok(Self { process, scratch, _log: log })
     }
 
     /// Waits for a line that holds `text`, and returns what follows it.
@@ -58,9 +51,7 @@ impl Demo {
     fn processes(&self) -> Result<usize> {
         let directories = fs::read_dir("/proc")?
             .filter_map(|entry| fs::read_link(entry.ok()?.path().join("cwd")).ok());
-        Ok(directories
-            .filter(|cwd| cwd.starts_with(&self.scratch))
-            .count())
+        Ok(directories.filter(|cwd| cwd.starts_with(&self.scratch)).count())
     }
 
     fn leftovers(&self) -> Result<(usize, usize)> {

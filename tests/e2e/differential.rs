@@ -34,10 +34,7 @@ fn plant(file: &str, right: &str, wrong: &str) -> Result<(TempDir, PathBuf)> {
         fs::read_to_string(&manifest)? + "\n[[example]]\nname = 'planted'\npath = 'src/main.rs'\n",
     )?;
     let target = binary().ancestors().nth(2).unwrap();
-    run(cargo("build")
-        .current_dir(&copy)
-        .args(["--example=planted", "--target-dir"])
-        .arg(target))?;
+    run(cargo("build").current_dir(&copy).args(["--example=planted", "--target-dir"]).arg(target))?;
     let planted = copy.path().join("planted");
     fs::copy(target.join("debug/examples/planted"), &planted)?;
     Ok((copy, planted))
@@ -65,11 +62,7 @@ async fn every_difference_from_the_built_in_is_an_intended_one_and_planted_fault
     }
 
     // `Equal` ignores the value; a swap of the two outage taints restarts the clock.
-    let matching = plant(
-        "src/rules/matching.rs",
-        "toleration.value == taint.value",
-        "true",
-    )?;
+    let matching = plant("src/rules/matching.rs", "toleration.value == taint.value", "true")?;
     let clock = plant(
         "src/engine/countdowns/clocks.rs",
         "taint.is_outage() && clock.taint.is_outage()",

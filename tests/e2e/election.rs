@@ -31,28 +31,17 @@ struct Replica {
 impl Replica {
     async fn start(stage: &Stage, flags: &[&str]) -> Result<Self> {
         let proxy = Proxy::start(&stage.plane).await?;
-        let kubeconfig = stage
-            .plane
-            .service_account_kubeconfig(&proxy.cluster())
-            .await?;
+        let kubeconfig = stage.plane.service_account_kubeconfig(&proxy.cluster()).await?;
         let mut command = stage.command();
-        command
-            .env_remove("TAINT_EVICTOR_LEADER_ELECT")
-            .env("KUBECONFIG", kubeconfig)
-            .args(flags);
-        let controller = Controller::start(&mut command, stage.plane.dir())
-            .await?
-            .ready()
-            .await?;
+        command.env_remove("TAINT_EVICTOR_LEADER_ELECT").env("KUBECONFIG", kubeconfig).args(flags);
+        let controller = Controller::start(&mut command, stage.plane.dir()).await?.ready().await?;
         Ok(Self { controller, proxy })
     }
 
     /// The calls that are not reads, nor about the Lease.
     fn writes(&self) -> Vec<String> {
         let lines = self.proxy.calls("").into_iter().map(|call| call.line);
-        lines
-            .filter(|line| !line.starts_with("GET") && !line.contains(LEASE))
-            .collect()
+        lines.filter(|line| !line.starts_with("GET") && !line.contains(LEASE)).collect()
     }
 }
 
@@ -77,9 +66,7 @@ async fn the_leader_removes_by_both_paths_and_hands_over_within_three_seconds_of
     stage.pod("slow", 0).await?;
     stage.client.add_budget("guard", "web").await?;
     let gate = Gate::shut();
-    first
-        .proxy
-        .inject("/slow/eviction", 1, Fault::HoldReply(gate.clone()));
+    first.proxy.inject("/slow/eviction", 1, Fault::HoldReply(gate.clone()));
     let tainted = stage.taint(UNREACHABLE).await?;
     stage.leaves(&plain, EVICTED).await?;
     stage.leaves(&guarded, DELETED).await?;
@@ -100,10 +87,7 @@ async fn the_leader_removes_by_both_paths_and_hands_over_within_three_seconds_of
     assert!((secs(6.0)..secs(7.0)).contains(&left), "{left:?}");
     let lease = stage.client.get(LEASE).await?;
     assert_eq!(lease["spec"]["leaseTransitions"], 1);
-    assert_eq!(
-        lease["metadata"]["labels"]["app.kubernetes.io/name"],
-        "taint-evictor"
-    );
+    assert_eq!(lease["metadata"]["labels"]["app.kubernetes.io/name"], "taint-evictor");
     Ok(())
 }
 
@@ -126,10 +110,7 @@ async fn a_frozen_leader_is_replaced_within_twenty_seconds_and_does_nothing_when
     first.controller.process.signal(Signal::CONT)?;
     first.controller.logged("standing by").await?;
     first.controller.wait_for_metric(DUE, 1).await?;
-    assert_eq!(
-        (first.writes(), first.controller.metric(LEADER).await?),
-        (writes, Some(0.0))
-    );
+    assert_eq!((first.writes(), first.controller.metric(LEADER).await?), (writes, Some(0.0)));
     assert_eq!(second.controller.metric(LEADER).await?, Some(1.0));
     Ok(())
 }
@@ -144,9 +125,7 @@ const QUICK: [&str; 3] = [
 async fn a_leader_that_is_cut_off_from_the_lease_stops_before_the_standby_begins() -> Result<()> {
     let stage = Stage::new().await?;
     let (first, second) = pair(&stage, &QUICK).await?;
-    first
-        .proxy
-        .inject("/leases/", usize::MAX, Fault::HoldRequest(Gate::shut()));
+    first.proxy.inject("/leases/", usize::MAX, Fault::HoldRequest(Gate::shut()));
     stage.taint(PLANNED).await?;
 
     // A stream of pods that are due at once shows who is acting.
@@ -193,10 +172,7 @@ async fn applying_again_or_deleting_the_lease_does_not_end_the_leadership() -> R
     assert_eq!(holder().await?, before);
 
     stage.client.delete(LEASE).await?;
-    assert_eq!(
-        wait_for("a new Lease", async || Ok(holder().await.ok())).await?,
-        before
-    );
+    assert_eq!(wait_for("a new Lease", async || Ok(holder().await.ok())).await?, before);
     stage.pod("p", 0).await?;
     stage.taint(PLANNED).await?;
     first.controller.wait_for_metric(REMOVED, 1).await
@@ -207,23 +183,13 @@ async fn without_the_right_to_its_lease_a_replica_says_so_and_removes_nothing() 
     let stage = Stage::new().await?;
     stage.pod("p", 0).await?;
     stage.taint(PLANNED).await?;
-    let controller = stage
-        .start(&[
-            "--leader-elect",
-            "--leader-elect-resource-namespace=kube-system",
-        ])
-        .await?;
+    let controller =
+        stage.start(&["--leader-elect", "--leader-elect-resource-namespace=kube-system"]).await?;
     assert_eq!(
         controller.logged("cannot get leases: RBAC").await?["lease"],
         "kube-system/taint-evictor"
     );
     stage.proxy.answered("/leases/", 2).await?;
-    assert_eq!(
-        (
-            controller.metric(DUE).await?,
-            stage.proxy.calls("POST").len()
-        ),
-        (Some(1.0), 0)
-    );
+    assert_eq!((controller.metric(DUE).await?, stage.proxy.calls("POST").len()), (Some(1.0), 0));
     Ok(())
 }

@@ -32,33 +32,17 @@ impl Witnesses {
     /// Taints [`NODE`] under pods that must leave, and beside pods that must not.
     async fn taint(stage: &Stage) -> Result<Self> {
         stage.client.add_node("calm").await?;
-        stage
-            .client
-            .add_pod("bystander", "calm", &json!([]))
-            .await?;
-        stage
-            .client
-            .add_pod("unlimited", NODE, &tolerating("", None))
-            .await?;
+        stage.client.add_pod("bystander", "calm", &json!([])).await?;
+        stage.client.add_pod("unlimited", NODE, &tolerating("", None)).await?;
         stage.pod("patient", 3000).await?;
-        let due = vec![
-            (stage.pod("prompt", 0).await?, 0.0),
-            (stage.pod("timed", 4).await?, 4.0),
-        ];
-        Ok(Self {
-            due,
-            tainted: stage.taint(PLANNED).await?,
-        })
+        let due = vec![(stage.pod("prompt", 0).await?, 0.0), (stage.pod("timed", 4).await?, 4.0)];
+        Ok(Self { due, tainted: stage.taint(PLANNED).await? })
     }
 
     /// Nothing forgotten, nothing early, nothing wrong, and the process alive.
     async fn assert_the_promises(&self, stage: &Stage, controller: &mut Controller) -> Result<()> {
         for (pod, seconds) in &self.due {
-            assert_not_before(
-                stage.leaves(pod, EVICTED).await?.at,
-                self.tainted,
-                secs(*seconds),
-            );
+            assert_not_before(stage.leaves(pod, EVICTED).await?.at, self.tainted, secs(*seconds));
         }
         controller.wait_for_readiness(true).await?;
         controller.wait_for_metric(DUE, 0).await?;
@@ -85,10 +69,7 @@ async fn the_link_freezes_while_a_taint_is_removed_a_toleration_extended_and_a_p
     let stage = Stage::new().await?;
     let mut controller = stage.start(&[]).await?;
     stage.client.add_node("forgiven").await?;
-    stage
-        .client
-        .add_pod("forgiven", "forgiven", &tolerating("", Some(4)))
-        .await?;
+    stage.client.add_pod("forgiven", "forgiven", &tolerating("", Some(4))).await?;
     stage.pod("extended", 4).await?;
     stage.pod("replaced", 4).await?;
     let witnesses = Witnesses::taint(&stage).await?;
@@ -96,16 +77,13 @@ async fn the_link_freezes_while_a_taint_is_removed_a_toleration_extended_and_a_p
     controller.wait_for_metric(COUNTING, 5).await?;
 
     let link = Gate::shut();
-    stage
-        .proxy
-        .inject("", usize::MAX, Fault::HoldRequest(link.clone()));
+    stage.proxy.inject("", usize::MAX, Fault::HoldRequest(link.clone()));
     let watches = [stage.proxy.node_events(), stage.proxy.pod_events()];
-    watches.iter().for_each(|gate| gate.set_open(false));
+    for gate in watches {
+        gate.set_open(false);
+    }
     stage.client.clear_taints("forgiven").await?;
-    stage
-        .client
-        .set_tolerations("extended", &tolerating("", Some(3000)))
-        .await?;
+    stage.client.set_tolerations("extended", &tolerating("", Some(3000))).await?;
     stage.client.force_delete("replaced").await?;
     stage.pod("replaced", 3000).await?;
     stage.proxy.arrived("GET /nodes/forgiven", 1).await?;
@@ -113,16 +91,13 @@ async fn the_link_freezes_while_a_taint_is_removed_a_toleration_extended_and_a_p
     // The calls get through before the watches do, which is the worst order.
     link.set_open(true);
     for name in ["extended", "replaced"] {
-        stage
-            .proxy
-            .answered(&format!("/{name}/eviction"), 1)
-            .await?;
+        stage.proxy.answered(&format!("/{name}/eviction"), 1).await?;
     }
     stage.proxy.answered("GET /nodes/forgiven", 2).await?;
-    watches.iter().for_each(|gate| gate.set_open(true));
-    witnesses
-        .assert_the_promises(&stage, &mut controller)
-        .await?;
+    for gate in watches {
+        gate.set_open(true);
+    }
+    witnesses.assert_the_promises(&stage, &mut controller).await?;
     try_join_all(["forgiven", "extended", "replaced"].map(|name| assert_untouched(&stage, name)))
         .await?;
     Ok(())
@@ -148,29 +123,15 @@ async fn watches_end_with_410_and_lists_fail_half_way() -> Result<()> {
         json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}});
     for resource in ["nodes", "pods"] {
         let watch = format!("/{resource}? watch=true");
-        stage
-            .proxy
-            .inject(&watch, 1, Fault::Reply(200, None, format!("{expired}\n")));
-        stage.proxy.inject(
-            &watch,
-            1,
-            Fault::Reply(410, None, expired["object"].to_string()),
-        );
+        stage.proxy.inject(&watch, 1, Fault::Reply(200, None, format!("{expired}\n")));
+        stage.proxy.inject(&watch, 1, Fault::Reply(410, None, expired["object"].to_string()));
     }
     stage.proxy.inject("/nodes? limit=", 2, Fault::Truncate);
-    stage
-        .proxy
-        .inject("spec.nodeName%3Dnode", 2, Fault::Truncate);
+    stage.proxy.inject("spec.nodeName%3Dnode", 2, Fault::Truncate);
     let mut controller = stage.launch(&[]).await?;
-    Witnesses::taint(&stage)
-        .await?
-        .assert_the_promises(&stage, &mut controller)
-        .await?;
+    Witnesses::taint(&stage).await?.assert_the_promises(&stage, &mut controller).await?;
     assert_eq!(
-        [
-            stage.proxy.calls("/nodes? limit=").len(),
-            stage.proxy.calls("_none_").len()
-        ],
+        [stage.proxy.calls("/nodes? limit=").len(), stage.proxy.calls("_none_").len()],
         [5, 3]
     );
     Ok(())
@@ -193,55 +154,28 @@ async fn replies_are_lost_after_the_server_acted() -> Result<()> {
     ] {
         stage.proxy.inject(call, 1, Fault::LoseReply);
     }
-    Witnesses::taint(&stage)
-        .await?
-        .assert_the_promises(&stage, &mut controller)
-        .await?;
+    Witnesses::taint(&stage).await?.assert_the_promises(&stage, &mut controller).await?;
     stage.leaves(&guarded, DELETED).await?;
-    assert_eq!(
-        stage.client.events_of("patient").await?.len(),
-        1,
-        "an Event is not written twice"
-    );
+    assert_eq!(stage.client.events_of("patient").await?.len(), 1, "an Event is not written twice");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_burst_of_429s_and_500s_hits_every_kind_of_call() -> Result<()> {
     let stage = Stage::new().await?;
-    for call in [
-        "watch=true",
-        "limit=",
-        "spec.nodeName",
-        "GET /nodes/node",
-        "/eviction",
-    ] {
-        stage.proxy.inject(
-            call,
-            2,
-            Fault::Reply(429, Some(1), "Too many requests".into()),
-        );
-        stage
-            .proxy
-            .inject(call, 2, Fault::Reply(500, None, "{}".into()));
+    for call in ["watch=true", "limit=", "spec.nodeName", "GET /nodes/node", "/eviction"] {
+        stage.proxy.inject(call, 2, Fault::Reply(429, Some(1), "Too many requests".into()));
+        stage.proxy.inject(call, 2, Fault::Reply(500, None, "{}".into()));
     }
     let mut controller = stage.launch(&["--pdb-timeout=0"]).await?;
-    Witnesses::taint(&stage)
-        .await?
-        .assert_the_promises(&stage, &mut controller)
-        .await
+    Witnesses::taint(&stage).await?.assert_the_promises(&stage, &mut controller).await
 }
 
 #[tokio::test]
 async fn rbac_is_taken_away_and_given_back() -> Result<()> {
     let stage = Stage::new().await?;
     let mut controller = stage.start(&[]).await?;
-    let rights = [
-        ("nodes", "watch"),
-        ("pods", "watch"),
-        ("pods", "list"),
-        ("events", "create"),
-    ];
+    let rights = [("nodes", "watch"), ("pods", "watch"), ("pods", "list"), ("events", "create")];
     try_join_all(rights.map(|right| stage.set_right(right, false))).await?;
     let witnesses = Witnesses::taint(&stage).await?;
     controller.logged("cannot watch nodes: RBAC").await?;
@@ -264,28 +198,19 @@ async fn the_token_rotates_and_the_old_one_is_revoked() -> Result<()> {
         let request = json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": name}}});
         let issued = stage
             .client
-            .post(
-                "/api/v1/namespaces/taint-evictor/serviceaccounts/taint-evictor/token",
-                &request,
-            )
+            .post("/api/v1/namespaces/taint-evictor/serviceaccounts/taint-evictor/token", &request)
             .await?;
         fs::write(&file, issued["status"]["token"].as_str().unwrap())?;
         path_of(&secret)
     };
     let old = issue("old").await?;
-    let kubeconfig = write_kubeconfig(
-        stage.plane.dir(),
-        &stage.proxy.cluster(),
-        &json!({"tokenFile": file}),
-    )?;
+    let kubeconfig =
+        write_kubeconfig(stage.plane.dir(), &stage.proxy.cluster(), &json!({"tokenFile": file}))?;
     let mut controller = stage.launch_with(&kubeconfig, &[]).await?.ready().await?;
     issue("new").await?;
     stage.client.delete(&old).await?;
     controller.logged("HTTP 401").await?;
-    Witnesses::taint(&stage)
-        .await?
-        .assert_the_promises(&stage, &mut controller)
-        .await
+    Witnesses::taint(&stage).await?.assert_the_promises(&stage, &mut controller).await
 }
 
 #[tokio::test]
@@ -311,26 +236,20 @@ async fn after_a_long_outage_nodes_that_report_in_twenty_seconds_later_lose_no_p
 #[tokio::test]
 async fn sigkill_again_and_again_in_a_storm_and_between_the_two_writes() -> Result<()> {
     let stage = Stage::new().await?;
-    let names: Vec<_> = (0..60)
-        .map(|n| format!("{}-{n}", ["web", "free"][n % 2]))
-        .collect();
+    let names: Vec<_> = (0..60).map(|n| format!("{}-{n}", ["web", "free"][n % 2])).collect();
     let pods = try_join_all(names.iter().map(|name| stage.pod(name, 0))).await?;
     stage.client.add_budget("guard", "web").await?;
     let witnesses = Witnesses::taint(&stage).await?;
     let flags = ["--pdb-timeout=0", "--max-concurrent-removals=2"];
     let mut rng = fastrand::Rng::with_seed(5);
     for round in 0..8 {
-        // The proxy keeps a call, so the kill comes at a known step: before the DELETE, or at random.
-        let (call, passes) = if round % 2 == 0 {
-            ("DELETE", 0)
-        } else {
-            ("/pods/", rng.usize(1..8))
-        };
+        // The proxy keeps a call, so the kill comes at a known step: before the DELETE, or at
+        // random.
+        let (call, passes) =
+            if round % 2 == 0 { ("DELETE", 0) } else { ("/pods/", rng.usize(1..8)) };
         let before = stage.proxy.calls(call).len();
         stage.proxy.inject(call, passes, Fault::Rewrite(Vec::new()));
-        stage
-            .proxy
-            .inject(call, usize::MAX, Fault::HoldRequest(Gate::shut()));
+        stage.proxy.inject(call, usize::MAX, Fault::HoldRequest(Gate::shut()));
         let controller = stage.launch(&flags).await?;
         stage.proxy.arrived(call, before + passes + 1).await?;
         drop(controller);
@@ -353,15 +272,9 @@ async fn sigkill_again_and_again_in_a_storm_and_between_the_two_writes() -> Resu
 async fn the_wall_clock_jumps_either_way_and_a_time_added_lies_in_the_future() -> Result<()> {
     let stage = Stage::new().await?;
     stage.client.add_node("future").await?;
-    let early_bird = stage
-        .client
-        .add_pod("early-bird", "future", &tolerating("", Some(3)))
-        .await?;
+    let early_bird = stage.client.add_pod("early-bird", "future", &tolerating("", Some(3))).await?;
     let taint = json!({"key": "k", "effect": "NoExecute", "timeAdded": "2999-01-01T00:00:00Z"});
-    stage
-        .client
-        .patch(&node_path("future"), &json!({"spec": {"taints": [taint]}}))
-        .await?;
+    stage.client.patch(&node_path("future"), &json!({"spec": {"taints": [taint]}})).await?;
 
     let offset = stage.plane.dir().join("offset");
     let jump = |to: &str| {
@@ -371,34 +284,19 @@ async fn the_wall_clock_jumps_either_way_and_a_time_added_lies_in_the_future() -
     jump("+0")?;
     let user = json!({"token": stage.plane.token("controller")});
     let mut command = stage.command();
-    command.env(
-        "KUBECONFIG",
-        write_kubeconfig(stage.plane.dir(), &stage.proxy.cluster(), &user)?,
-    );
-    command
-        .env("LD_PRELOAD", tools::libfaketime()?)
-        .env("FAKETIME_TIMESTAMP_FILE", &offset);
+    command.env("KUBECONFIG", write_kubeconfig(stage.plane.dir(), &stage.proxy.cluster(), &user)?);
+    command.env("LD_PRELOAD", tools::libfaketime()?).env("FAKETIME_TIMESTAMP_FILE", &offset);
     command.envs([("FAKETIME_NO_CACHE", "1"), ("DONT_FAKE_MONOTONIC", "1")]);
     let started = Instant::now();
-    let mut controller = Controller::start(&mut command, stage.plane.dir())
-        .await?
-        .ready()
-        .await?;
+    let mut controller = Controller::start(&mut command, stage.plane.dir()).await?.ready().await?;
     let witnesses = Witnesses::taint(&stage).await?;
     controller.logged("default/patient").await?;
 
     jump("+2h")?;
-    assert_not_before(
-        stage.leaves(&early_bird, EVICTED).await?.at,
-        started,
-        secs(3.0),
-    );
+    assert_not_before(stage.leaves(&early_bird, EVICTED).await?.at, started, secs(3.0));
     wait_until("the log to show the jump", async || {
         let times = controller.log().into_iter().filter_map(|line| {
-            line["timestamp"]
-                .as_str()?
-                .parse::<chrono::DateTime<chrono::Utc>>()
-                .ok()
+            line["timestamp"].as_str()?.parse::<chrono::DateTime<chrono::Utc>>().ok()
         });
         Ok(times.max() > Some(chrono::Utc::now() + secs(3600.0)))
     })

@@ -47,22 +47,10 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
     write_kubeconfigs(dir.path(), &cluster)?;
 
     for (args, code, cause) in [
-        (
-            "--kubeconfig good --pdb-timeout soon",
-            2,
-            "'soon' for '--pdb-timeout",
-        ),
+        ("--kubeconfig good --pdb-timeout soon", 2, "'soon' for '--pdb-timeout"),
         ("--kubeconfig good --on-restart forget", 2, "resume, reset"),
-        (
-            "--kubeconfig good --max-concurrent-removals 0",
-            2,
-            "--max-concurrent-removals",
-        ),
-        (
-            "--kubeconfig good --default-not-ready-toleration-seconds -1",
-            2,
-            "0 or more",
-        ),
+        ("--kubeconfig good --max-concurrent-removals 0", 2, "--max-concurrent-removals"),
+        ("--kubeconfig good --default-not-ready-toleration-seconds -1", 2, "0 or more"),
         ("--kubeconfig good --listen 8080", 2, "like 127.0.0.1:8080"),
         ("--kubeconfig good --pdb-timeot 1s", 2, "--pdb-timeout"),
         (
@@ -70,32 +58,12 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
             2,
             "longer than --leader-elect-renew-deadline",
         ),
-        (
-            "--kubeconfig good --leader-elect-resource-namespace A/b",
-            2,
-            "lower-case",
-        ),
-        (
-            "--kubeconfig missing",
-            1,
-            "kubeconfig missing: No such file",
-        ),
+        ("--kubeconfig good --leader-elect-resource-namespace A/b", 2, "lower-case"),
+        ("--kubeconfig missing", 1, "kubeconfig missing: No such file"),
         ("--kubeconfig .", 1, "Is a directory"),
-        (
-            "--kubeconfig broken",
-            1,
-            "kubeconfig broken: failed to parse",
-        ),
-        (
-            "--kubeconfig empty",
-            1,
-            "kubeconfig empty: it has no contexts",
-        ),
-        (
-            "--kubeconfig good --context other",
-            1,
-            r#"no context "other", only ["testbed"]"#,
-        ),
+        ("--kubeconfig broken", 1, "kubeconfig broken: failed to parse"),
+        ("--kubeconfig empty", 1, "kubeconfig empty: it has no contexts"),
+        ("--kubeconfig good --context other", 1, r#"no context "other", only ["testbed"]"#),
         ("--kubeconfig no-plugin", 1, "/no/such/plugin"),
         ("--kubeconfig bad-plugin", 1, "\"/bin/false\" failed"),
         ("--kubeconfig no-token", 1, "/no/such/token"),
@@ -104,26 +72,12 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
             1,
             &format!("{address}: Address already in use"),
         ),
-        (
-            "--kubeconfig missing --log-format json",
-            1,
-            r#""level":"ERROR""#,
-        ),
+        ("--kubeconfig missing --log-format json", 1, r#""level":"ERROR""#),
     ] {
-        let output = isolated(binary(), dir.path())
-            .arg("run")
-            .args(args.split(' '))
-            .output()?;
+        let output = isolated(binary(), dir.path()).arg("run").args(args.split(' ')).output()?;
         let said = String::from_utf8(output.stderr)?;
-        assert_eq!(
-            (output.status.code(), said.lines().count()),
-            (Some(code), 1),
-            "{args}: {said}"
-        );
-        assert!(
-            said.contains(cause) && !said.contains("SECRET"),
-            "{args}: {said}"
-        );
+        assert_eq!((output.status.code(), said.lines().count()), (Some(code), 1), "{args}: {said}");
+        assert!(said.contains(cause) && !said.contains("SECRET"), "{args}: {said}");
     }
     Ok(())
 }
@@ -137,10 +91,7 @@ async fn an_api_server_that_is_down_is_waited_for() -> Result<()> {
     let controller = stage.launch_with(&kubeconfig, &[]).await?;
 
     let line = controller.logged("waiting for the API server").await?;
-    assert!(
-        line["cause"].to_string().contains("Connection refused"),
-        "{line}"
-    );
+    assert!(line["cause"].to_string().contains("Connection refused"), "{line}");
     assert!(!controller.is_ready().await? && controller.admin.is_ok("/healthz").await);
     assert_eq!(controller.metric("taint_evictor_in_sync").await?, Some(0.0));
     assert!(impatient.stop().await?.success());
@@ -151,17 +102,12 @@ async fn an_api_server_that_is_down_is_waited_for() -> Result<()> {
 #[tokio::test]
 async fn a_missing_permission_is_named_and_waited_for() -> Result<()> {
     let stage = Stage::new().await?;
-    for right @ (resource, verb) in [
-        ("nodes", "list"),
-        ("nodes", "watch"),
-        ("pods", "list"),
-        ("pods", "watch"),
-    ] {
+    for right @ (resource, verb) in
+        [("nodes", "list"), ("nodes", "watch"), ("pods", "list"), ("pods", "watch")]
+    {
         stage.set_right(right, false).await?;
         let controller = stage.launch(&[]).await?;
-        controller
-            .logged(&format!("cannot {verb} {resource}: RBAC"))
-            .await?;
+        controller.logged(&format!("cannot {verb} {resource}: RBAC")).await?;
         assert!(!controller.is_ready().await?);
         stage.set_right(right, true).await?;
         controller.wait_for_readiness(true).await?;
@@ -170,12 +116,7 @@ async fn a_missing_permission_is_named_and_waited_for() -> Result<()> {
     let _controller = stage.start(&[]).await?;
     stage.pod("p", 0).await?;
     stage.taint(PLANNED).await?;
-    assert!(
-        stage
-            .event("p", "TaintEvictionDenied")
-            .await?
-            .contains("cannot get nodes: RBAC")
-    );
+    assert!(stage.event("p", "TaintEvictionDenied").await?.contains("cannot get nodes: RBAC"));
     Ok(())
 }
 
@@ -187,9 +128,7 @@ async fn sigterm_finishes_the_calls_in_flight_and_begins_no_other() -> Result<()
     let mut controller = stage.start(&[]).await?;
     let gate = Gate::shut();
     for call in ["/p/eviction", "PATCH /web/status"] {
-        stage
-            .proxy
-            .inject(call, 1, Fault::HoldRequest(gate.clone()));
+        stage.proxy.inject(call, 1, Fault::HoldRequest(gate.clone()));
     }
     stage.taint(UNREACHABLE).await?;
     for call in ["/p/eviction", "PATCH /web/status"] {
@@ -217,9 +156,7 @@ async fn healthz_fails_while_the_loop_is_stuck_on_a_log_that_nobody_reads() -> R
     }
     let (reader, writer) = std::io::pipe()?;
     let mut command = stage.command();
-    command
-        .args(["--listen=127.0.0.1:0", "--kubeconfig"])
-        .arg(stage.plane.kubeconfig(CONTROLLER)?);
+    command.args(["--listen=127.0.0.1:0", "--kubeconfig"]).arg(stage.plane.kubeconfig(CONTROLLER)?);
     let _process = Process::start_with_own_output(command.stderr(writer), stage.plane.dir())?;
     let mut reader = BufReader::new(reader);
     let mut first_line = String::new();
@@ -236,8 +173,5 @@ async fn healthz_fails_while_the_loop_is_stuck_on_a_log_that_nobody_reads() -> R
     .await?;
     assert!(!admin.is_ok("/readyz").await);
     drop(reader);
-    wait_until("the loop to turn", async || {
-        Ok(admin.is_ok("/healthz").await)
-    })
-    .await
+    wait_until("the loop to turn", async || Ok(admin.is_ok("/healthz").await)).await
 }

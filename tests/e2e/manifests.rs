@@ -36,10 +36,7 @@ async fn the_service_account_can_do_what_it_needs_and_no_more() -> Result<()> {
         let args =
             format!("auth can-i --as=system:serviceaccount:taint-evictor:taint-evictor {question}");
         assert_eq!(
-            stage
-                .plane
-                .kubectl(&args.split(' ').collect::<Vec<_>>())
-                .is_ok(),
+            stage.plane.kubectl(&args.split(' ').collect::<Vec<_>>()).is_ok(),
             want,
             "{question}"
         );
@@ -57,16 +54,12 @@ async fn the_replicas_spread_outlast_a_taint_on_every_node_and_leave_a_dead_one(
         stage.client.add_node(name).await?;
         let room = json!({"cpu": cores, "memory": "1Gi", "pods": "10"});
         let changes = json!({"metadata": {"labels": {"kubernetes.io/os": "linux"}}, "status": {"allocatable": room}});
-        stage
-            .client
-            .patch(&format!("{}/status", node_path(name)), &changes)
-            .await?;
+        stage.client.patch(&format!("{}/status", node_path(name)), &changes).await?;
         stage.client.set_taints(name, &[PLANNED]).await?;
     }
     let controller = stage.start(&[]).await?;
-    let _manager = stage
-        .plane
-        .start_controllers("deployment-controller,replicaset-controller", &[])?;
+    let _manager =
+        stage.plane.start_controllers("deployment-controller,replicaset-controller", &[])?;
     let _scheduler = stage.plane.start_scheduler()?;
     stage.plane.apply_manifests(&[])?;
     let mut nodes = wait_for("both replicas to be scheduled", async || {
@@ -82,22 +75,14 @@ async fn the_replicas_spread_outlast_a_taint_on_every_node_and_leave_a_dead_one(
     nodes.sort();
     assert_eq!(nodes, ["large", "small"]);
 
-    let dead = [
-        PLANNED,
-        UNREACHABLE,
-        "node.kubernetes.io/unreachable:NoSchedule",
-    ];
+    let dead = [PLANNED, UNREACHABLE, "node.kubernetes.io/unreachable:NoSchedule"];
     stage.client.set_taints("small", &dead).await?;
     controller.wait_for_metric(COUNTING, 1).await?;
     assert_eq!(controller.metric(REMOVED).await?, Some(0.0));
     let off = [&dead[..], &["node.kubernetes.io/out-of-service:NoExecute"]].concat();
     stage.client.set_taints("small", &off).await?;
     wait_until("a replacement on the live node", async || {
-        Ok(stage
-            .client
-            .list(&format!("{OWN_PODS}?fieldSelector=spec.nodeName=large"))
-            .await?
-            .len()
+        Ok(stage.client.list(&format!("{OWN_PODS}?fieldSelector=spec.nodeName=large")).await?.len()
             == 2)
     })
     .await
@@ -107,10 +92,7 @@ async fn the_replicas_spread_outlast_a_taint_on_every_node_and_leave_a_dead_one(
 async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() -> Result<()> {
     let stage = Stage::new().await?;
     let client = &stage.client;
-    let manager = stage
-        .plane
-        .start_built_in(&["--use-service-account-credentials"])
-        .await?;
+    let manager = stage.plane.start_built_in(&["--use-service-account-credentials"]).await?;
     stage.plane.apply_manifests(&["stand-down"])?;
     client.create(&yaml("{apiVersion: v1, kind: Namespace, metadata: {name: kept, labels: {taint-evictor/built-in: keep}}}")).await?;
     let mut manifest = pod("p", NODE, &json!([]));
@@ -118,9 +100,7 @@ async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() 
     let (kept, covered) = (client.run_pod(&manifest).await?, stage.pod("p", 0).await?);
     let built_in = "--as=system:serviceaccount:kube-system:node-controller";
     wait_until("the policy to take effect", async || {
-        let tried = stage
-            .plane
-            .kubectl(&["delete", "pod", "p", "--dry-run=server", built_in]);
+        let tried = stage.plane.kubectl(&["delete", "pod", "p", "--dry-run=server", built_in]);
         Ok(tried.is_err_and(|error| error.to_string().contains("taint-evictor removes")))
     })
     .await?;
@@ -132,19 +112,13 @@ async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() 
     wait_until("the built-in to be denied", async || {
         let metrics = client.fetch("/metrics").await?.1;
         let counts = metrics.lines().filter(|line| line.starts_with(denials));
-        Ok(counts
-            .filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok())
-            .sum::<u32>()
-            > 5)
+        Ok(counts.filter_map(|line| line.rsplit(' ').next()?.parse::<u32>().ok()).sum::<u32>() > 5)
     })
     .await
     .map_err(|error| error.context(manager.last_words()))?;
     let mut untouched: Value = client.get(&pod_path("p")).await?;
     assert_eq!(
-        (
-            disruption(&untouched),
-            stage.departures.of(&covered).is_some()
-        ),
+        (disruption(&untouched), stage.departures.of(&covered).is_some()),
         (("", ""), false)
     );
 
@@ -152,9 +126,7 @@ async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() 
     let file = stage.plane.dir().join("unready.json");
     fs::write(&file, untouched.to_string())?;
     let status = format!("--raw={}/status", pod_path("p"));
-    stage
-        .plane
-        .kubectl(&["replace", &status, "-f", &file.to_string_lossy(), built_in])?;
+    stage.plane.kubectl(&["replace", &status, "-f", &file.to_string_lossy(), built_in])?;
     let _controller = stage.start(&[]).await?;
     stage.leaves(&covered, EVICTED).await?;
     Ok(())

@@ -17,10 +17,7 @@ use crate::{
 };
 
 fn rule_groups() -> Value {
-    yaml(include_str!(
-        "../../manifests/components/monitoring/alerts.yaml"
-    ))["spec"]
-        .take()
+    yaml(include_str!("../../manifests/components/monitoring/alerts.yaml"))["spec"].take()
 }
 
 /// Every string in `value` that is under this key.
@@ -28,9 +25,7 @@ fn strings<'a>(value: &'a Value, key: &str) -> Vec<&'a str> {
     let own = value.get(key).and_then(Value::as_str);
     let fields = value.as_object().into_iter().flat_map(|it| it.values());
     let children = fields.chain(value.as_array().into_iter().flatten());
-    own.into_iter()
-        .chain(children.flat_map(|child| strings(child, key)))
-        .collect()
+    own.into_iter().chain(children.flat_map(|child| strings(child, key))).collect()
 }
 
 #[test]
@@ -39,9 +34,11 @@ fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
     fs::write(dir.path().join("rules.json"), groups.to_string())?;
     let cases = fs::read_to_string(project_file("tests/cases/alerts.yaml"))?;
     fs::write(dir.path().join("cases.yaml"), &cases)?;
-    run(Command::new(tools::prometheus("promtool")?)
-        .current_dir(&dir)
-        .args(["test", "rules", "cases.yaml"]))?;
+    run(Command::new(tools::prometheus("promtool")?).current_dir(&dir).args([
+        "test",
+        "rules",
+        "cases.yaml",
+    ]))?;
 
     let runbook = fs::read_to_string(project_file("docs/operations.md"))?;
     for alert in strings(&groups, "alert") {
@@ -49,10 +46,7 @@ fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
             cases.contains(&format!("alertname: {alert}\n        exp_alerts")),
             "{alert} never fires"
         );
-        assert!(
-            runbook.contains(&format!("### {alert}\n")),
-            "{alert} has no runbook entry"
-        );
+        assert!(runbook.contains(&format!("### {alert}\n")), "{alert} has no runbook entry");
     }
     Ok(())
 }
@@ -61,46 +55,29 @@ fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
 async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queries() -> Result<()> {
     let stage = Stage::new().await?;
     for kind in ["ServiceMonitor", "PrometheusRule"] {
-        stage
-            .plane
-            .define_kind("monitoring.coreos.com", kind)
-            .await?;
+        stage.plane.define_kind("monitoring.coreos.com", kind).await?;
     }
     stage.plane.apply_manifests(&["monitoring"])?;
     let own = "namespaces/taint-evictor";
-    let map = stage
-        .client
-        .get(&format!("/api/v1/{own}/configmaps/taint-evictor-dashboard"))
-        .await?;
+    let map =
+        stage.client.get(&format!("/api/v1/{own}/configmaps/taint-evictor-dashboard")).await?;
     let dashboard: Value =
         serde_json::from_str(map["data"]["taint-evictor.json"].as_str().unwrap())?;
 
     // What the Prometheus Operator would do with the ServiceMonitor.
     let monitor = stage
         .client
-        .get(&format!(
-            "/apis/monitoring.coreos.com/v1/{own}/servicemonitors/taint-evictor"
-        ))
+        .get(&format!("/apis/monitoring.coreos.com/v1/{own}/servicemonitors/taint-evictor"))
         .await?;
-    let labels = monitor["spec"]["selector"]["matchLabels"]
-        .as_object()
-        .unwrap();
-    let selector: Vec<_> = labels
-        .iter()
-        .map(|(key, value)| format!("{key}={}", value.as_str().unwrap()))
-        .collect();
+    let labels = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
+    let selector: Vec<_> =
+        labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap())).collect();
     let service = stage
         .client
-        .list(&format!(
-            "/api/v1/{own}/services?labelSelector={}",
-            selector.join(",")
-        ))
+        .list(&format!("/api/v1/{own}/services?labelSelector={}", selector.join(",")))
         .await?
         .remove(0);
-    assert_eq!(
-        service["spec"]["ports"][0]["name"],
-        monitor["spec"]["endpoints"][0]["port"]
-    );
+    assert_eq!(service["spec"]["ports"][0]["name"], monitor["spec"]["endpoints"][0]["port"]);
     let controller = stage.start(&[]).await?;
     let job = json!({"job_name": service["metadata"]["name"], "static_configs": [{"targets": [controller.address]}]});
     let config = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]});
@@ -118,13 +95,9 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
     let prometheus = Client::plain(&address)?;
     let answers = async |query: &str| {
         let encoded: Vec<_> = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        let reply = prometheus
-            .get(&format!("/api/v1/query?query={}", encoded.concat()))
-            .await;
+        let reply = prometheus.get(&format!("/api/v1/query?query={}", encoded.concat())).await;
         Ok(reply.is_ok_and(|it| {
-            it["data"]["result"][0]["value"][1]
-                .as_str()
-                .is_some_and(|value| value != "NaN")
+            it["data"]["result"][0]["value"][1].as_str().is_some_and(|value| value != "NaN")
         }))
     };
     wait_until("a scrape", async || answers("up == 1").await).await?;
@@ -134,9 +107,7 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
     let (panels, rules) = (strings(&dashboard, "expr"), rule_groups());
     assert!(panels.len() >= 12);
     for query in &panels {
-        let query = query
-            .replace("$__rate_interval", "5m")
-            .replace("$__range", "1h");
+        let query = query.replace("$__rate_interval", "5m").replace("$__range", "1h");
         wait_until(&query, async || answers(&query).await).await?;
     }
     let served = controller.metrics().await?;
@@ -146,9 +117,7 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
         .flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
     for name in words.filter(|word| word.starts_with("taint_") || word.starts_with("process_")) {
         assert!(
-            served
-                .lines()
-                .any(|line| line.split([' ', '{']).next() == Some(name)),
+            served.lines().any(|line| line.split([' ', '{']).next() == Some(name)),
             "{name} is not served"
         );
     }

@@ -21,18 +21,12 @@ const ADMISSION: &str = "apiVersion: admissionregistration.k8s.io/v1";
 /// Waits until a dry run of an eviction (`CREATE`) or a delete of this pod is not let through.
 async fn wait_until_refused(stage: &Stage, pod: &str, operation: &str) -> Result<()> {
     let (method, path, body) = match operation {
-        "CREATE" => (
-            Method::POST,
-            "/eviction",
-            json!({"metadata": {"name": pod}}),
-        ),
+        "CREATE" => (Method::POST, "/eviction", json!({"metadata": {"name": pod}})),
         _ => (Method::DELETE, "", Value::Null),
     };
     let path = format!("{}{path}?dryRun=All", pod_path(pod));
     wait_until("an admission rule to take effect", async || {
-        let reply = stage
-            .client
-            .send(method.clone(), &path, "application/json", &body);
+        let reply = stage.client.send(method.clone(), &path, "application/json", &body);
         match tokio::time::timeout(secs(3.0), reply).await {
             Ok(answered) => Ok(!answered?.0.is_success()),
             Err(_hanging) => Ok(true),
@@ -98,15 +92,9 @@ async fn refused_pods(stage: &Stage) -> Result<(Vec<(Value, u16, &'static str)>,
     ] {
         client.add_budget(name, app).await?;
     }
-    client
-        .create(&budget("unobserved.budget", "unobserved"))
-        .await?;
-    let pending: Value = (0..2001)
-        .map(|n| (format!("p{n}"), "2030-01-01T00:00:00Z"))
-        .collect();
-    client
-        .set_budget_status("crowded.budget", &json!({"disruptedPods": pending}))
-        .await?;
+    client.create(&budget("unobserved.budget", "unobserved")).await?;
+    let pending: Value = (0..2001).map(|n| (format!("p{n}"), "2030-01-01T00:00:00Z")).collect();
+    client.set_budget_status("crowded.budget", &json!({"disruptedPods": pending})).await?;
     deny(stage, "invalid", "CREATE", "Invalid").await?;
     deny(stage, "forbidden", "CREATE", "Forbidden").await?;
     Ok((pods, dead_webhook(stage, "hooked", 1).await?))
@@ -138,10 +126,7 @@ async fn under_a_planned_taint_every_kind_of_refusal_holds_until_the_time_out() 
     controller.wait_for_metric(HELD, 7).await?;
     for (pod, _, holder) in &pods {
         let message = stage.event(name(pod), "TaintEvictionHeld").await?;
-        assert!(
-            message.contains(holder) && message.contains(" until 20"),
-            "{message}"
-        );
+        assert!(message.contains(holder) && message.contains(" until 20"), "{message}");
         assert_not_before(stage.leaves(pod, DELETED).await?.at, tainted, secs(6.0));
     }
     controller.wait_for_metric(HELD, 0).await
@@ -191,34 +176,18 @@ async fn a_delete_is_guarded_at_both_steps_and_keeps_the_grace_period() -> Resul
     stage.client.add_budget("guard", "web").await?;
     let _controller = stage.start(&[]).await?;
     let gate = Gate::shut();
-    stage
-        .proxy
-        .inject("PATCH", 1, Fault::HoldReply(gate.clone()));
-    stage
-        .taint("node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
-        .await?;
+    stage.proxy.inject("PATCH", 1, Fault::HoldReply(gate.clone()));
+    stage.taint("node.kubernetes.io/out-of-service=nodeshutdown:NoExecute").await?;
 
-    let patch = stage
-        .proxy
-        .answered("PATCH /web/status", 1)
-        .await?
-        .remove(0)
-        .body;
+    let patch = stage.proxy.answered("PATCH /web/status", 1).await?.remove(0).body;
     let marked = stage.client.get(&pod_path("web")).await?;
     gate.set_open(true);
     let left = stage.leaves(&pod, DELETED).await?;
     let guards = |pod: &Value| json!({"uid": pod["metadata"]["uid"], "resourceVersion": pod["metadata"]["resourceVersion"]});
     assert_eq!(patch["metadata"], guards(&pod));
-    assert_eq!(
-        stage.proxy.calls("DELETE")[0].body,
-        json!({"preconditions": guards(&marked)})
-    );
+    assert_eq!(stage.proxy.calls("DELETE")[0].body, json!({"preconditions": guards(&marked)}));
     assert_eq!(left.pod["metadata"]["deletionGracePeriodSeconds"], 30);
-    assert_eq!(
-        left.pod["status"]["conditions"].as_array().map(Vec::len),
-        Some(2),
-        "Ready is kept"
-    );
+    assert_eq!(left.pod["status"]["conditions"].as_array().map(Vec::len), Some(2), "Ready is kept");
     Ok(())
 }
 
@@ -230,9 +199,7 @@ async fn neither_step_of_a_delete_touches_a_namesake() -> Result<()> {
     stage.taint(UNREACHABLE).await?;
     for (name, method) in [("web-a", "PATCH"), ("web-b", "DELETE")] {
         let (gate, call) = (Gate::shut(), format!("{method} /{name}"));
-        stage
-            .proxy
-            .inject(&call, 1, Fault::HoldRequest(gate.clone()));
+        stage.proxy.inject(&call, 1, Fault::HoldRequest(gate.clone()));
         stage.pod(name, 2).await?;
         stage.proxy.arrived(&call, 1).await?;
         stage.client.force_delete(name).await?;
@@ -252,9 +219,7 @@ async fn a_pod_that_stops_being_due_between_the_two_steps_has_its_condition_set_
     stage.client.add_budget("guard", "web").await?;
     let _controller = stage.start(&[]).await?;
     let gate = Gate::shut();
-    stage
-        .proxy
-        .inject("PATCH", 1, Fault::HoldReply(gate.clone()));
+    stage.proxy.inject("PATCH", 1, Fault::HoldReply(gate.clone()));
     stage.taint(UNREACHABLE).await?;
     stage.proxy.answered("PATCH", 1).await?;
     stage.client.clear_taints(NODE).await?;
@@ -262,10 +227,7 @@ async fn a_pod_that_stops_being_due_between_the_two_steps_has_its_condition_set_
     gate.set_open(true);
 
     stage.proxy.answered("PATCH", 2).await?;
-    assert_eq!(
-        disruption(&stage.client.get(&pod_path("web")).await?).0,
-        "False"
-    );
+    assert_eq!(disruption(&stage.client.get(&pod_path("web")).await?).0, "False");
     assert!(stage.proxy.calls("DELETE").is_empty());
     Ok(())
 }
@@ -279,13 +241,8 @@ async fn when_a_node_stops_reporting_its_pod_leaves_although_its_budget_allows_n
     let mut guard = budget("guard", "web");
     guard["spec"] = json!({"minAvailable": 1, "selector": guard["spec"]["selector"]});
     let guard = path_of(&client.create(&guard).await?)?;
-    let pod = client
-        .add_pod(
-            "web",
-            NODE,
-            &tolerating("node.kubernetes.io/unreachable", Some(2)),
-        )
-        .await?;
+    let pod =
+        client.add_pod("web", NODE, &tolerating("node.kubernetes.io/unreachable", Some(2))).await?;
 
     // With every node down, the node controller would blame the network and taint none.
     client.add_node("healthy").await?;
@@ -299,15 +256,11 @@ async fn when_a_node_stops_reporting_its_pod_leaves_although_its_budget_allows_n
             )
             .await
     };
-    let flags = [
-        "--node-monitor-period=500ms",
-        "--node-monitor-grace-period=5s",
-    ];
+    let flags = ["--node-monitor-period=500ms", "--node-monitor-grace-period=5s"];
     report(NODE).await?;
     report("healthy").await?;
-    let _manager = stage
-        .plane
-        .start_controllers("node-lifecycle-controller,disruption-controller", &flags)?;
+    let _manager =
+        stage.plane.start_controllers("node-lifecycle-controller,disruption-controller", &flags)?;
     wait_until("the budget to be observed", async || {
         report(NODE).await?;
         report("healthy").await?;
@@ -322,11 +275,6 @@ async fn when_a_node_stops_reporting_its_pod_leaves_although_its_budget_allows_n
 
     stage.leaves(&pod, DELETED).await?;
     assert_eq!(stage.eviction_codes("web").last(), Some(&429));
-    assert!(
-        stage
-            .event("web", "TaintManagerEviction")
-            .await?
-            .contains(UNREACHABLE)
-    );
+    assert!(stage.event("web", "TaintManagerEviction").await?.contains(UNREACHABLE));
     Ok(())
 }

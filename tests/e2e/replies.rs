@@ -31,16 +31,10 @@ async fn an_allowed_eviction_is_one_guarded_call_after_a_consistent_read() -> Re
     let left = stage.leaves(&pod, EVICTED).await?;
     assert_eq!(left.pod["metadata"]["deletionGracePeriodSeconds"], 77);
     controller.wait_for_metric(REMOVED, 1).await?;
-    let (calls, reads) = (
-        stage.proxy.calls("/pods/p"),
-        stage.proxy.calls("GET /nodes/node"),
-    );
+    let (calls, reads) = (stage.proxy.calls("/pods/p"), stage.proxy.calls("GET /nodes/node"));
     assert_eq!((calls.len(), calls[0].code), (1, Some(201)));
     let judged = json!({"uid": pod["metadata"]["uid"], "resourceVersion": pod["metadata"]["resourceVersion"]});
-    assert_eq!(
-        calls[0].body["deleteOptions"],
-        json!({"preconditions": judged})
-    );
+    assert_eq!(calls[0].body["deleteOptions"], json!({"preconditions": judged}));
     assert!(reads[0].at < calls[0].at && !reads[0].line.contains("resourceVersion"));
     Ok(())
 }
@@ -51,10 +45,7 @@ async fn finished_pods_leave_and_mirror_and_terminating_pods_are_left_alone() ->
     let mut mirror = pod("mirror", NODE, &json!([]));
     mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
     stage.client.run_pod(&mirror).await?;
-    stage
-        .client
-        .delete(&path_of(&stage.pod("terminating", 0).await?)?)
-        .await?;
+    stage.client.delete(&path_of(&stage.pod("terminating", 0).await?)?).await?;
     let finished = stage.pod("finished", 1).await?;
     stage
         .client
@@ -77,9 +68,7 @@ async fn a_pod_that_is_already_gone_is_done_with_and_not_counted() -> Result<()>
     stage.pod("p", 0).await?;
     let controller = stage.start(&[]).await?;
     let gate = Gate::shut();
-    stage
-        .proxy
-        .inject("/eviction", 1, Fault::HoldRequest(gate.clone()));
+    stage.proxy.inject("/eviction", 1, Fault::HoldRequest(gate.clone()));
     stage.taint(PLANNED).await?;
     stage.proxy.arrived("/eviction", 1).await?;
     stage.proxy.pod_events().set_open(false);
@@ -100,24 +89,16 @@ async fn a_conflict_is_decided_afresh_and_spares_a_namesake() -> Result<()> {
     stage.pod("replaced", 0).await?;
     let controller = stage.start(&[]).await?;
     let gate = Gate::shut();
-    stage
-        .proxy
-        .inject("/eviction", 3, Fault::HoldRequest(gate.clone()));
+    stage.proxy.inject("/eviction", 3, Fault::HoldRequest(gate.clone()));
     stage.taint(PLANNED).await?;
     stage.proxy.arrived("/eviction", 3).await?;
 
     stage.proxy.pod_events().set_open(false);
     stage
         .client
-        .patch(
-            &pod_path("relabelled"),
-            &json!({"metadata": {"labels": {"a": "b"}}}),
-        )
+        .patch(&pod_path("relabelled"), &json!({"metadata": {"labels": {"a": "b"}}}))
         .await?;
-    stage
-        .client
-        .set_tolerations("extended", &tolerating("", Some(600)))
-        .await?;
+    stage.client.set_tolerations("extended", &tolerating("", Some(600))).await?;
     stage.client.force_delete("replaced").await?;
     stage.pod("replaced", 600).await?;
     gate.set_open(true);
@@ -138,9 +119,7 @@ async fn a_pod_of_a_terminating_namespace_is_deleted() -> Result<()> {
     let stage = Stage::new().await?;
     let namespace = stage
         .client
-        .create(&yaml(
-            "{apiVersion: v1, kind: Namespace, metadata: {name: doomed}}",
-        ))
+        .create(&yaml("{apiVersion: v1, kind: Namespace, metadata: {name: doomed}}"))
         .await?;
     let mut manifest = pod("p", NODE, &json!([]));
     manifest["metadata"]["namespace"] = "doomed".into();
@@ -187,9 +166,7 @@ async fn real_overload_is_waited_out_even_on_a_dead_node() -> Result<()> {
 async fn server_errors_and_lost_connections_are_retried_and_delay_no_other_pod() -> Result<()> {
     let stage = Stage::new().await?;
     let (pod, other) = (stage.pod("p", 0).await?, stage.pod("other", 1).await?);
-    let _controller = stage
-        .start(&["--pdb-timeout=0", "--max-concurrent-removals=1"])
-        .await?;
+    let _controller = stage.start(&["--pdb-timeout=0", "--max-concurrent-removals=1"]).await?;
     let faults = [
         Fault::Reply(
             500,
@@ -218,9 +195,7 @@ async fn a_call_that_is_never_answered_times_out_and_is_retried() -> Result<()> 
     let stage = Stage::new().await?;
     let pod = stage.pod("p", 0).await?;
     let controller = stage.start(&[]).await?;
-    stage
-        .proxy
-        .inject("/eviction", 1, Fault::HoldRequest(Gate::shut()));
+    stage.proxy.inject("/eviction", 1, Fault::HoldRequest(Gate::shut()));
     stage.taint(UNREACHABLE).await?;
 
     stage.leaves(&pod, EVICTED).await?;
@@ -237,10 +212,7 @@ async fn a_forbidden_eviction_is_reported_and_retried_after_thirty_seconds() -> 
     let tainted = stage.taint(UNREACHABLE).await?;
 
     let message = stage.event("p", "TaintEvictionDenied").await?;
-    assert!(
-        message.contains("cannot create pods/eviction: RBAC"),
-        "{message}"
-    );
+    assert!(message.contains("cannot create pods/eviction: RBAC"), "{message}");
     assert_eq!(stage.client.events_of("p").await?[0]["type"], "Warning");
     controller.wait_for_metric(DENIED, 1).await?;
     stage.set_right(("pods/eviction", "create"), true).await?;

@@ -23,20 +23,11 @@ async fn kubectl_describe_tells_the_owner_what_is_going_on() -> Result<()> {
     let earliest = Utc::now() + TimeDelta::seconds(599);
     stage.taint("k=v:NoExecute").await?;
     let message = stage.event("web", "TaintEvictionScheduled").await?;
-    let end: DateTime<Utc> = message
-        .split(' ')
-        .find_map(|word| word.parse().ok())
-        .unwrap();
-    assert!(
-        (earliest..Utc::now() + TimeDelta::seconds(600)).contains(&end),
-        "{message}"
-    );
+    let end: DateTime<Utc> = message.split(' ').find_map(|word| word.parse().ok()).unwrap();
+    assert!((earliest..Utc::now() + TimeDelta::seconds(600)).contains(&end), "{message}");
     stage.client.clear_taints(NODE).await?;
     stage.event("web", "TaintEvictionCancelled").await?;
-    stage
-        .client
-        .set_tolerations("web", &tolerating("", Some(0)))
-        .await?;
+    stage.client.set_tolerations("web", &tolerating("", Some(0))).await?;
     stage.taint("k=v:NoExecute").await?;
     stage.event("web", "TaintEvictionHeld").await?;
     stage.client.allow_disruptions("guard", 1).await?;
@@ -46,18 +37,12 @@ async fn kubectl_describe_tells_the_owner_what_is_going_on() -> Result<()> {
     for (kind, reason, detail) in [
         ("Normal", "TaintEvictionScheduled", "Will be evicted at 20"),
         ("Normal", "TaintEvictionCancelled", "cancelled"),
-        (
-            "Warning",
-            "TaintEvictionHeld",
-            "PodDisruptionBudget guard until 20",
-        ),
+        ("Warning", "TaintEvictionHeld", "PodDisruptionBudget guard until 20"),
         ("Normal", "TaintManagerEviction", "Evicted from node node"),
     ] {
         let parts = [kind, reason, detail, "taint-evictor", "k=v:NoExecute"];
         assert!(
-            description
-                .lines()
-                .any(|line| parts.iter().all(|it| line.contains(it))),
+            description.lines().any(|line| parts.iter().all(|it| line.contains(it))),
             "{reason}: {description}"
         );
     }
@@ -71,12 +56,7 @@ async fn a_pod_with_the_longest_name_and_toleration_gets_its_event() -> Result<(
     let name = format!("a-{}a", "a.".repeat(125));
     stage.pod(&name, i64::MAX).await?;
     stage.taint(PLANNED).await?;
-    assert!(
-        stage
-            .event(&name, "TaintEvictionScheduled")
-            .await?
-            .contains("after the year 9999")
-    );
+    assert!(stage.event(&name, "TaintEvictionScheduled").await?.contains("after the year 9999"));
     Ok(())
 }
 
@@ -84,25 +64,14 @@ async fn a_pod_with_the_longest_name_and_toleration_gets_its_event() -> Result<(
 async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
     let stage = Stage::new().await?;
     let controller = stage.start(&[]).await?;
-    for (name, seconds) in [
-        ("gone", 3),
-        ("counting", 600),
-        ("stuck", 0),
-        ("web-1", 0),
-        ("web-2", 0),
-    ] {
+    for (name, seconds) in
+        [("gone", 3), ("counting", 600), ("stuck", 0), ("web-1", 0), ("web-2", 0)]
+    {
         stage.pod(name, seconds).await?;
     }
-    stage
-        .client
-        .add_pod("unlimited", NODE, &tolerating("", None))
-        .await?;
+    stage.client.add_pod("unlimited", NODE, &tolerating("", None)).await?;
     stage.client.add_budget("guard", "web").await?;
-    stage.proxy.inject(
-        "/stuck/eviction",
-        usize::MAX,
-        Fault::Reply(503, None, String::new()),
-    );
+    stage.proxy.inject("/stuck/eviction", usize::MAX, Fault::Reply(503, None, String::new()));
     stage.taint(PLANNED).await?;
 
     let duration = "taint_eviction_controller_pod_deletion_duration_seconds";
@@ -111,22 +80,13 @@ async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
         (COUNTING, 1),
         (DUE, 1),
         (HELD, 2),
-        (
-            r#"taint_evictor_removals_total{method="evict",taint="k"}"#,
-            1,
-        ),
+        (r#"taint_evictor_removals_total{method="evict",taint="k"}"#, 1),
         (
             r#"taint_evictor_api_calls_total{outcome="success",resource="pods/eviction",verb="create"}"#,
             1,
         ),
         (&format!("{duration}_bucket{{le=\"30\"}}"), 1),
-        (
-            &format!(
-                "taint_evictor_build_info{{version=\"{}\"}}",
-                env!("CARGO_PKG_VERSION")
-            ),
-            1,
-        ),
+        (&format!("taint_evictor_build_info{{version=\"{}\"}}", env!("CARGO_PKG_VERSION")), 1),
         ("taint_evictor_tainted_nodes", 1),
         ("taint_evictor_in_sync", 1),
     ] {
@@ -134,33 +94,21 @@ async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
     }
     for state in ["due", "held"] {
         let age = controller
-            .metric(&format!(
-                "taint_evictor_oldest_overdue_seconds{{state=\"{state}\"}}"
-            ))
+            .metric(&format!("taint_evictor_oldest_overdue_seconds{{state=\"{state}\"}}"))
             .await?;
         assert!((0.5..60.0).contains(&age.unwrap()), "{state}: {age:?}");
     }
     let text = controller.metrics().await?;
-    let bounds: Vec<_> = text
-        .split("_bucket{le=\"")
-        .skip(1)
-        .filter_map(|rest| rest.split('"').next())
-        .collect();
-    assert_eq!(
-        bounds.join(" "),
-        "0.005 0.025 0.1 0.5 1 2.5 10 30 60 120 180 240 +Inf"
-    );
+    let bounds: Vec<_> =
+        text.split("_bucket{le=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    assert_eq!(bounds.join(" "), "0.005 0.025 0.1 0.5 1 2.5 10 30 60 120 180 240 +Inf");
     assert!(controller.metric("process_resident_memory_bytes").await? > Some(0.0));
 
     let page = include_str!("../../docs/metrics-and-events.md");
-    for name in text
-        .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE taint_")?.split(' ').next())
+    for name in
+        text.lines().filter_map(|line| line.strip_prefix("# TYPE taint_")?.split(' ').next())
     {
-        assert!(
-            page.contains(&format!("`taint_{name}`")),
-            "taint_{name} is not documented"
-        );
+        assert!(page.contains(&format!("`taint_{name}`")), "taint_{name} is not documented");
     }
     Ok(())
 }
@@ -186,19 +134,14 @@ async fn events_that_cannot_be_written_are_counted_and_hold_up_no_eviction() -> 
     stage.set_right(("events", "create"), false).await?;
     let controller = stage.start(&[]).await?;
     let gate = Gate::shut();
-    stage
-        .proxy
-        .inject("POST /events", 1, Fault::HoldRequest(gate.clone()));
+    stage.proxy.inject("POST /events", 1, Fault::HoldRequest(gate.clone()));
     let pod = stage.pod("p", 2).await?;
     stage.taint(PLANNED).await?;
 
     stage.leaves(&pod, EVICTED).await?;
     gate.set_open(true);
     controller
-        .wait_for_metric(
-            r#"taint_evictor_events_dropped_total{reason="write_failed"}"#,
-            2,
-        )
+        .wait_for_metric(r#"taint_evictor_events_dropped_total{reason="write_failed"}"#, 2)
         .await?;
     controller.logged("cannot create events: RBAC").await?;
     Ok(())
@@ -210,15 +153,8 @@ async fn a_full_event_queue_drops_countdowns_and_keeps_room_for_removals() -> Re
     let controller = stage.start(&[]).await?;
     let names: Vec<_> = (0..40).map(|n| format!("p{n}")).collect();
     let both = serde_json::json!([tolerating("k", Some(300))[0], tolerating("", Some(600))[0]]);
-    try_join_all(
-        names
-            .iter()
-            .map(|name| stage.client.add_pod(name, NODE, &both)),
-    )
-    .await?;
-    stage
-        .proxy
-        .inject("POST /events", usize::MAX, Fault::HoldRequest(Gate::shut()));
+    try_join_all(names.iter().map(|name| stage.client.add_pod(name, NODE, &both))).await?;
+    stage.proxy.inject("POST /events", usize::MAX, Fault::HoldRequest(Gate::shut()));
 
     // Each swap moves 40 deadlines.
     let dropped = r#"taint_evictor_events_dropped_total{reason="queue_full"}"#;
@@ -244,17 +180,8 @@ async fn a_log_line_names_the_pod_the_node_the_taint_and_the_deadline() -> Resul
     stage.pod("p", 0).await?;
     stage.taint(PLANNED).await?;
     let line = controller.logged("pod evicted").await?;
-    assert_eq!(
-        [&line["pod"], &line["node"], &line["taint"]],
-        ["default/p", NODE, PLANNED]
-    );
-    assert!(
-        line["deadline"]
-            .as_str()
-            .unwrap()
-            .parse::<DateTime<Utc>>()
-            .is_ok()
-    );
+    assert_eq!([&line["pod"], &line["node"], &line["taint"]], ["default/p", NODE, PLANNED]);
+    assert!(line["deadline"].as_str().unwrap().parse::<DateTime<Utc>>().is_ok());
     assert_eq!(
         controller.log().len(),
         controller.process.log().lines().count(),

@@ -139,28 +139,20 @@ impl Stage {
     /// `taint-evictor run`, with no election and no kubeconfig yet.
     pub fn command(&self) -> Command {
         let mut command = isolated(binary(), self.plane.dir());
-        command
-            .arg("run")
-            .env("TAINT_EVICTOR_LEADER_ELECT", "false");
+        command.arg("run").env("TAINT_EVICTOR_LEADER_ELECT", "false");
         command
     }
 
     /// Starts the controller behind the proxy. It need not be ready yet on return.
     pub async fn launch(&self, flags: &[&str]) -> Result<Controller> {
         let user = json!({"token": self.plane.token(CONTROLLER)});
-        self.launch_with(
-            &write_kubeconfig(self.plane.dir(), &self.proxy.cluster(), &user)?,
-            flags,
-        )
-        .await
+        self.launch_with(&write_kubeconfig(self.plane.dir(), &self.proxy.cluster(), &user)?, flags)
+            .await
     }
 
     pub async fn launch_with(&self, kubeconfig: &Path, flags: &[&str]) -> Result<Controller> {
         Controller::start(
-            self.command()
-                .args(flags)
-                .arg("--kubeconfig")
-                .arg(kubeconfig),
+            self.command().args(flags).arg("--kubeconfig").arg(kubeconfig),
             self.plane.dir(),
         )
         .await
@@ -172,17 +164,12 @@ impl Stage {
 
     /// Starts the controller with no proxy in between.
     pub async fn start_direct(&self, flags: &[&str]) -> Result<Controller> {
-        self.launch_with(&self.plane.kubeconfig(CONTROLLER)?, flags)
-            .await?
-            .ready()
-            .await
+        self.launch_with(&self.plane.kubeconfig(CONTROLLER)?, flags).await?.ready().await
     }
 
     /// A running pod on [`NODE`] that stays this long under any taint.
     pub async fn pod(&self, name: &str, seconds: i64) -> Result<Value> {
-        self.client
-            .add_pod(name, NODE, &tolerating("", Some(seconds)))
-            .await
+        self.client.add_pod(name, NODE, &tolerating("", Some(seconds))).await
     }
 
     /// Puts one taint on [`NODE`], and returns a moment just before it was there.
@@ -195,12 +182,7 @@ impl Stage {
     /// Waits for the pod to leave, and checks the reason on its `DisruptionTarget` condition.
     pub async fn leaves(&self, pod: &Value, reason: &str) -> Result<Departure> {
         let departure = self.departures.wait_for(pod).await?;
-        assert_eq!(
-            disruption(&departure.pod),
-            ("True", reason),
-            "{}",
-            pod["metadata"]["name"]
-        );
+        assert_eq!(disruption(&departure.pod), ("True", reason), "{}", pod["metadata"]["name"]);
         Ok(departure)
     }
 
@@ -219,19 +201,11 @@ impl Stage {
 
     /// The codes of the replies to evictions of this pod.
     pub fn eviction_codes(&self, pod: &str) -> Vec<u16> {
-        self.proxy
-            .calls(&format!("/{pod}/eviction"))
-            .iter()
-            .filter_map(|call| call.code)
-            .collect()
+        self.proxy.calls(&format!("/{pod}/eviction")).iter().filter_map(|call| call.code).collect()
     }
 }
 
 #[track_caller]
 pub fn assert_not_before(at: Instant, start: Instant, span: Duration) {
-    assert!(
-        at >= start + span,
-        "after {:?}, which is before {span:?}",
-        at - start
-    );
+    assert!(at >= start + span, "after {:?}, which is before {span:?}", at - start);
 }

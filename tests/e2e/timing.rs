@@ -31,15 +31,9 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub async fn set_up(case: Case, client: &'a Client) -> Result<Self> {
         client.add_node(&case.name).await?;
-        let mut run = Self {
-            case,
-            client,
-            pods: BTreeMap::new(),
-        };
+        let mut run = Self { case, client, pods: BTreeMap::new() };
         for (name, tolerations) in &run.case.pods {
-            let pod = client
-                .add_pod(&run.full_name(name), &run.case.name, tolerations)
-                .await?;
+            let pod = client.add_pod(&run.full_name(name), &run.case.name, tolerations).await?;
             run.pods.insert(name.clone(), pod);
         }
         Ok(run)
@@ -49,12 +43,12 @@ impl<'a> Run<'a> {
         format!("{}-{pod}", self.case.name)
     }
 
-    /// The pods are left Pending, as one that is due at once may leave before its status is written.
+    /// The pods are left Pending, as one that is due at once may leave before its status is
+    /// written.
     async fn create(&mut self, pods: &Pods) -> Result<()> {
         for (name, tolerations) in pods {
             let pod = pod(&self.full_name(name), &self.case.name, tolerations);
-            self.pods
-                .insert(name.clone(), self.client.create(&pod).await?);
+            self.pods.insert(name.clone(), self.client.create(&pod).await?);
         }
         Ok(())
     }
@@ -72,9 +66,7 @@ impl<'a> Run<'a> {
             self.client.set_taints(&self.case.name, taints).await?;
         }
         for (name, tolerations) in &step.tolerations {
-            self.client
-                .set_tolerations(&self.full_name(name), tolerations)
-                .await?;
+            self.client.set_tolerations(&self.full_name(name), tolerations).await?;
         }
         for name in step.replace.keys() {
             self.client.force_delete(&self.full_name(name)).await?;
@@ -100,11 +92,7 @@ impl<'a> Run<'a> {
                 (want, got) => want == got,
             };
             println!("{}: want {want:?}, got {got:?}", self.full_name(name));
-            ensure!(
-                right,
-                "{} left after {got:?}, not at {want:?}",
-                self.full_name(name)
-            );
+            ensure!(right, "{} left after {got:?}, not at {want:?}", self.full_name(name));
         }
         Ok(())
     }
@@ -114,10 +102,7 @@ impl<'a> Run<'a> {
 async fn each_pod_of_the_cases_leaves_at_its_second() -> Result<()> {
     let stage = Stage::alone().await?;
     let _controller = stage.start_direct(&[]).await?;
-    let cases = Case::all()
-        .into_iter()
-        .filter(|case| !case.restarts())
-        .chain(Case::conformance());
+    let cases = Case::all().into_iter().filter(|case| !case.restarts()).chain(Case::conformance());
     let runs = try_join_all(cases.map(|case| Run::set_up(case, &stage.client))).await?;
     assert_eq!(runs.len(), 19 + 6);
     let start = Instant::now();
@@ -156,10 +141,7 @@ async fn a_pod_that_a_finalizer_keeps_shows_the_disruption_condition() -> Result
     stage.taint(PLANNED).await?;
     stage.leaves(&pod, EVICTED).await?;
     let kept = stage.client.force_delete("p").await?;
-    assert_eq!(
-        disruption(&stage.client.get(&path_of(&kept)?).await?),
-        ("True", EVICTED)
-    );
+    assert_eq!(disruption(&stage.client.get(&path_of(&kept)?).await?), ("True", EVICTED));
     Ok(())
 }
 
@@ -183,10 +165,7 @@ async fn a_backdated_time_added_does_not_shorten_a_resumed_countdown() -> Result
     tokio::time::sleep(secs(3.0)).await;
     let tainted = Instant::now();
     let taint = json!({"key": "k", "effect": "NoExecute", "timeAdded": "2001-01-01T00:00:00Z"});
-    stage
-        .client
-        .patch(&node_path(NODE), &json!({"spec": {"taints": [taint]}}))
-        .await?;
+    stage.client.patch(&node_path(NODE), &json!({"spec": {"taints": [taint]}})).await?;
     let _controller = stage.start(&[]).await?;
     assert_not_before(stage.leaves(&pod, EVICTED).await?.at, tainted, secs(3.0));
     Ok(())
@@ -208,9 +187,7 @@ async fn an_unreachable_taint_found_at_start_up_waits_for_the_recovery_grace() -
 async fn the_default_flags_time_pods_that_the_api_server_left_bare() -> Result<()> {
     let stage =
         Stage::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
-    let _controller = stage
-        .start(&["--default-unreachable-toleration-seconds=2"])
-        .await?;
+    let _controller = stage.start(&["--default-unreachable-toleration-seconds=2"]).await?;
     let pod = stage.client.add_pod("p", NODE, &json!([])).await?;
     assert!(pod["spec"]["tolerations"].is_null());
     let tainted = stage.taint(UNREACHABLE).await?;
@@ -221,10 +198,7 @@ async fn the_default_flags_time_pods_that_the_api_server_left_bare() -> Result<(
 #[tokio::test]
 async fn overriding_the_stock_defaults_shortens_the_api_servers_300_seconds() -> Result<()> {
     let stage = Stage::new().await?;
-    let flags = [
-        "--override-stock-defaults",
-        "--default-unreachable-toleration-seconds=2",
-    ];
+    let flags = ["--override-stock-defaults", "--default-unreachable-toleration-seconds=2"];
     let controller = stage.start(&flags).await?;
     let stock = stage.client.add_pod("stock", NODE, &json!([])).await?;
     stage.pod("own", 300).await?;

@@ -20,44 +20,29 @@ async fn only_the_pods_of_tainted_nodes_are_listed_and_never_from_etcd() -> Resu
     let stage = Stage::new().await?;
     stage.client.add_node("calm").await?;
     stage.client.set_taints("calm", &["k:NoSchedule"]).await?;
-    stage
-        .client
-        .add_pod("bystander", "calm", &json!([]))
-        .await?;
+    stage.client.add_pod("bystander", "calm", &json!([])).await?;
     let pod = stage.pod("p", 0).await?;
     let _controller = stage.start(&[]).await?;
     stage.taint(PLANNED).await?;
     stage.leaves(&pod, EVICTED).await?;
 
     let calls = stage.proxy.calls("GET /api/v1/pods?");
-    let (watches, lists): (Vec<_>, Vec<_>) = calls
-        .iter()
-        .map(|it| &it.line)
-        .partition(|it| it.contains("watch=true"));
+    let (watches, lists): (Vec<_>, Vec<_>) =
+        calls.iter().map(|it| &it.line).partition(|it| it.contains("watch=true"));
     let from_the_present =
         |line: &String| line.contains("resourceVersion=") && !line.contains("resourceVersion=0");
     assert!(
-        watches
-            .iter()
-            .all(|line| from_the_present(line) && !line.contains("Selector")),
+        watches.iter().all(|line| from_the_present(line) && !line.contains("Selector")),
         "{watches:?}"
     );
     assert_eq!(lists.len(), 2, "{lists:?}");
-    assert!(
-        lists[0].contains("spec.nodeName%3D_none_&resourceVersion=0&"),
-        "{}",
-        lists[0]
-    );
+    assert!(lists[0].contains("spec.nodeName%3D_none_&resourceVersion=0&"), "{}", lists[0]);
     assert!(
         lists[1].contains("spec.nodeName%3Dnode&") && from_the_present(lists[1]),
         "{}",
         lists[1]
     );
-    assert!(
-        lists
-            .iter()
-            .all(|line| line.ends_with("=NotOlderThan") && !line.contains("limit"))
-    );
+    assert!(lists.iter().all(|line| line.ends_with("=NotOlderThan") && !line.contains("limit")));
     Ok(())
 }
 
@@ -86,17 +71,12 @@ async fn a_silent_connection_is_noticed_and_nothing_is_removed_until_it_is_back(
     stage.taint(PLANNED).await?;
     controller.wait_for_metric(COUNTING, 1).await?;
     let link = Gate::shut();
-    stage
-        .proxy
-        .inject("GET", usize::MAX, Fault::HoldRequest(link.clone()));
+    stage.proxy.inject("GET", usize::MAX, Fault::HoldRequest(link.clone()));
     let gates = [&link, stage.proxy.node_events(), stage.proxy.pod_events()];
     for gate in gates {
         gate.set_open(false);
     }
-    stage
-        .client
-        .set_tolerations("p", &tolerating("", Some(0)))
-        .await?;
+    stage.client.set_tolerations("p", &tolerating("", Some(0))).await?;
 
     controller.wait_for_readiness(false).await?;
     assert!(controller.admin.is_ok("/healthz").await);
@@ -167,49 +147,47 @@ async fn after_an_outage_an_unreachable_node_gets_the_recovery_grace() -> Result
 async fn odd_objects_do_not_stop_the_rest() -> Result<()> {
     let stage = Stage::new().await?;
     let plain = stage.pod("plain", 0).await?;
-    let unknown = stage
-        .client
-        .add_pod("unknown", NODE, &json!([{"key": "k", "operator": "Equal"}]))
-        .await?;
+    let unknown =
+        stage.client.add_pod("unknown", NODE, &json!([{"key": "k", "operator": "Equal"}])).await?;
     stage.pod("unreadable", 4242).await?;
     stage.client.add_node("odd").await?;
-    stage
-        .client
-        .set_taints("odd", &["k:PreferNoSchedule"])
-        .await?;
+    stage.client.set_taints("odd", &["k:PreferNoSchedule"]).await?;
     // This API server would refuse to store any of these.
     let changes = vec![
-        (
-            r#""PreferNoSchedule""#,
-            r#""NoBreathing","novelty":{"a":[1]}"#,
-        ),
+        (r#""PreferNoSchedule""#, r#""NoBreathing","novelty":{"a":[1]}"#),
         (r#""operator":"Equal""#, r#""operator":"Resembles""#),
-        (
-            r#""tolerationSeconds":4242"#,
-            r#""tolerationSeconds":"PT1H""#,
-        ),
-        (
-            r#""items":[{"#,
-            r#""items":[{},{"metadata":{"name":"bare"}},{"#,
-        ),
+        (r#""tolerationSeconds":4242"#, r#""tolerationSeconds":"PT1H""#),
+        (r#""items":[{"#, r#""items":[{},{"metadata":{"name":"bare"}},{"#),
     ];
-    stage
-        .proxy
-        .inject("GET /nodes? limit=", 1, Fault::Rewrite(changes.clone()));
-    stage
-        .proxy
-        .inject("GET spec.nodeName%3Dnode", 1, Fault::Rewrite(changes));
+    stage.proxy.inject("GET /nodes? limit=", 1, Fault::Rewrite(changes.clone()));
+    stage.proxy.inject("GET spec.nodeName%3Dnode", 1, Fault::Rewrite(changes));
     let controller = stage.start(&[]).await?;
     stage.taint(PLANNED).await?;
 
     stage.leaves(&plain, EVICTED).await?;
     stage.leaves(&unknown, EVICTED).await?;
     assert_eq!(
-        controller
-            .logged("cannot read the pod's tolerations")
-            .await?["pod"],
+        controller.logged("cannot read the pod's tolerations").await?["pod"],
         "default/unreadable"
     );
     assert!(!stage.client.is_terminating("unreadable").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_watch_event_that_cannot_be_decoded_is_skipped() -> Result<()> {
+    let stage = Stage::new().await?;
+    let garble = Fault::Rewrite(vec![(r#""name":"garbled""#, r#""name":{}"#)]);
+    stage.proxy.inject("watch=true", usize::MAX, garble);
+    let controller = stage.start(&[]).await?;
+    stage.client.add_node("garbled").await?;
+    stage.pod("garbled", 600).await?;
+    let first = stage.pod("first", 0).await?;
+    stage.taint(PLANNED).await?;
+    stage.leaves(&first, EVICTED).await?;
+    stage.leaves(&stage.pod("second", 2).await?, EVICTED).await?;
+
+    let log = controller.process.log();
+    assert!(log.matches("cannot be decoded").count() >= 2 && !log.contains("out of sync"));
     Ok(())
 }

@@ -24,35 +24,24 @@ use crate::{
     },
 };
 
-const SECONDS: [&str; 2] = [
-    "--default-not-ready-toleration-seconds=20",
-    "--default-unreachable-toleration-seconds=40",
-];
+const SECONDS: [&str; 2] =
+    ["--default-not-ready-toleration-seconds=20", "--default-unreachable-toleration-seconds=40"];
 
 async fn start(dir: &Path, flags: &[&str]) -> Result<Controller> {
     let mut command = isolated(binary(), dir);
-    command.args([
-        "webhook",
-        "--tls-cert-file=tls.crt",
-        "--tls-private-key-file=tls.key",
-    ]);
+    command.args(["webhook", "--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"]);
     Controller::start(command.args(flags), dir).await
 }
 
-/// Installs the component with the manual's openssl recipe, and points its Service at a real process.
+/// Installs the component with the manual's openssl recipe, and points its Service at a real
+/// process.
 async fn install(plane: &ControlPlane, flags: &[&str]) -> Result<Controller> {
     plane.apply_manifests(&["webhook"])?;
     let manual = fs::read_to_string(project_file("docs/operations.md"))?;
-    let mut blocks = manual
-        .split("```sh\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next());
+    let mut blocks = manual.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     let recipe = blocks.find(|block| block.contains("openssl")).unwrap();
-    let path = format!(
-        "{}:{}",
-        program("kubectl")?.parent().unwrap().display(),
-        std::env::var("PATH")?
-    );
+    let path =
+        format!("{}:{}", program("kubectl")?.parent().unwrap().display(), std::env::var("PATH")?);
     let mut shell = Command::new("sh");
     shell
         .env_clear()
@@ -60,20 +49,14 @@ async fn install(plane: &ControlPlane, flags: &[&str]) -> Result<Controller> {
         .env("HOME", plane.dir())
         .env("KUBECONFIG", plane.kubeconfig(ADMIN)?);
     run(shell.current_dir(plane.dir()).args(["-ec", recipe]))?;
-    plane
-        .client
-        .get("/api/v1/namespaces/taint-evictor/secrets/taint-evictor-webhook-tls")
-        .await?;
+    plane.client.get("/api/v1/namespaces/taint-evictor/secrets/taint-evictor-webhook-tls").await?;
 
     let webhook = start(plane.dir(), flags).await?;
     let port = webhook.address.rsplit(':').next().unwrap();
     let alias = json!({"spec": {"type": "ExternalName", "externalName": "localhost"}});
     plane
         .client
-        .patch(
-            "/api/v1/namespaces/taint-evictor/services/taint-evictor-webhook",
-            &alias,
-        )
+        .patch("/api/v1/namespaces/taint-evictor/services/taint-evictor-webhook", &alias)
         .await?;
     let steps = format!(
         r#"[{{"op": "replace", "path": "/webhooks/0/clientConfig/service/port", "value": {port}}}]"#
@@ -118,34 +101,22 @@ async fn a_new_pod_gets_exactly_what_the_plugin_would_give() -> Result<()> {
 
     let relabel = json!({"metadata": {"labels": {"a": "b"}}});
     let updated = stage.client.patch(&path_of(&older)?, &relabel).await?;
-    assert!(
-        updated["spec"]["tolerations"].is_null(),
-        "an update is not touched"
-    );
+    assert!(updated["spec"]["tolerations"].is_null(), "an update is not touched");
     let deployment = stage
         .client
         .get("/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor-webhook")
         .await?;
     let own = json!({"metadata": {"name": "own"}, "spec": deployment["spec"]["template"]["spec"]});
-    let own = stage
-        .client
-        .post("/api/v1/namespaces/taint-evictor/pods", &own)
-        .await?;
-    assert!(
-        own["spec"]["tolerations"].is_null(),
-        "its own namespace is left out"
-    );
+    let own = stage.client.post("/api/v1/namespaces/taint-evictor/pods", &own).await?;
+    assert!(own["spec"]["tolerations"].is_null(), "its own namespace is left out");
     Ok(())
 }
 
 #[tokio::test]
 async fn it_can_override_the_stock_plugin_and_its_absence_blocks_no_pod() -> Result<()> {
     let stage = Stage::new().await?;
-    let mut webhook = install(
-        &stage.plane,
-        &[&SECONDS[..], &["--override-stock-defaults"]].concat(),
-    )
-    .await?;
+    let mut webhook =
+        install(&stage.plane, &[&SECONDS[..], &["--override-stock-defaults"]].concat()).await?;
     let seconds = async || {
         let list = admitted(&stage.client, &tolerating("k", Some(300))).await?;
         anyhow::Ok(
@@ -186,10 +157,7 @@ async fn the_cert_manager_component_issues_the_secret_that_the_webhook_mounts() 
         "mutatingwebhookconfiguration/taint-evictor",
         r".metadata.annotations.cert-manager\.io/inject-ca-from",
     )?;
-    assert_eq!(
-        source,
-        format!("taint-evictor/{}", field(certificate, ".metadata.name")?)
-    );
+    assert_eq!(source, format!("taint-evictor/{}", field(certificate, ".metadata.name")?));
     Ok(())
 }
 
@@ -199,21 +167,14 @@ fn issue(dir: &Path, name: &str) -> Result<PathBuf> {
     fs::write(dir.join("tls.key"), issued.signing_key.serialize_pem())?;
     fs::write(dir.join(name), issued.cert.pem())?;
     // As an editor on Windows would save it.
-    fs::write(
-        dir.join("tls.crt"),
-        format!("\u{feff}{}", issued.cert.pem().replace('\n', "\r\n")),
-    )?;
+    fs::write(dir.join("tls.crt"), format!("\u{feff}{}", issued.cert.pem().replace('\n', "\r\n")))?;
     Ok(dir.join(name))
 }
 
 async fn client_trusting(certificate: &Path, webhook: &Controller) -> Result<Client> {
     let cluster = json!({"server": format!("https://{}", webhook.address), "certificate-authority": certificate});
-    Client::from_kubeconfig(&write_kubeconfig(
-        certificate.parent().unwrap(),
-        &cluster,
-        &json!({}),
-    )?)
-    .await
+    Client::from_kubeconfig(&write_kubeconfig(certificate.parent().unwrap(), &cluster, &json!({}))?)
+        .await
 }
 
 #[tokio::test]
@@ -234,9 +195,7 @@ async fn a_bad_review_gets_a_4xx_and_the_server_lives_on() -> Result<()> {
         (padded((8 << 20) - 200), 200),
         (review("DELETE", Value::Null), 200),
     ] {
-        let (code, reply) = client
-            .send(Method::POST, "/mutate", "application/json", &body)
-            .await?;
+        let (code, reply) = client.send(Method::POST, "/mutate", "application/json", &body).await?;
         assert_eq!(code, want, "{reply}");
     }
 
@@ -244,14 +203,9 @@ async fn a_bad_review_gets_a_4xx_and_the_server_lives_on() -> Result<()> {
     fs::write(dir.path().join("large"), vec![b' '; 9 << 20])?;
     let flags = "--silent --noproxy * --cacert ca.crt --http1.1 --header Transfer-Encoding:chunked --data-binary @large";
     let mut curl = Command::new("curl");
-    curl.current_dir(&dir)
-        .args(flags.split(' '))
-        .args(["--write-out", " %{http_code}"]);
+    curl.current_dir(&dir).args(flags.split(' ')).args(["--write-out", " %{http_code}"]);
     let reply = run(curl.arg(format!("https://{}/mutate", webhook.address)))?;
-    assert_eq!(
-        String::from_utf8(reply)?,
-        "the review is larger than 8 MiB 413"
-    );
+    assert_eq!(String::from_utf8(reply)?, "the review is larger than 8 MiB 413");
     assert!(client.is_ok("/healthz").await);
     Ok(())
 }
@@ -261,37 +215,17 @@ async fn a_rotated_certificate_is_served_and_a_broken_one_is_not() -> Result<()>
     let dir = tempfile::tempdir()?;
     let old = issue(dir.path(), "old.crt")?;
     let webhook = start(dir.path(), &[]).await?;
-    fs::write(
-        dir.path().join("tls.key"),
-        rcgen::KeyPair::generate()?.serialize_pem(),
-    )?;
+    fs::write(dir.path().join("tls.key"), rcgen::KeyPair::generate()?.serialize_pem())?;
     webhook.logged("keeping the old certificate").await?;
-    assert!(
-        client_trusting(&old, &webhook)
-            .await?
-            .is_ok("/healthz")
-            .await
-    );
+    assert!(client_trusting(&old, &webhook).await?.is_ok("/healthz").await);
     let error = start(dir.path(), &[]).await.err().unwrap().to_string();
-    assert!(
-        error.contains("tls.crt and tls.key are not a PEM certificate and its key"),
-        "{error}"
-    );
+    assert!(error.contains("tls.crt and tls.key are not a PEM certificate and its key"), "{error}");
 
     let new = issue(dir.path(), "new.crt")?;
     wait_for("the new certificate", async || {
-        Ok(client_trusting(&new, &webhook)
-            .await?
-            .fetch("/healthz")
-            .await
-            .ok())
+        Ok(client_trusting(&new, &webhook).await?.fetch("/healthz").await.ok())
     })
     .await?;
-    assert!(
-        !client_trusting(&old, &webhook)
-            .await?
-            .is_ok("/healthz")
-            .await
-    );
+    assert!(!client_trusting(&old, &webhook).await?.is_ok("/healthz").await);
     Ok(())
 }

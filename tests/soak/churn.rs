@@ -62,27 +62,15 @@ pub async fn run(client: &Client, controller: &Controller, duration: Duration) -
 async fn meddle(client: &Client, rng: &mut fastrand::Rng, pods: &mut Vec<String>) -> Result<()> {
     let node = format!("n{}", rng.u32(0..NODES));
     match rng.u8(0..8) {
-        0 => drop(
-            client
-                .set_taints(&node, &[format!("key-{}:NoExecute", rng.u32(..))])
-                .await?,
-        ),
+        0 => drop(client.set_taints(&node, &[format!("key-{}:NoExecute", rng.u32(..))]).await?),
         1 => drop(client.clear_taints(&node).await?),
         _ => {
             if pods.len() == PODS {
-                client
-                    .force_delete(&pods.swap_remove(rng.usize(0..PODS)))
-                    .await?;
+                client.force_delete(&pods.swap_remove(rng.usize(0..PODS))).await?;
             }
-            let name = format!(
-                "{}-{}",
-                if rng.bool() { "web" } else { "free" },
-                rng.u64(..)
-            );
+            let name = format!("{}-{}", if rng.bool() { "web" } else { "free" }, rng.u64(..));
             let seconds = [None, Some(1), Some(2), Some(600), Some(i64::MAX)][rng.usize(0..5)];
-            client
-                .add_pod(&name, &node, &tolerating("", seconds))
-                .await?;
+            client.add_pod(&name, &node, &tolerating("", seconds)).await?;
             pods.push(name);
         }
     }
@@ -93,15 +81,9 @@ impl Peaks {
     async fn raise(&mut self, controller: &Controller) -> Result<()> {
         let files = fs::read_dir(format!("/proc/{}/fd", controller.process.id()))?;
         let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
-        let sockets = targets
-            .filter(|it| it.to_string_lossy().starts_with("socket:"))
-            .count();
-        let series = controller
-            .metrics()
-            .await?
-            .lines()
-            .filter(|line| !line.starts_with('#'))
-            .count();
+        let sockets = targets.filter(|it| it.to_string_lossy().starts_with("socket:")).count();
+        let series =
+            controller.metrics().await?.lines().filter(|line| !line.starts_with('#')).count();
         *self = Self {
             memory_mib: self.memory_mib.max(controller.process.memory_mib("VmRSS")?),
             sockets: self.sockets.max(sockets),

@@ -33,34 +33,19 @@ pub async fn run(
     .await?;
     measure("every node is unreachable", controller, async {
         let taint = ["node.kubernetes.io/unreachable:NoExecute"];
-        each(nodes, async |n| {
-            client.set_taints(&format!("n{n}"), &taint).await
-        })
-        .await?;
-        controller
-            .wait_for_metric(r#"taint_evictor_pods{state="counting_down"}"#, pods)
-            .await?;
+        each(nodes, async |n| client.set_taints(&format!("n{n}"), &taint).await).await?;
+        controller.wait_for_metric(r#"taint_evictor_pods{state="counting_down"}"#, pods).await?;
         rest().await
     })
     .await?;
     let tenth = nodes.div_ceil(10);
-    measure(
-        &format!("{} pods are evicted", tenth * pods_per_node),
-        controller,
-        async {
-            let taint = ["node.kubernetes.io/unreachable:NoExecute", "k:NoExecute"];
-            each(tenth, async |n| {
-                client.set_taints(&format!("n{n}"), &taint).await
-            })
-            .await?;
-            controller
-                .wait_for_metric(
-                    "taint_eviction_controller_pod_deletions_total",
-                    tenth * pods_per_node,
-                )
-                .await
-        },
-    )
+    measure(&format!("{} pods are evicted", tenth * pods_per_node), controller, async {
+        let taint = ["node.kubernetes.io/unreachable:NoExecute", "k:NoExecute"];
+        each(tenth, async |n| client.set_taints(&format!("n{n}"), &taint).await).await?;
+        controller
+            .wait_for_metric("taint_eviction_controller_pod_deletions_total", tenth * pods_per_node)
+            .await
+    })
     .await?;
     held_pods(client, controller).await
 }
@@ -83,9 +68,7 @@ async fn held_pods(client: &Client, controller: &Controller) -> Result<()> {
         client.set_taints(&name, &["k:NoExecute"]).await
     })
     .await?;
-    controller
-        .wait_for_metric(r#"taint_evictor_pods{state="held"}"#, HELD)
-        .await?;
+    controller.wait_for_metric(r#"taint_evictor_pods{state="held"}"#, HELD).await?;
     // The Events of all that went before are no part of what holding costs.
     let events =
         r#"taint_evictor_api_calls_total{outcome="success",resource="events",verb="create"}"#;
@@ -100,21 +83,13 @@ async fn held_pods(client: &Client, controller: &Controller) -> Result<()> {
         "probes, their node reads, the Lease and the watches exceed their bound"
     );
 
-    let (departures, mut delays) = (
-        Departures::watch_namespace(client, "kube-public").await?,
-        Vec::new(),
-    );
+    let (departures, mut delays) =
+        (Departures::watch_namespace(client, "kube-public").await?, Vec::new());
     for n in 0..20 {
         let mut manifest = pod(&format!("free{n}"), "held0", &tolerating("k", Some(1)));
         manifest["metadata"]["namespace"] = "kube-public".into();
         let due = Instant::now() + secs(1.0);
-        delays.push(
-            departures
-                .wait_for(&client.create(&manifest).await?)
-                .await?
-                .at
-                - due,
-        );
+        delays.push(departures.wait_for(&client.create(&manifest).await?).await?.at - due);
     }
     let worst = delays.into_iter().max().context("no free pod")?;
     println!(
@@ -127,11 +102,7 @@ async fn held_pods(client: &Client, controller: &Controller) -> Result<()> {
 
 /// A pod of about 10 kB, with the API server's default tolerations.
 fn sized_pod(index: u32, nodes: u32) -> Value {
-    let mut manifest = pod(
-        &format!("p-{index}"),
-        &format!("n{}", index % nodes),
-        &json!([]),
-    );
+    let mut manifest = pod(&format!("p-{index}"), &format!("n{}", index % nodes), &json!([]));
     manifest["metadata"]["annotations"] = json!({"padding": "x".repeat(8500)});
     manifest
 }
@@ -157,21 +128,16 @@ async fn measure(
 ) -> Result<f64> {
     let usage = async || {
         let text = controller.metrics().await?;
-        let calls = text
-            .lines()
-            .filter(|line| line.starts_with("taint_evictor_api_calls_total"));
-        let calls: f64 = calls
-            .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
-            .sum();
+        let calls = text.lines().filter(|line| line.starts_with("taint_evictor_api_calls_total"));
+        let calls: f64 =
+            calls.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum();
         anyhow::Ok((controller.process.cpu_seconds()?, calls))
     };
     let (started, before) = (Instant::now(), usage().await?);
     phase.await?;
     let (seconds, after) = (started.elapsed().as_secs_f64(), usage().await?);
-    let (millicores, calls) = (
-        1000.0 * (after.0 - before.0) / seconds,
-        (after.1 - before.1) / seconds,
-    );
+    let (millicores, calls) =
+        (1000.0 * (after.0 - before.0) / seconds, (after.1 - before.1) / seconds);
     println!(
         "{name:<26} {seconds:7.1}  {:8.1}  {millicores:16.1}  {calls:7.1}",
         controller.process.memory_mib("VmHWM")?

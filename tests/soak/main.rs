@@ -1,4 +1,5 @@
-//! Long runs of the real binary that watch what it costs. `docs/safety.md` has their results.
+//! Long runs of the real binary that watch what it costs. `docs/safety.md` and
+//! `docs/operations.md` have their results.
 
 mod churn;
 mod footprint;
@@ -38,22 +39,14 @@ async fn main() -> Result<()> {
     let binary = build_controller("soak")?;
     let plane = ControlPlane::start(&[]).await?;
     let mut run = isolated(&binary, plane.dir());
-    run.args(["run", "--kubeconfig"])
-        .arg(plane.kubeconfig(ADMIN)?);
-    let timeout = if matches!(command, Command::Churn { .. }) {
-        "2s"
-    } else {
-        "never"
-    };
-    let controller = Controller::start(run.args(["--pdb-timeout", timeout]), plane.dir())
-        .await?
-        .ready()
-        .await?;
+    run.args(["run", "--kubeconfig"]).arg(plane.kubeconfig(ADMIN)?);
+    let timeout = if matches!(command, Command::Churn { .. }) { "2s" } else { "never" };
+    let controller =
+        Controller::start(run.args(["--pdb-timeout", timeout]), plane.dir()).await?.ready().await?;
     match command {
         Command::Churn { duration } => churn::run(&plane.client, &controller, duration).await,
-        Command::Footprint {
-            nodes,
-            pods_per_node,
-        } => footprint::run(&plane.client, &controller, nodes, pods_per_node).await,
+        Command::Footprint { nodes, pods_per_node } => {
+            footprint::run(&plane.client, &controller, nodes, pods_per_node).await
+        }
     }
 }

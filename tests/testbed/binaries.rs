@@ -15,12 +15,8 @@ use super::{download::Releases, process::run};
 const DEFAULT_VERSION: &str = "1.34.3";
 
 /// What an installation holds, besides etcd.
-pub const KUBERNETES_PROGRAMS: [&str; 4] = [
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "kubectl",
-];
+pub const KUBERNETES_PROGRAMS: [&str; 4] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
 /// The places where the programs may come from, in the order in which they are tried.
 pub struct Sources {
@@ -47,10 +43,7 @@ impl Sources {
         let version = setting("TESTBED_KUBERNETES_VERSION").unwrap_or(DEFAULT_VERSION.into());
         let version = version.trim_start_matches('v').to_owned();
         ensure!(
-            version
-                .split('.')
-                .map(|part| part.parse::<u32>().is_ok())
-                .eq([true; 3]),
+            version.split('.').map(|part| part.parse::<u32>().is_ok()).eq([true; 3]),
             "TESTBED_KUBERNETES_VERSION is {version:?}; write it like {DEFAULT_VERSION}"
         );
         let caches = setting("XDG_CACHE_HOME").map(PathBuf::from);
@@ -58,9 +51,7 @@ impl Sources {
         Ok(Self {
             version,
             assets: setting("KUBEBUILDER_ASSETS").map(PathBuf::from),
-            cache: caches
-                .context("set HOME or XDG_CACHE_HOME")?
-                .join("taint-evictor"),
+            cache: caches.context("set HOME or XDG_CACHE_HOME")?.join("taint-evictor"),
             installers: ["micromamba", "mamba", "conda"].map(OsString::from).into(),
             releases: Releases::from_env(),
         })
@@ -86,13 +77,9 @@ impl Sources {
     fn installation(&self) -> Result<PathBuf> {
         let mut attempts: Vec<Attempt> = Vec::new();
         for installer in &self.installers {
-            attempts.push(Box::new(|work| {
-                self.install_from_conda_forge(installer, work)
-            }));
+            attempts.push(Box::new(|work| self.install_from_conda_forge(installer, work)));
         }
-        attempts.push(Box::new(|work| {
-            self.releases.download(&self.version, &work.join("bin"))
-        }));
+        attempts.push(Box::new(|work| self.releases.download(&self.version, &work.join("bin"))));
         let programs = [&["etcd"], &KUBERNETES_PROGRAMS[..]].concat();
         let advice = format!(
             "Install micromamba (or curl and tar), or set KUBEBUILDER_ASSETS to a directory that holds {}.",
@@ -120,15 +107,9 @@ impl Sources {
 
 /// Installs `packages` from conda-forge into a new environment in `work`, and returns its root.
 pub fn conda_install(installer: &OsString, work: &Path, packages: &[&str]) -> Result<PathBuf> {
-    let (prefix, flags) = (
-        work.join("env"),
-        "--yes --quiet --override-channels --channel conda-forge --prefix",
-    );
-    run(Command::new(installer)
-        .arg("create")
-        .args(flags.split(' '))
-        .arg(&prefix)
-        .args(packages))?;
+    let (prefix, flags) =
+        (work.join("env"), "--yes --quiet --override-channels --channel conda-forge --prefix");
+    run(Command::new(installer).arg("create").args(flags.split(' ')).arg(&prefix).args(packages))?;
     Ok(prefix)
 }
 
@@ -171,11 +152,6 @@ pub fn cached(
         }
         fs::remove_dir_all(&work)?;
     }
-    ensure!(
-        is_complete(),
-        "cannot install {}:\n{}\n{advice}",
-        home.display(),
-        failures.join("\n")
-    );
+    ensure!(is_complete(), "cannot install {}:\n{}\n{advice}", home.display(), failures.join("\n"));
     Ok(home.to_owned())
 }

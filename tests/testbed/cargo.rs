@@ -14,9 +14,7 @@ use super::process::run;
 /// `cargo SUBCOMMAND --locked`, for this package.
 pub fn cargo(subcommand: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args([subcommand, "--locked"]);
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).args([subcommand, "--locked"]);
     // Build scripts watch the variables that the outer Cargo set, and would all run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
@@ -27,7 +25,8 @@ pub fn cargo(subcommand: &str) -> Command {
     command
 }
 
-/// Builds the real binary. Naming the calling example too lets Cargo reuse the libraries that it has built.
+/// Builds the real binary. Naming the calling example too lets Cargo reuse the libraries that it
+/// has built.
 pub fn build_controller(example: &str) -> Result<PathBuf> {
     let mut build = cargo("build");
     build.args([
@@ -37,13 +36,9 @@ pub fn build_controller(example: &str) -> Result<PathBuf> {
     ]);
     build.args((!cfg!(debug_assertions)).then_some("--release"));
     let messages = String::from_utf8(run(build.stderr(Stdio::inherit()))?)?;
-    let mut messages = messages
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let artifact = messages.find(|message| {
         message["target"]["name"] == "taint-evictor" && message["executable"].is_string()
     });
-    Ok(serde_json::from_value(
-        artifact.context("Cargo built no binary")?["executable"].take(),
-    )?)
+    Ok(serde_json::from_value(artifact.context("Cargo built no binary")?["executable"].take())?)
 }

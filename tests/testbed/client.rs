@@ -39,20 +39,11 @@ impl Client {
         content_type: &str,
         body: &Value,
     ) -> Result<(StatusCode, String)> {
-        let bytes = if body.is_null() {
-            Vec::new()
-        } else {
-            serde_json::to_vec(body)?
-        };
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(CONTENT_TYPE, content_type);
+        let bytes = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
+        let request =
+            Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
         let (head, body) = self.0.send(request.body(bytes.into())?).await?.into_parts();
-        Ok((
-            head.status,
-            String::from_utf8(body.collect().await?.to_bytes().into())?,
-        ))
+        Ok((head.status, String::from_utf8(body.collect().await?.to_bytes().into())?))
     }
 
     pub async fn fetch(&self, path: &str) -> Result<(StatusCode, String)> {
@@ -60,9 +51,7 @@ impl Client {
     }
 
     pub async fn is_ok(&self, path: &str) -> bool {
-        self.fetch(path)
-            .await
-            .is_ok_and(|(code, _)| code.is_success())
+        self.fetch(path).await.is_ok_and(|(code, _)| code.is_success())
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
@@ -71,9 +60,7 @@ impl Client {
 
     /// The items of a list.
     pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
-        Ok(serde_json::from_value(
-            self.get(path).await?["items"].take(),
-        )?)
+        Ok(serde_json::from_value(self.get(path).await?["items"].take())?)
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
@@ -87,8 +74,7 @@ impl Client {
 
     /// Sends a JSON merge patch.
     pub async fn patch(&self, path: &str, changes: &Value) -> Result<Value> {
-        self.expect(Method::PATCH, path, "application/merge-patch+json", changes)
-            .await
+        self.expect(Method::PATCH, path, "application/merge-patch+json", changes).await
     }
 
     pub async fn delete(&self, path: &str) -> Result<Value> {
@@ -110,29 +96,15 @@ impl Client {
 
 /// The path of `object`.
 pub fn path_of(object: &Value) -> Result<String> {
-    let name = object["metadata"]["name"]
-        .as_str()
-        .context("an object with no name")?;
+    let name = object["metadata"]["name"].as_str().context("an object with no name")?;
     Ok(format!("{}/{name}", collection_of(object)?))
 }
 
 fn collection_of(object: &Value) -> Result<String> {
-    let version = object["apiVersion"]
-        .as_str()
-        .context("an object with no apiVersion")?;
-    let kind = object["kind"]
-        .as_str()
-        .context("an object with no kind")?
-        .to_lowercase();
+    let version = object["apiVersion"].as_str().context("an object with no apiVersion")?;
+    let kind = object["kind"].as_str().context("an object with no kind")?.to_lowercase();
     let root = if version.contains('/') { "apis" } else { "api" };
-    let scope = object["metadata"]["namespace"]
-        .as_str()
-        .map(|name| format!("namespaces/{name}/"));
-    let plural = kind
-        .strip_suffix('y')
-        .map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
-    Ok(format!(
-        "/{root}/{version}/{}{plural}",
-        scope.unwrap_or_default()
-    ))
+    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/"));
+    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    Ok(format!("/{root}/{version}/{}{plural}", scope.unwrap_or_default()))
 }

@@ -59,15 +59,12 @@ impl ControlPlane {
         let [etcd_url, peer_url] =
             [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
         let mut site = Site {
-            dir: tempfile::Builder::new()
-                .prefix("taint-evictor-")
-                .tempdir()?,
+            dir: tempfile::Builder::new().prefix("taint-evictor-").tempdir()?,
             port,
             flags: vec![format!("--etcd-servers={etcd_url}")],
             secret: fastrand::u128(..),
         };
-        site.flags
-            .extend(extra_flags.iter().map(|&flag| flag.to_owned()));
+        site.flags.extend(extra_flags.iter().map(|&flag| flag.to_owned()));
         site.write_credentials()?;
         let mut etcd = site.start(
             "etcd",
@@ -83,12 +80,7 @@ impl ControlPlane {
         )?;
         let (api_server, client) = site.start_api_server(&mut etcd).await?;
         let api_server = Some(api_server);
-        Ok(Self {
-            client,
-            api_server,
-            etcd,
-            site,
-        })
+        Ok(Self { client, api_server, etcd, site })
     }
 
     /// Kills the API server. etcd keeps the objects.
@@ -118,11 +110,7 @@ impl ControlPlane {
         let minor = self.client.get("/version").await?["minor"]
             .as_str()
             .and_then(|it| it.parse::<u32>().ok());
-        let indexer = if minor >= Some(34) {
-            "daemonset"
-        } else {
-            "node-lifecycle"
-        };
+        let indexer = if minor >= Some(34) { "daemonset" } else { "node-lifecycle" };
         let asleep = [
             "--node-monitor-period=9h",
             "--node-monitor-grace-period=90h",
@@ -135,25 +123,20 @@ impl ControlPlane {
         canary["metadata"]["namespace"] = "kube-public".into();
         let path = path_of(&self.client.create(&canary).await?)?;
         self.client.add_node("canary").await?;
-        self.client
-            .set_taints("canary", &["canary:NoExecute"])
-            .await?;
+        self.client.set_taints("canary", &["canary:NoExecute"]).await?;
         wait_until("the built-in controller", async || {
             manager.ensure_running()?;
             Ok(!self.client.get(&path).await?["metadata"]["deletionTimestamp"].is_null())
         })
         .await?;
-        self.client
-            .delete(&format!("{path}?gracePeriodSeconds=0"))
-            .await?;
+        self.client.delete(&format!("{path}?gracePeriodSeconds=0")).await?;
         self.client.delete(&node_path("canary")).await?;
         Ok(manager)
     }
 
     /// The same, without its limit of 20 calls a second.
     pub async fn start_unlimited_built_in(&self) -> Result<Process> {
-        self.start_built_in(&["--kube-api-qps=10000", "--kube-api-burst=10000"])
-            .await
+        self.start_built_in(&["--kube-api-qps=10000", "--kube-api-burst=10000"]).await
     }
 
     pub fn start_scheduler(&self) -> Result<Process> {
@@ -163,8 +146,7 @@ impl ControlPlane {
     fn start_component(&self, name: &str, flags: &[&str]) -> Result<Process> {
         let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(ADMIN)?.display());
         let own = [&kubeconfig, "--leader-elect=false", "--secure-port=0"];
-        self.site
-            .start(name, own.iter().chain(flags).map(|&flag| flag.to_owned()))
+        self.site.start(name, own.iter().chain(flags).map(|&flag| flag.to_owned()))
     }
 
     /// Runs kubectl as [`ADMIN`], and returns what it printed.
@@ -193,11 +175,7 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig(&self, user: &str) -> Result<PathBuf> {
-        write_kubeconfig(
-            self.dir(),
-            &self.cluster(),
-            &json!({"token": self.token(user)}),
-        )
+        write_kubeconfig(self.dir(), &self.cluster(), &json!({"token": self.token(user)}))
     }
 }
 
@@ -244,14 +222,9 @@ impl Site {
             // With no controllers, there is no default account, and no one to untaint a new node.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ];
-        let flags = fixed
-            .map(String::from)
-            .into_iter()
-            .chain(self.flags.clone());
-        let mut server = self.start(
-            "kube-apiserver",
-            flags.chain([format!("--secure-port={}", self.port)]),
-        )?;
+        let flags = fixed.map(String::from).into_iter().chain(self.flags.clone());
+        let mut server =
+            self.start("kube-apiserver", flags.chain([format!("--secure-port={}", self.port)]))?;
         let kubeconfig = write_kubeconfig(
             self.dir.path(),
             &self.cluster(),
@@ -283,10 +256,7 @@ pub fn write_kubeconfig(dir: &Path, cluster: &Value, user: &Value) -> Result<Pat
         "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
         "current-context": "testbed",
     });
-    let (_, path) = tempfile::Builder::new()
-        .prefix("kubeconfig-")
-        .tempfile_in(dir)?
-        .keep()?;
+    let (_, path) = tempfile::Builder::new().prefix("kubeconfig-").tempfile_in(dir)?.keep()?;
     fs::write(&path, serde_saphyr::to_string(&config)?)?;
     Ok(path)
 }

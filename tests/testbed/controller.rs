@@ -29,24 +29,16 @@ pub fn isolated(binary: &Path, home: &Path) -> Command {
 impl Controller {
     /// Starts `command`, a `run`, with its log in `dir`. It need not be ready yet on return.
     pub async fn start(command: &mut Command, dir: &Path) -> Result<Self> {
-        command
-            .env("TAINT_EVICTOR_LISTEN", "127.0.0.1:0")
-            .env("TAINT_EVICTOR_LOG_FORMAT", "json");
+        command.env("TAINT_EVICTOR_LISTEN", "127.0.0.1:0").env("TAINT_EVICTOR_LOG_FORMAT", "json");
         let log = dir.join(format!("taint-evictor-{:x}.log", fastrand::u32(..)));
         let mut process = Process::start(command, &log)?;
         let address = wait_for("the controller to listen", async || {
             process.ensure_running()?;
-            Ok(lines(&process)
-                .iter()
-                .find_map(|line| Some(line["listen"].as_str()?.to_owned())))
+            Ok(lines(&process).iter().find_map(|line| Some(line["listen"].as_str()?.to_owned())))
         })
         .await?;
         let admin = Client::plain(&address)?;
-        Ok(Self {
-            process,
-            address,
-            admin,
-        })
+        Ok(Self { process, address, admin })
     }
 
     pub async fn is_ready(&self) -> Result<bool> {
@@ -77,9 +69,8 @@ impl Controller {
 
     pub async fn wait_for_metric(&self, series: &str, want: u32) -> Result<()> {
         let what = format!("{series} to be {want}");
-        let reached = wait_until(&what, async || {
-            Ok(self.metric(series).await? == Some(want.into()))
-        });
+        let reached =
+            wait_until(&what, async || Ok(self.metric(series).await? == Some(want.into())));
         reached.await.with_context(|| self.process.last_words())
     }
 
@@ -89,15 +80,8 @@ impl Controller {
 
     /// Waits for a log line that holds `text`.
     pub async fn logged(&self, text: &str) -> Result<Value> {
-        let find = async || {
-            Ok(self
-                .log()
-                .into_iter()
-                .find(|line| line.to_string().contains(text)))
-        };
-        wait_for(text, find)
-            .await
-            .with_context(|| self.process.last_words())
+        let find = async || Ok(self.log().into_iter().find(|line| line.to_string().contains(text)));
+        wait_for(text, find).await.with_context(|| self.process.last_words())
     }
 
     /// Sends SIGTERM, and waits for the end.
@@ -111,18 +95,11 @@ impl Drop for Controller {
     fn drop(&mut self) {
         if cfg!(test) {
             // The harness shows this only if the test fails.
-            println!(
-                "--- the controller's log ended with:\n{}",
-                self.process.last_words()
-            );
+            println!("--- the controller's log ended with:\n{}", self.process.last_words());
         }
     }
 }
 
 fn lines(process: &Process) -> Vec<Value> {
-    process
-        .log()
-        .lines()
-        .filter_map(|line| serde_json::from_str(line).ok())
-        .collect()
+    process.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }

@@ -54,10 +54,7 @@ impl Departures {
                 }
             }
         });
-        Ok(Self {
-            by_uid,
-            _watch: watch,
-        })
+        Ok(Self { by_uid, _watch: watch })
     }
 
     /// The departure of this very pod, not of a namesake.
@@ -67,14 +64,10 @@ impl Departures {
 
     pub async fn wait_for(&self, pod: &Value) -> Result<Departure> {
         let left = wait_for("a pod to leave", async || Ok(self.of(pod)));
-        left.await
-            .with_context(|| format!("pod {}", pod["metadata"]["name"]))
+        left.await.with_context(|| format!("pod {}", pod["metadata"]["name"]))
     }
 }
 
 fn uid(pod: &Value) -> String {
-    pod["metadata"]["uid"]
-        .as_str()
-        .expect("a pod that came from the API server")
-        .to_owned()
+    pod["metadata"]["uid"].as_str().expect("a pod that came from the API server").to_owned()
 }

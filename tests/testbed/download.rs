@@ -35,11 +35,7 @@ pub fn arch() -> &'static str {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect::<Vec<_>>()
-        .concat()
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
 }
 
 impl Releases {
@@ -56,10 +52,7 @@ impl Releases {
 
     /// Puts etcd and the Kubernetes programs of this version into `dir`.
     pub fn download(&self, version: &str, dir: &Path) -> Result<()> {
-        ensure!(
-            cfg!(target_os = "linux"),
-            "Kubernetes releases its servers for Linux only"
-        );
+        ensure!(cfg!(target_os = "linux"), "Kubernetes releases its servers for Linux only");
         for name in KUBERNETES_PROGRAMS {
             let url = format!("{}/v{version}/bin/linux/{}/{name}", self.kubernetes, arch());
             let published = String::from_utf8(fetch(&format!("{url}.sha256"))?)?;
@@ -68,22 +61,12 @@ impl Releases {
         }
 
         let sums = format!("{}/v{ETCD_VERSION}/SHA256SUMS", self.etcd);
-        unpack(
-            &sums,
-            &format!("etcd-v{ETCD_VERSION}-linux-{}", arch()),
-            &["etcd"],
-            dir,
-        )
+        unpack(&sums, &format!("etcd-v{ETCD_VERSION}-linux-{}", arch()), &["etcd"], dir)
     }
 
     pub fn download_prometheus(&self, programs: &[&str], dir: &Path) -> Result<()> {
         let sums = format!("{}/v{PROMETHEUS_VERSION}/sha256sums.txt", self.prometheus);
-        unpack(
-            &sums,
-            &format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", arch()),
-            programs,
-            dir,
-        )
+        unpack(&sums, &format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", arch()), programs, dir)
     }
 }
 
@@ -93,10 +76,7 @@ fn unpack(sums: &str, folder: &str, programs: &[&str], dir: &Path) -> Result<()>
     let (file, list) = (format!("{folder}.tar.gz"), String::from_utf8(fetch(sums)?)?);
     let published = list.lines().find(|line| line.trim_end().ends_with(&file));
     let published = published.with_context(|| format!("{sums} lists no {file}"))?;
-    fs::write(
-        dir.join(&file),
-        fetch_checked(&format!("{release}/{file}"), published)?,
-    )?;
+    fs::write(dir.join(&file), fetch_checked(&format!("{release}/{file}"), published)?)?;
     let members = programs.iter().map(|name| format!("{folder}/{name}"));
     run(Command::new("tar")
         .current_dir(dir)
@@ -108,26 +88,13 @@ fn unpack(sums: &str, folder: &str, programs: &[&str], dir: &Path) -> Result<()>
 /// `published` is a checksum, which a file name may follow.
 fn fetch_checked(url: &str, published: &str) -> Result<Vec<u8>> {
     let bytes = fetch(url)?;
-    let (want, got) = (
-        published.split_whitespace().next().unwrap_or_default(),
-        sha256(&bytes),
-    );
-    ensure!(
-        got == want,
-        "{url} has the checksum {got}, not the published {want}"
-    );
+    let (want, got) = (published.split_whitespace().next().unwrap_or_default(), sha256(&bytes));
+    ensure!(got == want, "{url} has the checksum {got}, not the published {want}");
     Ok(bytes)
 }
 
 fn fetch(url: &str) -> Result<Vec<u8>> {
-    let flags = [
-        "--fail",
-        "--silent",
-        "--show-error",
-        "--location",
-        "--connect-timeout",
-        "20",
-    ];
+    let flags = ["--fail", "--silent", "--show-error", "--location", "--connect-timeout", "20"];
     run(Command::new("curl").args(flags).args(["--url", url]))
         .with_context(|| format!("cannot download {url}"))
 }

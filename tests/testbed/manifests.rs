@@ -25,37 +25,26 @@ impl ControlPlane {
     /// Runs `kubectl apply -k manifests` on a copy in which these components are uncommented.
     pub fn apply_manifests(&self, components: &[&str]) -> Result<String> {
         let copy = tempfile::tempdir_in(self.dir())?;
-        run(Command::new("cp")
-            .arg("-R")
-            .arg(project_file("manifests/."))
-            .arg(copy.path()))?;
+        run(Command::new("cp").arg("-R").arg(project_file("manifests/.")).arg(copy.path()))?;
         let file = copy.path().join("kustomization.yaml");
         let mut text = fs::read_to_string(&file)?;
         for name in components {
             let line = format!("  - components/{name}\n");
-            text = text
-                .replace("# components:", "components:")
-                .replace(&format!("# {line}"), &line);
+            text =
+                text.replace("# components:", "components:").replace(&format!("# {line}"), &line);
         }
         fs::write(file, text)?;
         // A warning would be Pod Security's, or about a field that the server does not know.
-        self.kubectl(&[
-            "apply",
-            "--warnings-as-errors",
-            "-k",
-            &copy.path().to_string_lossy(),
-        ])
+        self.kubectl(&["apply", "--warnings-as-errors", "-k", &copy.path().to_string_lossy()])
     }
 
-    /// A kubeconfig with what the controller's pod would have: its account's token and its namespace.
+    /// A kubeconfig with what the controller's pod would have: its account's token and its
+    /// namespace.
     pub async fn service_account_kubeconfig(&self, cluster: &Value) -> Result<PathBuf> {
         let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/taint-evictor/token");
         let issued = self.client.post(&path, &json!({"spec": {}})).await?;
-        let file = write_kubeconfig(
-            self.dir(),
-            cluster,
-            &json!({"token": issued["status"]["token"]}),
-        )?;
+        let file =
+            write_kubeconfig(self.dir(), cluster, &json!({"token": issued["status"]["token"]}))?;
         let mut config: Value = serde_saphyr::from_str(&fs::read_to_string(&file)?)?;
         config["contexts"][0]["context"]["namespace"] = NAMESPACE.into();
         fs::write(&file, config.to_string())?;
@@ -79,11 +68,7 @@ impl ControlPlane {
                 },
             }))
             .await?;
-        self.kubectl(&[
-            "wait",
-            "--for=condition=Established",
-            &format!("crd/{plural}.{group}"),
-        ])?;
+        self.kubectl(&["wait", "--for=condition=Established", &format!("crd/{plural}.{group}")])?;
         Ok(())
     }
 }

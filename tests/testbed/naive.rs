@@ -39,11 +39,7 @@ pub fn deadlines(history: &[Snapshot], pod: &str) -> BTreeMap<&'static str, u32>
     let now = history.last().unwrap();
     let deadline = |&key| {
         let limit = limit(now, pod, key)?;
-        let grace = if is_outage(key) {
-            grace_ends(history)
-        } else {
-            0
-        };
+        let grace = if is_outage(key) { grace_ends(history) } else { 0 };
         Some((key, (start(history, pod, key) + limit).max(grace)))
     };
     now.taints.keys().filter_map(deadline).collect()
@@ -56,16 +52,11 @@ pub fn is_outage(key: &str) -> bool {
 /// `None` if the pod or the taint is not there, or the pod may stay for ever.
 pub fn limit(at: &Snapshot, pod: &str, key: &str) -> Option<u32> {
     let (rules, value) = (&at.pods.get(pod)?.rules, at.taints.get(key)?);
-    let mut on_key = rules
-        .iter()
-        .filter(|rule| rule.0.is_none_or(|it| it == key))
-        .peekable();
+    let mut on_key = rules.iter().filter(|rule| rule.0.is_none_or(|it| it == key)).peekable();
     if on_key.peek().is_none() && is_outage(key) {
         return Some(DEFAULT_SECONDS);
     }
-    on_key
-        .find(|rule| rule.1.is_none_or(|it| it == *value))
-        .map_or(Some(0), |rule| rule.2)
+    on_key.find(|rule| rule.1.is_none_or(|it| it == *value)).map_or(Some(0), |rule| rule.2)
 }
 
 fn start(history: &[Snapshot], pod: &str, key: &str) -> u32 {
@@ -74,16 +65,8 @@ fn start(history: &[Snapshot], pod: &str, key: &str) -> u32 {
         return (now.taints_written.max(now.pods[pod].written) + 1).min(now.second);
     }
     let before = earlier.last().unwrap();
-    let sibling = if key == NOT_READY {
-        UNREACHABLE
-    } else {
-        NOT_READY
-    };
-    let carries_on = if is_outage(key) && !before.taints.contains_key(key) {
-        sibling
-    } else {
-        key
-    };
+    let sibling = if key == NOT_READY { UNREACHABLE } else { NOT_READY };
+    let carries_on = if is_outage(key) && !before.taints.contains_key(key) { sibling } else { key };
     if limit(before, pod, carries_on).is_some() && before.pods[pod].born == now.pods[pod].born {
         start(earlier, pod, carries_on)
     } else {
@@ -92,13 +75,9 @@ fn start(history: &[Snapshot], pod: &str, key: &str) -> u32 {
 }
 
 fn grace_ends(history: &[Snapshot]) -> u32 {
-    let mut outage = history
-        .iter()
-        .rev()
-        .take_while(|at| at.taints.keys().any(|key| is_outage(key)));
-    outage
-        .find(|at| at.restart)
-        .map_or(0, |at| at.second + GRACE)
+    let mut outage =
+        history.iter().rev().take_while(|at| at.taints.keys().any(|key| is_outage(key)));
+    outage.find(|at| at.restart).map_or(0, |at| at.second + GRACE)
 }
 
 /// `rules` as a pod's `spec.tolerations`.

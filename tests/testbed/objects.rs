@@ -58,18 +58,13 @@ impl Client {
     /// Creates a node with a label. One with no field at all would never get `managedFields`.
     pub async fn add_node(&self, name: &str) -> Result<Value> {
         let metadata = json!({"name": name, "labels": {"kubernetes.io/hostname": name}});
-        self.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}))
-            .await
+        self.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})).await
     }
 
     /// Replaces the node's taints.
     pub async fn set_taints(&self, node: &str, taints: &[impl AsRef<str>]) -> Result<Value> {
-        let taints = taints
-            .iter()
-            .map(|it| taint(it.as_ref()))
-            .collect::<Result<Vec<_>>>()?;
-        self.patch(&node_path(node), &json!({"spec": {"taints": taints}}))
-            .await
+        let taints = taints.iter().map(|it| taint(it.as_ref())).collect::<Result<Vec<_>>>()?;
+        self.patch(&node_path(node), &json!({"spec": {"taints": taints}})).await
     }
 
     pub async fn clear_taints(&self, node: &str) -> Result<Value> {
@@ -85,8 +80,7 @@ impl Client {
         let path = super::client::path_of(&self.create(pod).await?)?;
         let status =
             json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        self.patch(&format!("{path}/status"), &json!({"status": status}))
-            .await
+        self.patch(&format!("{path}/status"), &json!({"status": status})).await
     }
 
     /// Replaces the pod's first tolerations. The rest, which the API server added, must stay.
@@ -95,14 +89,12 @@ impl Client {
         let pod = self.get(&pod_path(name)).await?;
         let present = pod["spec"]["tolerations"].as_array().into_iter().flatten();
         all.extend(present.skip(all.len()).cloned());
-        self.patch(&pod_path(name), &json!({"spec": {"tolerations": all}}))
-            .await
+        self.patch(&pod_path(name), &json!({"spec": {"tolerations": all}})).await
     }
 
     /// Removes the pod at once, as its kubelet would in the end.
     pub async fn force_delete(&self, name: &str) -> Result<Value> {
-        self.delete(&format!("{}?gracePeriodSeconds=0", pod_path(name)))
-            .await
+        self.delete(&format!("{}?gracePeriodSeconds=0", pod_path(name))).await
     }
 
     pub async fn is_terminating(&self, name: &str) -> Result<bool> {
@@ -145,42 +137,21 @@ impl Client {
 pub fn disruption(pod: &Value) -> (&str, &str) {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     let condition = conditions.find(|it| it["type"] == "DisruptionTarget");
-    let field = |name| {
-        condition
-            .and_then(|it| it[name].as_str())
-            .unwrap_or_default()
-    };
+    let field = |name| condition.and_then(|it| it[name].as_str()).unwrap_or_default();
     (field("status"), field("reason"))
 }
 
 /// A valid list of tolerations, most of them about `not-ready` and `unreachable`.
 pub fn random_tolerations(rng: &mut fastrand::Rng) -> Value {
-    let keys = [
-        "node.kubernetes.io/not-ready",
-        "node.kubernetes.io/unreachable",
-        "other",
-        "",
-    ];
+    let keys = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "other", ""];
     let length = rng.usize(0..5);
     let mut one = || {
         let key = keys[rng.usize(0..4)];
-        let operator = if key.is_empty() {
-            "Exists"
-        } else {
-            ["", "Equal", "Exists"][rng.usize(0..3)]
-        };
-        let value = if operator == "Exists" {
-            ""
-        } else {
-            ["", "v"][rng.usize(0..2)]
-        };
-        let effect = [
-            "",
-            "NoExecute",
-            "NoExecute",
-            "NoSchedule",
-            "PreferNoSchedule",
-        ][rng.usize(0..5)];
+        let operator =
+            if key.is_empty() { "Exists" } else { ["", "Equal", "Exists"][rng.usize(0..3)] };
+        let value = if operator == "Exists" { "" } else { ["", "v"][rng.usize(0..2)] };
+        let effect =
+            ["", "NoExecute", "NoExecute", "NoSchedule", "PreferNoSchedule"][rng.usize(0..5)];
         let seconds =
             [None, Some(0), Some(60), Some(300)][rng.usize(0..4)].filter(|_| effect == "NoExecute");
         json!({"key": key, "operator": operator, "value": value, "effect": effect, "tolerationSeconds": seconds})

@@ -34,22 +34,14 @@ impl Process {
         let child =
             child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let watchdog = Command::new("sh")
-            .args([
-                "-c",
-                r#"read -r _; kill -KILL "$0""#,
-                &child.id().to_string(),
-            ])
+            .args(["-c", r#"read -r _; kill -KILL "$0""#, &child.id().to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
         let log = log.to_owned();
-        Ok(Self {
-            child,
-            watchdog,
-            log,
-        })
+        Ok(Self { child, watchdog, log })
     }
 
     pub fn id(&self) -> u32 {
@@ -59,9 +51,7 @@ impl Process {
     /// A field of `/proc/PID/status`: `VmRSS` for the present memory, `VmHWM` for the peak.
     pub fn memory_mib(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
-        let mut words = status
-            .split_whitespace()
-            .skip_while(|word| !word.starts_with(field));
+        let mut words = status.split_whitespace().skip_while(|word| !word.starts_with(field));
         Ok(words.nth(1).context("no such field")?.parse::<f64>()? / 1024.0)
     }
 
@@ -127,16 +117,9 @@ impl Drop for Process {
 /// Runs `command` to its end, and returns what it printed.
 pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().display().to_string();
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {program}"))?;
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{program} failed ({}): {}",
-        output.status,
-        complaint.trim()
-    );
+    ensure!(output.status.success(), "{program} failed ({}): {}", output.status, complaint.trim());
     Ok(output.stdout)
 }
 

@@ -14,7 +14,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::{StatusCode, header};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
@@ -105,17 +105,10 @@ impl Proxy {
         let address = listener.local_addr()?.to_string();
         let mut server = JoinSet::new();
         server.spawn(
-            axum::serve(
-                listener,
-                Router::new().fallback(relay).with_state(shared.clone()),
-            )
-            .into_future(),
+            axum::serve(listener, Router::new().fallback(relay).with_state(shared.clone()))
+                .into_future(),
         );
-        Ok(Self {
-            address,
-            shared,
-            _server: server,
-        })
+        Ok(Self { address, shared, _server: server })
     }
 
     /// The `cluster` of a kubeconfig that goes through the proxy.
@@ -125,11 +118,7 @@ impl Proxy {
 
     /// Applies `fault` to the next calls whose [`Seen::line`] holds each word of `pattern`.
     pub fn inject(&self, pattern: &str, times: usize, fault: Fault) {
-        self.shared
-            .faults
-            .lock()
-            .unwrap()
-            .push((pattern.to_owned(), fault, times));
+        self.shared.faults.lock().unwrap().push((pattern.to_owned(), fault, times));
     }
 
     pub fn heal(&self) {
@@ -148,18 +137,13 @@ impl Proxy {
     /// The calls so far whose [`Seen::line`] holds each word of `pattern`.
     pub fn calls(&self, pattern: &str) -> Vec<Seen> {
         let seen = self.shared.seen.lock().unwrap();
-        seen.iter()
-            .filter(|call| matches(pattern, &call.line))
-            .cloned()
-            .collect()
+        seen.iter().filter(|call| matches(pattern, &call.line)).cloned().collect()
     }
 
     /// Waits until `count` such calls have arrived.
     pub async fn arrived(&self, pattern: &str, count: usize) -> Result<Vec<Seen>> {
-        wait_for(pattern, async || {
-            Ok(Some(self.calls(pattern)).filter(|it| it.len() >= count))
-        })
-        .await
+        wait_for(pattern, async || Ok(Some(self.calls(pattern)).filter(|it| it.len() >= count)))
+            .await
     }
 
     /// Waits until the real server has answered `count` such calls.
@@ -179,6 +163,11 @@ fn matches(pattern: &str, line: &str) -> bool {
 
 async fn relay(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     shared.relay(request).await.unwrap_or_else(|_| cut())
+}
+
+fn rewrite(bytes: &[u8], changes: &[(&str, &str)]) -> String {
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    changes.iter().fold(text, |text, (from, to)| text.replace(from, to))
 }
 
 fn cut() -> Response {
@@ -202,11 +191,7 @@ impl Shared {
             _ => {}
         }
 
-        let reply = self
-            .upstream
-            .0
-            .send(http::Request::from_parts(head, body.into()))
-            .await?;
+        let reply = self.upstream.0.send(http::Request::from_parts(head, body.into())).await?;
         self.seen.lock().unwrap()[index].code = Some(reply.status().as_u16());
         let (mut head, body) = reply.into_parts();
         head.headers.remove(header::CONTENT_LENGTH);
@@ -215,17 +200,19 @@ impl Shared {
             Some(Fault::LoseReply) => return Ok(cut()),
             Some(Fault::Truncate) => {
                 let whole = body.collect().await?.to_bytes();
-                head.headers
-                    .insert(header::CONTENT_LENGTH, whole.len().into());
+                head.headers.insert(header::CONTENT_LENGTH, whole.len().into());
                 let half = stream::iter([Ok::<_, io::Error>(whole.slice(..whole.len() / 2))]);
                 return Ok(Response::from_parts(head, Body::from_stream(half)));
             }
             Some(Fault::HoldReply(gate)) => gate.pass().await,
+            Some(Fault::Rewrite(changes)) if line.contains("watch=true") => {
+                let rewritten =
+                    body.into_data_stream().map_ok(move |chunk| rewrite(&chunk, &changes));
+                return Ok(Response::from_parts(head, Body::from_stream(rewritten)));
+            }
             Some(Fault::Rewrite(changes)) => {
-                let text = String::from_utf8(body.collect().await?.to_bytes().into())?;
-                let text = changes
-                    .iter()
-                    .fold(text, |text, (from, to)| text.replace(from, to));
+                let text = rewrite(&body.collect().await?.to_bytes(), &changes);
+
                 return Ok(Response::from_parts(head, text.into()));
             }
             _ => {}
@@ -233,17 +220,10 @@ impl Shared {
         if !line.contains("watch=true") {
             return Ok(Response::from_parts(head, Body::new(body)));
         }
-        let gate = if line.contains("/nodes") {
-            &self.node_events
-        } else {
-            &self.pod_events
-        }
-        .clone();
+        let gate =
+            if line.contains("/nodes") { &self.node_events } else { &self.pod_events }.clone();
         // The end of the stream is held back too: a frozen link does not close.
-        let chunks = body
-            .into_data_stream()
-            .map(Some)
-            .chain(stream::iter([None]));
+        let chunks = body.into_data_stream().map(Some).chain(stream::iter([None]));
         let gated = chunks.filter_map(move |chunk| {
             let gate = gate.clone();
             async move {
@@ -263,9 +243,8 @@ impl Shared {
             code: None,
         });
         let mut faults = self.faults.lock().unwrap();
-        let armed = faults
-            .iter_mut()
-            .find(|(pattern, _, times)| *times > 0 && matches(pattern, line));
+        let armed =
+            faults.iter_mut().find(|(pattern, _, times)| *times > 0 && matches(pattern, line));
         let fault = armed.map(|(_, fault, times)| {
             *times -= 1;
             fault.clone()

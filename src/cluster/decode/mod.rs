@@ -69,10 +69,7 @@ impl Metadata {
     /// The `managedFields` entries that own the part of the spec that `owns` picks out.
     fn owners(&self, owns: fn(&OwnedSpec) -> bool) -> impl Iterator<Item = &ManagedFields> {
         self.managed_fields.iter().flatten().filter(move |entry| {
-            let spec = entry
-                .fields_v1
-                .as_ref()
-                .and_then(|fields| fields.spec.as_ref());
+            let spec = entry.fields_v1.as_ref().and_then(|fields| fields.spec.as_ref());
             spec.is_some_and(owns)
         })
     }

@@ -51,10 +51,7 @@ impl From<Wire> for ApiNode {
     fn from(wire: Wire) -> Self {
         let metadata = wire.metadata.unwrap_or_default();
         let listed = wire.spec.as_ref().and_then(|spec| spec.taints.good());
-        let taints = listed
-            .into_iter()
-            .flatten()
-            .filter_map(|it| no_execute(it.good()?));
+        let taints = listed.into_iter().flatten().filter_map(|it| no_execute(it.good()?));
         let node = metadata.name.as_deref().map(|name| Node {
             name: name.into(),
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
@@ -63,10 +60,8 @@ impl From<Wire> for ApiNode {
             taints_written: taints_written(&metadata),
             hold: hold(&metadata),
         });
-        let meta = ObjectMeta {
-            resource_version: metadata.resource_version,
-            ..ObjectMeta::default()
-        };
+        let meta =
+            ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() };
         Self { meta, node }
     }
 }

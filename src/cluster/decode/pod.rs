@@ -99,13 +99,8 @@ impl ApiPod {
             matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
         };
         let labels = metadata.labels.unwrap_or_default();
-        let exposure = (detail == Detail::WithExposure).then(|| {
-            Box::new(Exposure {
-                labels,
-                running,
-                ready,
-            })
-        });
+        let exposure =
+            (detail == Detail::WithExposure).then(|| Box::new(Exposure { labels, running, ready }));
         let tolerations = spec.tolerations.into_model().unwrap_or_default();
         Some(Pod {
             namespace: metadata.namespace?,
@@ -129,12 +124,8 @@ impl ApiPod {
 
     fn settled(&self) -> Option<Stamp> {
         let metadata = self.metadata.as_ref()?;
-        let writes = metadata
-            .owners(|spec| spec.tolerations.is_some())
-            .map(|it| &it.time);
-        let bound = self
-            .condition("PodScheduled")
-            .map(|it| &it.last_transition_time);
+        let writes = metadata.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
+        let bound = self.condition("PodScheduled").map(|it| &it.last_transition_time);
         let stamps = writes.chain(bound).chain([&metadata.creation_timestamp]);
         stamps.filter_map(Lenient::stamp).max()
     }
@@ -145,22 +136,17 @@ impl ApiPod {
     }
 
     fn true_condition(&self, kind: &str) -> Option<&Condition> {
-        self.condition(kind)
-            .filter(|it| it.status.as_deref() == Some("True"))
+        self.condition(kind).filter(|it| it.status.as_deref() == Some("True"))
     }
 
     fn condition(&self, kind: &str) -> Option<&Condition> {
         let conditions = self.status.as_ref()?.conditions.as_ref()?;
-        conditions
-            .iter()
-            .find(|it| it.r#type.as_deref() == Some(kind))
+        conditions.iter().find(|it| it.r#type.as_deref() == Some(kind))
     }
 }
 
 fn is_ours(mark: &Condition) -> bool {
-    mark.message
-        .as_ref()
-        .is_some_and(|it| it.starts_with(SIGNATURE))
+    mark.message.as_ref().is_some_and(|it| it.starts_with(SIGNATURE))
 }
 
 impl ApiPodList {

@@ -14,10 +14,7 @@ fn at(second: u32) -> String {
 fn node(metadata: &Value, taints: &str) -> Node {
     let mut wire = json!({"metadata": metadata, "spec": {"taints": yaml(taints)}, "novelty": [1]});
     wire["metadata"]["name"] = "n".into();
-    serde_json::from_str::<ApiNode>(&wire.to_string())
-        .unwrap()
-        .node
-        .unwrap()
+    serde_json::from_str::<ApiNode>(&wire.to_string()).unwrap().node.unwrap()
 }
 
 fn wire_pod(changes: &[(&str, Value)]) -> Value {
@@ -49,31 +46,15 @@ fn only_readable_no_execute_taints_are_kept() {
 #[test]
 fn only_a_sole_update_owner_dates_the_taints() {
     let table = [
-        (
-            json!([
-                owner("Update", "f:taints", 1),
-                owner("Update", "f:podCIDR", 9)
-            ]),
-            Some(1),
-        ),
+        (json!([owner("Update", "f:taints", 1), owner("Update", "f:podCIDR", 9)]), Some(1)),
         (json!([owner("Apply", "f:taints", 1)]), None),
-        (
-            json!([
-                owner("Update", "f:taints", 1),
-                owner("Apply", "f:taints", 2)
-            ]),
-            None,
-        ),
+        (json!([owner("Update", "f:taints", 1), owner("Apply", "f:taints", 2)]), None),
         (json!([owner("Update", "f:podCIDR", 9)]), None),
         (Value::Null, None),
     ];
     for (owners, want) in table {
         let got = node(&json!({"managedFields": owners}), "[]").taints_written;
-        assert_eq!(
-            got,
-            want.map(|second| at(second).parse().unwrap()),
-            "{owners}"
-        );
+        assert_eq!(got, want.map(|second| at(second).parse().unwrap()), "{owners}");
     }
 }
 
@@ -84,10 +65,8 @@ fn a_pod_settled_at_the_latest_of_its_three_stamps() {
             {"type": "Ready", "lastTransitionTime": at(30)},
             {"type": "PodScheduled", "lastTransitionTime": at(bound)},
         ]);
-        let owners = json!([
-            owner("Apply", "f:tolerations", edited),
-            owner("Update", "f:containers", 30)
-        ]);
+        let owners =
+            json!([owner("Apply", "f:tolerations", edited), owner("Update", "f:containers", 30)]);
         let got = pod(&[
             ("metadata.creationTimestamp", at(created).into()),
             ("metadata.managedFields", owners),
@@ -103,10 +82,7 @@ fn an_unreadable_stamp_cannot_shorten_a_countdown() {
         pod(&[("metadata.creationTimestamp", "yesterday".into())]).settled,
         Some(Stamp::MAX_UTC)
     );
-    assert_eq!(
-        pod(&[("metadata.creationTimestamp", Value::Null)]).settled,
-        None
-    );
+    assert_eq!(pod(&[("metadata.creationTimestamp", Value::Null)]).settled, None);
 }
 
 #[test]
@@ -120,16 +96,8 @@ fn terminating_mirror_and_unreadable_pods_are_left_alone() {
             Some(Exemption::Mirror),
         ),
         ("metadata.annotations", json!({"other": "x"}), None),
-        (
-            "spec.tolerations",
-            json!([{"tolerationSeconds": "long"}]),
-            Some(Exemption::Unreadable),
-        ),
-        (
-            "spec.tolerations",
-            json!([{"operator": "New", "effect": "New", "novelty": {}}]),
-            None,
-        ),
+        ("spec.tolerations", json!([{"tolerationSeconds": "long"}]), Some(Exemption::Unreadable)),
+        ("spec.tolerations", json!([{"operator": "New", "effect": "New", "novelty": {}}]), None),
         ("status.phase", "Succeeded".into(), None),
     ];
     for (path, value, want) in table {
@@ -147,17 +115,8 @@ fn odd_pods_do_not_spoil_their_list() {
         wire_pod(&[("metadata.name", "good".into()), ("status", Value::Null)]),
     ]);
     let text = json!({"metadata": {"resourceVersion": "9"}, "items": items}).to_string();
-    let list = serde_json::from_str::<ApiPodList>(&text)
-        .unwrap()
-        .into_model(Detail::Slim)
-        .unwrap();
-    assert_eq!(
-        list.pods
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>(),
-        ["d/good"]
-    );
+    let list = serde_json::from_str::<ApiPodList>(&text).unwrap().into_model(Detail::Slim).unwrap();
+    assert_eq!(list.pods.iter().map(ToString::to_string).collect::<Vec<_>>(), ["d/good"]);
 }
 
 #[test]
@@ -166,18 +125,11 @@ fn the_built_in_controllers_mark_is_told_from_this_ones() {
         ("True", DELETION_REASON, "Taint manager: deleting", true),
         ("True", DELETION_REASON, "taint-evictor: deleting", false),
         ("False", DELETION_REASON, "Taint manager: deleting", false),
-        (
-            "True",
-            "EvictionByEvictionAPI",
-            "Eviction API: evicting",
-            false,
-        ),
+        ("True", "EvictionByEvictionAPI", "Eviction API: evicting", false),
     ] {
         let mark = json!({"type": "DisruptionTarget", "status": status, "reason": reason, "message": message});
         assert_eq!(
-            pod(&[("status.conditions", json!([mark]))])
-                .built_in_mark
-                .is_some(),
+            pod(&[("status.conditions", json!([mark]))]).built_in_mark.is_some(),
             want,
             "{mark}"
         );

@@ -15,10 +15,7 @@ fn error(code: u16, body: &str) -> ApiError {
     let headers = HeaderMap::from_iter([(RETRY_AFTER, 7.into())]);
     let rejection = Rejection::new(code.try_into().unwrap(), &headers, body.as_bytes());
     ApiError {
-        action: Action {
-            verb: "create",
-            resource: "pods/eviction",
-        },
+        action: Action::new("create", "pods/eviction"),
         problem: Problem::Rejected(Box::new(rejection)),
     }
 }
@@ -29,21 +26,12 @@ fn status(message: &str, kind: &str) -> String {
 
 #[test]
 fn a_webhook_is_a_refusal_whatever_code_it_picks() {
-    let body = status(
-        "admission webhook \"w\" denied the request: not\nnow",
-        "pods",
-    );
+    let body = status("admission webhook \"w\" denied the request: not\nnow", "pods");
     for code in [400, 403, 404, 409, 429, 500] {
         let words = "admission webhook \"w\" denied the request: not now".to_owned();
-        assert_eq!(
-            eviction_failed(error(code, &body)),
-            Outcome::Refused(Refusal::Other(words))
-        );
+        assert_eq!(eviction_failed(error(code, &body)), Outcome::Refused(Refusal::Other(words)));
         assert!(
-            matches!(
-                call_failed(error(code, &body)),
-                Outcome::Failed(Failure::Denied(_))
-            ),
+            matches!(call_failed(error(code, &body)), Outcome::Failed(Failure::Denied(_))),
             "{code}"
         );
     }
@@ -55,20 +43,8 @@ fn what_only_looks_like_a_refusal_or_a_departure_is_retried() {
         (429, "Too many requests, please try again later.".to_owned()),
         (429, status("storage is (re)initializing", "")),
         (500, status("etcdserver: request timed out", "")),
-        (
-            504,
-            status(
-                "couldn't update PodDisruptionBudget \"x\" due to conflicts",
-                "",
-            ),
-        ),
-        (
-            403,
-            status(
-                "pods \"x\" is forbidden: not yet ready to handle request",
-                "pods",
-            ),
-        ),
+        (504, status("couldn't update PodDisruptionBudget \"x\" due to conflicts", "")),
+        (403, status("pods \"x\" is forbidden: not yet ready to handle request", "pods")),
         (401, status("Unauthorized", "")),
         (404, "<html>no such backend</html>".to_owned()),
         (404, status("not found", "poddisruptionbudgets")),
@@ -85,15 +61,9 @@ fn what_only_looks_like_a_refusal_or_a_departure_is_retried() {
 
 #[test]
 fn an_unknown_403_never_leads_to_a_delete() {
-    for body in [
-        "Forbidden".to_owned(),
-        status("access denied by the gateway", "pods"),
-    ] {
+    for body in ["Forbidden".to_owned(), status("access denied by the gateway", "pods")] {
         assert!(
-            matches!(
-                eviction_failed(error(403, &body)),
-                Outcome::Failed(Failure::Denied(_))
-            ),
+            matches!(eviction_failed(error(403, &body)), Outcome::Failed(Failure::Denied(_))),
             "{body}"
         );
     }
@@ -101,9 +71,6 @@ fn an_unknown_403_never_leads_to_a_delete() {
 
 #[test]
 fn a_missing_namespace_does_not_mean_that_the_pod_is_gone() {
-    let outcome = eviction_failed(error(
-        404,
-        &status("namespaces \"x\" not found", "namespaces"),
-    ));
+    let outcome = eviction_failed(error(404, &status("namespaces \"x\" not found", "namespaces")));
     assert_eq!(outcome, Outcome::NamespaceTerminating);
 }

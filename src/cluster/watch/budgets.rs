@@ -23,10 +23,7 @@ const RESOURCE: &str = "poddisruptionbudgets";
 pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
     let client = api.watch_client(RESOURCE, || {});
     let config = watcher::Config::default().timeout(WATCH_SECONDS);
-    let mut events = pin!(watcher(
-        kube::Api::<PodDisruptionBudget>::all(client),
-        config
-    ));
+    let mut events = pin!(watcher(kube::Api::<PodDisruptionBudget>::all(client), config));
     let (mut backoff, mut complaints) = (Backoff::new(fastrand::u64(..)), Complaints::default());
     let (mut listed, mut failures) = (Vec::new(), 0_u32);
     while let Some(event) = events.next().await {
@@ -45,10 +42,7 @@ pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
             Err(error) => {
                 let failure = Failure::from(watcher_error(RESOURCE, error));
                 if complaints.allow() {
-                    warn!(
-                        cause = failure.cause(),
-                        "cannot follow the budgets; will retry"
-                    );
+                    warn!(cause = failure.cause(), "cannot follow the budgets; will retry");
                 }
                 failures = failures.saturating_add(1);
                 tokio::time::sleep(backoff.after(failures, failure.retry_after())).await;
@@ -63,22 +57,14 @@ pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
 }
 
 fn decode(budget: PodDisruptionBudget) -> Budget {
-    let (spec, status) = (
-        budget.spec.unwrap_or_default(),
-        budget.status.unwrap_or_default(),
-    );
+    let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
     let observed = status.observed_generation >= budget.metadata.generation;
     let (healthy, desired) = (status.current_healthy, status.desired_healthy);
     Budget {
         namespace: budget.metadata.namespace.unwrap_or_default(),
         name: budget.metadata.name.unwrap_or_default().into(),
         selector: spec.selector.and_then(|it| it.try_into().ok()),
-        allowed: status
-            .disruptions_allowed
-            .try_into()
-            .ok()
-            .filter(|_| observed)
-            .unwrap_or(0),
+        allowed: status.disruptions_allowed.try_into().ok().filter(|_| observed).unwrap_or(0),
         lets_unready_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
             || (desired > 0 && healthy >= desired),
     }

@@ -8,9 +8,16 @@ use kube::{core::Status, runtime::watcher};
 use crate::cluster::error::{Action, ApiError, Problem, Rejection};
 
 pub fn watching(resource: &'static str) -> Action {
-    Action {
-        verb: "watch",
-        resource,
+    Action::new("watch", resource)
+}
+
+/// Whether `error` is about one event that could not be decoded, with the watch still in order.
+///
+/// `kube` reads such an event as a `Status`, which takes any object, and then has no code.
+pub fn is_odd_event(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::Api(status) => status.code == 0,
+        other => matches!(other, kube::Error::SerdeError(_)),
     }
 }
 
@@ -37,17 +44,11 @@ pub fn client_error(resource: &'static str, error: kube::Error) -> ApiError {
 
 /// The error that a watch's `ERROR` event stands for.
 pub fn error_event(resource: &'static str, status: Status) -> ApiError {
-    let asked = status
-        .details
-        .as_ref()
-        .map(|it| it.retry_after_seconds.into());
+    let asked = status.details.as_ref().map(|it| it.retry_after_seconds.into());
     let rejection = Rejection {
         code: StatusCode::from_u16(status.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
         retry_after: asked.map(Duration::from_secs),
         status,
     };
-    ApiError {
-        action: watching(resource),
-        problem: Problem::Rejected(Box::new(rejection)),
-    }
+    ApiError { action: watching(resource), problem: Problem::Rejected(Box::new(rejection)) }
 }

@@ -16,7 +16,8 @@ use crate::{
 #[expect(clippy::cast_possible_truncation, reason = "a few seconds")]
 pub const WATCH_SECONDS: u32 = WATCH_RENEWAL.as_secs() as u32;
 
-/// A watch that the server should have ended by now has gone silent. `kube`'s watcher uses the same.
+/// A watch that the server should have ended by now has gone silent. `kube`'s watcher uses the
+/// same.
 pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_secs(5));
 
 /// A watch that ends sooner than this has not worked.
@@ -82,11 +83,7 @@ impl Link {
 
     /// Tells the engine that the watch is down.
     pub async fn lost(&mut self) {
-        if self
-            .opened
-            .take()
-            .is_some_and(|at| at.elapsed() >= SHORT_LIVED)
-        {
+        if self.opened.take().is_some_and(|at| at.elapsed() >= SHORT_LIVED) {
             self.failures = 0;
         }
         self.send(Input::Lost(self.feed)).await;
@@ -103,10 +100,7 @@ impl Link {
         let expired = error.has_code(StatusCode::GONE);
         let failure = Failure::from(error);
         if expired {
-            info!(
-                resource = self.resource(),
-                "the watch has expired; listing again"
-            );
+            info!(resource = self.resource(), "the watch has expired; listing again");
         } else if self.complaints.allow() {
             warn!(
                 cause = failure.cause(),
@@ -117,12 +111,8 @@ impl Link {
     }
 
     /// Passes over one event that is not JSON of the expected shape.
-    pub fn skip(&self, cause: &serde_json::Error) {
-        warn!(
-            resource = self.resource(),
-            cause = cause.to_string(),
-            "skipping an unreadable object"
-        );
+    pub fn skip(&self) {
+        warn!(resource = self.resource(), "skipping a watch event that cannot be decoded");
     }
 
     async fn back_off(&mut self, retry_after: Option<Duration>) {

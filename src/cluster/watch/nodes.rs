@@ -2,17 +2,17 @@
 
 use std::{pin::pin, sync::Arc};
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use http::StatusCode;
 use kube::runtime::watcher::{self, Event, watcher};
 use tokio::sync::{Notify, mpsc};
 
 use super::{
-    errors::watcher_error,
+    errors::{is_odd_event, watcher_error},
     link::{Link, WATCH_SECONDS},
 };
 use crate::{
-    cluster::{Api, decode::ApiNode, error::ApiError},
+    cluster::{Api, decode::ApiNode},
     engine::{Feed, Input},
 };
 
@@ -37,9 +37,7 @@ async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
     let accepted = Arc::new(Notify::new());
     let on_watch = accepted.clone();
     let client = api.watch_client(link.resource(), move || on_watch.notify_one());
-    let config = watcher::Config::default()
-        .timeout(WATCH_SECONDS)
-        .page_size(PAGE_SIZE);
+    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
     let mut events = pin!(watcher(kube::Api::<ApiNode>::all(client), config));
     let mut listed = Vec::new();
     loop {
@@ -60,19 +58,22 @@ async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
             Some(Ok(Event::InitDone)) => {
                 let after_outage = link.heard() | std::mem::take(after_outage);
                 let nodes = std::mem::take(&mut listed);
-                link.send(Input::NodesListed {
-                    nodes,
-                    after_outage,
-                })
-                .await;
+                link.send(Input::NodesListed { nodes, after_outage }).await;
+                continue;
+            }
+            Some(Err(watcher::Error::WatchFailed(cause))) if is_odd_event(&cause) => {
+                link.skip();
                 continue;
             }
             Some(Err(error)) => {
-                // The watcher resumes by itself, except after a 410 to the request that opens a watch.
-                if report(link, error)
-                    .await
-                    .is_some_and(|it| it.has_code(StatusCode::GONE))
-                {
+                // A watch that was accepted and has failed since must not be reported as up.
+                accepted.notified().now_or_never();
+                let error = watcher_error(link.resource(), error);
+                let expired = error.has_code(StatusCode::GONE);
+                link.failed(error).await;
+                // The watcher resumes by itself, except after a 410 to the request that opens a
+                // watch.
+                if expired {
                     return;
                 }
                 continue;
@@ -90,15 +91,4 @@ async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
             None => link.connected().await,
         }
     }
-}
-
-/// Reports an error of the watcher and backs off, unless it concerns only one object.
-async fn report(link: &mut Link, error: watcher::Error) -> Option<ApiError> {
-    if let watcher::Error::WatchFailed(kube::Error::SerdeError(cause)) = &error {
-        link.skip(cause);
-        return None;
-    }
-    let error = watcher_error(link.resource(), error);
-    link.failed(error.clone()).await;
-    Some(error)
 }

@@ -10,7 +10,7 @@ use kube::{
 };
 use tokio::{sync::mpsc, time::timeout};
 
-use super::errors::{client_error, error_event, watching};
+use super::errors::{client_error, error_event, is_odd_event, watching};
 use super::link::{IDLE_LIMIT, Link, WATCH_SECONDS};
 use crate::{
     cluster::{
@@ -92,8 +92,8 @@ async fn watch(
                 (Version::parse(&mark.metadata.resource_version), None)
             }
             Some(Ok(WatchEvent::Error(status))) => return Err(error_event(PODS, *status)),
-            Some(Err(kube::Error::SerdeError(cause))) => {
-                link.skip(&cause);
+            Some(Err(error)) if is_odd_event(&error) => {
+                link.skip();
                 continue;
             }
             Some(Err(error)) => return Err(client_error(PODS, error)),
@@ -102,8 +102,7 @@ async fn watch(
             return Ok(End::StartOver);
         }
         *position = version.unwrap_or(*position);
-        link.send(event.map_or(Input::PodsReached(*position), Input::Pod))
-            .await;
+        link.send(event.map_or(Input::PodsReached(*position), Input::Pod)).await;
     }
 }
 

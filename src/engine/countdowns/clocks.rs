@@ -33,9 +33,7 @@ impl Clocks {
     pub fn update(&mut self, taints: &[ActiveTaint], tolerations: &[Toleration], settled: Moment) {
         let clock_for = |active: &ActiveTaint| {
             let run = |limit: Duration| {
-                let start = self
-                    .start_of(&active.taint)
-                    .unwrap_or(settled.max(active.since));
+                let start = self.start_of(&active.taint).unwrap_or(settled.max(active.since));
                 let end = (start + limit).max(active.grace_ends);
                 Running { start, end }
             };
@@ -50,8 +48,7 @@ impl Clocks {
 
     /// Forgets the clocks of all taints but `kept`, so that they start again.
     pub fn keep_only(&mut self, kept: &[ActiveTaint]) {
-        self.0
-            .retain(|clock| kept.iter().any(|it| it.taint.key == clock.taint.key));
+        self.0.retain(|clock| kept.iter().any(|it| it.taint.key == clock.taint.key));
     }
 
     /// The earliest end of a running clock.
@@ -71,17 +68,11 @@ impl Clocks {
                 end.max(clock.arrived + settle)
             })
         };
-        self.0
-            .iter()
-            .filter_map(acts_at)
-            .min()
-            .unwrap_or(Moment::NEVER)
+        self.0.iter().filter_map(acts_at).min().unwrap_or(Moment::NEVER)
     }
 
     fn ends(&self) -> impl Iterator<Item = (Moment, &Arc<Taint>)> {
-        self.0
-            .iter()
-            .filter_map(|clock| Some((clock.running.as_ref()?.end, &clock.taint)))
+        self.0.iter().filter_map(|clock| Some((clock.running.as_ref()?.end, &clock.taint)))
     }
 
     /// The start of the running clock that `taint` carries on, if there is one.

@@ -38,15 +38,9 @@ impl Countdowns {
     pub fn running(&self) -> impl Iterator<Item = Notice> {
         let uids = self.nodes.values().flat_map(|node| &node.pods);
         uids.filter_map(|uid| match self.pods.get(uid)? {
-            FollowedPod {
-                pod,
-                standing: Standing::Counting(deadline),
-                ..
-            } => Some(Notice {
-                pod: pod.clone(),
-                deadline: deadline.clone(),
-                news: News::Scheduled,
-            }),
+            FollowedPod { pod, standing: Standing::Counting(deadline), .. } => {
+                Some(Notice { pod: pod.clone(), deadline: deadline.clone(), news: News::Scheduled })
+            }
             _ => None,
         })
     }
@@ -132,11 +126,7 @@ impl Countdowns {
     }
 
     fn tell(&mut self, pod: Arc<Pod>, deadline: Deadline, news: News) {
-        self.changes.push_back(Change::NotDue(Notice {
-            pod,
-            deadline,
-            news,
-        }));
+        self.changes.push_back(Change::NotDue(Notice { pod, deadline, news }));
     }
 
     /// Returns the pod's former standing.

@@ -30,28 +30,14 @@ impl Milestones {
     }
 
     pub fn next_after(&self, now: Moment) -> Option<Moment> {
-        let all = [
-            self.settled,
-            self.hold_ends,
-            self.dead_node,
-            self.machine_off,
-        ];
-        all.into_iter()
-            .filter(|&at| now < at && at < Moment::NEVER)
-            .min()
+        let all = [self.settled, self.hold_ends, self.dead_node, self.machine_off];
+        all.into_iter().filter(|&at| now < at && at < Moment::NEVER).min()
     }
 
-    /// The control of the node's that keeps the pod in place at `at`, which is not before its deadline.
+    /// The hold or the settling that keeps the pod in place at `at`, its deadline or later.
     pub fn delay_at(&self, at: Moment) -> Option<Delay> {
         let until = self.settled.max(self.hold_ends).min(self.machine_off);
-        let control = if self.hold_ends > at {
-            Control::NodeHold
-        } else {
-            Control::Settle
-        };
-        (until > at).then_some(Delay {
-            control,
-            until: Some(until),
-        })
+        let control = if self.hold_ends > at { Control::NodeHold } else { Control::Settle };
+        (until > at).then_some(Delay { control, until: Some(until) })
     }
 }

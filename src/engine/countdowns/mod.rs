@@ -150,9 +150,7 @@ impl Countdowns {
     /// Keeps every present `not-ready` and `unreachable` taint from removing anything until `ends`.
     pub fn grant_grace(&mut self, ends: Moment, now: Moment) {
         let names: Vec<NodeName> = self.nodes.keys().cloned().collect();
-        self.nodes
-            .values_mut()
-            .for_each(|node| node.grant_grace(ends));
+        self.nodes.values_mut().for_each(|node| node.grant_grace(ends));
         for name in &names {
             self.judge_pods_of(name, now);
         }
@@ -166,11 +164,7 @@ impl Countdowns {
         let (mut missing, populated) = (known.pods.clone(), known.populated);
         for pod in pods {
             missing.remove(&pod.uid);
-            let settled = if populated {
-                now.moment
-            } else {
-                rules::pod_settled(&pod, now)
-            };
+            let settled = if populated { now.moment } else { rules::pod_settled(&pod, now) };
             self.put_pod(pod, settled, now.moment);
         }
         for uid in &missing {

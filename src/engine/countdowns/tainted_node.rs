@@ -94,7 +94,8 @@ impl TaintedNode {
 
     /// Whether a consistent read shows the taints and the hold that the pods were judged against.
     ///
-    /// A later write that left them equal does not pass: it may hide a taint taken off and put back.
+    /// A later write that left them equal does not pass: it may hide a taint taken off and put
+    /// back.
     pub fn is_confirmed_by(&self, read: &Node) -> bool {
         let view = &self.node;
         let unwritten = read.uid == view.uid && read.taints_written == view.taints_written;

@@ -22,10 +22,7 @@ pub struct RateLimit {
 
 impl RateLimit {
     pub fn new(interval: Duration) -> Self {
-        Self {
-            admissions: Pacer::new(interval),
-            evictions: Pacer::new(interval),
-        }
+        Self { admissions: Pacer::new(interval), evictions: Pacer::new(interval) }
     }
 }
 
@@ -42,15 +39,9 @@ impl Removals {
 
     /// A notice for each pod that a control is known to delay.
     pub fn delayed(&self) -> impl Iterator<Item = Notice> {
-        let removals = self
-            .ledger
-            .uids()
-            .into_iter()
-            .filter_map(|uid| self.ledger.get(&uid));
+        let removals = self.ledger.uids().into_iter().filter_map(|uid| self.ledger.get(&uid));
         removals.filter_map(|it| {
-            Some(it.notice(News::Delayed(
-                it.delay_told.filter(|_| it.control().is_some())?,
-            )))
+            Some(it.notice(News::Delayed(it.delay_told.filter(|_| it.control().is_some())?)))
         })
     }
 
@@ -77,10 +68,8 @@ impl Removals {
 
     /// Whether the rate limit lets `removal` on to its node check. If not, it is set aside.
     pub(super) fn admit(&mut self, removal: &mut Removal, now: Moment) -> bool {
-        let Some(limit) = self
-            .rate_limit
-            .as_mut()
-            .filter(|_| removal.needs_turn() && removal.turn.is_none())
+        let Some(limit) =
+            self.rate_limit.as_mut().filter(|_| removal.needs_turn() && removal.turn.is_none())
         else {
             return true;
         };
@@ -92,14 +81,7 @@ impl Removals {
             removal.turn = Some(now);
             return true;
         }
-        self.delay(
-            removal,
-            Delay {
-                control: Control::RateLimit,
-                until: None,
-            },
-            now,
-        );
+        self.delay(removal, Delay { control: Control::RateLimit, until: None }, now);
         false
     }
 
@@ -129,10 +111,8 @@ impl Removals {
 
     /// Lets the first pod that waits on the rate limit go, if it is its turn.
     pub(super) fn admit_next(&mut self, now: Moment) {
-        let first: Option<Uid> = self
-            .ledger
-            .first_delayed_by(Control::RateLimit)
-            .map(|rank| rank.1.clone());
+        let first: Option<Uid> =
+            self.ledger.first_delayed_by(Control::RateLimit).map(|rank| rank.1.clone());
         if let (Some(uid), Some(limit)) = (first, &mut self.rate_limit)
             && limit.admissions.try_take(now)
             && let Some(mut removal) = self.ledger.take(&uid)
@@ -144,24 +124,15 @@ impl Removals {
     }
 
     pub(super) fn next_admission(&self) -> Moment {
-        let limit = self
-            .ledger
-            .first_delayed_by(Control::RateLimit)
-            .and(self.rate_limit.as_ref());
+        let limit = self.ledger.first_delayed_by(Control::RateLimit).and(self.rate_limit.as_ref());
         limit.map_or(Moment::NEVER, |limit| limit.admissions.next_turn())
     }
 
     /// The control, other than the rate limit, that applies.
     pub(super) fn delay_of(&self, removal: &Removal) -> Option<Delay> {
-        let brake = (self.brake != BrakeState::Released).then_some(Delay {
-            control: Control::Brake,
-            until: None,
-        });
-        removal
-            .due
-            .delay
-            .or(brake)
-            .filter(|_| removal.wanted && !removal.due.machine_off)
+        let brake = (self.brake != BrakeState::Released)
+            .then_some(Delay { control: Control::Brake, until: None });
+        removal.due.delay.or(brake).filter(|_| removal.wanted && !removal.due.machine_off)
     }
 
     fn delay(&mut self, removal: &mut Removal, delay: Delay, now: Moment) {
@@ -169,10 +140,7 @@ impl Removals {
             Phase::Delayed { since, .. } => since,
             _ => now,
         };
-        removal.phase = Phase::Delayed {
-            by: delay.control,
-            since,
-        };
+        removal.phase = Phase::Delayed { by: delay.control, since };
         removal.turn = None;
         let in_doubt = delay.control == Control::Brake && self.brake == BrakeState::Unsure;
         if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {

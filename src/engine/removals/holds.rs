@@ -17,7 +17,7 @@ use crate::{
 const PROBE_SOONEST: Duration = Duration::from_millis(3500);
 const PROBE_LATEST: Duration = Duration::from_millis(4500);
 
-/// All groups together probe no more often than this, so that many budgets cost no more than eighty.
+/// All groups together probe no more often than this, however many budgets there are.
 const PROBE_SPACING: Duration = Duration::from_millis(50);
 
 /// What a group of pods waits for.
@@ -34,10 +34,9 @@ pub enum Holder {
 impl Holder {
     pub fn of(refusal: &Refusal, pod: &Pod) -> Self {
         match refusal {
-            Refusal::Budget(name) => Self::Budget {
-                namespace: pod.namespace.clone(),
-                name: name.clone(),
-            },
+            Refusal::Budget(name) => {
+                Self::Budget { namespace: pod.namespace.clone(), name: name.clone() }
+            }
             Refusal::Other(_) => Self::Alone(pod.uid.clone()),
         }
     }
@@ -131,10 +130,7 @@ impl Holds {
         while self.pacer.next_turn() <= now {
             let holder = self.ready.pop_front()?;
             // A group that dissolved and formed anew has a new probe set.
-            let Some(group) = self
-                .groups
-                .get_mut(&holder)
-                .filter(|_| !self.probes.is_set(&holder))
+            let Some(group) = self.groups.get_mut(&holder).filter(|_| !self.probes.is_set(&holder))
             else {
                 continue;
             };
@@ -150,11 +146,7 @@ impl Holds {
     }
 
     pub fn next_wake(&self) -> Moment {
-        let paced = if self.ready.is_empty() {
-            Moment::NEVER
-        } else {
-            self.pacer.next_turn()
-        };
+        let paced = if self.ready.is_empty() { Moment::NEVER } else { self.pacer.next_turn() };
         paced.min(self.probes.next_wake())
     }
 

@@ -83,10 +83,7 @@ impl Ledger {
         match removal.phase {
             Phase::Queued(lane) => self.queue.insert(lane, rank),
             Phase::AwaitingNode(_) => {
-                self.checks
-                    .of(&removal.due.pod.node)
-                    .waiting
-                    .insert(uid.clone());
+                self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
             Phase::InFlight | Phase::Delayed { .. } => {}
             Phase::Resting(until) => self.timers.set(uid.clone(), until),
@@ -94,7 +91,8 @@ impl Ledger {
                 if let Some(parked) = self.parked_with(&removal) {
                     parked.insert(rank);
                 }
-                // The announced end, which is never after the real one: if that has moved, say so then.
+                // The announced end, which is never after the real one: if that has moved, say so
+                // then.
                 if let Some((_, Some(end))) = removal.hold().and_then(|hold| hold.told.as_ref()) {
                     self.timers.set(uid.clone(), *end);
                 }

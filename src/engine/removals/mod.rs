@@ -11,15 +11,15 @@ mod removal;
 
 use std::collections::{BTreeSet, VecDeque};
 
-pub use self::queue::Lane;
 use self::{
     delays::RateLimit,
     ledger::Ledger,
     queue::Rank,
     removal::{Obstacle, Phase, Removal},
 };
+pub use self::{outcomes::NodeCheck, queue::Lane};
 use super::{
-    Backoff, BrakeState, Call, Control, Grounds, News, Notice, Outlook, PodCall, ReadNode,
+    Backoff, BrakeState, Call, Control, Grounds, News, Notice, Outlook, Overdue, PodCall, ReadNode,
     Settings, Step, countdowns::DuePod,
 };
 use crate::model::{Moment, NodeName, Uid};
@@ -32,14 +32,6 @@ pub struct Removals {
     brake: BrakeState,
     rate_limit: Option<RateLimit>,
     winding_down: bool,
-}
-
-/// A number of pods whose deadline has passed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Overdue {
-    pub pods: usize,
-    /// The earliest of their deadlines.
-    pub oldest: Option<Moment>,
 }
 
 impl Removals {
@@ -158,9 +150,7 @@ impl Removals {
 
     pub fn next_wake(&self) -> Moment {
         let timers = self.ledger.timers.next_wake();
-        timers
-            .min(self.ledger.holds.next_wake())
-            .min(self.next_admission())
+        timers.min(self.ledger.holds.next_wake()).min(self.next_admission())
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -180,15 +170,14 @@ impl Removals {
         }
     }
 
-    /// The pods that are free to go, those that a refusal holds, and those that each control delays.
+    /// The pods that are free to go, those that a refusal holds, and those that each control
+    /// delays.
     pub fn overdue(&self) -> (Overdue, Overdue, [Overdue; Control::ALL.len()]) {
         let count = |ranks: &BTreeSet<Rank>| Overdue {
             pods: ranks.len(),
             oldest: ranks.first().map(|&(at, _)| at),
         };
-        let Ledger {
-            due, held, delayed, ..
-        } = &self.ledger;
+        let Ledger { due, held, delayed, .. } = &self.ledger;
         (count(due), count(held), delayed.each_ref().map(count))
     }
 
@@ -204,8 +193,7 @@ impl Removals {
         now: Moment,
         is_listed: impl Fn(&NodeName) -> bool,
     ) -> Option<Call> {
-        let deleting = matches!(removal.step, Step::Mark | Step::Delete(_));
-        if deleting && self.grounds(removal, now).is_none() {
+        if removal.is_deleting() && self.grounds(removal, now).is_none() {
             removal.step = Step::Evict;
         }
         if self.winding_down && !matches!(removal.step, Step::Delete(_) | Step::Unmark) {
@@ -221,17 +209,13 @@ impl Removals {
             if !(is_listed(&node) && check.is_good(now)) {
                 removal.phase = Phase::AwaitingNode(lane);
                 let read = is_listed(&node) && check.begin_read(now);
-                return read.then_some(Call::ReadNode(ReadNode {
-                    node,
-                    sent: now,
-                    lane,
-                }));
+                return read.then_some(Call::ReadNode(ReadNode { node, sent: now, lane }));
             }
         }
         if !self.may_send(removal, now) {
             return None;
         }
-        if deleting {
+        if removal.is_deleting() {
             removal.grounds = self.grounds(removal, now);
         }
         removal.phase = Phase::InFlight;
@@ -267,8 +251,7 @@ impl Removals {
         if hold.told != gist {
             hold.told = gist;
             let by = hold.refusal.clone();
-            self.notices
-                .push_back(removal.notice(News::Held { by, until }));
+            self.notices.push_back(removal.notice(News::Held { by, until }));
         }
     }
 
@@ -295,14 +278,8 @@ impl Removals {
     }
 
     fn take_waiting_on(&mut self, node: &NodeName) -> Vec<Removal> {
-        let waiting = self
-            .ledger
-            .checks
-            .get(node)
-            .map(|it| std::mem::take(&mut it.waiting));
+        let waiting = self.ledger.checks.get(node).map(|it| std::mem::take(&mut it.waiting));
         let uids = waiting.unwrap_or_default();
-        uids.iter()
-            .filter_map(|uid| self.ledger.take(uid))
-            .collect()
+        uids.iter().filter_map(|uid| self.ledger.take(uid)).collect()
     }
 }

@@ -61,11 +61,7 @@ impl Check {
 
     /// Whether the caller should send a read: true unless one is in flight.
     pub fn begin_read(&mut self, now: Moment) -> bool {
-        if self
-            .streak
-            .last_reply
-            .is_some_and(|at| now.since(at) > 2 * OUTAGE)
-        {
+        if self.streak.last_reply.is_some_and(|at| now.since(at) > 2 * OUTAGE) {
             self.streak = Streak::default();
         }
         !std::mem::replace(&mut self.reading, true)

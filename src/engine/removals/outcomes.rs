@@ -18,27 +18,32 @@ const DENIED_RETRY: Duration = Duration::from_secs(30);
 /// A denial that lasts is told again before its Event, which lives an hour, expires.
 const DENIED_REMINDER: Duration = Duration::from_mins(30);
 
+/// What came of reading a node before touching its pods.
+pub enum NodeCheck {
+    /// It is as the view has it.
+    Confirmed,
+    /// It has changed, and the watch has to catch up.
+    ViewBehind,
+    Failed(Failure),
+}
+
 impl Removals {
-    /// Takes the result of a node read: whether it bore out the view.
-    ///
-    /// Returns true if it ended an outage, that is, a long run of reads with no answer.
-    pub fn node_read(
-        &mut self,
-        call: &ReadNode,
-        result: Result<bool, Failure>,
-        now: Moment,
-    ) -> bool {
+    /// Takes the result of a node read. Returns whether it ended an outage: a long run of failed
+    /// reads.
+    pub fn node_read(&mut self, call: &ReadNode, result: NodeCheck, now: Moment) -> bool {
         self.ledger.queue.free_slot(call.lane);
         let Some(check) = self.ledger.checks.get(&call.node) else {
             return false;
         };
-        if result == Ok(true) {
-            let ended_outage = check.confirmed(call.sent, now);
-            self.resume(&call.node);
-            return ended_outage;
-        }
-        // With no failure, the read disagreed with the view, and the watch has to catch up.
-        let failure = result.err();
+        let failure = match result {
+            NodeCheck::Confirmed => {
+                let ended_outage = check.confirmed(call.sent, now);
+                self.resume(&call.node);
+                return ended_outage;
+            }
+            NodeCheck::ViewBehind => None,
+            NodeCheck::Failed(failure) => Some(failure),
+        };
         let failures = check.unconfirmed(failure.as_ref(), call.sent, now);
         // One wait for all, so that one read serves them all again.
         let wait = self.wait_after(failure.as_ref(), failures);
@@ -80,11 +85,7 @@ impl Removals {
             Outcome::Failed(failure) => {
                 removal.failures = removal.failures.saturating_add(1);
                 let wait = self.wait_after(Some(&failure), removal.failures);
-                removal.step = if self.must_unmark(&removal) {
-                    Step::Unmark
-                } else {
-                    Step::Evict
-                };
+                removal.step = if self.must_unmark(&removal) { Step::Unmark } else { Step::Evict };
                 self.rest(&mut removal, Some(&failure), wait, now);
             }
             Outcome::Stale => self.conflicted(&mut removal, call.lane, now),
@@ -96,7 +97,7 @@ impl Removals {
             Outcome::Marked(pod) => removal.queue(Step::Delete(pod.version), Lane::First),
             Outcome::Read(_) | Outcome::Unmarked => removal.queue(Step::Evict, call.lane),
         }
-        if removal.step != Step::Mark && !matches!(removal.step, Step::Delete(_)) {
+        if !removal.is_deleting() {
             self.refund_turn(&mut removal);
         }
         self.file(removal, now);
@@ -108,17 +109,12 @@ impl Removals {
 
     fn finish(&mut self, mut removal: Removal, method: Option<Method>) {
         self.set_obstacle(&mut removal, None);
-        self.notices
-            .extend(method.map(|it| removal.notice(News::Removed(it))));
+        self.notices.extend(method.map(|it| removal.notice(News::Removed(it))));
     }
 
     /// The first conflict is settled at once; a pod that keeps changing is backed off from.
     fn conflicted(&mut self, removal: &mut Removal, lane: Lane, now: Moment) {
-        let step = if self.must_unmark(removal) {
-            Step::Unmark
-        } else {
-            Step::Read
-        };
+        let step = if self.must_unmark(removal) { Step::Unmark } else { Step::Read };
         removal.queue(step, lane);
         if removal.failures > 0 {
             removal.phase = Phase::Resting(now + self.backoff.after(removal.failures, None));
@@ -138,29 +134,19 @@ impl Removals {
         // Joining before leaving keeps the group, and its next probe, if the holder is the same.
         self.ledger.holds.join(&holder, now);
         self.set_obstacle(removal, Some(Obstacle::Hold(hold)));
-        if let Some(other) = self
-            .ledger
-            .holds
-            .second_opinion(&holder, &removal.due.pod.uid, now)
-        {
+        if let Some(other) = self.ledger.holds.second_opinion(&holder, &removal.due.pod.uid, now) {
             self.unpark(&other);
         }
 
         if self.grounds(removal, now).is_some() {
-            let lane = if removal.failures == 0 {
-                Lane::First
-            } else {
-                Lane::Retry
-            };
+            let lane = if removal.failures == 0 { Lane::First } else { Lane::Retry };
             removal.queue(Step::Mark, lane);
         } else if removal.marked {
             removal.queue(Step::Unmark, Lane::Retry);
         } else {
             removal.failures = 0;
             removal.phase = Phase::Parked;
-            if removal
-                .hold()
-                .is_some_and(|it| it.told.as_ref().is_none_or(|told| told.0 != holder))
+            if removal.hold().is_some_and(|it| it.told.as_ref().is_none_or(|told| told.0 != holder))
             {
                 self.tell_of_hold(removal);
             }
@@ -170,9 +156,7 @@ impl Removals {
     fn wait_after(&mut self, failure: Option<&Failure>, failures: u32) -> Duration {
         match failure {
             Some(Failure::Denied(_)) => DENIED_RETRY,
-            _ => self
-                .backoff
-                .after(failures, failure.and_then(Failure::retry_after)),
+            _ => self.backoff.after(failures, failure.and_then(Failure::retry_after)),
         }
     }
 
@@ -187,15 +171,12 @@ impl Removals {
         // After a failure the server may have acted, so the turn is spent.
         removal.turn = None;
         if let Some(Failure::Denied(cause)) = failure {
-            let repeat = removal
-                .denial_told
-                .is_some_and(|at| now.since(at) < DENIED_REMINDER);
+            let repeat = removal.denial_told.is_some_and(|at| now.since(at) < DENIED_REMINDER);
             if !repeat {
                 removal.denial_told = Some(now);
             }
             let cause = cause.clone();
-            self.notices
-                .push_back(removal.notice(News::Denied { cause, repeat }));
+            self.notices.push_back(removal.notice(News::Denied { cause, repeat }));
         }
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::model::Moment;
 
-/// A turn that is taken this little late does not push back the next, or a high rate would fall short.
+/// A turn that is taken this little late does not push back the next, or a high rate would fall
+/// short.
 const LATENESS: Duration = Duration::from_millis(5);
 
 /// Gives one turn for each `interval`, and saves none up.
@@ -16,10 +17,7 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new(interval: Duration) -> Self {
-        Self {
-            interval,
-            next: Duration::ZERO,
-        }
+        Self { interval, next: Duration::ZERO }
     }
 
     pub fn next_turn(&self) -> Moment {

@@ -29,11 +29,7 @@ struct Line {
 
 impl Queue {
     pub fn new(slots: NonZeroUsize) -> Self {
-        Self {
-            slots: slots.get(),
-            first: Line::default(),
-            retry: Line::default(),
-        }
+        Self { slots: slots.get(), first: Line::default(), retry: Line::default() }
     }
 
     pub fn insert(&mut self, lane: Lane, rank: Rank) {

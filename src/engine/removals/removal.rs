@@ -103,6 +103,11 @@ impl Removal {
         }
     }
 
+    /// Whether its next call is one of the two writes of a delete.
+    pub fn is_deleting(&self) -> bool {
+        matches!(self.step, Step::Mark | Step::Delete(_))
+    }
+
     /// Whether its next call begins an attempt that counts against the rate limit.
     pub fn needs_turn(&self) -> bool {
         self.step == Step::Evict && !self.due.machine_off
@@ -115,10 +120,6 @@ impl Removal {
     }
 
     pub fn notice(&self, news: News) -> Notice {
-        Notice {
-            pod: self.due.pod.clone(),
-            deadline: self.due.deadline.clone(),
-            news,
-        }
+        Notice { pod: self.due.pod.clone(), deadline: self.due.deadline.clone(), news }
     }
 }

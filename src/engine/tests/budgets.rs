@@ -11,7 +11,8 @@ use crate::{
     testbed::objects::tolerating,
 };
 
-/// Pods `web0`, `web1` and so on, due a second apart from second 0, behind a budget that allows nothing.
+/// Pods `web0`, `web1` and so on, due a second apart from second 0, behind a budget that allows
+/// nothing.
 fn guarded(pods: i64, timeout: Option<u64>) -> Sim {
     let mut sim = Sim::with(|it| it.pdb_timeout = timeout.map(Duration::from_secs));
     sim.budgets.insert("web".into(), 0);
@@ -41,10 +42,7 @@ fn a_held_pod_is_deleted_exactly_when_its_time_out_ends() {
     sim.run_to(59);
     assert_eq!(sim.states(), [0, 0, 2]);
     sim.run_to(100);
-    assert_eq!(
-        [sim.left("web0"), sim.left("web1")],
-        [Some(60.0), Some(61.0)]
-    );
+    assert_eq!([sim.left("web0"), sim.left("web1")], [Some(60.0), Some(61.0)]);
     let deleted = News::Removed(Method::Deleted(Grounds::TimedOut(web())));
     assert_eq!(sim.news("web0"), [held_until(60), deleted]);
 }
@@ -54,13 +52,7 @@ fn with_no_time_out_a_budget_holds_for_ever() {
     let mut sim = guarded(1, None);
     sim.taint(&["k"]);
     sim.run_to(2000);
-    assert_eq!(
-        sim.news("web0"),
-        [News::Held {
-            by: web(),
-            until: None
-        }]
-    );
+    assert_eq!(sim.news("web0"), [News::Held { by: web(), until: None }]);
 }
 
 #[test]
@@ -68,10 +60,7 @@ fn no_budget_holds_a_pod_on_a_dead_node() {
     for key in [NOT_READY, UNREACHABLE, "node.kubernetes.io/out-of-service"] {
         let mut sim = guarded(1, None);
         sim.taint(&[key]);
-        assert_eq!(
-            sim.news("web0"),
-            [News::Removed(Method::Deleted(Grounds::DeadNode(web())))]
-        );
+        assert_eq!(sim.news("web0"), [News::Removed(Method::Deleted(Grounds::DeadNode(web())))]);
     }
 }
 
@@ -123,10 +112,7 @@ fn the_time_out_starts_again_when_the_budget_lets_a_pod_go() {
     let release = sim.left("web0").unwrap();
     for pod in ["web1", "web2"] {
         assert!((sim.left(pod).unwrap() - release - 60.0).abs() < 0.001);
-        let told = sim
-            .news(pod)
-            .into_iter()
-            .filter(|it| matches!(it, News::Held { .. }));
+        let told = sim.news(pod).into_iter().filter(|it| matches!(it, News::Held { .. }));
         assert_eq!(told.count(), 2, "the later end is announced too");
     }
 }
@@ -169,12 +155,7 @@ fn a_terminating_namespace_leads_straight_to_a_delete() {
         Box::new(|call| (call.step == Step::Evict).then_some(Outcome::NamespaceTerminating));
     sim.bind("p", NODE, &json!([]));
     sim.taint(&["k"]);
-    assert_eq!(
-        sim.news("p"),
-        [News::Removed(Method::Deleted(
-            Grounds::NamespaceTerminating
-        ))]
-    );
+    assert_eq!(sim.news("p"), [News::Removed(Method::Deleted(Grounds::NamespaceTerminating))]);
 }
 
 #[test]
@@ -207,10 +188,7 @@ fn winding_down_finishes_a_marked_pod_and_begins_no_other() {
     sim.engine.wind_down();
     sim.run_to(2);
     sim.release();
-    assert_eq!(
-        (sim.left("web0"), sim.times("web1", Step::Evict)),
-        (Some(2.0), vec![])
-    );
+    assert_eq!((sim.left("web0"), sim.times("web1", Step::Evict)), (Some(2.0), vec![]));
 }
 
 #[test]

@@ -7,10 +7,7 @@ fn play(sim: &mut Sim, step: &Step) {
     sim.run_to(step.at);
     if let Some(taints) = &step.taints {
         sim.taint(
-            &taints
-                .iter()
-                .filter_map(|it| it.strip_suffix(":NoExecute"))
-                .collect::<Vec<_>>(),
+            &taints.iter().filter_map(|it| it.strip_suffix(":NoExecute")).collect::<Vec<_>>(),
         );
     }
     for (name, tolerations) in &step.tolerations {

@@ -14,11 +14,7 @@ use crate::{
 /// Puts on the taint `k`, with stamps this many seconds from now.
 fn taint_with_stamps(sim: &mut Sim, added: Option<i64>, written: Option<i64>) {
     let stamp = |offset: Option<i64>| offset.map(|it| sim.now().wall + TimeDelta::seconds(it));
-    let taint = Taint {
-        key: "k".into(),
-        value: String::new(),
-        time_added: stamp(added),
-    };
+    let taint = Taint { key: "k".into(), value: String::new(), time_added: stamp(added) };
     let node = Node {
         taints: vec![taint.into()],
         taints_written: stamp(written),
@@ -112,10 +108,7 @@ fn a_slow_list_does_not_move_a_clock() {
     sim.run_to(9);
     sim.release();
     sim.run_to(100);
-    assert_eq!(
-        [sim.left("early"), sim.left("late")],
-        [Some(15.0), Some(18.0)]
-    );
+    assert_eq!([sim.left("early"), sim.left("late")], [Some(15.0), Some(18.0)]);
 }
 
 #[test]
@@ -133,10 +126,7 @@ fn after_start_up_only_outage_taints_that_were_there_wait_for_the_grace() {
     sim.tolerate("old", &tolerating("", Some(5)));
     sim.taint_node("old", &[UNREACHABLE]);
     sim.run_to(200);
-    assert_eq!(
-        ["old", "planned", "new"].map(|pod| sim.left(pod)),
-        [160.0, 100.0, 105.0].map(Some)
-    );
+    assert_eq!(["old", "planned", "new"].map(|pod| sim.left(pod)), [160.0, 100.0, 105.0].map(Some));
 }
 
 #[test]
@@ -206,11 +196,7 @@ fn exempt_pods_are_left_alone() {
     }
     sim.taint(&["k"]);
     sim.run_to(100);
-    assert!(
-        sim.calls
-            .iter()
-            .all(|(_, call)| matches!(call, Call::ListPods(_)))
-    );
+    assert!(sim.calls.iter().all(|(_, call)| matches!(call, Call::ListPods(_))));
     assert_eq!(sim.states(), [0; 3]);
 }
 
@@ -222,16 +208,10 @@ fn a_countdown_is_announced_when_it_begins_or_moves_and_not_otherwise() {
     sim.edit("p", |_| {});
     sim.taint(&["k=2"]);
     sim.relist(false);
-    assert_eq!(
-        (sim.news("p"), sim.states()),
-        (vec![News::Scheduled], [1, 0, 0])
-    );
+    assert_eq!((sim.news("p"), sim.states()), (vec![News::Scheduled], [1, 0, 0]));
     sim.tolerate("p", &tolerating("k", Some(20)));
     sim.taint(&[]);
-    assert_eq!(
-        sim.news("p"),
-        [News::Scheduled, News::Scheduled, News::Cancelled]
-    );
+    assert_eq!(sim.news("p"), [News::Scheduled, News::Scheduled, News::Cancelled]);
     assert_eq!(sim.states(), [0; 3]);
 }
 
@@ -246,9 +226,6 @@ fn a_jump_of_the_wall_clock_moves_no_countdown() {
         sim.pod("after", "k", 30);
         sim.relist(false);
         sim.run_to(100);
-        assert_eq!(
-            [sim.left("before"), sim.left("after")],
-            [Some(30.0), Some(40.0)]
-        );
+        assert_eq!([sim.left("before"), sim.left("after")], [Some(30.0), Some(40.0)]);
     }
 }

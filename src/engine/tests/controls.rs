@@ -21,17 +21,11 @@ fn with(set: impl FnOnce(&mut Controls)) -> Sim {
 }
 
 fn annotate(sim: &mut Sim, hold: Option<Hold>) {
-    sim.put_node(Node {
-        hold,
-        ..sim.nodes[NODE].clone()
-    });
+    sim.put_node(Node { hold, ..sim.nodes[NODE].clone() });
 }
 
 fn hold_until(sim: &mut Sim, second: i64) {
-    annotate(
-        sim,
-        Some(Hold::Until(sim.epoch + TimeDelta::seconds(second))),
-    );
+    annotate(sim, Some(Hold::Until(sim.epoch + TimeDelta::seconds(second))));
 }
 
 /// Puts a pod of the same name on a new node, and taints that.
@@ -50,10 +44,7 @@ fn a_taint_that_does_not_settle_removes_nothing_and_one_that_does_has_lost_no_ti
     sim.pod("now", "k", 0);
     sim.pod("later", "k", 8);
     sim.taint(&["k"]);
-    assert_eq!(
-        (delayed(&sim, Control::Settle), sim.status().pods()),
-        (1, 2)
-    );
+    assert_eq!((delayed(&sim, Control::Settle), sim.status().pods()), (1, 2));
     sim.run_to(0.1);
     sim.taint(&[]);
     sim.run_to(10);
@@ -61,20 +52,11 @@ fn a_taint_that_does_not_settle_removes_nothing_and_one_that_does_has_lost_no_ti
     sim.run_to(12);
     sim.taint(&["k=2"]);
     sim.run_to(30);
-    assert_eq!(
-        [sim.left("now"), sim.left("later")],
-        [Some(15.0), Some(18.0)]
-    );
+    assert_eq!([sim.left("now"), sim.left("later")], [Some(15.0), Some(18.0)]);
     let until = Some(Moment::START + Duration::from_secs(5));
     assert_eq!(
         sim.news("now")[..2],
-        [
-            News::Delayed(Delay {
-                control: Control::Settle,
-                until
-            }),
-            News::Cancelled
-        ]
+        [News::Delayed(Delay { control: Control::Settle, until }), News::Cancelled]
     );
 }
 
@@ -98,10 +80,7 @@ fn a_hold_expires_by_itself_and_follows_each_change_at_once() {
         (|_| {}, 20.0),
         (|sim| hold_until(sim, 40), 40.0),
         (|sim| annotate(sim, None), 10.0),
-        (
-            |sim| annotate(sim, Some(Hold::Unreadable("soon".into()))),
-            10.0,
-        ),
+        (|sim| annotate(sim, Some(Hold::Unreadable("soon".into()))), 10.0),
     ];
     for (change, want) in changes {
         let mut sim = with(|it| it.allow_holds = true);
@@ -155,15 +134,9 @@ fn the_brake_counts_nodes_with_a_deadline_within_the_hour() {
         sim.run_to(15);
         sim.bind("second", "first", &tolerating("k", Some(15)));
         sim.run_to(40);
-        assert_eq!(
-            (sim.status().brake, delayed(&sim, Control::Brake)),
-            (BrakeState::Engaged, 1)
-        );
+        assert_eq!((sim.status().brake, delayed(&sim, Control::Brake)), (BrakeState::Engaged, 1));
         sim.taint_node("near", &[]);
-        assert_eq!(
-            [sim.left("first"), sim.left("second")],
-            [Some(10.0), Some(40.0)]
-        );
+        assert_eq!([sim.left("first"), sim.left("second")], [Some(10.0), Some(40.0)]);
     }
 }
 
@@ -177,17 +150,10 @@ fn a_taint_on_many_nodes_is_braked_before_all_their_pods_are_listed() {
     sim.hold = |call| matches!(call, Call::ListPods(_));
     sim.thaw();
     sim.answer_held();
-    assert_eq!(
-        (sim.status().brake, sim.notices.len()),
-        (BrakeState::Unsure, 0)
-    );
+    assert_eq!((sim.status().brake, sim.notices.len()), (BrakeState::Unsure, 0));
     sim.release();
     assert_eq!(
-        (
-            sim.times("", Step::Evict).len(),
-            delayed(&sim, Control::Brake),
-            sim.notices.len()
-        ),
+        (sim.times("", Step::Evict).len(), delayed(&sim, Control::Brake), sim.notices.len()),
         (0, 10, 10)
     );
 }
@@ -204,10 +170,7 @@ fn the_rate_limit_spaces_removals_in_deadline_order_and_saves_nothing_up() {
     sim.run_to(103);
     assert_eq!(delayed(&sim, Control::RateLimit), 2);
     sim.run_to(200);
-    assert_eq!(
-        pods.map(|(name, _)| sim.left(name)),
-        [100.0, 102.0, 104.0, 106.0, 130.0].map(Some)
-    );
+    assert_eq!(pods.map(|(name, _)| sim.left(name)), [100.0, 102.0, 104.0, 106.0, 130.0].map(Some));
 }
 
 #[test]

@@ -34,11 +34,7 @@ fn op() -> impl Strategy<Value = Op> {
         let last = option::weighted(0.85, seconds().prop_map(|seconds| (None, None, seconds)));
         (
             vec(
-                (
-                    select(KEYS).prop_map(Some),
-                    option::weighted(0.3, select(VALUES)),
-                    seconds(),
-                ),
+                (select(KEYS).prop_map(Some), option::weighted(0.3, select(VALUES)), seconds()),
                 0..4,
             ),
             last,
@@ -89,25 +85,14 @@ impl Pair {
                     next.taints.extend(value.map(|value| (key, value)));
                 }
                 next.taints_written = next.second;
-                let texts: Vec<_> = next
-                    .taints
-                    .iter()
-                    .map(|(key, value)| format!("{key}={value}"))
-                    .collect();
-                self.sim
-                    .taint(&texts.iter().map(String::as_str).collect::<Vec<_>>());
+                let texts: Vec<_> =
+                    next.taints.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                self.sim.taint(&texts.iter().map(String::as_str).collect::<Vec<_>>());
             }
             Op::Bind(name, rules) => {
                 self.sim.bind(name, NODE, &tolerations(&rules));
                 let (born, written) = (self.history.len(), next.second);
-                next.pods.insert(
-                    name,
-                    NaivePod {
-                        born,
-                        written,
-                        rules,
-                    },
-                );
+                next.pods.insert(name, NaivePod { born, written, rules });
             }
             Op::Tolerate(name, rules) => {
                 if let Some(pod) = next.pods.get_mut(name) {

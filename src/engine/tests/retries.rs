@@ -21,10 +21,7 @@ fn always(outcome: Outcome) -> Sim {
 fn a_conflict_is_decided_afresh_from_a_read() {
     let changes: [(fn(&mut Sim), _); 4] = [
         (|sim| sim.edit("p", |_| {}), Some(5.0)),
-        (
-            |sim| sim.tolerate("p", &tolerating("k", Some(9))),
-            Some(9.0),
-        ),
+        (|sim| sim.tolerate("p", &tolerating("k", Some(9))), Some(9.0)),
         (|sim| sim.tolerate("p", &tolerating("k", None)), None),
         (|sim| sim.pod("p", "k", 0), None),
     ];
@@ -35,10 +32,7 @@ fn a_conflict_is_decided_afresh_from_a_read() {
         sim.freeze();
         change(&mut sim);
         sim.run_to(15);
-        assert_eq!(
-            (sim.left("p"), sim.times("p", Step::Read)),
-            (want, vec![5.0])
-        );
+        assert_eq!((sim.left("p"), sim.times("p", Step::Read)), (want, vec![5.0]));
     }
 }
 
@@ -61,10 +55,7 @@ fn failures_and_conflicts_are_retried_for_ever_and_never_escalate() {
         let attempts = sim.times("p", Step::Evict);
         assert!((400..810).contains(&attempts.len()), "{}", attempts.len());
         assert!(attempts.windows(2).all(|pair| pair[1] - pair[0] <= 5.0));
-        assert_eq!(
-            (sim.times("p", Step::Mark), sim.states()),
-            (vec![], [0, 1, 0])
-        );
+        assert_eq!((sim.times("p", Step::Mark), sim.states()), (vec![], [0, 1, 0]));
     }
 }
 
@@ -85,10 +76,7 @@ fn a_denial_is_retried_every_thirty_seconds_and_is_news_only_once() {
     assert_eq!(sim.times("p", Step::Evict), [0.0, 30.0, 60.0]);
     assert_eq!(
         sim.news("p"),
-        [false, true, true].map(|repeat| News::Denied {
-            cause: "no".into(),
-            repeat
-        })
+        [false, true, true].map(|repeat| News::Denied { cause: "no".into(), repeat })
     );
 }
 
@@ -107,10 +95,7 @@ fn the_earliest_deadlines_get_the_slots() {
     sim.thaw();
     assert_eq!((sim.held.len(), sim.status().backlog), (2, true));
     sim.answer_held();
-    assert_eq!(
-        ["a", "b", "c", "d"].map(|pod| sim.left(pod).is_some()),
-        [false, true, false, true]
-    );
+    assert_eq!(["a", "b", "c", "d"].map(|pod| sim.left(pod).is_some()), [false, true, false, true]);
 }
 
 #[test]

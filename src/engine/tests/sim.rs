@@ -28,7 +28,8 @@ pub struct Sim {
     pub settings: Settings,
     pub nodes: BTreeMap<String, Node>,
     pub pods: BTreeMap<String, Pod>,
-    /// The disruptions that each budget allows. A budget covers the pods whose names start with its own.
+    /// The disruptions that each budget allows. A budget covers the pods whose names start with its
+    /// own.
     pub budgets: BTreeMap<String, u32>,
     /// The pods whose `DisruptionTarget` condition is True.
     pub marked: BTreeSet<String>,
@@ -65,10 +66,7 @@ pub fn settings() -> Settings {
 }
 
 pub fn overloaded() -> Failure {
-    Failure::Transient {
-        cause: "overloaded".into(),
-        retry_after: None,
-    }
+    Failure::Transient { cause: "overloaded".into(), retry_after: None }
 }
 
 impl Sim {
@@ -118,10 +116,7 @@ impl Sim {
         self.frozen = None;
         let nodes = self.nodes.values().cloned().collect();
         self.send(Input::Lost(Feed::Pods));
-        self.send(Input::NodesListed {
-            nodes,
-            after_outage,
-        });
+        self.send(Input::NodesListed { nodes, after_outage });
         self.send(Input::PodsFrom(Version(self.version)));
         self.heartbeat();
     }
@@ -161,10 +156,7 @@ impl Sim {
     }
 
     pub fn delete_node(&mut self) {
-        let node = Node {
-            version: self.next_version(),
-            ..self.nodes.remove(NODE).unwrap()
-        };
+        let node = Node { version: self.next_version(), ..self.nodes.remove(NODE).unwrap() };
         self.send(Input::NodeDeleted(node));
     }
 
@@ -247,18 +239,11 @@ impl Sim {
     /// The seconds at which this step was taken, for pods whose names start so.
     pub fn times(&self, prefix: &str, step: Step) -> Vec<f64> {
         let wanted = |call: &Call| matches!(call, Call::Pod(it) if it.step == step && it.pod.name.starts_with(prefix));
-        self.calls
-            .iter()
-            .filter(|(_, call)| wanted(call))
-            .map(|&(at, _)| at)
-            .collect()
+        self.calls.iter().filter(|(_, call)| wanted(call)).map(|&(at, _)| at).collect()
     }
 
     pub fn news(&self, name: &str) -> Vec<News> {
-        let own = self
-            .notices
-            .iter()
-            .filter(|(_, notice)| notice.pod.name == name);
+        let own = self.notices.iter().filter(|(_, notice)| notice.pod.name == name);
         own.map(|(_, notice)| notice.news.clone()).collect()
     }
 
@@ -288,10 +273,8 @@ impl Sim {
         let (now, second) = (self.now(), self.time.as_secs_f64());
         self.engine.advance(now.moment);
         let mut budget = 10_000;
-        while let Some(call) = self
-            .engine
-            .poll_list(now.moment)
-            .or_else(|| self.engine.poll_removal(now.moment))
+        while let Some(call) =
+            self.engine.poll_list(now.moment).or_else(|| self.engine.poll_removal(now.moment))
         {
             budget -= 1;
             assert!(budget > 0, "the engine calls without end");
@@ -304,9 +287,7 @@ impl Sim {
                 self.engine.advance(now.moment);
             }
         }
-        self.notices.extend(std::iter::from_fn(|| {
-            Some((second, self.engine.poll_notice()?))
-        }));
+        self.notices.extend(std::iter::from_fn(|| Some((second, self.engine.poll_notice()?))));
     }
 
     /// What the API server would reply now.
@@ -314,12 +295,8 @@ impl Sim {
         let reachable = self.reads_fail.clone().map_or(Ok(()), Err);
         match call {
             Call::ListPods(call) => {
-                let pods = self
-                    .pods
-                    .values()
-                    .filter(|pod| pod.node == call.node)
-                    .cloned()
-                    .collect();
+                let pods =
+                    self.pods.values().filter(|pod| pod.node == call.node).cloned().collect();
                 let version = Version(self.version);
                 Reply::ListPods(call, reachable.map(|()| PodList { version, pods }))
             }
@@ -348,19 +325,17 @@ impl Sim {
             }
             Step::Evict | Step::Mark if pod.version != call.pod.version => Outcome::Stale,
             Step::Delete(version) if pod.version != version => Outcome::Stale,
-            Step::Evict => match self
-                .budgets
-                .iter_mut()
-                .find(|(budget, _)| name.starts_with(*budget))
-            {
-                Some((budget, 0)) => Outcome::Refused(Refusal::Budget(budget.as_str().into())),
-                budget => {
-                    if let Some((_, allowed)) = budget {
-                        *allowed -= 1;
+            Step::Evict => {
+                match self.budgets.iter_mut().find(|(budget, _)| name.starts_with(*budget)) {
+                    Some((budget, 0)) => Outcome::Refused(Refusal::Budget(budget.as_str().into())),
+                    budget => {
+                        if let Some((_, allowed)) = budget {
+                            *allowed -= 1;
+                        }
+                        self.remove(name, Outcome::Evicted)
                     }
-                    self.remove(name, Outcome::Evicted)
                 }
-            },
+            }
             Step::Mark => {
                 self.marked.insert(name.into());
                 Outcome::Marked(self.write(name, |_| {}))

@@ -103,10 +103,7 @@ fn listing_again_keeps_running_clocks_and_takes_in_what_was_missed() {
     sim.relist(false);
     assert_eq!(sim.states(), [2, 0, 0]);
     sim.run_to(100);
-    assert_eq!(
-        [sim.left("kept"), sim.left("added")],
-        [Some(10.0), Some(14.0)]
-    );
+    assert_eq!([sim.left("kept"), sim.left("added")], [Some(10.0), Some(14.0)]);
 }
 
 #[test]
@@ -149,10 +146,7 @@ fn nothing_is_called_while_a_watch_is_down_or_silent() {
         }
         sim.freeze();
         sim.run_to(28);
-        assert_eq!(
-            (sim.status().in_sync, sim.states(), sim.calls.len()),
-            (false, [0, 1, 0], 1)
-        );
+        assert_eq!((sim.status().in_sync, sim.states(), sim.calls.len()), (false, [0, 1, 0], 1));
         sim.thaw();
         assert_eq!(sim.left("p"), Some(28.0));
     }
@@ -181,16 +175,9 @@ fn one_read_serves_a_nodes_pods_for_under_a_second() {
     sim.pod("within", "k", 0);
     sim.run_to(1);
     sim.pod("beyond", "k", 0);
-    let reads: Vec<f64> = sim
-        .calls
-        .iter()
-        .filter(|(_, call)| is_read(call))
-        .map(|it| it.0)
-        .collect();
-    assert_eq!(
-        (reads, sim.times("", Step::Evict).len()),
-        (vec![0.0, 1.0], 52)
-    );
+    let reads: Vec<f64> =
+        sim.calls.iter().filter(|(_, call)| is_read(call)).map(|it| it.0).collect();
+    assert_eq!((reads, sim.times("", Step::Evict).len()), (vec![0.0, 1.0], 52));
 }
 
 #[test]

@@ -11,11 +11,7 @@ use crate::{
 };
 
 fn defaults(override_stock: bool) -> Defaults {
-    Defaults {
-        not_ready_seconds: 20,
-        unreachable_seconds: 40,
-        override_stock,
-    }
+    Defaults { not_ready_seconds: 20, unreachable_seconds: 40, override_stock }
 }
 
 fn unreachable_limit(defaults: Defaults, list: &str) -> Option<u64> {
@@ -27,14 +23,8 @@ fn unreachable_limit(defaults: Defaults, list: &str) -> Option<u64> {
 fn only_a_pod_that_says_nothing_gets_the_default() {
     let table = [
         ("[]", Some(40)),
-        (
-            "[{key: KEY, operator: Exists, effect: NoSchedule}]",
-            Some(40),
-        ),
-        (
-            "[{key: KEY, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]",
-            Some(300),
-        ),
+        ("[{key: KEY, operator: Exists, effect: NoSchedule}]", Some(40)),
+        ("[{key: KEY, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]", Some(300)),
         ("[{operator: Exists}]", None),
         ("[{key: KEY, value: other}]", Some(0)),
     ];
@@ -47,22 +37,10 @@ fn only_a_pod_that_says_nothing_gets_the_default() {
 fn overriding_touches_only_what_the_stock_plugin_writes() {
     let table = [
         ("[]", Some(40)),
-        (
-            "[{key: KEY, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]",
-            Some(40),
-        ),
-        (
-            "[{key: KEY, operator: Exists, effect: NoExecute, tolerationSeconds: 301}]",
-            Some(301),
-        ),
-        (
-            "[{key: KEY, operator: Equal, effect: NoExecute, tolerationSeconds: 300}]",
-            Some(300),
-        ),
-        (
-            "[{operator: Exists, effect: NoExecute, tolerationSeconds: 300}]",
-            Some(300),
-        ),
+        ("[{key: KEY, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]", Some(40)),
+        ("[{key: KEY, operator: Exists, effect: NoExecute, tolerationSeconds: 301}]", Some(301)),
+        ("[{key: KEY, operator: Equal, effect: NoExecute, tolerationSeconds: 300}]", Some(300)),
+        ("[{operator: Exists, effect: NoExecute, tolerationSeconds: 300}]", Some(300)),
         ("[{key: KEY, operator: Exists, effect: NoExecute}]", None),
     ];
     for (list, want) in table {

@@ -1,7 +1,8 @@
 //! Decides whether a difference is one of those in `docs/behaviour.md`.
 //!
 //! A rule applies only if the timeline has the situation that it names, taint-evictor left at the
-//! very second that the documented rules give, and the built-in at the one that its old deadline does.
+//! very second that the documented rules give, and the built-in at the one that its old deadline
+//! does.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -58,9 +59,7 @@ impl fmt::Display for Tally {
         for (class, pods) in &self.pods {
             writeln!(f, "{pods:>6}  {class:?}")?;
         }
-        self.unexplained
-            .iter()
-            .try_for_each(|account| writeln!(f, "{account}"))
+        self.unexplained.iter().try_for_each(|account| writeln!(f, "{account}"))
     }
 }
 
@@ -83,25 +82,15 @@ impl<'a> Life<'a> {
             .0;
         let replaced = (born..history.len()).find(|&step| history[step].pods[name].born != born);
         let end = replaced.map_or(HORIZON, |step| history[step].second);
-        Self {
-            name,
-            born,
-            history: &history[..replaced.unwrap_or(history.len())],
-            end,
-        }
+        Self { name, born, history: &history[..replaced.unwrap_or(history.len())], end }
     }
 
     fn classify(&self, ours: Option<u32>, theirs: Option<u32>) -> Class {
         let (expected, shift) = self.by_the_rules();
-        let namesake = self.history[self.born - 1]
-            .pods
-            .get(self.name)
-            .map(|old| old.born);
+        let namesake = self.history[self.born - 1].pods.get(self.name).map(|old| old.born);
         // In 1.30, a timer that has fired stays in its slot and keeps a new one out.
         let inherited = |from| {
-            [None, Some(u32::MAX)]
-                .iter()
-                .any(|&spent| theirs == self.by_the_built_in(from, spent))
+            [None, Some(u32::MAX)].iter().any(|&spent| theirs == self.by_the_built_in(from, spent))
         };
         match shift {
             _ if ours != expected => Class::Unexplained,
@@ -117,9 +106,7 @@ impl<'a> Life<'a> {
     fn by_the_rules(&self) -> (Option<u32>, Option<Class>) {
         let (mut running, mut shift) = (None, None);
         for step in self.born..self.history.len() {
-            let deadline = deadlines(&self.history[..=step], self.name)
-                .into_values()
-                .min();
+            let deadline = deadlines(&self.history[..=step], self.name).into_values().min();
             let edited = self.history[step].taints == self.history[step - 1].taints;
             shift = match running.zip(deadline).filter(|(old, new)| old != new) {
                 Some(_) if edited => Some(Class::SecondsEdited),
@@ -135,10 +122,11 @@ impl<'a> Life<'a> {
         (None, shift)
     }
 
-    /// When the built-in controller's one timer for this name fires, if it follows it from step `from`.
+    /// When the built-in controller's one timer for this name fires, if it follows it from step
+    /// `from`.
     ///
-    /// It sets the timer when there is a finite limit, and moves it only for a taint with no toleration.
-    /// Once it has fired for a namesake, the timer is `spent`.
+    /// It sets the timer when there is a finite limit, and moves it only for a taint with no
+    /// toleration. Once it has fired for a namesake, the timer is `spent`.
     fn by_the_built_in(&self, from: usize, spent: Option<u32>) -> Option<u32> {
         let mut timer = None;
         for (step, at) in self.history.iter().enumerate().skip(from) {
@@ -148,11 +136,7 @@ impl<'a> Life<'a> {
                     rule.0.is_none_or(|it| it == *key) && rule.1.is_none_or(|it| it == *value)
                 })
             };
-            let shortest = at
-                .taints
-                .keys()
-                .filter_map(|key| limit(at, self.name, key))
-                .min();
+            let shortest = at.taints.keys().filter_map(|key| limit(at, self.name, key)).min();
             timer = shortest.map(|seconds| match timer {
                 Some(set) if at.taints.iter().all(tolerated) => set,
                 _ => at.second + seconds,
@@ -172,8 +156,6 @@ impl<'a> Life<'a> {
             self.history[step].second,
             self.history.get(step + 1).map_or(self.end, |it| it.second),
         );
-        deadline
-            .filter(|&at| at <= now || at < next)
-            .map(|at| at.max(now))
+        deadline.filter(|&at| at <= now || at < next).map(|at| at.max(now))
     }
 }

@@ -51,17 +51,11 @@ impl Arena {
     pub async fn of(binary: &Path) -> Result<Self> {
         let plane = ControlPlane::start(&[]).await?;
         let mut run = isolated(binary, plane.dir());
-        run.args(["run", "--kubeconfig"])
-            .arg(plane.kubeconfig(ADMIN)?);
+        run.args(["run", "--kubeconfig"]).arg(plane.kubeconfig(ADMIN)?);
         Ok(Self {
             _controller: (
                 None,
-                Some(
-                    Controller::start(&mut run, plane.dir())
-                        .await?
-                        .ready()
-                        .await?,
-                ),
+                Some(Controller::start(&mut run, plane.dir()).await?.ready().await?),
             ),
             departures: Departures::watch(&plane.client).await?,
             plane,
@@ -78,10 +72,7 @@ impl Arena {
                     return Ok(observed);
                 }
             }
-            bail!(
-                "this machine is too busy to play timeline {} on time",
-                timeline.seed
-            )
+            bail!("this machine is too busy to play timeline {} on time", timeline.seed)
         });
         try_join_all(plays).await
     }
@@ -102,19 +93,10 @@ impl Arena {
         sleep_until((start + secs(HORIZON.into())).into()).await;
         let second = |pod: &Value| {
             // A pod that the timeline itself replaced has no such condition.
-            let left = self
-                .departures
-                .of(pod)
-                .filter(|it| disruption(&it.pod).0 == "True")?;
-            u32::try_from((left.at - start).as_secs())
-                .ok()
-                .filter(|&it| it < HORIZON)
+            let left = self.departures.of(pod).filter(|it| disruption(&it.pod).0 == "True")?;
+            u32::try_from((left.at - start).as_secs()).ok().filter(|&it| it < HORIZON)
         };
-        Ok(Some(
-            pods.iter()
-                .map(|(&born, pod)| (born, second(pod)))
-                .collect(),
-        ))
+        Ok(Some(pods.iter().map(|(&born, pod)| (born, second(pod))).collect()))
     }
 
     async fn write(
@@ -134,20 +116,15 @@ impl Arena {
             client.set_taints(node, &taints).await?;
         }
         for (name, new) in &after.pods {
-            let (old, name, list) = (
-                before.pods.get(name),
-                format!("{node}-{name}"),
-                tolerations(&new.rules),
-            );
+            let (old, name, list) =
+                (before.pods.get(name), format!("{node}-{name}"), tolerations(&new.rules));
             if old.is_none_or(|old| old.born != new.born) {
                 if old.is_some() {
                     client.force_delete(&name).await?;
                 }
                 pods.insert(new.born, client.create(&pod(&name, node, &list)).await?);
             } else if old.is_some_and(|old| old.rules != new.rules) {
-                client
-                    .patch(&pod_path(&name), &json!({"spec": {"tolerations": list}}))
-                    .await?;
+                client.patch(&pod_path(&name), &json!({"spec": {"tolerations": list}})).await?;
             }
         }
         Ok(())

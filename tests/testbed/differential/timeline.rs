@@ -27,21 +27,15 @@ struct Generator {
 impl Timeline {
     pub fn generate(seed: u64) -> Self {
         let rng = fastrand::Rng::with_seed(seed);
-        let mut generator = Generator {
-            rng,
-            history: vec![Snapshot::default()],
-            state: Snapshot::default(),
-        };
+        let mut generator =
+            Generator { rng, history: vec![Snapshot::default()], state: Snapshot::default() };
         generator.bind("p");
         generator.bind("q");
         for second in (2..HORIZON).step_by(2) {
             generator.state.second = second;
             generator.step();
         }
-        Self {
-            seed,
-            history: generator.history,
-        }
+        Self { seed, history: generator.history }
     }
 }
 
@@ -92,26 +86,14 @@ impl Generator {
             }
         }
         let (born, written) = (self.history.len(), self.state.second);
-        self.state.pods.insert(
-            name,
-            NaivePod {
-                born,
-                written,
-                rules,
-            },
-        );
+        self.state.pods.insert(name, NaivePod { born, written, rules });
         self.commit();
     }
 
     /// A live pod accepts a new toleration, or new seconds for one that it has.
     fn edit(&mut self, name: &str) {
         let (added, seconds) = (self.rule(), self.seconds());
-        let rules = &mut self
-            .state
-            .pods
-            .get_mut(name)
-            .expect("the caller checked")
-            .rules;
+        let rules = &mut self.state.pods.get_mut(name).expect("the caller checked").rules;
         let index = self.rng.usize(0..=rules.len());
         match rules.get_mut(index) {
             Some(rule) => rule.2 = seconds,
