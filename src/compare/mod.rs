@@ -1,15 +1,15 @@
 //! `taint-evictor compare`, and [`shadow_mode`]: two shells around one [`Comparison`].
 
 mod progress;
-mod session;
 pub mod shadow_mode;
 mod table;
+mod watch_loop;
 
 use std::{io, sync::Arc, time::Duration};
 
 use self::{
     progress::Progress,
-    session::{Session, Shared},
+    watch_loop::{Shared, WatchLoop},
 };
 use crate::{
     clock::Clock,
@@ -70,8 +70,11 @@ async fn watch(
     let clock = Clock::start();
     let comparison =
         Shared::new(Comparison::new(settings, options.tolerance, Keep::All, fastrand::u64(..)));
-    let mut session =
-        Session::start(comparison.clone(), &Api::new(connection, Arc::new(Metrics::new()?)), clock);
+    let mut watch_loop = WatchLoop::start(
+        comparison.clone(),
+        &Api::new(connection, Arc::new(Metrics::new()?)),
+        clock,
+    );
     let mut progress = Progress::new();
     let mut end: Option<Moment> = None;
     loop {
@@ -80,7 +83,7 @@ async fn watch(
             biased;
             () = shutdown.requested() => break,
             () = tokio::time::sleep(left) => break,
-            turned = session.turn() => turned?,
+            turned = watch_loop.turn() => turned?,
         }
         let mut comparison = comparison.lock();
         while comparison.poll_finding().is_some() {}

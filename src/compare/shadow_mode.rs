@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tracing::{debug, info};
 
-use super::session::{Session, Shared};
+use super::watch_loop::{Shared, WatchLoop};
 use crate::{
     admin::Pulse,
     cluster::Target,
@@ -34,12 +34,12 @@ pub async fn run(
     };
     info!("in shadow mode: no pod will be removed");
     metrics.expect_verdicts();
-    let mut session = Session::start(comparison.clone(), &api, clock);
+    let mut watch_loop = WatchLoop::start(comparison.clone(), &api, clock);
     loop {
         tokio::select! {
             biased;
             () = shutdown.requested() => break,
-            turned = session.turn() => turned?,
+            turned = watch_loop.turn() => turned?,
         }
         // Taken first, so that a log that blocks does not hold the lock that `/report` needs.
         let findings: Vec<Finding> =

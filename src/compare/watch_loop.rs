@@ -35,7 +35,7 @@ impl Shared {
 }
 
 /// A comparison, and the watches that feed it.
-pub struct Session {
+pub struct WatchLoop {
     comparison: Shared,
     api: Api,
     clock: Clock,
@@ -46,7 +46,7 @@ pub struct Session {
     idle: Duration,
 }
 
-impl Session {
+impl WatchLoop {
     pub fn start(comparison: Shared, api: &Api, clock: Clock) -> Self {
         let api = api.with_exposure();
         let (sender, budgets) = mpsc::channel(64);
