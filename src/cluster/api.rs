@@ -70,6 +70,20 @@ impl Api {
         serde_json::from_slice(&body).map_err(|error| ApiError::broken(action, &error))
     }
 
+    /// Reads one object; `None` if the API server says that there is no such object.
+    pub(super) async fn find<T: DeserializeOwned>(
+        &self,
+        action: Action,
+        request: Built,
+    ) -> Result<Option<T>, ApiError> {
+        match self.get(action, request).await {
+            Err(error) if error.rejection().is_some_and(|it| it.is_missing(action.resource)) => {
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
     /// A client for `kube`'s own list and watch code, whose errors carry an [`ApiError`].
     ///
     /// That code renews a watch without a word, so `on_watch` is told of each that is accepted.

@@ -65,11 +65,8 @@ pub(super) async fn list_pods(
 
 async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
     let request = Request::new("/api/v1/nodes").get(name, &GetParams::default());
-    match api.get::<ApiNode>(GET_NODE, request).await {
-        Ok(read) => read.node.map(Some).ok_or_else(|| incomplete(GET_NODE)),
-        Err(error) if error.rejection().is_some_and(|it| it.is_missing("nodes")) => Ok(None),
-        Err(error) => Err(error),
-    }
+    let read: Option<ApiNode> = api.find(GET_NODE, request).await?;
+    read.map(|read| read.node.ok_or_else(|| incomplete(GET_NODE))).transpose()
 }
 
 async fn take_step(api: &Api, call: &PodCall) -> Outcome {

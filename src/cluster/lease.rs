@@ -53,11 +53,8 @@ impl LeaseClient {
     }
 
     async fn read(&self) -> Result<Option<Lease<LeaseObject>>, ApiError> {
-        match self.api.get(GET, self.leases().get(&self.name, &GetParams::default())).await {
-            Ok(object) => Ok(Some(self.decode(object))),
-            Err(error) if error.rejection().is_some_and(|it| it.is_missing("leases")) => Ok(None),
-            Err(error) => Err(error),
-        }
+        let request = self.leases().get(&self.name, &GetParams::default());
+        Ok(self.api.find(GET, request).await?.map(|object| self.decode(object)))
     }
 
     /// Creating is a PUT too, because RBAC can restrict that to one name, and cannot a POST.

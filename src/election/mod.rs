@@ -100,6 +100,10 @@ impl<T> Election<T> {
         self.next_at = Moment::LONG_AGO;
     }
 
+    pub fn has_resigned(&self) -> bool {
+        self.resigning
+    }
+
     /// Whether it has resigned and has no more calls to make.
     pub fn has_left(&self) -> bool {
         self.resigning && !self.may_hold

@@ -45,6 +45,12 @@ impl Taint {
         matches!(&*self.key, NOT_READY | UNREACHABLE)
     }
 
+    /// The one of `earlier` that this taint carries on: its own key's, or else its outage's.
+    pub fn predecessor<'a, T>(&self, earlier: &'a [T], taint_of: fn(&T) -> &Self) -> Option<&'a T> {
+        let own = earlier.iter().find(|it| taint_of(it).key == self.key);
+        own.or_else(|| earlier.iter().find(|it| self.is_outage() && taint_of(it).is_outage()))
+    }
+
     /// Whether this says that the node is dead, so that no budget may hold its pods.
     pub fn means_dead_node(&self) -> bool {
         self.is_outage() || self.is_out_of_service()

@@ -38,7 +38,6 @@ struct Contest {
     call: JoinSet<Result<LeaseReply<LeaseObject>, ApiError>>,
     complaints: Complaints,
     leading: bool,
-    resigned: bool,
 }
 
 impl Leadership {
@@ -69,7 +68,7 @@ impl Leadership {
             return Duration::MAX;
         };
         contest.log_change(leading);
-        if !fit && !contest.resigned {
+        if !fit && !contest.election.has_resigned() {
             return Duration::MAX;
         }
         if let Some(call) = contest.election.poll_call(now) {
@@ -96,7 +95,7 @@ impl Leadership {
         if let Some(leader) = contest.election.holder().filter(other) {
             info!(lease = contest.lease(), leader, "standing by");
         }
-        if !contest.resigned {
+        if !contest.election.has_resigned() {
             self.mandate.send_replace(contest.election.leads_until());
         }
         Some(Ok(()))
@@ -109,7 +108,6 @@ impl Leadership {
         }
         if let Some(contest) = &mut self.contest {
             contest.election.resign();
-            contest.resigned = true;
         }
     }
 
@@ -137,7 +135,6 @@ impl Contest {
             call: JoinSet::new(),
             complaints: Complaints::default(),
             leading: false,
-            resigned: false,
         }
     }
 
@@ -150,7 +147,9 @@ impl Contest {
             (false, true) => {
                 info!(lease = self.lease(), identity = self.client.identity, "became the leader");
             }
-            (true, false) if self.resigned => info!(lease = self.lease(), "resigned"),
+            (true, false) if self.election.has_resigned() => {
+                info!(lease = self.lease(), "resigned");
+            }
             (true, false) => warn!(lease = self.lease(), "lost the leadership"),
             _ => {}
         }

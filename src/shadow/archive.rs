@@ -43,10 +43,10 @@ impl Archive {
     pub fn file(&mut self, finding: Finding) {
         self.totals.add(finding.verdict);
         self.decided.insert(finding.uid.clone());
-        self.decided_order.push_back(finding.uid.clone());
         match self.keep {
             Keep::All => self.findings.push_back(finding),
             Keep::Differences(most) => {
+                self.decided_order.push_back(finding.uid.clone());
                 self.findings.extend(finding.verdict.is_difference().then_some(finding));
                 self.findings.drain(..self.findings.len().saturating_sub(most));
                 for old in

@@ -41,7 +41,14 @@ pub struct Certificate {
 
 impl Certificate {
     pub async fn load(files: CertificateFiles) -> Result<Self, CertificateError> {
-        let pem = (read(&files.certificate).await?, read(&files.key).await?);
+        let pem = files.read().await?;
+        Self::from_pem(files, pem).await
+    }
+
+    async fn from_pem(
+        files: CertificateFiles,
+        pem: (String, String),
+    ) -> Result<Self, CertificateError> {
         match RustlsConfig::from_pem(pem.0.clone().into(), pem.1.clone().into()).await {
             Ok(config) => Ok(Self { files, pem, config }),
             Err(cause) => Err(CertificateError::Unusable(files, cause)),
@@ -58,19 +65,29 @@ impl Certificate {
         let mut complaints = Complaints::default();
         loop {
             tokio::time::sleep(POLL).await;
-            match Self::load(self.files.clone()).await {
-                Ok(new) if new.pem == self.pem => {}
-                Ok(new) => {
-                    self.config.reload_from_config(new.config.get_inner());
-                    self.pem = new.pem;
-                    info!("reloaded the certificate");
-                }
-                Err(error) if complaints.allow() => {
-                    warn!(cause = error.to_string(), "keeping the old certificate");
-                }
-                Err(_) => {}
+            if let Err(error) = self.reload().await
+                && complaints.allow()
+            {
+                warn!(cause = error.to_string(), "keeping the old certificate");
             }
         }
+    }
+
+    async fn reload(&mut self) -> Result<(), CertificateError> {
+        let pem = self.files.read().await?;
+        if pem != self.pem {
+            let new = Self::from_pem(self.files.clone(), pem).await?;
+            self.config.reload_from_config(new.config.get_inner());
+            self.pem = new.pem;
+            info!("reloaded the certificate");
+        }
+        Ok(())
+    }
+}
+
+impl CertificateFiles {
+    async fn read(&self) -> Result<(String, String), CertificateError> {
+        Ok((read(&self.certificate).await?, read(&self.key).await?))
     }
 }
 

@@ -23,8 +23,6 @@ use crate::{
     model::{Pod, Version},
 };
 
-const PODS: &str = "pods";
-
 /// Not a valid node name, so a list of its pods is empty and yields only a version.
 const NO_NODE: &str = "_none_";
 
@@ -70,9 +68,9 @@ async fn watch(
 ) -> Result<End, ApiError> {
     let params = WatchParams::default().timeout(WATCH_SECONDS);
     let request = Request::new("/api/v1/pods").watch(&params, &position.to_string());
-    let request = request.map_err(|error| ApiError::broken(watching(PODS), &error))?;
+    let request = request.map_err(|error| ApiError::broken(watching(link.resource()), &error))?;
     let events = client.request_events::<ApiPod>(request).await;
-    let mut events = pin!(events.map_err(|error| client_error(PODS, error))?);
+    let mut events = pin!(events.map_err(|error| client_error(link.resource(), error))?);
     if link.heard() {
         return Ok(End::StartOver);
     }
@@ -80,7 +78,7 @@ async fn watch(
     loop {
         let next = timeout(IDLE_LIMIT, events.next()).await;
         let (version, event) = match next.map_err(|_| ApiError {
-            action: watching(PODS),
+            action: watching(link.resource()),
             problem: Problem::TimedOut(IDLE_LIMIT),
         })? {
             None => return Ok(End::Renew),
@@ -91,12 +89,14 @@ async fn watch(
             Some(Ok(WatchEvent::Bookmark(mark))) => {
                 (Version::parse(&mark.metadata.resource_version), None)
             }
-            Some(Ok(WatchEvent::Error(status))) => return Err(error_event(PODS, *status)),
+            Some(Ok(WatchEvent::Error(status))) => {
+                return Err(error_event(link.resource(), *status));
+            }
             Some(Err(error)) if is_odd_event(&error) => {
                 link.skip();
                 continue;
             }
-            Some(Err(error)) => return Err(client_error(PODS, error)),
+            Some(Err(error)) => return Err(client_error(link.resource(), error)),
         };
         if link.heard() {
             return Ok(End::StartOver);

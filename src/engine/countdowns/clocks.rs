@@ -77,9 +77,7 @@ impl Clocks {
 
     /// The start of the running clock that `taint` carries on, if there is one.
     fn start_of(&self, taint: &Taint) -> Option<Moment> {
-        let own = self.0.iter().find(|clock| clock.taint.key == taint.key);
-        let same_outage = |clock: &&Clock| taint.is_outage() && clock.taint.is_outage();
-        let clock = own.or_else(|| self.0.iter().find(same_outage))?;
+        let clock = taint.predecessor(&self.0, |clock| &clock.taint)?;
         Some(clock.running.as_ref()?.start)
     }
 }

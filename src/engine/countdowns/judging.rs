@@ -78,7 +78,6 @@ impl Countdowns {
         let node_deleted = node.deleted;
         let tolerations = self.defaults.apply(&pod.tolerations);
         followed.clocks.update(&node.taints, &tolerations, settled);
-        let milestones = Milestones::new(&followed.clocks, node, self.taint_settle);
 
         let deadline = followed.clocks.deadline();
         followed.shift = match (&followed.standing, &deadline) {
@@ -109,6 +108,7 @@ impl Countdowns {
                 }
             }
             Some(deadline) => {
+                let milestones = Milestones::new(&followed.clocks, node, self.taint_settle);
                 match milestones.next_after(now) {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),

@@ -52,10 +52,9 @@ impl TaintedNode {
     /// Takes the node's next state. A taint or a value that is new counts from `now`.
     pub fn update(&mut self, node: Node, now: Now) {
         let activate = |taint: &Arc<Taint>| {
-            let own = self.taints.iter().find(|old| old.taint.key == taint.key);
-            let same_outage = |old: &&ActiveTaint| old.taint.is_outage() && taint.is_outage();
-            let carried_on = own.or_else(|| self.taints.iter().find(same_outage));
-            let unchanged = own.filter(|old| old.taint.value == taint.value);
+            let carried_on = taint.predecessor(&self.taints, |old| &old.taint);
+            let unchanged = carried_on
+                .filter(|old| old.taint.key == taint.key && old.taint.value == taint.value);
             ActiveTaint {
                 taint: taint.clone(),
                 since: unchanged.map_or(now.moment, |old| old.since),
