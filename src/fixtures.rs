@@ -29,7 +29,7 @@ pub fn decode_tolerations(list: &Value) -> Vec<Toleration> {
     });
     let pod = decode_pod(&pod).unwrap();
     assert_eq!(pod.exemption, None, "{list}");
-    pod.tolerations
+    pod.tolerations.to_vec()
 }
 
 pub fn decode_pod(pod: &Value) -> Option<Pod> {

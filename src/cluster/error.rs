@@ -165,6 +165,7 @@ impl From<ApiError> for Failure {
             rejection => Self::Transient {
                 cause: error.to_string(),
                 retry_after: rejection.and_then(|it| it.retry_after),
+                throttled: error.has_code(StatusCode::TOO_MANY_REQUESTS),
             },
         }
     }

@@ -113,7 +113,12 @@ pub enum Failure {
     /// RBAC or an admission rule forbids it, and will until someone changes that.
     Denied(String),
     /// Overload, a server error, a time-out or a lost connection. The server may have acted.
-    Transient { cause: String, retry_after: Option<Duration> },
+    Transient {
+        cause: String,
+        retry_after: Option<Duration>,
+        /// It is a 429: the server asks for fewer calls.
+        throttled: bool,
+    },
 }
 
 impl Failure {

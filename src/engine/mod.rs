@@ -132,7 +132,7 @@ impl Engine {
                     Err(failure) => NodeCheck::Failed(failure),
                 };
                 // Watches are served from a cache and can outlast etcd, which the nodes cannot.
-                if self.removals.node_read(&call, check, now.moment) {
+                if self.removals.node_read(&call, &check, now.moment) {
                     self.grant_grace(now.moment);
                 }
             }

@@ -1,6 +1,12 @@
 //! Keyed, cancellable timers on a hierarchical timer wheel.
 
-use std::{collections::HashMap, fmt::Debug, hash::Hash, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap},
+    fmt::Debug,
+    hash::Hash,
+    time::Duration,
+};
 
 use hierarchical_hash_wheel_timer::wheels::{Skip, quad_wheel::QuadWheelWithOverflow};
 
@@ -12,6 +18,10 @@ const TICK: Duration = Duration::from_millis(1);
 /// that.
 const LONGEST_HOP: Duration = Duration::from_millis(1 << 31);
 
+/// The wheel is kept one turn of its finest level ahead of the present. It cannot say where in that
+/// turn a timer lies, so the caller would otherwise have to wake for each tick.
+const LEAD: Duration = Duration::from_millis(256);
+
 /// How many more dead entries than live ones are put up with before the wheel is rebuilt.
 const DEAD_ALLOWANCE: usize = 1024;
 
@@ -20,20 +30,20 @@ pub struct Wheel<K: Debug> {
     /// The truth. An entry of `slots` or `ripe` that disagrees with it is dead, and is skipped.
     live: HashMap<K, Moment>,
     slots: QuadWheelWithOverflow<(Moment, K)>,
-    /// Entries that `slots` has given up, or that were set for `cursor` or earlier.
-    ripe: Vec<(Moment, K)>,
+    /// The entries for `cursor` or earlier.
+    ripe: BinaryHeap<Reverse<(Moment, K)>>,
     /// How many entries `slots` and `ripe` hold, dead or live.
     entries: usize,
     /// The moment up to which `slots` has turned.
     cursor: Moment,
 }
 
-impl<K: Debug> Default for Wheel<K> {
+impl<K: Debug + Ord> Default for Wheel<K> {
     fn default() -> Self {
         Self {
             live: HashMap::new(),
             slots: QuadWheelWithOverflow::default(),
-            ripe: Vec::new(),
+            ripe: BinaryHeap::new(),
             entries: 0,
             cursor: Moment::START,
         }
@@ -44,6 +54,7 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
     /// Sets the timer of `key`, in place of any that it had.
     pub fn set(&mut self, key: K, at: Moment) {
         if self.live.insert(key.clone(), at) != Some(at) {
+            self.entries += 1;
             self.file(at, key);
             self.shed_dead_entries();
         }
@@ -66,8 +77,8 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
         if self.live.is_empty() {
             return Moment::NEVER;
         }
-        if !self.ripe.is_empty() {
-            return self.cursor;
+        if let Some(Reverse((at, _))) = self.ripe.peek() {
+            return *at;
         }
         match self.slots.can_skip() {
             Skip::Empty => Moment::NEVER,
@@ -78,35 +89,32 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
 
     /// Takes the timers set for `now` or earlier, earliest first.
     pub fn expire(&mut self, now: Moment) -> Vec<K> {
-        self.turn_to(now);
-        let mut ripe = std::mem::take(&mut self.ripe);
-        self.entries -= ripe.len();
-        ripe.sort_unstable();
+        self.turn_to(now + LEAD);
         let mut expired = Vec::new();
-        for (at, key) in ripe {
-            if self.live.get(&key) != Some(&at) {
-                continue;
-            }
-            if at <= now {
+        while self.ripe.peek().is_some_and(|Reverse((at, _))| *at <= now)
+            && let Some(Reverse((at, key))) = self.ripe.pop()
+        {
+            self.entries -= 1;
+            if self.live.get(&key) == Some(&at) {
                 self.live.remove(&key);
                 expired.push(key);
-            } else {
-                self.file(at, key);
             }
         }
         expired
     }
 
-    fn turn_to(&mut self, now: Moment) {
-        while self.cursor < now {
+    fn turn_to(&mut self, end: Moment) {
+        while self.cursor < end {
             match self.slots.can_skip() {
-                Skip::Empty => self.cursor = now,
+                Skip::Empty => self.cursor = end,
                 Skip::None => {
-                    self.ripe.append(&mut self.slots.tick());
                     self.cursor = self.cursor + TICK;
+                    for (at, key) in self.slots.tick() {
+                        self.file(at, key);
+                    }
                 }
                 Skip::Millis(idle) => {
-                    let left = now.since(self.cursor).as_millis();
+                    let left = end.since(self.cursor).as_millis();
                     let ticks = idle.min(left.try_into().unwrap_or(u32::MAX));
                     self.slots.skip(ticks);
                     self.cursor = self.cursor + TICK * ticks;
@@ -116,11 +124,10 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
     }
 
     fn file(&mut self, at: Moment, key: K) {
-        self.entries += 1;
         let hop = at.since(self.cursor).min(LONGEST_HOP);
         // The wheel turns down only a delay of zero.
         if self.slots.insert_with_delay((at, key.clone()), hop).is_err() {
-            self.ripe.push((at, key));
+            self.ripe.push(Reverse((at, key)));
         }
     }
 
@@ -215,6 +222,23 @@ mod tests {
                     prop_assert!(wheel.next_wake() > now);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn a_timer_takes_a_few_wake_ups_and_not_one_for_each_tick() {
+        for millis in [200, 1000, 4321, 300_000] {
+            let (mut wheel, at) = (Wheel::default(), Moment::START + Duration::from_millis(millis));
+            wheel.set(0, at);
+            let mut wakes = vec![wheel.next_wake()];
+            while wheel.expire(*wakes.last().unwrap()).is_empty() {
+                wakes.push(wheel.next_wake());
+            }
+            assert!(
+                wakes.last() == Some(&at)
+                    && wakes.len() <= 3 + usize::try_from(millis / 1000).unwrap() * 4,
+                "{wakes:?}"
+            );
         }
     }
 

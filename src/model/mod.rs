@@ -3,6 +3,7 @@
 mod budget;
 mod node;
 mod pod;
+mod pool;
 mod time;
 
 use std::{fmt, sync::Arc};
@@ -10,6 +11,7 @@ use std::{fmt, sync::Arc};
 pub use budget::{Budget, Exposure};
 pub use node::{Effect, Hold, NOT_READY, Node, Taint, UNREACHABLE};
 pub use pod::{Exemption, Operator, Pod, Toleration};
+pub use pool::Pool;
 pub use time::{Moment, Now, Stamp};
 
 /// The name of a node.

@@ -74,7 +74,7 @@ impl fmt::Display for Taint {
 }
 
 /// The effect of a taint, or the one that a toleration covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
     NoExecute,
     /// `NoSchedule`, `PreferNoSchedule`, or one from a newer Kubernetes.

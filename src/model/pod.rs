@@ -1,18 +1,18 @@
 //! A pod and its tolerations.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use super::{Effect, Exposure, NodeName, Stamp, Uid, Version};
 
 /// A pod that is bound to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
-    pub namespace: String,
+    pub namespace: Arc<str>,
     pub name: String,
     pub uid: Uid,
     pub version: Version,
     pub node: NodeName,
-    pub tolerations: Vec<Toleration>,
+    pub tolerations: Arc<[Toleration]>,
     /// The latest record of its creation, its binding or a write to its tolerations.
     pub settled: Option<Stamp>,
     pub terminating: bool,
@@ -48,7 +48,7 @@ pub enum Exemption {
 }
 
 /// An entry of `spec.tolerations`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration {
     /// Empty matches every key.
     pub key: String,
@@ -61,7 +61,7 @@ pub struct Toleration {
 }
 
 /// How a toleration's value is compared with a taint's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
     Equal,
     Exists,

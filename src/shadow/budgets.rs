@@ -67,7 +67,7 @@ impl Budgets {
     /// Evicts `pod` on paper, unless the API server would refuse.
     pub fn evict(&mut self, pod: &Pod, now: Moment) -> Result<(), Refusal> {
         let (Some(accounts), Some(exposure)) =
-            (self.namespaces.get_mut(&pod.namespace), &pod.exposure)
+            (self.namespaces.get_mut(&*pod.namespace), &pod.exposure)
         else {
             return Ok(());
         };

@@ -44,7 +44,7 @@ impl Case {
         let (verdict, cause) = self.judge(circumstances, now.moment);
         let wall = |at: Option<Moment>| Some(now.wall_at(at?)?.trunc_subsecs(3));
         Finding {
-            namespace: self.pod.namespace.clone(),
+            namespace: self.pod.namespace.to_string(),
             name: self.pod.name.clone(),
             uid: self.pod.uid.clone(),
             node: self.pod.node.to_string(),

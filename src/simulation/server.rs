@@ -86,7 +86,7 @@ impl Server {
                 let (tolerations, settled) =
                     (self.tolerations(), Some(self.wall().trunc_subsecs(0)));
                 self.write_pod(name, |pod| {
-                    (pod.tolerations, pod.settled) = (tolerations, settled);
+                    (pod.tolerations, pod.settled) = (tolerations.into(), settled);
                 });
             }
             5 => drop(self.write_pod(name, |_| {})),
@@ -173,12 +173,12 @@ impl Server {
     fn bind(&mut self, name: &str) {
         self.version.0 += 1;
         let pod = Pod {
-            namespace: String::new(),
+            namespace: "".into(),
             name: name.into(),
             uid: self.version.to_string().into(),
             version: self.version,
             node: NODES[self.rng.usize(0..2)].into(),
-            tolerations: self.tolerations(),
+            tolerations: self.tolerations().into(),
             settled: Some(self.wall().trunc_subsecs(0)),
             terminating: false,
             exemption: None,

@@ -14,7 +14,6 @@ use crate::testbed::{
     binaries::program,
     client::Client,
     control_plane::{ADMIN, ControlPlane},
-    controller::{Controller, isolated},
     objects::tolerating,
     wait_until,
 };
@@ -44,9 +43,7 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     let plane = ControlPlane::start(&[]).await?;
     let (client, kubeconfig) = (&plane.client, plane.kubeconfig(ADMIN)?);
     say!("Starting taint-evictor run {PDB_TIMEOUT}");
-    let mut run = isolated(binary, plane.dir());
-    run.args(["run", PDB_TIMEOUT, "--kubeconfig"]).arg(&kubeconfig);
-    let controller = Controller::start(&mut run, plane.dir()).await?.ready().await?;
+    let controller = plane.launch_controller(binary, &[PDB_TIMEOUT]).await?.ready().await?;
 
     client.add_budget("guard", "guarded").await?;
     populate(client, "node-1", "").await?;

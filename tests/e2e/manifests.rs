@@ -60,7 +60,7 @@ async fn the_replicas_spread_outlast_a_taint_on_every_node_and_leave_a_dead_one(
     let controller = stage.start(&[]).await?;
     let _manager =
         stage.plane.start_controllers("deployment-controller,replicaset-controller", &[])?;
-    let _scheduler = stage.plane.start_scheduler()?;
+    let _scheduler = stage.plane.start_scheduler(&[])?;
     stage.plane.apply_manifests(&[])?;
     let mut nodes = wait_for("both replicas to be scheduled", async || {
         let pods = stage.client.list(OWN_PODS).await?;

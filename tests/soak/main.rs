@@ -11,11 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::testbed::{
-    cargo::build_controller,
-    control_plane::{ADMIN, ControlPlane},
-    controller::{Controller, isolated},
-};
+use crate::testbed::{cargo::build_controller, control_plane::ControlPlane};
 
 #[derive(Parser)]
 enum Command {
@@ -38,11 +34,9 @@ async fn main() -> Result<()> {
     let command = Command::parse();
     let binary = build_controller("soak")?;
     let plane = ControlPlane::start(&[]).await?;
-    let mut run = isolated(&binary, plane.dir());
-    run.args(["run", "--kubeconfig"]).arg(plane.kubeconfig(ADMIN)?);
     let timeout = if matches!(command, Command::Churn { .. }) { "2s" } else { "never" };
     let controller =
-        Controller::start(run.args(["--pdb-timeout", timeout]), plane.dir()).await?.ready().await?;
+        plane.launch_controller(&binary, &["--pdb-timeout", timeout]).await?.ready().await?;
     match command {
         Command::Churn { duration } => churn::run(&plane.client, &controller, duration).await,
         Command::Footprint { nodes, pods_per_node } => {

@@ -6,13 +6,14 @@ use std::{
     process::Command,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
     binaries::program,
     client::{Client, path_of},
+    controller::{Controller, isolated},
     objects::{node_path, pod},
     process::{Process, free_ports, run},
     wait_for, wait_until,
@@ -22,6 +23,9 @@ use super::{
 pub const ADMIN: &str = "admin";
 /// A user with no rights until a test grants some.
 pub const CONTROLLER: &str = "controller";
+
+/// The flags that lift the built-in controller's limit of 20 calls a second.
+pub const UNLIMITED: [&str; 2] = ["--kube-api-qps=10000", "--kube-api-burst=10000"];
 
 /// A control plane on loopback, which ends when this is dropped. It has no kubelet.
 pub struct ControlPlane {
@@ -36,6 +40,7 @@ pub struct ControlPlane {
 struct Site {
     dir: TempDir,
     port: u16,
+    etcd_port: u16,
     flags: Vec<String>,
     /// Makes the tokens unguessable for the machine's other users.
     secret: u128,
@@ -61,6 +66,7 @@ impl ControlPlane {
         let mut site = Site {
             dir: tempfile::Builder::new().prefix("taint-evictor-").tempdir()?,
             port,
+            etcd_port,
             flags: vec![format!("--etcd-servers={etcd_url}")],
             secret: fastrand::u128(..),
         };
@@ -71,6 +77,7 @@ impl ControlPlane {
             [
                 "--data-dir=etcd".to_owned(),
                 "--unsafe-no-fsync".to_owned(),
+                format!("--quota-backend-bytes={}", 8_u64 << 30),
                 format!("--listen-client-urls={etcd_url}"),
                 format!("--advertise-client-urls={etcd_url}"),
                 format!("--listen-peer-urls={peer_url}"),
@@ -98,14 +105,23 @@ impl ControlPlane {
         &self.etcd
     }
 
+    /// A client for etcd's JSON gateway.
+    pub fn etcd_client(&self) -> Result<Client> {
+        Client::plain(&format!("127.0.0.1:{}", self.site.etcd_port))
+    }
+
+    pub fn api_server(&self) -> Result<&Process> {
+        self.api_server.as_ref().context("the API server was killed")
+    }
+
     /// Starts kube-controller-manager with only these controllers.
     pub fn start_controllers(&self, controllers: &str, flags: &[&str]) -> Result<Process> {
         let choice = format!("--controllers={controllers}");
         self.start_component("kube-controller-manager", &[&[&*choice], flags].concat())
     }
 
-    /// Starts the built-in taint-eviction-controller, and waits until it has deleted a pod.
-    pub async fn start_built_in(&self, flags: &[&str]) -> Result<Process> {
+    /// Starts the built-in taint-eviction-controller. It need not be ready yet on return.
+    pub async fn launch_built_in(&self, flags: &[&str]) -> Result<Process> {
         // It needs a pod index that another controller sets up. The node controller is kept asleep.
         let minor = self.client.get("/version").await?["minor"]
             .as_str()
@@ -117,8 +133,12 @@ impl ControlPlane {
             "--node-startup-grace-period=90h",
         ];
         let controllers = format!("taint-eviction-controller,{indexer}-controller");
-        let mut manager = self.start_controllers(&controllers, &[&asleep, flags].concat())?;
+        self.start_controllers(&controllers, &[&asleep, flags].concat())
+    }
 
+    /// The same, but waits until it has deleted a pod.
+    pub async fn start_built_in(&self, flags: &[&str]) -> Result<Process> {
+        let mut manager = self.launch_built_in(flags).await?;
         let mut canary = pod("canary", "canary", &json!([]));
         canary["metadata"]["namespace"] = "kube-public".into();
         let path = path_of(&self.client.create(&canary).await?)?;
@@ -136,17 +156,24 @@ impl ControlPlane {
 
     /// The same, without its limit of 20 calls a second.
     pub async fn start_unlimited_built_in(&self) -> Result<Process> {
-        self.start_built_in(&["--kube-api-qps=10000", "--kube-api-burst=10000"]).await
+        self.start_built_in(&UNLIMITED).await
     }
 
-    pub fn start_scheduler(&self) -> Result<Process> {
-        self.start_component("kube-scheduler", &[])
+    pub fn start_scheduler(&self, flags: &[&str]) -> Result<Process> {
+        self.start_component("kube-scheduler", flags)
     }
 
     fn start_component(&self, name: &str, flags: &[&str]) -> Result<Process> {
         let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(ADMIN)?.display());
         let own = [&kubeconfig, "--leader-elect=false", "--secure-port=0"];
         self.site.start(name, own.iter().chain(flags).map(|&flag| flag.to_owned()))
+    }
+
+    /// Starts `binary run` as [`ADMIN`]. It need not be ready yet on return.
+    pub async fn launch_controller(&self, binary: &Path, flags: &[&str]) -> Result<Controller> {
+        let mut run = isolated(binary, self.dir());
+        run.arg("run").args(flags).arg("--kubeconfig").arg(self.kubeconfig(ADMIN)?);
+        Controller::start(&mut run, self.dir()).await
     }
 
     /// Runs kubectl as [`ADMIN`], and returns what it printed.

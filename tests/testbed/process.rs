@@ -48,11 +48,8 @@ impl Process {
         self.child.id()
     }
 
-    /// A field of `/proc/PID/status`: `VmRSS` for the present memory, `VmHWM` for the peak.
     pub fn memory_mib(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
-        let mut words = status.split_whitespace().skip_while(|word| !word.starts_with(field));
-        Ok(words.nth(1).context("no such field")?.parse::<f64>()? / 1024.0)
+        memory_mib(self.id(), field)
     }
 
     /// The CPU time of the threads that it has now.
@@ -112,6 +109,13 @@ impl Drop for Process {
             let _ = process.wait();
         }
     }
+}
+
+/// A field of `/proc/PID/status`: `VmRSS` for the present memory, `VmHWM` for the peak.
+pub fn memory_mib(id: u32, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+    let mut words = status.split_whitespace().skip_while(|word| !word.starts_with(field));
+    Ok(words.nth(1).context("no such field")?.parse::<f64>()? / 1024.0)
 }
 
 /// Runs `command` to its end, and returns what it printed.

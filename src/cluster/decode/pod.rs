@@ -103,12 +103,12 @@ impl ApiPod {
             (detail == Detail::WithExposure).then(|| Box::new(Exposure { labels, running, ready }));
         let tolerations = spec.tolerations.into_model().unwrap_or_default();
         Some(Pod {
-            namespace: metadata.namespace?,
+            namespace: metadata.namespace?.into(),
             name: metadata.name?,
             uid: metadata.uid?.into(),
             version,
             node: spec.node_name.filter(|name| !name.is_empty())?.into(),
-            tolerations,
+            tolerations: tolerations.into(),
             settled,
             terminating: metadata.deletion_timestamp.is_some(),
             exemption,

@@ -11,7 +11,7 @@ use crate::{
 
 /// One entry for each taint that the pod was last judged against.
 #[derive(Default)]
-pub struct Clocks(Vec<Clock>);
+pub struct Clocks(Box<[Clock]>);
 
 struct Clock {
     taint: Arc<Taint>,
@@ -48,7 +48,8 @@ impl Clocks {
 
     /// Forgets the clocks of all taints but `kept`, so that they start again.
     pub fn keep_only(&mut self, kept: &[ActiveTaint]) {
-        self.0.retain(|clock| kept.iter().any(|it| it.taint.key == clock.taint.key));
+        let is_kept = |clock: &Clock| kept.iter().any(|it| it.taint.key == clock.taint.key);
+        self.0 = std::mem::take(&mut self.0).into_iter().filter(is_kept).collect();
     }
 
     /// The earliest end of a running clock.

@@ -14,7 +14,7 @@ use std::{
 use self::{clocks::Clocks, tainted_node::TaintedNode};
 use super::{Deadline, Delay, Notice, Settings, Shift, wheel::Wheel};
 use crate::{
-    model::{Moment, Node, NodeName, Now, Pod, Uid},
+    model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid},
     rules::{self, Defaults, OnRestart},
 };
 
@@ -53,6 +53,9 @@ pub struct Countdowns {
     taint_settle: Duration,
     nodes: BTreeMap<NodeName, TaintedNode>,
     pods: HashMap<Uid, FollowedPod>,
+    /// Most pods have these in common with many others.
+    namespaces: Pool<str>,
+    tolerations: Pool<[Toleration]>,
     timers: Wheel<Uid>,
     /// How many of `pods` are [`Standing::Counting`].
     counting: usize,
@@ -81,6 +84,8 @@ impl Countdowns {
             taint_settle: settings.controls.taint_settle,
             nodes: BTreeMap::new(),
             pods: HashMap::new(),
+            namespaces: Pool::default(),
+            tolerations: Pool::default(),
             timers: Wheel::default(),
             counting: 0,
             changes: VecDeque::new(),
@@ -265,18 +270,19 @@ impl Countdowns {
         }
     }
 
-    fn put_pod(&mut self, pod: Pod, settled: Moment, now: Moment) {
+    fn put_pod(&mut self, mut pod: Pod, settled: Moment, now: Moment) {
         let uid = pod.uid.clone();
         if pod.is_left_alone() {
             return self.pod_deleted(&uid);
         }
-        let pod = Arc::new(pod);
+        self.namespaces.share(&mut pod.namespace);
+        self.tolerations.share(&mut pod.tolerations);
         if let Some(followed) = self.pods.get_mut(&uid) {
             let edited = followed.pod.tolerations != pod.tolerations;
-            followed.pod = pod;
-            if edited {
-                return self.judge_because(&uid, settled, now, Some(Shift::Edited));
-            }
+            // The copies that the indexes hold.
+            let (uid, node) = (followed.pod.uid.clone(), followed.pod.node.clone());
+            followed.pod = Arc::new(Pod { uid: uid.clone(), node, ..pod });
+            self.judge_because(&uid, settled, now, edited.then_some(Shift::Edited));
         } else {
             let takes_pods = |node: &&mut TaintedNode| !(node.deleted && node.populated);
             let Some(node) = self.nodes.get_mut(&pod.node).filter(takes_pods) else {
@@ -284,13 +290,13 @@ impl Countdowns {
             };
             node.pods.insert(uid.clone());
             let followed = FollowedPod {
-                pod,
+                pod: Arc::new(Pod { node: node.node.name.clone(), ..pod }),
                 clocks: Clocks::default(),
                 standing: Standing::Tolerating,
                 shift: None,
             };
             self.pods.insert(uid.clone(), followed);
+            self.judge(&uid, settled, now);
         }
-        self.judge(&uid, settled, now);
     }
 }

@@ -24,7 +24,7 @@ const PROBE_SPACING: Duration = Duration::from_millis(50);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Holder {
     Budget {
-        namespace: String,
+        namespace: Arc<str>,
         name: Arc<str>,
     },
     /// A refusal that names no budget says nothing about other pods, so this one waits alone.

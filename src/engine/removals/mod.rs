@@ -8,6 +8,7 @@ mod outcomes;
 mod pacer;
 mod queue;
 mod removal;
+mod throttle;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -106,6 +107,7 @@ impl Removals {
 
     /// Ends back-offs and holds that have run out, and sends out the probes that are due.
     pub fn advance(&mut self, now: Moment) {
+        self.ledger.queue.advance(now);
         for uid in self.ledger.timers.expire(now) {
             let Some(mut removal) = self.ledger.take(&uid) else {
                 continue;
@@ -149,7 +151,7 @@ impl Removals {
     }
 
     pub fn next_wake(&self) -> Moment {
-        let timers = self.ledger.timers.next_wake();
+        let timers = self.ledger.timers.next_wake().min(self.ledger.queue.next_wake());
         timers.min(self.ledger.holds.next_wake()).min(self.next_admission())
     }
 

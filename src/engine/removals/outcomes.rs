@@ -30,25 +30,22 @@ pub enum NodeCheck {
 impl Removals {
     /// Takes the result of a node read. Returns whether it ended an outage: a long run of failed
     /// reads.
-    pub fn node_read(&mut self, call: &ReadNode, result: NodeCheck, now: Moment) -> bool {
-        self.ledger.queue.free_slot(call.lane);
+    pub fn node_read(&mut self, call: &ReadNode, result: &NodeCheck, now: Moment) -> bool {
+        let failure = if let NodeCheck::Failed(failure) = result { Some(failure) } else { None };
+        self.ledger.queue.free_slot(call.lane, failure, now);
         let Some(check) = self.ledger.checks.get(&call.node) else {
             return false;
         };
-        let failure = match result {
-            NodeCheck::Confirmed => {
-                let ended_outage = check.confirmed(call.sent, now);
-                self.resume(&call.node);
-                return ended_outage;
-            }
-            NodeCheck::ViewBehind => None,
-            NodeCheck::Failed(failure) => Some(failure),
-        };
-        let failures = check.unconfirmed(failure.as_ref(), call.sent, now);
+        if matches!(result, NodeCheck::Confirmed) {
+            let ended_outage = check.confirmed(call.sent, now);
+            self.resume(&call.node);
+            return ended_outage;
+        }
+        let failures = check.unconfirmed(failure, call.sent, now);
         // One wait for all, so that one read serves them all again.
-        let wait = self.wait_after(failure.as_ref(), failures);
+        let wait = self.wait_after(failure, failures);
         for mut removal in self.take_waiting_on(&call.node) {
-            self.rest(&mut removal, failure.as_ref(), wait, now);
+            self.rest(&mut removal, failure, wait, now);
             self.ledger.put(removal);
         }
         false
@@ -56,7 +53,8 @@ impl Removals {
 
     /// Takes the outcome of a call on a pod.
     pub fn pod_call_ended(&mut self, call: &PodCall, outcome: Outcome, now: Moment) {
-        self.ledger.queue.free_slot(call.lane);
+        let failure = if let Outcome::Failed(failure) = &outcome { Some(failure) } else { None };
+        self.ledger.queue.free_slot(call.lane, failure, now);
         let Some(mut removal) = self.ledger.take(&call.pod.uid) else {
             return;
         };

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, num::NonZeroUsize};
 
-use crate::model::{Moment, Uid};
+use super::throttle::Throttle;
+use crate::{
+    engine::Failure,
+    model::{Moment, Uid},
+};
 
 /// A pod's place in line: earliest deadline first.
 pub type Rank = (Moment, Uid);
@@ -21,15 +25,28 @@ pub struct Queue {
     retry: Line,
 }
 
-#[derive(Default)]
 struct Line {
     waiting: BTreeSet<Rank>,
     in_flight: usize,
+    /// Each lane has its own, so that a 429 to a retry does not delay a first attempt.
+    throttle: Throttle,
+}
+
+impl Line {
+    fn new(slots: usize) -> Self {
+        Self { waiting: BTreeSet::new(), in_flight: 0, throttle: Throttle::new(slots) }
+    }
+
+    fn next(&self) -> Option<Uid> {
+        let (_, uid) = self.waiting.first()?;
+        self.throttle.has_room(self.in_flight).then(|| uid.clone())
+    }
 }
 
 impl Queue {
     pub fn new(slots: NonZeroUsize) -> Self {
-        Self { slots: slots.get(), first: Line::default(), retry: Line::default() }
+        let slots = slots.get();
+        Self { slots, first: Line::new(slots), retry: Line::new(slots.div_ceil(2)) }
     }
 
     pub fn insert(&mut self, lane: Lane, rank: Rank) {
@@ -45,19 +62,37 @@ impl Queue {
         if self.first.in_flight + self.retry.in_flight >= self.slots {
             return None;
         }
-        if let Some((_, uid)) = self.first.waiting.first() {
-            return Some((Lane::First, uid.clone()));
+        if self.has_backlog() {
+            Some((Lane::First, self.first.next()?))
+        } else {
+            Some((Lane::Retry, self.retry.next()?))
         }
-        let (_, uid) = self.retry.waiting.first()?;
-        (self.retry.in_flight < self.slots.div_ceil(2)).then(|| (Lane::Retry, uid.clone()))
     }
 
     pub fn take_slot(&mut self, lane: Lane) {
         self.line(lane).in_flight += 1;
     }
 
-    pub fn free_slot(&mut self, lane: Lane) {
-        self.line(lane).in_flight -= 1;
+    /// A call has ended, in `failure` or in an answer.
+    pub fn free_slot(&mut self, lane: Lane, failure: Option<&Failure>, now: Moment) {
+        let Line { in_flight, throttle, .. } = self.line(lane);
+        *in_flight -= 1;
+        match failure {
+            Some(&Failure::Transient { throttled: true, retry_after, .. }) => {
+                throttle.overloaded(*in_flight, retry_after, now);
+            }
+            _ => throttle.answered(),
+        }
+    }
+
+    /// Ends the pauses that a 429 began.
+    pub fn advance(&mut self, now: Moment) {
+        self.first.throttle.advance(now);
+        self.retry.throttle.advance(now);
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        self.first.throttle.next_wake().min(self.retry.throttle.next_wake())
     }
 
     /// Whether first attempts are waiting for a slot.

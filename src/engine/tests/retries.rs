@@ -64,6 +64,7 @@ fn retry_after_is_obeyed() {
     let mut sim = always(Outcome::Failed(Failure::Transient {
         cause: String::new(),
         retry_after: Some(Duration::from_secs(12)),
+        throttled: true,
     }));
     sim.run_to(30);
     assert_eq!(sim.times("p", Step::Evict), [0.0, 12.0, 24.0]);
@@ -110,4 +111,46 @@ fn retries_that_hang_leave_slots_for_a_fresh_pod() {
     sim.hold = |call| matches!(call, Call::Pod(it) if it.pod.name != "fresh");
     sim.run_to(10);
     assert_eq!((sim.left("fresh"), sim.held.len()), (Some(5.0), 16));
+}
+
+#[test]
+fn a_server_that_says_429_is_asked_less_until_it_recovers() {
+    let retry_after = Some(Duration::from_secs(1));
+    let busy = Failure::Transient { cause: String::new(), retry_after, throttled: true };
+    let mut sim = Sim::new();
+    for index in 0..1000 {
+        sim.pod(&format!("p{index}"), "k", 0);
+    }
+    sim.script = Box::new(move |_| Some(Outcome::Failed(busy.clone())));
+    sim.taint(&["k"]);
+    sim.run_to(9.5);
+    // The window halves from 32 to 1, and then one call goes out each second.
+    assert_eq!(sim.times("p", Step::Evict).len(), 6 + 9);
+
+    sim.script = Box::new(|_| None);
+    sim.hold = |call| matches!(call, Call::Pod(_));
+    sim.run_to(10);
+    for window in 1..=32 {
+        assert_eq!(sim.held.len(), window);
+        sim.answer_held();
+    }
+    assert_eq!(sim.held.len(), 32);
+    sim.release();
+    assert_eq!(sim.states(), [0; 3]);
+}
+
+#[test]
+fn one_pod_that_always_gets_429_does_not_delay_another() {
+    let busy = Failure::Transient { cause: String::new(), retry_after: None, throttled: true };
+    let mut sim = Sim::new();
+    sim.pod("stuck", "k", 0);
+    sim.script =
+        Box::new(move |it| (it.pod.name == "stuck").then(|| Outcome::Failed(busy.clone())));
+    sim.taint(&["k"]);
+    sim.run_to(60);
+    for tenth in 601..700 {
+        sim.run_to(f64::from(tenth) / 10.0);
+        sim.pod("fresh", "k", 0);
+        assert!(sim.left("fresh").is_some(), "{tenth}");
+    }
 }

@@ -66,7 +66,7 @@ pub fn settings() -> Settings {
 }
 
 pub fn overloaded() -> Failure {
-    Failure::Transient { cause: "overloaded".into(), retry_after: None }
+    Failure::Transient { cause: "overloaded".into(), retry_after: None, throttled: false }
 }
 
 impl Sim {
@@ -174,7 +174,7 @@ impl Sim {
             uid: format!("{name}-{}", self.version).into(),
             version: Version::default(),
             node: node.into(),
-            tolerations: decode_tolerations(tolerations),
+            tolerations: decode_tolerations(tolerations).into(),
             settled: Some(self.stamp()),
             terminating: false,
             exemption: None,
@@ -188,7 +188,7 @@ impl Sim {
     pub fn tolerate(&mut self, name: &str, tolerations: &Value) {
         let settled = Some(self.stamp());
         self.edit(name, |pod| {
-            (pod.tolerations, pod.settled) = (decode_tolerations(tolerations), settled);
+            (pod.tolerations, pod.settled) = (decode_tolerations(tolerations).into(), settled);
         });
     }
 

@@ -13,8 +13,8 @@ use tokio::time::sleep_until;
 
 use super::timeline::{HORIZON, Timeline};
 use crate::testbed::{
-    control_plane::{ADMIN, ControlPlane},
-    controller::{Controller, isolated},
+    control_plane::ControlPlane,
+    controller::Controller,
     departures::Departures,
     naive::{Snapshot, tolerations},
     objects::{disruption, pod, pod_path},
@@ -50,13 +50,8 @@ impl Arena {
 
     pub async fn of(binary: &Path) -> Result<Self> {
         let plane = ControlPlane::start(&[]).await?;
-        let mut run = isolated(binary, plane.dir());
-        run.args(["run", "--kubeconfig"]).arg(plane.kubeconfig(ADMIN)?);
         Ok(Self {
-            _controller: (
-                None,
-                Some(Controller::start(&mut run, plane.dir()).await?.ready().await?),
-            ),
+            _controller: (None, Some(plane.launch_controller(binary, &[]).await?.ready().await?)),
             departures: Departures::watch(&plane.client).await?,
             plane,
         })

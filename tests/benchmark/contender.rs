@@ -1,0 +1,100 @@
+//! Starts either controller, and times both in the same way.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{
+    Bench,
+    observer::Observer,
+    testbed::{
+        client::path_of,
+        control_plane::UNLIMITED,
+        controller::Controller,
+        objects::{node_path, pod},
+        process::Process,
+    },
+};
+
+/// A process that uses less than this share of a core has nothing left to do.
+const QUIET: f64 = 0.01;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Evictor,
+    /// The built-in controller, with its limit of 20 calls a second.
+    Stock,
+    Unlimited,
+}
+
+enum Running {
+    Evictor(Box<Controller>),
+    BuiltIn(Process),
+}
+
+/// A controller that has shown that it works.
+pub struct Contender {
+    running: Running,
+    /// From the start of the process until it had removed a pod that was due all along.
+    pub ready_after: Duration,
+}
+
+impl Contender {
+    pub async fn start(bench: &Bench, side: Side) -> Result<Self> {
+        let (plane, client) = (&bench.plane, &bench.plane.client);
+        let mut canary = pod("canary", "canary", &json!([]));
+        canary["metadata"]["namespace"] = "kube-public".into();
+        let path = path_of(&client.run_pod(&canary).await?)?;
+        client.add_node("canary").await?;
+        client.set_taints("canary", &["canary:NoExecute"]).await?;
+        let mut observer = Observer::start(client, "kube-public").await?;
+
+        let started = Instant::now();
+        let running = match side {
+            Side::Evictor => {
+                Running::Evictor(plane.launch_controller(&bench.binary, &[]).await?.into())
+            }
+            Side::Stock => Running::BuiltIn(plane.launch_built_in(&[]).await?),
+            Side::Unlimited => Running::BuiltIn(plane.launch_built_in(&UNLIMITED).await?),
+        };
+        let ready_after = observer.departures(1).await?["canary"] - started;
+        client.delete(&format!("{path}?gracePeriodSeconds=0")).await?;
+        client.delete(&node_path("canary")).await?;
+        Ok(Self { running, ready_after })
+    }
+
+    pub fn process(&self) -> &Process {
+        match &self.running {
+            Running::Evictor(controller) => &controller.process,
+            Running::BuiltIn(process) => process,
+        }
+    }
+
+    pub fn evictor(&self) -> Option<&Controller> {
+        match &self.running {
+            Running::Evictor(controller) => Some(controller),
+            Running::BuiltIn(_) => None,
+        }
+    }
+
+    /// Waits until it is idle, which includes having written its Events.
+    pub async fn settle(&self) -> Result<()> {
+        loop {
+            let before = self.process().cpu_seconds()?;
+            sleep(Duration::from_secs(1)).await;
+            if self.process().cpu_seconds()? - before < QUIET {
+                return Ok(());
+            }
+        }
+    }
+
+    /// taint-evictor is stopped in good order, so that the next need not wait for its Lease.
+    pub async fn stop(self) -> Result<()> {
+        if let Running::Evictor(mut controller) = self.running {
+            ensure!(controller.stop().await?.success(), "{}", controller.process.last_words());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! The built-in controller and taint-evictor, side by side on one real control plane.
+//! `docs/performance.md` has the method and the results.
+
+mod churn;
+mod contender;
+mod deadlines;
+mod engine_alone;
+mod fleet;
+mod observer;
+mod removals;
+mod report;
+mod specimens;
+mod start_up;
+#[path = "../testbed/mod.rs"]
+mod testbed;
+
+// The package has no library, so the engine is compiled in from its sources.
+#[allow(dead_code, unused_imports, reason = "only a part of it is driven")]
+#[path = "../../src"]
+mod product {
+    pub mod engine;
+    pub mod model;
+    pub mod rules;
+}
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::{
+    fleet::Fleet,
+    product::{engine, model, rules},
+    testbed::{cargo::build_controller, control_plane::ControlPlane},
+};
+
+/// Measures taint-evictor against the built-in controller. Build it with --release.
+#[derive(Parser)]
+struct Flags {
+    /// The parts to run; all of them by default
+    parts: Vec<Part>,
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    repeats: u16,
+    /// A hundredth of the size, which shows only that the benchmark works
+    #[arg(long)]
+    tiny: bool,
+    /// Measures the engine with this many pods, in a process of its own
+    #[arg(long, hide = true)]
+    engine_with: Option<u32>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// One node of 100 pods
+    Node,
+    /// 1,000 pods on 10 nodes
+    Storm,
+    /// 1,000 deadlines spread over a minute
+    Deadlines,
+    /// Pod churn on untainted nodes
+    Churn,
+    /// The engine alone
+    Engine,
+    /// Start-up with 1,000 nodes and 30,000 pods
+    Large,
+    /// Start-up with 5,000 nodes and 150,000 pods, which needs 20 GiB of memory
+    Largest,
+}
+
+/// What every part works with.
+struct Bench {
+    plane: ControlPlane,
+    fleet: Fleet,
+    binary: PathBuf,
+    repeats: u16,
+    tiny: bool,
+}
+
+impl Bench {
+    /// `full`, or less in a tiny run.
+    fn scaled(&self, full: u32) -> u32 {
+        if self.tiny { full.div_ceil(100).max(2) } else { full }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let flags = Flags::parse();
+    if let Some(pods) = flags.engine_with {
+        return engine_alone::measure(pods);
+    }
+    let binary = build_controller("benchmark")?;
+    let plane = ControlPlane::start(&[]).await?;
+    let fleet = Fleet::new(&plane).await?;
+    let bench = Bench { plane, fleet, binary, repeats: flags.repeats, tiny: flags.tiny };
+    report::preamble(&bench).await?;
+    let parts = if flags.parts.is_empty() { Part::value_variants() } else { &flags.parts };
+    for part in parts {
+        match part {
+            Part::Node => removals::one_node(&bench).await?,
+            Part::Storm => removals::storm(&bench).await?,
+            Part::Deadlines => deadlines::run(&bench).await?,
+            Part::Churn => churn::run(&bench).await?,
+            Part::Engine => engine_alone::run(&bench)?,
+            Part::Large => start_up::run(&bench, 1000, [40.0, 20.0]).await?,
+            Part::Largest => start_up::run(&bench, 5000, [100.0, 40.0]).await?,
+        }
+    }
+    Ok(())
+}

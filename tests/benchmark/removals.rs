@@ -1,0 +1,189 @@
+//! How fast due pods leave, and what that asks of the API server and of its other clients.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::{
+    Bench,
+    contender::{Contender, Side},
+    observer::Observer,
+    report::{Samples, Target, figure, heading, percentile, ratio},
+    testbed::{client::Client, control_plane::ADMIN, objects::pod_path},
+};
+
+/// As many as taint-evictor has in flight by default.
+const BARE_CALLS: usize = 32;
+const NEIGHBOUR_PAUSE: Duration = Duration::from_millis(50);
+
+/// What one round cost. The API server's figures are for each pod, and include Events.
+struct Round {
+    first_ms: f64,
+    last_ms: f64,
+    server_cpu_ms: f64,
+    calls: f64,
+    events: f64,
+    /// The times of another client's reads meanwhile.
+    neighbour_ms: Vec<f64>,
+}
+
+pub async fn one_node(bench: &Bench) -> Result<()> {
+    let pods = bench.scaled(100);
+    heading(&format!("One node of {pods} pods"));
+    let sides = [Some(Side::Evictor), Some(Side::Stock), Some(Side::Unlimited)];
+    let [ours, stock, unlimited] = rounds(bench, sides, 1, pods).await?;
+    let last = |rounds| Samples::of(rounds, |it: &Round| it.last_ms);
+    ratio("last pod, ms: stock built-in", &last(&stock), &last(&ours), Target::AtLeast(30.0));
+    ratio("last pod, ms: unlimited built-in", &last(&unlimited), &last(&ours), Target::None);
+    let first = |rounds| Samples::of(rounds, |it: &Round| it.first_ms);
+    ratio("first pod, ms: unlimited built-in", &first(&unlimited), &first(&ours), Target::None);
+
+    heading("One node of 1 pod");
+    let [ours, stock] = rounds(bench, [Some(Side::Evictor), Some(Side::Stock)], 1, 1).await?;
+    ratio("the pod, ms: stock built-in", &last(&stock), &last(&ours), Target::None);
+    Ok(())
+}
+
+pub async fn storm(bench: &Bench) -> Result<()> {
+    let (nodes, pods_per_node) = (10, bench.scaled(100));
+    heading(&format!("{} pods on {nodes} nodes", nodes * pods_per_node));
+    let mut idle = Vec::new();
+    let _ = tokio::time::timeout(NEIGHBOUR_PAUSE * 20, neighbour(bench, &mut idle)).await;
+    let sides = [Some(Side::Evictor), Some(Side::Unlimited), None];
+    let [ours, unlimited, bare] = rounds(bench, sides, nodes, pods_per_node).await?;
+    let compare = |name: &str, other: &[Round], pick: fn(&Round) -> f64, target| {
+        ratio(name, &Samples::of(other, pick), &Samples::of(&ours, pick), target);
+    };
+    for (other, rounds, speed) in
+        [("unlimited built-in", unlimited, 2.0), ("bare calls", bare, 0.9)]
+    {
+        let name = |what| format!("{what}: {other}");
+        compare(&name("last pod, ms"), &rounds, |it| it.last_ms, Target::AtLeast(speed));
+        compare(&name("API server CPU a pod, ms"), &rounds, |it| it.server_cpu_ms, Target::None);
+        compare(&name("calls a pod"), &rounds, |it| it.calls, Target::None);
+        compare(&name("of which Events"), &rounds, |it| it.events, Target::None);
+        let median = |it: &Round| percentile(&it.neighbour_ms, 50);
+        compare(&name("neighbour's median read, ms"), &rounds, median, Target::None);
+        let tail = |it: &Round| percentile(&it.neighbour_ms, 99);
+        compare(&name("neighbour's 99th percentile, ms"), &rounds, tail, Target::None);
+    }
+    figure("neighbour's read when idle, ms", &Samples(idle), Target::None);
+    Ok(())
+}
+
+/// The sides take turns, so that a drift of the machine falls on all. `None` is the bare calls.
+async fn rounds<const N: usize>(
+    bench: &Bench,
+    sides: [Option<Side>; N],
+    nodes: u32,
+    pods_per_node: u32,
+) -> Result<[Vec<Round>; N]> {
+    let mut results = [const { Vec::new() }; N];
+    for _ in 0..bench.repeats {
+        for (side, results) in sides.iter().zip(&mut results) {
+            results.push(round(bench, *side, nodes, pods_per_node).await?);
+        }
+    }
+    Ok(results)
+}
+
+async fn round(bench: &Bench, side: Option<Side>, nodes: u32, pods_per_node: u32) -> Result<Round> {
+    let (client, server) = (&bench.plane.client, bench.plane.api_server()?);
+    let pods = nodes * pods_per_node;
+    bench.fleet.reset(nodes, pods_per_node).await?;
+    let mut listed = client.list("/api/v1/namespaces/default/pods?resourceVersion=0").await?;
+    let listed: Vec<Value> = listed.iter_mut().map(eviction_of).collect();
+    let bare = Client::from_kubeconfig(&bench.plane.kubeconfig(ADMIN)?).await?;
+    let contender = match side {
+        Some(side) => Some(Contender::start(bench, side).await?),
+        None => None,
+    };
+    let settle = async || {
+        if let Some(contender) = &contender {
+            return contender.settle().await;
+        }
+        sleep(Duration::from_secs(1)).await;
+        Ok(())
+    };
+    let mut observer = Observer::start(client, "default").await?;
+    let calls_before = calls(client).await?;
+    settle().await?;
+
+    let (cpu_before, started, mut neighbour_ms) = (server.cpu_seconds()?, Instant::now(), vec![]);
+    let removal = async {
+        match side {
+            Some(_) => bench.fleet.taint(nodes, "maintenance:NoExecute").await?,
+            None => evict_all(&bare, &listed).await?,
+        }
+        observer.departures(pods).await
+    };
+    let left = tokio::select! {
+        left = removal => left?,
+        Err(error) = neighbour(bench, &mut neighbour_ms) => return Err(error),
+    };
+    settle().await?;
+    let (cpu, calls_after) = (server.cpu_seconds()? - cpu_before, calls(client).await?);
+    if let Some(contender) = contender {
+        contender.stop().await?;
+    }
+    let since_start = |at: Option<&Instant>| Some((*at? - started).as_secs_f64() * 1e3);
+    let taints = side.map_or(0, |_| nodes);
+    let pods = f64::from(pods);
+    Ok(Round {
+        first_ms: since_start(left.values().min()).context("no pod")?,
+        last_ms: since_start(left.values().max()).context("no pod")?,
+        server_cpu_ms: cpu * 1e3 / pods,
+        calls: (calls_after.0 - calls_before.0 - f64::from(taints)) / pods,
+        events: (calls_after.1 - calls_before.1) / pods,
+        neighbour_ms,
+    })
+}
+
+fn eviction_of(pod: &mut Value) -> Value {
+    let mut field = |name: &str| pod["metadata"][name].take();
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": field("name")},
+        "deleteOptions": {
+            "preconditions": {"uid": field("uid"), "resourceVersion": field("resourceVersion")},
+        },
+    })
+}
+
+/// The least that any client can do: it knows the pods, watches nothing and writes no Event.
+async fn evict_all(client: &Client, evictions: &[Value]) -> Result<()> {
+    let evict = async |eviction: &Value| {
+        let pod = pod_path(eviction["metadata"]["name"].as_str().context("no name")?);
+        client.post(&format!("{pod}/eviction"), eviction).await.map(drop)
+    };
+    stream::iter(evictions).map(evict).buffer_unordered(BARE_CALLS).try_collect().await
+}
+
+/// Reads a small object again and again, and notes how long each read takes.
+async fn neighbour(bench: &Bench, times_ms: &mut Vec<f64>) -> Result<()> {
+    loop {
+        let started = Instant::now();
+        bench.plane.client.get("/api/v1/namespaces/default").await?;
+        times_ms.push(started.elapsed().as_secs_f64() * 1e3);
+        sleep(NEIGHBOUR_PAUSE).await;
+    }
+}
+
+/// By the API server's own count: the calls on pods, nodes and Events, and those on Events alone.
+async fn calls(client: &Client) -> Result<(f64, f64)> {
+    let metrics = client.fetch("/metrics").await?.1;
+    let on = |resource: &str| -> f64 {
+        let label = format!(",resource=\"{resource}\"");
+        let counters = metrics.lines().filter(|line| {
+            line.starts_with("apiserver_request_total{")
+                && line.contains(&label)
+                && !line.contains("verb=\"WATCH\"")
+        });
+        counters.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    };
+    Ok((on("pods") + on("nodes") + on("events"), on("events")))
+}
