@@ -10,19 +10,27 @@ mod cluster;
 mod compare;
 mod election;
 mod engine;
+mod fit;
 #[cfg(test)]
 mod fixtures;
+mod forecast;
+mod input;
 mod listen;
 mod logging;
 mod metrics;
 mod model;
+mod objects;
 mod output;
+mod placement;
+mod plan;
+mod progress;
 mod rules;
 mod run;
 mod shadow;
 mod shutdown;
 #[cfg(test)]
 mod simulation;
+mod snapshot;
 #[cfg(test)]
 #[path = "../tests/testbed/mod.rs"]
 mod testbed;
@@ -35,7 +43,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, error::ErrorKind};
+use clap::error::ErrorKind;
 
 use crate::{
     cli::{Cli, Command, Mode},
@@ -48,7 +56,7 @@ const USAGE: u8 = 2;
 const CHECK_FAILED: u8 = 3;
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse().and_then(Cli::checked) {
+    let cli = match Cli::of_this_process() {
         Ok(cli) => cli,
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => {
@@ -99,15 +107,26 @@ async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             let differed =
                 compare::compare(&flags.cluster.target(), flags.engine.settings(), flags.options())
                     .await?;
-            if differed && flags.check {
-                return Ok(ExitCode::from(CHECK_FAILED));
-            }
+            return Ok(checked(flags.check && differed));
         }
+        Command::Plan(flags) => {
+            let worrying = forecast::plan(flags.common.source(), flags.request()).await?;
+            return Ok(checked(flags.common.check && worrying));
+        }
+        Command::Fit(flags) => {
+            let worrying = forecast::fit(flags.common.source(), flags.request()).await?;
+            return Ok(checked(flags.common.check && worrying));
+        }
+        Command::Completions { shell } => cli::print_completions(shell)?,
         Command::Webhook(flags) => {
             webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn checked(failed: bool) -> ExitCode {
+    if failed { ExitCode::from(CHECK_FAILED) } else { ExitCode::SUCCESS }
 }
 
 fn is_help(error: &clap::Error) -> bool {

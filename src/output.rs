@@ -1,8 +1,10 @@
-//! Prints a command's result on standard output.
+//! Prints a command's result on standard output. No text in it can control the terminal.
 
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use serde::Serialize;
+
+use crate::text::{escape_controls, one_line};
 
 /// The values of `--output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -12,22 +14,34 @@ pub enum Output {
     Yaml,
 }
 
-/// Prints `result` in this format. A reader that has gone away, as `head` does, is no error.
+/// Prints `result` in this format.
 pub fn print(
     format: Output,
     result: &impl Serialize,
     table: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = match format {
-        Output::Table => table(&mut out),
-        Output::Json => writeln!(out, "{}", serde_json::to_string_pretty(result)?),
+    print_with(|out| match format {
+        Output::Table => table(out),
+        Output::Json => writeln!(out, "{}", escape_controls(serde_json::to_string_pretty(result)?)),
         Output::Yaml => {
-            write!(out, "{}", serde_saphyr::to_string(result).map_err(io::Error::other)?)
+            let text = serde_saphyr::to_string(result).map_err(io::Error::other)?;
+            write!(out, "{}", escape_controls(text))
         }
-    };
-    match written.and_then(|()| out.flush()) {
+    })
+}
+
+/// Prints what `write` writes. A reader that has gone away, as `head` does, is no error.
+pub fn print_with(
+    write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
+}
+
+/// Writes one row for a `TabWriter`.
+pub fn write_row(table: &mut impl Write, cells: &[&str]) -> io::Result<()> {
+    writeln!(table, "{}", cells.iter().map(|it| one_line(it)).collect::<Vec<_>>().join("\t"))
 }

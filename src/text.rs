@@ -8,6 +8,16 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
+/// JSON or YAML with the control characters that its writer let through, such as U+009B, escaped.
+pub fn escape_controls(text: String) -> String {
+    let is_raw = |c: char| c.is_control() && c != '\n';
+    if !text.contains(is_raw) {
+        return text;
+    }
+    let escape = |c: char| if is_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect()
+}
+
 /// `text` on one line, with no control characters, and of a bounded length.
 pub fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());

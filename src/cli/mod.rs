@@ -1,13 +1,20 @@
 //! The commands and their flags. Each flag is also a `TAINT_EVICTOR_…` environment variable.
 
+mod forecasts;
 mod groups;
+mod invocation;
+mod kubectl;
 mod values;
 
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, error::ErrorKind};
 
-use self::groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, ElectionFlags, EngineFlags};
+pub use self::invocation::print_completions;
+use self::{
+    forecasts::{FitFlags, PlanFlags},
+    groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, ElectionFlags, EngineFlags},
+};
 use crate::{
     compare::Options,
     listen::ListenAddress,
@@ -40,8 +47,15 @@ pub enum Command {
     Run(Box<RunFlags>),
     /// Watch the built-in controller, and report where this one would differ. Writes nothing
     Compare(Box<CompareFlags>),
+    /// Show which pods a taint or a node's failure would remove, when, and where they would land
+    Plan(Box<PlanFlags>),
+    /// Show where the pods of some manifests could run
+    Fit(Box<FitFlags>),
     /// Serve an admission webhook that writes the default tolerations into new pods
     Webhook(WebhookFlags),
+    /// Print a completion script for a shell
+    #[command(alias = "completion")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, Args)]
@@ -124,13 +138,13 @@ pub struct WebhookFlags {
 
 impl Cli {
     /// Checks the flags against one another.
-    pub fn checked(self) -> Result<Self, clap::Error> {
-        if let Command::Run(flags) = &self.command {
-            flags
-                .election
-                .check()
-                .map_err(|cause| clap::Error::raw(ErrorKind::ArgumentConflict, cause))?;
-        }
+    fn checked(self) -> Result<Self, clap::Error> {
+        let checked = match &self.command {
+            Command::Run(flags) => flags.election.check(),
+            Command::Fit(flags) => flags.check(),
+            _ => Ok(()),
+        };
+        checked.map_err(|cause| clap::Error::raw(ErrorKind::ArgumentConflict, cause))?;
         Ok(self)
     }
 }

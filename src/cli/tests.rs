@@ -15,7 +15,11 @@ fn settings(flags: &str) -> Result<Settings, String> {
 fn every_flag() -> Vec<clap::Arg> {
     let cli = Cli::command();
     let commands = cli.get_subcommands().chain([&cli]);
-    commands.flat_map(clap::Command::get_arguments).cloned().collect()
+    commands
+        .flat_map(clap::Command::get_arguments)
+        .filter(|it| !it.is_positional())
+        .cloned()
+        .collect()
 }
 
 #[test]

@@ -1,16 +1,12 @@
 //! `taint-evictor compare`, and [`shadow_mode`]: two shells around one [`Comparison`].
 
-mod progress;
 pub mod shadow_mode;
 mod table;
 mod watch_loop;
 
 use std::{io, sync::Arc, time::Duration};
 
-use self::{
-    progress::Progress,
-    watch_loop::{Shared, WatchLoop},
-};
+use self::watch_loop::{Shared, WatchLoop};
 use crate::{
     clock::Clock,
     cluster::{Api, Connection, Target},
@@ -18,6 +14,7 @@ use crate::{
     metrics::Metrics,
     model::Moment,
     output::{self, Output},
+    progress::Progress,
     run::RunError,
     shadow::{Comparison, Keep, Report},
     shutdown::Shutdown,

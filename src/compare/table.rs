@@ -7,8 +7,8 @@ use tabwriter::TabWriter;
 
 use crate::{
     model::Stamp,
+    output::write_row,
     shadow::{Report, Totals, Verdict},
-    text::one_line,
 };
 
 /// The totals in one line.
@@ -55,7 +55,7 @@ pub fn write(out: &mut impl Write, report: &Report, server: &str) -> io::Result<
             &pod.evictor_at.map_or("-".into(), time),
             pod.cause.as_deref().unwrap_or(unknown),
         ];
-        writeln!(table, "{}", cells.map(one_line).join("\t"))?;
+        write_row(&mut table, &cells)?;
     }
     table.flush()
 }

@@ -9,6 +9,10 @@ pub struct Outlook {
     pub deadline: Deadline,
     /// When it leaves if nothing changes; `None` if there is no telling.
     pub leaves_at: Option<Moment>,
+    /// From then on no budget holds it, as it is due under a taint that says its node is dead.
+    pub dead_node_at: Moment,
+    /// From then on no control delays it, as it is due under `out-of-service`.
+    pub machine_off_at: Moment,
     pub held_by: Option<Refusal>,
     pub delayed_by: Option<Control>,
     /// What last moved the deadline of its running countdown.

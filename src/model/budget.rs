@@ -1,8 +1,8 @@
 //! A `PodDisruptionBudget`, and what it looks at in a pod.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use kube::core::Selector;
+use super::{Labels, Selector};
 
 /// A `PodDisruptionBudget`.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub struct Budget {
 /// What decides whether a budget protects a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exposure {
-    pub labels: BTreeMap<String, String>,
+    pub labels: Arc<Labels>,
     /// It is not Pending, Succeeded or Failed.
     pub running: bool,
     pub ready: bool,

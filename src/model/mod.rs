@@ -1,6 +1,7 @@
 //! Nodes, pods and time, cut down to what the decisions need.
 
 mod budget;
+mod labels;
 mod node;
 mod pod;
 mod pool;
@@ -9,7 +10,11 @@ mod time;
 use std::{fmt, sync::Arc};
 
 pub use budget::{Budget, Exposure};
-pub use node::{Effect, Hold, NOT_READY, Node, Taint, UNREACHABLE};
+pub use labels::{Labels, PER_POD_LABELS, Requirement, Selector, Test};
+pub use node::{
+    DISK_PRESSURE, Effect, Hold, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node, NodeTaint,
+    PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE,
+};
 pub use pod::{Exemption, Operator, Pod, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Stamp};

@@ -8,6 +8,13 @@ use super::{NodeName, Stamp, Uid, Version};
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 /// The taint of a node that has stopped reporting.
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// The taint that stands for a cordon.
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+/// The `NoSchedule` taints for the node conditions of these names.
+pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
+pub const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
+pub const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
+pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
 /// The taint by which an operator states that a machine is off.
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
@@ -31,7 +38,7 @@ pub enum Hold {
     Unreadable(String),
 }
 
-/// A `NoExecute` taint. Its key identifies it on its node.
+/// A taint. Its effect is `NoExecute`, unless it is part of a [`NodeTaint`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Taint {
     pub key: Arc<str>,
@@ -63,13 +70,46 @@ impl Taint {
     }
 }
 
-/// The form that `kubectl taint` takes.
+/// A taint of any effect. Its key and its effect identify it on its node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeTaint {
+    pub taint: Arc<Taint>,
+    pub effect: Effect,
+}
+
+impl NodeTaint {
+    pub fn new(key: &str, value: &str, effect: Effect) -> Self {
+        let taint = Taint { key: key.into(), value: value.to_owned(), time_added: None };
+        Self { taint: Arc::new(taint), effect }
+    }
+
+    /// The ones of `taints` that remove pods.
+    pub fn no_execute(taints: &[Self]) -> Vec<Arc<Taint>> {
+        taints
+            .iter()
+            .filter(|it| it.effect == Effect::NoExecute)
+            .map(|it| it.taint.clone())
+            .collect()
+    }
+}
+
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.value.as_str() {
-            "" => write!(f, "{}:NoExecute", self.key),
-            value => write!(f, "{}={value}:NoExecute", self.key),
-        }
+        write_taint(f, self, Effect::NoExecute)
+    }
+}
+
+impl fmt::Display for NodeTaint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_taint(f, &self.taint, self.effect)
+    }
+}
+
+/// The form that `kubectl taint` takes.
+fn write_taint(f: &mut fmt::Formatter<'_>, taint: &Taint, effect: Effect) -> fmt::Result {
+    match taint.value.as_str() {
+        "" => write!(f, "{}:{effect:?}", taint.key),
+        value => write!(f, "{}={value}:{effect:?}", taint.key),
     }
 }
 
@@ -77,6 +117,21 @@ impl fmt::Display for Taint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Effect {
     NoExecute,
-    /// `NoSchedule`, `PreferNoSchedule`, or one from a newer Kubernetes.
+    NoSchedule,
+    PreferNoSchedule,
+    /// One from a newer Kubernetes.
     Other,
+}
+
+impl Effect {
+    pub const NAMES: &str = "NoExecute, NoSchedule or PreferNoSchedule";
+
+    pub fn named(name: &str) -> Self {
+        match name {
+            "NoExecute" => Self::NoExecute,
+            "NoSchedule" => Self::NoSchedule,
+            "PreferNoSchedule" => Self::PreferNoSchedule,
+            _ => Self::Other,
+        }
+    }
 }

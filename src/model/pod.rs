@@ -60,6 +60,28 @@ pub struct Toleration {
     pub seconds: Option<i64>,
 }
 
+impl Toleration {
+    /// One for every taint with this key and effect.
+    pub fn of_key(key: &str, effect: Effect, seconds: Option<i64>) -> Self {
+        let (key, value) = (key.to_owned(), String::new());
+        Self { key, operator: Operator::Exists, value, effect: Some(effect), seconds }
+    }
+}
+
+/// What it matches and for how long, like `key=value for 300s`. `*` is every key.
+impl fmt::Display for Toleration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.key.is_empty() { "*" } else { &self.key })?;
+        match self.operator {
+            Operator::Equal => write!(f, "={}", self.value)?,
+            Operator::Gt => write!(f, ">{}", self.value)?,
+            Operator::Lt => write!(f, "<{}", self.value)?,
+            Operator::Exists | Operator::Unknown => {}
+        }
+        self.seconds.map_or(Ok(()), |seconds| write!(f, " for {seconds}s"))
+    }
+}
+
 /// How a toleration's value is compared with a taint's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {

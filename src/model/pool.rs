@@ -18,6 +18,15 @@ impl<T: ?Sized> Default for Pool<T> {
     }
 }
 
+impl<T: Eq + Hash> Pool<T> {
+    /// The pool's copy of `value`.
+    pub fn keep(&mut self, value: T) -> Arc<T> {
+        let mut value = Arc::new(value);
+        self.share(&mut value);
+        value
+    }
+}
+
 impl<T: ?Sized + Eq + Hash> Pool<T> {
     /// Points `value` at the pool's copy.
     pub fn share(&mut self, value: &mut Arc<T>) {

@@ -1,7 +1,5 @@
 //! How the Eviction API applies budgets. Only forecasts need this: `run` asks the API itself.
 
-use kube::core::SelectorExt;
-
 use crate::model::{Budget, Exposure};
 
 /// What stands between a pod and its eviction.
@@ -10,8 +8,8 @@ pub enum Protection<'a> {
     None,
     /// The eviction needs one of this budget's allowed disruptions.
     Budget(&'a Budget),
-    /// More than one budget selects it, so every eviction is refused.
-    Ambiguous,
+    /// These two budgets select it, so every eviction is refused.
+    Ambiguous(&'a Budget, &'a Budget),
 }
 
 /// The protection of a pod, given the budgets of its namespace.
@@ -21,7 +19,7 @@ pub fn protection<'a>(pod: &Exposure, budgets: impl Iterator<Item = &'a Budget>)
     let mut selecting = budgets.filter(selects);
     match (selecting.next(), selecting.next()) {
         _ if !pod.running => Protection::None,
-        (Some(_), Some(_)) => Protection::Ambiguous,
+        (Some(first), Some(second)) => Protection::Ambiguous(first, second),
         (Some(budget), None) if pod.ready || !budget.lets_unready_go => Protection::Budget(budget),
         _ => Protection::None,
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::matching::addresses;
-use crate::model::{Effect, NOT_READY, Operator, Toleration, UNREACHABLE};
+use crate::model::{Effect, NOT_READY, Toleration, UNREACHABLE};
 
 /// What the API server's plugin writes unless its flags say otherwise.
 pub const STOCK_SECONDS: i64 = 300;
@@ -18,6 +18,13 @@ pub struct Defaults {
 }
 
 impl Defaults {
+    /// Those of an API server whose flags are left alone.
+    pub const STOCK: Self = Self {
+        not_ready_seconds: STOCK_SECONDS,
+        unreachable_seconds: STOCK_SECONDS,
+        override_stock: false,
+    };
+
     /// The tolerations that a pod is treated as having, in the order that the plugin leaves them.
     pub fn apply<'a>(&self, written: &'a [Toleration]) -> Cow<'a, [Toleration]> {
         let mut list = Cow::Borrowed(written);
@@ -26,7 +33,7 @@ impl Defaults {
         {
             // Like the plugin, this ignores operator and value: a toleration that addresses the
             // taint and fails to match it still suppresses the default.
-            if !written.iter().any(|each| addresses(each, key)) {
+            if !written.iter().any(|each| addresses(each, key, Effect::NoExecute)) {
                 list.to_mut().push(default_for(key, seconds));
             } else if self.override_stock {
                 let stock = default_for(key, STOCK_SECONDS);
@@ -40,13 +47,7 @@ impl Defaults {
 }
 
 fn default_for(key: &str, seconds: i64) -> Toleration {
-    Toleration {
-        key: key.to_owned(),
-        operator: Operator::Exists,
-        value: String::new(),
-        effect: Some(Effect::NoExecute),
-        seconds: Some(seconds),
-    }
+    Toleration::of_key(key, Effect::NoExecute, Some(seconds))
 }
 
 #[cfg(test)]

@@ -2,28 +2,36 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::model::{Effect, Operator, Taint, Toleration};
+use crate::model::{Effect, NodeTaint, Operator, Taint, Toleration};
 
 /// How long a pod with these tolerations may stay under `taint`; `None` is for ever.
-///
-/// The first toleration that matches decides, even if a later one is more generous.
 pub fn limit(tolerations: &[Toleration], taint: &Taint) -> Option<Duration> {
-    let Some(toleration) = tolerations.iter().find(|each| tolerates(each, taint)) else {
+    let Some(toleration) = answer(tolerations, taint) else {
         return Some(Duration::ZERO);
     };
     let seconds = toleration.seconds?;
     Some(Duration::from_secs(seconds.try_into().unwrap_or(0)))
 }
 
-/// Whether `toleration` is about the `NoExecute` taint with this key, whatever the values.
-pub(super) fn addresses(toleration: &Toleration, key: &str) -> bool {
-    (toleration.key.is_empty() || toleration.key == key)
-        && toleration.effect.is_none_or(|it| it == Effect::NoExecute)
+/// The toleration that decides: the first that matches, even if a later one is more generous.
+pub fn answer<'a>(tolerations: &'a [Toleration], taint: &Taint) -> Option<&'a Toleration> {
+    tolerations.iter().find(|each| tolerates(each, taint, Effect::NoExecute))
 }
 
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+/// Whether any of `tolerations` matches, for however short a time. The scheduler asks no more.
+pub fn tolerated(tolerations: &[Toleration], taint: &NodeTaint) -> bool {
+    tolerations.iter().any(|each| tolerates(each, &taint.taint, taint.effect))
+}
+
+/// Whether `toleration` is about the taint with this key and effect, whatever the values.
+pub(super) fn addresses(toleration: &Toleration, key: &str, effect: Effect) -> bool {
+    (toleration.key.is_empty() || toleration.key == key)
+        && toleration.effect.is_none_or(|it| it == effect)
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint, effect: Effect) -> bool {
     let order = || Some(integer(&taint.value)?.cmp(&integer(&toleration.value)?));
-    addresses(toleration, &taint.key)
+    addresses(toleration, &taint.key, effect)
         && match toleration.operator {
             Operator::Equal => toleration.value == taint.value,
             Operator::Exists => true,
@@ -74,7 +82,7 @@ mod tests {
         ];
         for (toleration, on, want) in table {
             let list = tolerations(&format!("[{toleration}]"));
-            assert_eq!(tolerates(&list[0], &taint(on)), want, "{toleration} on {on}");
+            assert_eq!(answer(&list, &taint(on)).is_some(), want, "{toleration} on {on}");
         }
     }
 

@@ -73,7 +73,7 @@ impl Budgets {
         };
         let name = match protection(exposure, accounts.values().map(|it| &it.budget)) {
             Protection::None => return Ok(()),
-            Protection::Ambiguous => {
+            Protection::Ambiguous(..) => {
                 return Err(Refusal::Other("two budgets select the pod".into()));
             }
             Protection::Budget(budget) => budget.name.clone(),

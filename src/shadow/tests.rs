@@ -98,7 +98,7 @@ impl Bench {
 
     fn budget_allows(&mut self, allowed: u32) {
         let (namespace, name, selector) =
-            ("d".into(), "guard".into(), Some(kube::core::Selector::default()));
+            ("d".into(), "guard".into(), Some(crate::model::Selector::default()));
         let budget = Budget { namespace, name, selector, allowed, lets_unready_go: false };
         self.comparison.handle_budget(BudgetInput::Changed(budget), self.now().moment);
     }

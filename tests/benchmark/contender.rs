@@ -21,7 +21,7 @@ use crate::{
 /// A process that uses less than this share of a core has nothing left to do.
 const QUIET: f64 = 0.01;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Side {
     Evictor,
     /// The built-in controller, with its limit of 20 calls a second.

@@ -13,9 +13,9 @@ use anyhow::{Result, ensure};
 use crate::{
     Bench,
     engine::{Call, Controls, Engine, Feed, Input, Outcome, PodEvent, PodList, Reply, Settings},
-    model::{Effect, Moment, Node, Now, Operator, Pod, Stamp, Taint, Toleration, Version},
+    model::{Effect, Moment, Node, Now, Pod, Stamp, Taint, Toleration, Version},
     report::{Samples, Target, heading, ratio},
-    rules::{Defaults, OnRestart, STOCK_SECONDS},
+    rules::{Defaults, OnRestart},
     testbed::process::{self, memory_mib},
 };
 
@@ -115,13 +115,7 @@ fn node(index: u32) -> Node {
 }
 
 fn pod(index: u32) -> Pod {
-    let toleration = Toleration {
-        key: String::new(),
-        operator: Operator::Exists,
-        value: String::new(),
-        effect: Some(Effect::NoExecute),
-        seconds: Some((1 + index % SPAN).into()),
-    };
+    let toleration = Toleration::of_key("", Effect::NoExecute, Some((1 + index % SPAN).into()));
     Pod {
         namespace: "default".into(),
         name: format!("{index:026}"),
@@ -140,11 +134,7 @@ fn pod(index: u32) -> Pod {
 
 fn settings() -> Settings {
     Settings {
-        defaults: Defaults {
-            not_ready_seconds: STOCK_SECONDS,
-            unreachable_seconds: STOCK_SECONDS,
-            override_stock: false,
-        },
+        defaults: Defaults::STOCK,
         on_restart: OnRestart::Reset,
         recovery_grace: Duration::ZERO,
         pdb_timeout: None,

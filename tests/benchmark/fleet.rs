@@ -22,7 +22,7 @@ const NODES: &str = "/registry/minions/";
 
 /// etcd takes at most 128 writes in a transaction.
 const BATCH: usize = 100;
-const REPLICAS: u32 = 10;
+pub const REPLICAS: u32 = 10;
 
 /// An object as etcd holds it.
 pub struct Template {
@@ -132,7 +132,7 @@ impl Fleet {
             let reply = self.etcd.post("/v3/kv/txn", &json!({"success": puts})).await?;
             // A read at a version waits for the cache, so the writes cannot run away from it.
             let version = reply["header"]["revision"].as_str().context("no revision")?;
-            let path = format!("{}?resourceVersion={version}", path(&batch[0].name));
+            let path = format!("{}?resourceVersion={version}", path(&batch[batch.len() - 1].name));
             wait_until("the API server's cache", async || Ok(self.client.is_ok(&path).await))
                 .await?;
         }

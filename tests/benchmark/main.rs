@@ -7,6 +7,7 @@ mod deadlines;
 mod engine_alone;
 mod fleet;
 mod observer;
+mod planning;
 mod removals;
 mod report;
 mod specimens;
@@ -44,6 +45,9 @@ struct Flags {
     /// A hundredth of the size, which shows only that the benchmark works
     #[arg(long)]
     tiny: bool,
+    /// Measures this taint-evictor, instead of building one
+    #[arg(long)]
+    binary: Option<PathBuf>,
     /// Measures the engine with this many pods, in a process of its own
     #[arg(long, hide = true)]
     engine_with: Option<u32>,
@@ -61,6 +65,8 @@ enum Part {
     Churn,
     /// The engine alone
     Engine,
+    /// `plan` on snapshots of 30,000 and of 150,000 pods
+    Plan,
     /// Start-up with 1,000 nodes and 30,000 pods
     Large,
     /// Start-up with 5,000 nodes and 150,000 pods, which needs 20 GiB of memory
@@ -89,7 +95,8 @@ async fn main() -> Result<()> {
     if let Some(pods) = flags.engine_with {
         return engine_alone::measure(pods);
     }
-    let binary = build_controller("benchmark")?;
+    let binary =
+        flags.binary.map_or_else(|| build_controller("benchmark"), |it| Ok(it.canonicalize()?))?;
     let plane = ControlPlane::start(&[]).await?;
     let fleet = Fleet::new(&plane).await?;
     let bench = Bench { plane, fleet, binary, repeats: flags.repeats, tiny: flags.tiny };
@@ -102,6 +109,7 @@ async fn main() -> Result<()> {
             Part::Deadlines => deadlines::run(&bench).await?,
             Part::Churn => churn::run(&bench).await?,
             Part::Engine => engine_alone::run(&bench)?,
+            Part::Plan => planning::run(&bench).await?,
             Part::Large => start_up::run(&bench, 1000, [40.0, 20.0]).await?,
             Part::Largest => start_up::run(&bench, 5000, [100.0, 40.0]).await?,
         }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use kube::api::WatchEvent;
 use serde::{Deserialize, de::IgnoredAny};
@@ -14,8 +14,8 @@ use tokio::{sync::watch, task::JoinSet, time::timeout};
 
 use crate::testbed::client::Client;
 
-/// The stock built-in controller needs this long for about 2,000 pods.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// Longer than the slowest start, and than the last deadline.
+const PATIENCE: Duration = Duration::from_secs(150);
 
 /// Metadata only. A watch of whole pods would share its encoding with taint-evictor's watch, and so
 /// hide what that costs.
@@ -30,13 +30,16 @@ struct Object {
 #[serde(rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    resource_version: String,
     deletion_timestamp: Option<IgnoredAny>,
 }
 
+type Departures = HashMap<String, Instant>;
+
 /// A watch on the pods of one namespace, from the present on.
 pub struct Observer {
-    left: watch::Receiver<HashMap<String, Instant>>,
-    _task: JoinSet<()>,
+    left: watch::Receiver<Departures>,
+    task: JoinSet<Result<Departures>>,
 }
 
 impl Observer {
@@ -45,30 +48,46 @@ impl Observer {
         let no_pods = format!("{pods}?resourceVersion=0&fieldSelector=spec.nodeName=none");
         let list = client.get(&no_pods).await?;
         let version = list["metadata"]["resourceVersion"].as_str().context("no version")?;
-        let request = http::Request::get(format!("{pods}?watch=true&resourceVersion={version}"));
-        let events =
-            client.0.request_events::<Object>(request.header("accept", ACCEPT).body(Vec::new())?);
-        let events = events.await?;
         let ((note, left), mut task) = (watch::channel(HashMap::new()), JoinSet::new());
-        task.spawn(async move {
-            let mut events = pin!(events);
-            while let Some(Ok(event)) = events.next().await {
-                if let WatchEvent::Modified(Object { metadata }) = event
-                    && metadata.deletion_timestamp.is_some()
-                {
-                    note.send_modify(|left| {
-                        left.entry(metadata.name).or_insert(Instant::now());
-                    });
-                }
-            }
-        });
-        Ok(Self { left, _task: task })
+        task.spawn(follow(client.clone(), pods, version.to_owned(), note));
+        Ok(Self { left, task })
     }
 
     /// Waits until this many pods have left, and gives the moment of each by its name.
-    pub async fn departures(&mut self, count: u32) -> Result<HashMap<String, Instant>> {
+    pub async fn departures(&mut self, count: u32) -> Result<Departures> {
         let all = self.left.wait_for(|left| left.len() >= count as usize);
-        let all = timeout(PATIENCE, all).await.context("some pods never left")?;
-        Ok(all.context("the watch ended")?.clone())
+        match timeout(PATIENCE, all).await.map(|all| all.map(|it| it.clone())) {
+            Ok(Ok(all)) => Ok(all),
+            Ok(Err(_)) => self.task.join_next().await.context("no watch")??,
+            Err(_) => bail!("only {} of {count} pods left", self.left.borrow().len()),
+        }
+    }
+}
+
+/// Ends only in an error. In a storm the server drops a watch that lags, so it is opened again.
+async fn follow(
+    client: Client,
+    pods: String,
+    mut version: String,
+    note: watch::Sender<Departures>,
+) -> Result<Departures> {
+    loop {
+        let request = http::Request::get(format!("{pods}?watch=true&resourceVersion={version}"));
+        let request = request.header("accept", ACCEPT).body(Vec::new())?;
+        let mut events = pin!(client.0.request_events::<Object>(request).await?);
+        while let Some(event) = events.next().await {
+            match event? {
+                WatchEvent::Modified(Object { metadata }) => {
+                    version = metadata.resource_version;
+                    if metadata.deletion_timestamp.is_some() {
+                        note.send_modify(|left| {
+                            left.entry(metadata.name).or_insert(Instant::now());
+                        });
+                    }
+                }
+                WatchEvent::Error(status) => bail!("the observer's watch failed: {status:?}"),
+                _ => {}
+            }
+        }
     }
 }

@@ -121,7 +121,7 @@ async fn round(bench: &Bench, side: Option<Side>, nodes: u32, pods_per_node: u32
         observer.departures(pods).await
     };
     let left = tokio::select! {
-        left = removal => left?,
+        left = removal => left.with_context(|| format!("in a round of {side:?}"))?,
         Err(error) = neighbour(bench, &mut neighbour_ms) => return Err(error),
     };
     settle().await?;

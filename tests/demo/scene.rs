@@ -14,7 +14,9 @@ use crate::testbed::{
     binaries::program,
     client::Client,
     control_plane::{ADMIN, ControlPlane},
+    controller::isolated,
     objects::tolerating,
+    process::run,
     wait_until,
 };
 
@@ -51,6 +53,14 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     for (name, role, _) in cast() {
         say!("  {name:<11} {role}");
     }
+    let plan =
+        ["plan", "--node=node-1", &format!("--taint={TAINT}"), PDB_TIMEOUT].map(String::from);
+    say!("\nBefore the taint: taint-evictor {}\n", plan.join(" "));
+    let planned =
+        run(isolated(binary, plane.dir()).args(plan).arg("--kubeconfig").arg(&kubeconfig))?;
+    for line in String::from_utf8(planned)?.lines() {
+        say!("  {line}");
+    }
     say!("\nTimeline, from the pods' Events:");
     show_timeline(client).await?;
 
@@ -74,6 +84,7 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
         );
         say!("  export KUBECONFIG={}", kubeconfig.display());
         say!("  alias kubectl={}", program("kubectl")?.display());
+        say!("  {} plan --node node-2 --taint {TAINT}", binary.display());
         say!("  kubectl taint node node-2 {TAINT}");
         say!("  kubectl describe pod timed-2");
         say!("  curl http://{}/metrics", controller.address);

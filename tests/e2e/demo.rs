@@ -67,6 +67,7 @@ async fn the_demo_shows_five_fates_and_leaves_nothing_behind() -> Result<()> {
     let output = demo.process.log();
     assert!(status.success(), "{output}");
     for line in [
+        "5 pods on 1 node: 4 to leave (1 held), 1 to stay.",
         "plain       Evicted",
         "noschedule  Evicted",
         "timed       Will be evicted",

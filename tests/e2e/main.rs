@@ -1,5 +1,6 @@
 //! The real binary against a real control plane. Each test starts its own.
 
+mod benchmark;
 mod comparing;
 mod connecting;
 mod controls;
@@ -7,10 +8,15 @@ mod demo;
 mod differential;
 mod election;
 mod faults;
+mod fitting;
+mod foretelling;
 mod installing;
 mod lifecycle;
 mod manifests;
 mod monitoring;
+mod offline;
+mod planning;
+mod reading;
 mod refusals;
 mod replies;
 mod reporting;

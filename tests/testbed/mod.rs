@@ -15,6 +15,7 @@ pub mod download;
 pub mod manifests;
 pub mod naive;
 pub mod objects;
+pub mod placement;
 pub mod process;
 pub mod proxy;
 pub mod tools;

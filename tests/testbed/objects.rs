@@ -77,7 +77,11 @@ impl Client {
 
     /// Creates `pod` and makes it Running and Ready, since no budget protects a Pending pod.
     pub async fn run_pod(&self, pod: &Value) -> Result<Value> {
-        let path = super::client::path_of(&self.create(pod).await?)?;
+        self.make_ready(&self.create(pod).await?).await
+    }
+
+    pub async fn make_ready(&self, pod: &Value) -> Result<Value> {
+        let path = super::client::path_of(pod)?;
         let status =
             json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         self.patch(&format!("{path}/status"), &json!({"status": status})).await
@@ -133,11 +137,15 @@ impl Client {
     }
 }
 
+/// The pod's condition of this type, or null.
+pub fn condition<'a>(pod: &'a Value, kind: &str) -> &'a Value {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
 /// The status and the reason of the pod's `DisruptionTarget` condition, or two empty strings.
 pub fn disruption(pod: &Value) -> (&str, &str) {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-    let condition = conditions.find(|it| it["type"] == "DisruptionTarget");
-    let field = |name| condition.and_then(|it| it[name].as_str()).unwrap_or_default();
+    let field = |name| condition(pod, "DisruptionTarget")[name].as_str().unwrap_or_default();
     (field("status"), field("reason"))
 }
 

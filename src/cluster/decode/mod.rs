@@ -3,16 +3,20 @@
 //! One odd object must not spoil the list or the watch that it came in, so any field may be
 //! missing, and the fields that are read may hold anything.
 
+mod budget;
 mod node;
 mod pod;
+mod selector;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
 
 pub use self::{
+    budget::ApiBudget,
     node::ApiNode,
-    pod::{ApiPod, ApiPodList, DELETION_REASON, Detail, SIGNATURE},
+    pod::{ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
+    selector::{ApiRequirement, ApiSelector},
 };
 use crate::model::{Effect, Stamp, Version};
 
@@ -106,12 +110,43 @@ struct OwnedSpec {
 }
 
 fn effect(name: Option<&str>) -> Option<Effect> {
-    match name? {
-        "" => None,
-        "NoExecute" => Some(Effect::NoExecute),
-        _ => Some(Effect::Other),
-    }
+    name.filter(|it| !it.is_empty()).map(Effect::named)
 }
+
+/// Lets `kube`'s watcher list and watch a slim type, which keeps its version in a field `meta`.
+macro_rules! watchable {
+    ($type:ty, $scope:ident, $group:literal, $kind:literal, $plural:literal) => {
+        impl kube::Resource for $type {
+            type DynamicType = ();
+            type Scope = kube::core::$scope;
+
+            fn kind((): &()) -> std::borrow::Cow<'_, str> {
+                $kind.into()
+            }
+
+            fn group((): &()) -> std::borrow::Cow<'_, str> {
+                $group.into()
+            }
+
+            fn version((): &()) -> std::borrow::Cow<'_, str> {
+                "v1".into()
+            }
+
+            fn plural((): &()) -> std::borrow::Cow<'_, str> {
+                $plural.into()
+            }
+
+            fn meta(&self) -> &kube::core::ObjectMeta {
+                &self.meta
+            }
+
+            fn meta_mut(&mut self) -> &mut kube::core::ObjectMeta {
+                &mut self.meta
+            }
+        }
+    };
+}
+use watchable;
 
 #[cfg(test)]
 mod tests;

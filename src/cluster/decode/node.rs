@@ -1,15 +1,12 @@
 //! A Node, as the API server sends it.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
 use chrono::DateTime;
-use kube::{
-    Resource,
-    core::{ClusterResourceScope, ObjectMeta},
-};
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 
-use super::{Lenient, Metadata, effect};
+use super::{Lenient, Metadata, effect, watchable};
 use crate::{
     model::{Effect, Hold, Node, Stamp, Taint},
     text::one_line,
@@ -93,31 +90,4 @@ fn taints_written(metadata: &Metadata) -> Option<Stamp> {
     }
 }
 
-impl Resource for ApiNode {
-    type DynamicType = ();
-    type Scope = ClusterResourceScope;
-
-    fn kind((): &()) -> Cow<'_, str> {
-        "Node".into()
-    }
-
-    fn group((): &()) -> Cow<'_, str> {
-        "".into()
-    }
-
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural((): &()) -> Cow<'_, str> {
-        "nodes".into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
-    }
-}
+watchable!(ApiNode, ClusterResourceScope, "", "Node", "nodes");

@@ -1,5 +1,7 @@
 //! A Pod, as the API server sends it.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::{Lenient, Metadata, effect};
@@ -40,12 +42,13 @@ pub struct ApiPodList {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     node_name: Option<String>,
-    tolerations: Lenient<Vec<WireToleration>>,
+    tolerations: Lenient<Vec<ApiToleration>>,
 }
 
+/// An entry of `spec.tolerations`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct WireToleration {
+pub struct ApiToleration {
     key: Option<String>,
     operator: Option<String>,
     value: Option<String>,
@@ -98,9 +101,10 @@ impl ApiPod {
         } else {
             matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
         };
-        let labels = metadata.labels.unwrap_or_default();
-        let exposure =
-            (detail == Detail::WithExposure).then(|| Box::new(Exposure { labels, running, ready }));
+        let exposure = (detail == Detail::WithExposure).then(|| {
+            let labels = Arc::new(metadata.labels.into_iter().flatten().collect());
+            Box::new(Exposure { labels, running, ready })
+        });
         let tolerations = spec.tolerations.into_model().unwrap_or_default();
         Some(Pod {
             namespace: metadata.namespace?.into(),
@@ -164,7 +168,7 @@ impl ApiPodList {
     }
 }
 
-impl Lenient<Vec<WireToleration>> {
+impl Lenient<Vec<ApiToleration>> {
     fn into_model(self) -> Option<Vec<Toleration>> {
         match self {
             Self::Missing => Some(Vec::new()),
@@ -174,8 +178,8 @@ impl Lenient<Vec<WireToleration>> {
     }
 }
 
-impl From<WireToleration> for Toleration {
-    fn from(wire: WireToleration) -> Self {
+impl From<ApiToleration> for Toleration {
+    fn from(wire: ApiToleration) -> Self {
         Self {
             key: wire.key.unwrap_or_default(),
             operator: match wire.operator.as_deref() {

@@ -3,17 +3,15 @@
 use std::pin::pin;
 
 use futures::StreamExt;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::runtime::watcher::{self, Event, watcher};
 use tokio::sync::mpsc;
 use tracing::warn;
 
 use super::{errors::watcher_error, link::WATCH_SECONDS};
 use crate::{
-    cluster::Api,
+    cluster::{Api, ApiBudget},
     engine::{Backoff, Failure},
     logging::Complaints,
-    model::Budget,
     shadow::BudgetInput,
 };
 
@@ -23,7 +21,7 @@ const RESOURCE: &str = "poddisruptionbudgets";
 pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
     let client = api.watch_client(RESOURCE, || {});
     let config = watcher::Config::default().timeout(WATCH_SECONDS);
-    let mut events = pin!(watcher(kube::Api::<PodDisruptionBudget>::all(client), config));
+    let mut events = pin!(watcher(kube::Api::<ApiBudget>::all(client), config));
     let (mut backoff, mut complaints) = (Backoff::new(fastrand::u64(..)), Complaints::default());
     let (mut listed, mut failures) = (Vec::new(), 0_u32);
     while let Some(event) = events.next().await {
@@ -33,12 +31,12 @@ pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
                 continue;
             }
             Ok(Event::InitApply(budget)) => {
-                listed.push(decode(budget));
+                listed.push(budget.into_model());
                 continue;
             }
             Ok(Event::InitDone) => BudgetInput::Listed(std::mem::take(&mut listed)),
-            Ok(Event::Apply(budget)) => BudgetInput::Changed(decode(budget)),
-            Ok(Event::Delete(budget)) => BudgetInput::Deleted(decode(budget)),
+            Ok(Event::Apply(budget)) => BudgetInput::Changed(budget.into_model()),
+            Ok(Event::Delete(budget)) => BudgetInput::Deleted(budget.into_model()),
             Err(error) => {
                 let failure = Failure::from(watcher_error(RESOURCE, error));
                 if complaints.allow() {
@@ -53,19 +51,5 @@ pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
         if inputs.send(input).await.is_err() {
             return;
         }
-    }
-}
-
-fn decode(budget: PodDisruptionBudget) -> Budget {
-    let (spec, status) = (budget.spec.unwrap_or_default(), budget.status.unwrap_or_default());
-    let observed = status.observed_generation >= budget.metadata.generation;
-    let (healthy, desired) = (status.current_healthy, status.desired_healthy);
-    Budget {
-        namespace: budget.metadata.namespace.unwrap_or_default(),
-        name: budget.metadata.name.unwrap_or_default().into(),
-        selector: spec.selector.and_then(|it| it.try_into().ok()),
-        allowed: status.disruptions_allowed.try_into().ok().filter(|_| observed).unwrap_or(0),
-        lets_unready_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
-            || (desired > 0 && healthy >= desired),
     }
 }

@@ -18,13 +18,15 @@ impl Countdowns {
         };
         let node = self.nodes.get(&followed.pod.node)?;
         let (taints, written) = (&node.taints, &followed.pod.tolerations);
-        let delay =
-            Milestones::new(&followed.clocks, node, self.taint_settle).delay_at(deadline.at);
+        let milestones = Milestones::new(&followed.clocks, node, self.taint_settle);
+        let delay = milestones.delay_at(deadline.at);
         let effective = self.defaults.apply(written);
         Some(Outlook {
             deadline: deadline.clone(),
             leaves_at: delay.map_or(Some(deadline.at), |it| it.until),
             delayed_by: delay.map(|it| it.control),
+            dead_node_at: milestones.dead_node,
+            machine_off_at: milestones.machine_off,
             held_by: None,
             shift: followed.shift,
             defaulted: taints

@@ -52,11 +52,7 @@ pub struct Sim {
 
 pub fn settings() -> Settings {
     Settings {
-        defaults: Defaults {
-            not_ready_seconds: 300,
-            unreachable_seconds: 300,
-            override_stock: false,
-        },
+        defaults: Defaults::STOCK,
         on_restart: OnRestart::Resume,
         recovery_grace: Duration::from_secs(60),
         pdb_timeout: Some(Duration::from_secs(600)),

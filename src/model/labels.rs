@@ -1,0 +1,96 @@
+//! Labels, and the selectors that match them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The labels by which a `StatefulSet` tells its pods apart: one holds the name, one the ordinal.
+pub const PER_POD_LABELS: [&str; 2] =
+    ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
+
+/// An object's labels, sorted by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(Box<[(String, String)]>);
+
+impl Labels {
+    /// Those of a namespace, to which the API server adds its name.
+    pub fn of_namespace<'a>(
+        name: &'a str,
+        written: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        written.into_iter().chain([("kubernetes.io/metadata.name", name)]).collect()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|it| it.0 == key).map(|it| it.1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+}
+
+/// Of two values for one key, the later counts.
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
+    fn from_iter<T: IntoIterator<Item = (K, V)>>(pairs: T) -> Self {
+        let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into()));
+        Self(pairs.collect::<BTreeMap<_, _>>().into_iter().collect())
+    }
+}
+
+/// Requirements that must all hold. With none, it matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selector(pub Vec<Requirement>);
+
+/// A demand on the label with this key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    pub key: String,
+    pub test: Test,
+}
+
+/// An operator, with its values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Test {
+    In(BTreeSet<String>),
+    NotIn(BTreeSet<String>),
+    Exists,
+    DoesNotExist,
+    /// The bound is text, as the API server takes any. One that is no integer matches nothing.
+    Gt(String),
+    Lt(String),
+}
+
+impl Selector {
+    /// Selects whatever has all these labels.
+    pub fn of<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        Self(labels.into_iter().map(|(key, value)| Requirement::equal(key, value)).collect())
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|it| it.test.passes(labels.get(&it.key)))
+    }
+}
+
+impl Requirement {
+    pub fn equal(key: &str, value: &str) -> Self {
+        Self { key: key.to_owned(), test: Test::In([value.to_owned()].into()) }
+    }
+
+    pub fn unequal(key: &str, value: &str) -> Self {
+        Self { key: key.to_owned(), test: Test::NotIn([value.to_owned()].into()) }
+    }
+}
+
+impl Test {
+    /// `value` is `None` where there is no such label.
+    pub fn passes(&self, value: Option<&str>) -> bool {
+        let numbers = |bound: &str| value?.parse::<i64>().ok().zip(bound.parse::<i64>().ok());
+        match self {
+            Self::In(values) => value.is_some_and(|it| values.contains(it)),
+            Self::NotIn(values) => value.is_none_or(|it| !values.contains(it)),
+            Self::Exists => value.is_some(),
+            Self::DoesNotExist => value.is_none(),
+            Self::Gt(bound) => numbers(bound).is_some_and(|(value, bound)| value > bound),
+            Self::Lt(bound) => numbers(bound).is_some_and(|(value, bound)| value < bound),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What a pod requests in all, from its containers, its own resources and its overhead.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{pod_spec::PodSpec, quantity::Quantity};
+use crate::placement::Resources;
+
+/// What a container that requests neither is taken to use, in the score for free room.
+const NOMINAL: [(&str, Quantity); 2] =
+    [("cpu", Quantity::of(0, 100)), ("memory", Quantity::of(200 << 20, 0))];
+
+/// Amounts by the name of the resource.
+#[derive(Clone, Default, Deserialize)]
+pub struct Amounts(pub BTreeMap<String, Quantity>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: Amounts,
+    limits: Amounts,
+}
+
+impl Amounts {
+    fn combine(&mut self, other: &Self, how: fn(Quantity, Quantity) -> Quantity) {
+        for (name, &amount) in &other.0 {
+            let own = self.0.entry(name.clone()).or_default();
+            *own = how(*own, amount);
+        }
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, Quantity::max);
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.combine(other, Quantity::plus);
+    }
+
+    pub fn into_resources(mut self) -> Resources {
+        Resources {
+            cpu: self.0.remove("cpu").unwrap_or_default().thousandths(),
+            memory: self.0.remove("memory").unwrap_or_default().whole(),
+            others: self.0.into_iter().map(|(name, amount)| (name, amount.whole())).collect(),
+        }
+    }
+}
+
+impl Requirements {
+    /// A limit with no request is the request too.
+    fn defaulted(&self) -> Amounts {
+        Amounts(self.limits.0.clone().into_iter().chain(self.requests.0.clone()).collect())
+    }
+}
+
+impl PodSpec {
+    /// The pod's requests, and its nominal CPU and memory. `resize` may change those of a container,
+    /// whose name it is given.
+    pub fn requests(&self, resize: impl Fn(&str, &mut Amounts)) -> (Resources, [i64; 2]) {
+        let of_containers = self.of_containers(&resize);
+        let nominal = self.of_containers(|name, amounts| {
+            resize(name, amounts);
+            for (resource, amount) in NOMINAL {
+                amounts.0.entry(resource.to_owned()).or_insert(amount);
+            }
+        });
+        let own = self.of_pod(&of_containers);
+        let [requests, nominal] = [of_containers, nominal].map(|mut total| {
+            total.0.extend(own.0.clone());
+            total.add(&self.overhead);
+            total.into_resources()
+        });
+        (requests, [nominal.cpu, nominal.memory])
+    }
+
+    /// The most that is needed at any one time. A sidecar runs on from its turn among the init
+    /// containers.
+    fn of_containers(&self, adjust: impl Fn(&str, &mut Amounts)) -> Amounts {
+        let (mut running, mut peak) = (Amounts::default(), Amounts::default());
+        for (container, stays) in self.containers_in_order() {
+            let mut amounts = container.resources.defaulted();
+            adjust(&container.name, &mut amounts);
+            amounts.add(&running);
+            peak.raise_to(&amounts);
+            if stays {
+                running = amounts;
+            }
+        }
+        peak
+    }
+
+    /// The pod-level requests. Where it has limits, the API server defaults them from the
+    /// containers' requests and else from those limits; huge pages come from the limit first.
+    fn of_pod(&self, of_containers: &Amounts) -> Amounts {
+        let mut own = self.resources.limits.clone();
+        if !own.0.is_empty() {
+            let requested = NOMINAL.iter().filter_map(|it| of_containers.0.get_key_value(it.0));
+            own.0.extend(requested.map(|(name, &amount)| (name.clone(), amount)));
+        }
+        own.0.extend(self.resources.requests.0.clone());
+        own
+    }
+}

@@ -1,0 +1,87 @@
+//! Why a node is refused, in the scheduler's words, which people search for.
+
+use std::collections::BTreeMap;
+
+use super::{Cluster, Needs, NodeId};
+
+/// The first filter that a node fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Refusal {
+    /// The pod's node affinity lists other nodes by name.
+    NotNamed,
+    NodeName,
+    Cordoned,
+    Taint,
+    NodeAffinity,
+    Ports,
+    Resources,
+    SpreadLabel,
+    Spread,
+    PodAffinity,
+    AntiAffinity,
+    OthersAntiAffinity,
+}
+
+impl Refusal {
+    /// There are several only where several resources are short.
+    pub fn reasons(self, cluster: &Cluster, node: NodeId, needs: &Needs) -> Vec<String> {
+        let words = match self {
+            Self::NotNamed => "didn't satisfy plugin(s) [NodeAffinity]",
+            Self::NodeName => "didn't match the requested node name",
+            Self::Cordoned => "were unschedulable",
+            Self::Taint => "had untolerated taint(s)",
+            Self::NodeAffinity => "didn't match Pod's node affinity/selector",
+            Self::Ports => "didn't have free ports for the requested pod ports",
+            Self::Resources => return shortages(cluster, node, needs),
+            Self::SpreadLabel => {
+                "didn't match pod topology spread constraints (missing required label)"
+            }
+            Self::Spread => "didn't match pod topology spread constraints",
+            Self::PodAffinity => "didn't match pod affinity rules",
+            Self::AntiAffinity => "didn't match pod anti-affinity rules",
+            Self::OthersAntiAffinity => "didn't satisfy existing pods anti-affinity rules",
+        };
+        vec![format!("node(s) {words}")]
+    }
+}
+
+fn shortages(cluster: &Cluster, node: NodeId, needs: &Needs) -> Vec<String> {
+    let mut reasons = Vec::new();
+    let lacks = |name| reasons.push(shortage(name));
+    cluster.usage(node).shortages(cluster.host(node), &needs.requests, lacks);
+    reasons
+}
+
+fn shortage(resource: &str) -> String {
+    match resource {
+        "pods" => "Too many pods".to_owned(),
+        _ => format!("Insufficient {resource}"),
+    }
+}
+
+/// The message for a pod that every node refuses.
+pub fn summary(cluster: &Cluster, needs: &Needs, refusals: &[Option<Refusal>]) -> String {
+    let nodes = refusals.len();
+    if needs.node_name.is_none() && needs.node_rules.terms_conflict() {
+        return format!("0/{nodes} nodes are available: pod affinity terms conflict.");
+    }
+    // Thousands of nodes are refused for thousands of pods, so each reason is worded only once.
+    let mut alike: BTreeMap<Refusal, (NodeId, usize)> = BTreeMap::new();
+    let mut short: BTreeMap<&str, usize> = BTreeMap::new();
+    for (node, refusal) in refusals.iter().enumerate() {
+        match refusal {
+            Some(Refusal::Resources) => {
+                let count = |name| *short.entry(name).or_default() += 1;
+                cluster.usage(node).shortages(cluster.host(node), &needs.requests, count);
+            }
+            Some(refusal) => alike.entry(*refusal).or_insert((node, 0)).1 += 1,
+            None => {}
+        }
+    }
+    let alike = alike.iter().map(|(it, &(node, n))| (n, it.reasons(cluster, node, needs).concat()));
+    let short = short.iter().map(|(name, &count)| (count, shortage(name)));
+    let mut parts: Vec<_> = alike.chain(short).map(|(n, reason)| format!("{n} {reason}")).collect();
+    // As text, so 10 comes before 2.
+    parts.sort();
+    format!("0/{nodes} nodes are available: {}.", parts.join(", "))
+}

@@ -1,0 +1,112 @@
+//! Host ports, resources and the number of pods.
+
+use super::{
+    Cluster, Host, HostPort, Needs, Refusal, Resources, Scores, Sieve,
+    scores::{FULL, float, truncated},
+};
+
+/// What a node has, and what its pods have taken.
+pub struct Usage {
+    /// CPU and memory. It is a copy of the node's, to keep the hot loops within one array.
+    allocatable: [i64; 2],
+    free_pods: i64,
+    requested: Resources,
+    nominal: [i64; 2],
+    ports: Vec<HostPort>,
+}
+
+impl Usage {
+    pub fn none_of(host: &Host) -> Self {
+        Self {
+            allocatable: [host.allocatable.cpu, host.allocatable.memory],
+            free_pods: host.max_pods,
+            requested: Resources::default(),
+            nominal: [0; 2],
+            ports: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, needs: &Needs) {
+        self.free_pods -= 1;
+        self.requested.add(&needs.requests);
+        self.nominal = sum(self.nominal, needs.nominal);
+        self.ports.extend_from_slice(&needs.ports);
+    }
+
+    pub fn refusal(&self, host: &Host, needs: &Needs) -> Option<Refusal> {
+        if needs.ports.iter().any(|port| self.ports.iter().any(|taken| taken.clashes_with(port))) {
+            return Some(Refusal::Ports);
+        }
+        let mut short = false;
+        self.shortages(host, &needs.requests, |_| short = true);
+        short.then_some(Refusal::Resources)
+    }
+
+    /// Calls `lacks` with each resource of which too little is left, which may be `pods`.
+    pub fn shortages<'a>(
+        &self,
+        host: &Host,
+        wanted: &'a Resources,
+        mut lacks: impl FnMut(&'a str),
+    ) {
+        let mut check = |name, wanted: i64, allocatable: i64, requested: i64| {
+            if wanted > 0 && wanted > allocatable - requested {
+                lacks(name);
+            }
+        };
+        check("pods", 1, self.free_pods, 0);
+        check("cpu", wanted.cpu, self.allocatable[0], self.requested.cpu);
+        check("memory", wanted.memory, self.allocatable[1], self.requested.memory);
+        for (name, &wanted) in &wanted.others {
+            let of = |all: &Resources| all.others.get(name).copied().unwrap_or(0);
+            check(name, wanted, of(&host.allocatable), of(&self.requested));
+        }
+    }
+
+    /// The share of CPU and memory that would stay free.
+    fn free_room(&self, needs: &Needs) -> i64 {
+        let taken = sum(self.nominal, needs.nominal);
+        let share = |it: usize| {
+            let all = self.allocatable[it];
+            (all > 0).then(|| (all - taken[it]).max(0).saturating_mul(FULL) / all)
+        };
+        match (share(0), share(1)) {
+            (Some(cpu), Some(memory)) => cpu.midpoint(memory),
+            (cpu, memory) => cpu.or(memory).unwrap_or(0),
+        }
+    }
+
+    /// How evenly CPU and memory would be used.
+    fn balance(&self, wanted: &Resources) -> i64 {
+        if self.allocatable.contains(&0) {
+            return FULL;
+        }
+        let taken = sum([self.requested.cpu, self.requested.memory], [wanted.cpu, wanted.memory]);
+        let share = |it: usize| (float(taken[it]) / float(self.allocatable[it])).min(1.0);
+        truncated((1.0 - (share(0) - share(1)).abs() / 2.0) * float(FULL))
+    }
+}
+
+fn sum(a: [i64; 2], b: [i64; 2]) -> [i64; 2] {
+    [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
+}
+
+impl HostPort {
+    fn clashes_with(&self, other: &Self) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+pub(super) fn filter(cluster: &Cluster, needs: &Needs, sieve: &mut Sieve) {
+    sieve.apply(|node| cluster.usage(node).refusal(cluster.host(node), needs));
+}
+
+/// Both scores have the weight 1. A pod that requests nothing upsets no balance.
+pub fn score(cluster: &Cluster, needs: &Needs, scores: &mut Scores) {
+    let requests_any = needs.requests.cpu > 0 || needs.requests.memory > 0;
+    let score = |usage: &Usage| {
+        usage.free_room(needs) + if requests_any { usage.balance(&needs.requests) } else { 0 }
+    };
+    scores.add(1, scores.nodes().iter().map(|&node| score(cluster.usage(node))));
+}

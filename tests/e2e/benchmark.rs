@@ -1,0 +1,18 @@
+//! That the benchmark works. Its figures mean nothing at this size, and are not judged.
+
+use anyhow::Result;
+
+use crate::{
+    stage::{binary, seat},
+    testbed::{cargo::cargo, process::run},
+};
+
+#[tokio::test]
+async fn a_tiny_run_of_the_benchmark_prints_a_figure_for_every_target() -> Result<()> {
+    let _seat = seat().await?;
+    let flags = ["--example=benchmark", "--", "--tiny", "--repeats=1", "--binary"];
+    let output = String::from_utf8(run(cargo("run").args(flags).arg(binary()))?)?;
+    let judged = output.lines().filter(|it| it.ends_with(": met") || it.ends_with(": MISSED"));
+    assert!(judged.count() == 33 && !output.contains("NaN"), "{output}");
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! `plan` on a live cluster, and what then happens there.
+
+use std::{fs, process::Command};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    offline::{Printed, cores, node, printed, with, workload},
+    stage::{HELD, NODE, Stage, assert_not_before, binary},
+    testbed::{
+        control_plane::{ADMIN, CONTROLLER, write_kubeconfig},
+        controller::isolated,
+        objects::{condition, node_path, pod, tolerating},
+        secs, wait_for,
+    },
+};
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+const TAINTS: [&str; 2] = ["k:NoSchedule", "k:NoExecute"];
+
+/// As `user`, through the proxy.
+fn plan(stage: &Stage, user: &str) -> Result<Command> {
+    let user = json!({"token": stage.plane.token(user)});
+    let kubeconfig = write_kubeconfig(stage.plane.dir(), &stage.proxy.cluster(), &user)?;
+    let mut plan = isolated(binary(), stage.plane.dir());
+    plan.args(["plan", "-o=json", "--node", NODE, "--taint", &TAINTS.join(",")]);
+    plan.arg("--kubeconfig").arg(kubeconfig);
+    Ok(plan)
+}
+
+/// The proxy runs on this test's thread, so the command is waited for on another.
+async fn output_of(mut command: Command) -> Result<Printed> {
+    Ok(tokio::task::spawn_blocking(move || printed(&mut command)).await?)
+}
+
+/// Puts seven ready pods on the only node, and then adds two more nodes.
+async fn populate(stage: &Stage) -> Result<Vec<Value>> {
+    let client = &stage.client;
+    let room = json!({"status": {"allocatable": {"cpu": 16, "memory": "8Gi", "pods": 110}}});
+    client.patch(&format!("{}/status", node_path(NODE)), &room).await?;
+    let ssd = "{weight: 50, preference: {matchExpressions: [{key: disk, operator: Exists}]}}";
+    let likes_ssd = format!(
+        "affinity: {{nodeAffinity: {{preferredDuringSchedulingIgnoredDuringExecution: [{ssd}]}}}}"
+    );
+    let staying = |seconds| format!("tolerations: {}, {}", tolerating("k", seconds), cores("3"));
+    let sets = [
+        ("fast", format!("{likes_ssd}, {}", cores("2"))),
+        ("second", staying(Some(2))),
+        ("third", staying(Some(4))),
+        ("unlimited", staying(None)),
+    ];
+    for (name, spec) in sets {
+        client.create(&workload("ReplicaSet", name, &spec)).await?;
+    }
+    client.create(&with(workload("ReplicaSet", "guarded", ""), "spec: {replicas: 2}")).await?;
+    client.create(&pod("bare", NODE, &json!([]))).await?;
+    client.add_budget("guard", "guarded").await?;
+    let bound = wait_for("seven pods on the node", async || {
+        let pods = client.list(&format!("{PODS}?fieldSelector=spec.nodeName={NODE}")).await?;
+        Ok(Some(pods).filter(|it| it.len() == 7))
+    });
+    let mut pods = Vec::new();
+    for pod in bound.await? {
+        pods.push(client.make_ready(&with(pod, "apiVersion: v1, kind: Pod")).await?);
+    }
+    client.create(&node("plain", "")).await?;
+    client.create(&node("ssd", "metadata: {labels: {disk: ssd}}")).await?;
+    Ok(pods)
+}
+
+#[tokio::test]
+async fn what_happens_after_the_taint_is_what_the_plan_foretold() -> Result<()> {
+    let stage = Stage::new().await?;
+    let _scheduler = stage.plane.start_scheduler(&[])?;
+    let _replica_sets = stage.plane.start_controllers("replicaset-controller", &[])?;
+    let controller = stage.start_direct(&[]).await?;
+    let before = populate(&stage).await?;
+
+    let live = output_of(plan(&stage, ADMIN)?).await?.out;
+    let snapshot = stage.plane.kubectl(&["get", "namespaces,nodes,pods,pdb", "-A", "-o=yaml"])?;
+    fs::write(stage.plane.dir().join("cluster.yaml"), snapshot)?;
+    assert_eq!(printed(plan(&stage, ADMIN)?.arg("--snapshot=cluster.yaml")).out, live);
+    assert!(stage.proxy.calls("").iter().all(|call| call.line.starts_with("GET ")));
+
+    let tainted = std::time::Instant::now();
+    stage.client.set_taints(NODE, &TAINTS).await?;
+    let (planned, mut fates, mut staying) = (serde_json::from_str::<Value>(&live)?, vec![], vec![]);
+    for entry in planned["pods"].as_array().unwrap() {
+        let pod = before.iter().find(|it| it["metadata"]["name"] == entry["name"]).unwrap();
+        let Some(after) = entry["afterSeconds"].as_f64().filter(|_| entry["heldBy"].is_null())
+        else {
+            fates.push(entry["heldBy"].as_str().unwrap_or("stays"));
+            staying.push(pod);
+            continue;
+        };
+        assert_not_before(stage.departures.wait_for(pod).await?.at, tainted, secs(after));
+        let foretold = &entry["replacement"];
+        fates.push(foretold["node"].as_str().or(foretold["verdict"].as_str()).unwrap());
+        if foretold["verdict"] != "NotRecreated" {
+            let new = replacement_of(&stage, pod).await?;
+            let message = condition(&new, "PodScheduled")["message"].as_str().unwrap_or_default();
+            assert_eq!(new["spec"]["nodeName"], foretold["node"]);
+            assert!(message.starts_with(foretold["message"].as_str().unwrap()), "{message}");
+        }
+    }
+    assert_eq!(fates, ["NotRecreated", "ssd", "plain", "Unschedulable", "guard", "guard", "stays"]);
+    controller.wait_for_metric(HELD, 2).await?;
+    assert!(staying.iter().all(|pod| stage.departures.of(pod).is_none()));
+    assert_eq!(stage.client.list(PODS).await?.len(), before.len() + 3);
+    Ok(())
+}
+
+/// The other pod of its app, once the scheduler has had its say.
+async fn replacement_of(stage: &Stage, old: &Value) -> Result<Value> {
+    let siblings =
+        format!("{PODS}?labelSelector=app={}", old["metadata"]["labels"]["app"].as_str().unwrap());
+    wait_for("a replacement", async || {
+        let mut pods = stage.client.list(&siblings).await?.into_iter();
+        let new = pods.find(|it| it["metadata"]["uid"] != old["metadata"]["uid"]);
+        Ok(new.filter(|it| !condition(it, "PodScheduled").is_null()))
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_live_plan_reads_every_page_and_names_a_missing_permission() -> Result<()> {
+    let stage = Stage::new().await?;
+    for index in 0..510 {
+        stage.client.create(&pod(&format!("p-{index}"), NODE, &json!([]))).await?;
+    }
+    let denied = output_of(plan(&stage, CONTROLLER)?).await?;
+    assert!(
+        denied.code == 1 && denied.err.contains("cannot list namespaces: RBAC"),
+        "{}",
+        denied.err
+    );
+
+    // Jobs are the one kind that it can do without.
+    stage.plane.kubectl(&[
+        "create",
+        "clusterrole",
+        "reader",
+        "--verb=list",
+        "--resource=namespaces,pdb",
+    ])?;
+    stage.plane.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        "reader",
+        "--clusterrole=reader",
+        "--user",
+        CONTROLLER,
+    ])?;
+    let planned = wait_for("RBAC to take effect", async || {
+        Ok(Some(output_of(plan(&stage, CONTROLLER)?).await?).filter(|it| it.code == 0))
+    });
+    let planned: Value = serde_json::from_str(&planned.await?.out)?;
+    assert_eq!(planned["pods"].as_array().map(Vec::len), Some(510));
+    Ok(())
+}
