@@ -1,6 +1,11 @@
 //! The name under which the program runs, for its help and its shell completions.
 
-use std::{env, ffi::OsString, io, path::Path};
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, Write},
+    path::Path,
+};
 
 use clap::{Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
@@ -28,5 +33,8 @@ pub fn print_completions(shell: Shell) -> io::Result<()> {
     // The generator panics if it cannot write, as to a closed pipe.
     let (mut command, mut script): (Command, _) = (Cli::command(), Vec::new());
     clap_complete::generate(shell, &mut command, env!("CARGO_PKG_NAME"), &mut script);
-    output::print_with(|out| io::Write::write_all(out, &script))
+    // For bash it spells the dash of the name in two ways, which keeps flags from completing.
+    let script =
+        String::from_utf8_lossy(&script).replace("taint__subcmd__evictor", "taint__evictor");
+    output::print_with(|out| out.write_all(script.as_bytes()))
 }

@@ -73,12 +73,12 @@ pub fn selector(text: &str) -> Result<Selector, String> {
     parts.map(|it| requirement(it.trim())).collect::<Result<_, _>>().map(Selector)
 }
 
-fn requirement(text: &str) -> Result<Requirement, String> {
-    if let Some(key) = text.strip_prefix('!') {
+fn requirement(written: &str) -> Result<Requirement, String> {
+    if let Some(key) = written.strip_prefix('!') {
         return Ok(Requirement { key: label_key(key.trim())?, test: Test::DoesNotExist });
     }
     let (key, tail) =
-        text.split_at(text.find(['=', '!', '<', '>', ' ', '(']).unwrap_or(text.len()));
+        written.split_at(written.find(['=', '!', '<', '>', ' ', '(']).unwrap_or(written.len()));
     let (key, tail) = (label_key(key)?, tail.trim());
     let after = |operator: &str| tail.strip_prefix(operator).map(str::trim);
     let bracketed = |operator| after(operator)?.strip_prefix('(')?.strip_suffix(')');

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::OptionFuture;
-use http::{Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response, StatusCode, header::ACCEPT};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
@@ -28,6 +28,16 @@ pub struct Api {
 
 /// A request as `kube` builds it. Building fails only for a name that no object can have.
 pub type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
+
+pub(super) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+
+/// The same request, but the server may answer in protobuf.
+pub(super) fn or_protobuf(mut request: Request<Vec<u8>>) -> Request<Vec<u8>> {
+    let accepted =
+        HeaderValue::from_static("application/vnd.kubernetes.protobuf, application/json");
+    request.headers_mut().insert(ACCEPT, accepted);
+    request
+}
 
 impl Api {
     pub fn new(connection: Connection, metrics: Arc<Metrics>) -> Self {
@@ -98,8 +108,7 @@ impl Api {
             async move {
                 let query = request.uri().query().unwrap_or_default();
                 if query.split('&').any(|pair| pair == "watch=true") {
-                    let action = Action::new("watch", resource);
-                    let response = api.guarded(action, api.send(action, request)).await?;
+                    let response = api.watch(resource, request).await?;
                     on_watch();
                     Ok::<_, ApiError>(response)
                 } else {
@@ -109,6 +118,16 @@ impl Api {
             }
         });
         kube::Client::new(service, "")
+    }
+
+    /// Opens a watch. The time limit is only on its being accepted.
+    pub(super) async fn watch(
+        &self,
+        resource: &'static str,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, ApiError> {
+        let action = Action::new("watch", resource);
+        self.guarded(action, self.send(action, request)).await
     }
 
     async fn fetch(&self, action: Action, request: Request<Body>) -> Result<Bytes, ApiError> {

@@ -12,7 +12,8 @@ use serde_json::json;
 
 use super::{
     Api,
-    decode::{ApiNode, ApiPod, ApiPodList, DELETION_REASON, SIGNATURE},
+    api::or_protobuf,
+    decode::{ApiNode, ApiPod, ApiPodList, DELETION_REASON, SIGNATURE, protobuf},
     error::{Action, ApiError, Problem},
     replies,
 };
@@ -58,8 +59,13 @@ pub(super) async fn list_pods(
         .fields(&format!("spec.nodeName={node}"))
         .matching(VersionMatch::NotOlderThan)
         .at(&not_older_than.to_string());
-    let request = Request::new("/api/v1/pods").list(&params);
-    let list: ApiPodList = api.get(LIST_PODS, request).await?;
+    let request = Request::new("/api/v1/pods").list(&params).map(or_protobuf);
+    let body = api.call(LIST_PODS, request).await?;
+    let list: ApiPodList = if protobuf::is_object(&body) {
+        protobuf::pod_list(&body, api.detail).map_err(|it| ApiError::broken(LIST_PODS, &it))?
+    } else {
+        serde_json::from_slice(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))?
+    };
     list.into_model(api.detail).ok_or_else(|| incomplete(LIST_PODS))
 }
 

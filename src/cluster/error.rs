@@ -2,9 +2,11 @@
 
 use std::{error::Error, fmt, time::Duration};
 
+use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use kube::core::Status;
 
+use super::decode::protobuf;
 use crate::{engine::Failure, text::one_line};
 
 /// A verb on a resource, in RBAC's words.
@@ -52,8 +54,9 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub fn new(code: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
-        let status = serde_json::from_slice(body).unwrap_or_else(|_| Status {
+    pub fn new(code: StatusCode, headers: &HeaderMap, body: &Bytes) -> Self {
+        let status = protobuf::status(body).ok().or_else(|| serde_json::from_slice(body).ok());
+        let status = status.unwrap_or_else(|| Status {
             message: String::from_utf8_lossy(body).into_owned(),
             ..Status::default()
         });

@@ -5,7 +5,10 @@ use std::{fmt, io::Read};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::{Fault, Sink, source::Source};
+use super::{
+    Fault, Sink,
+    source::{Source, too_deep},
+};
 
 /// Reads documents for as long as what comes next begins with `{"`. Anything else may be YAML.
 pub(super) fn read(source: &mut Source<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
@@ -29,7 +32,12 @@ pub(super) fn read(source: &mut Source<impl Read>, sink: &mut Sink) -> Result<()
             // Its own line counts from the start of the document.
             let text = error.to_string();
             let cause = text.rsplit_once(" at line ").map_or(&*text, |it| it.0);
-            return Err(document.fault.unwrap_or_else(|| here(&format!("not JSON: {cause}"))));
+            let cause = match cause {
+                _ if error.is_io() => cause.to_owned(),
+                "recursion limit exceeded" => too_deep(),
+                _ => format!("not JSON: {cause}"),
+            };
+            return Err(document.fault.unwrap_or_else(|| here(&cause)));
         }
         let Document { fields, was_list, .. } = document;
         sink.document(line, fields.into(), was_list)?;

@@ -7,7 +7,7 @@ use std::{
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-use super::{MAX_FILE_BYTES, MAX_OBJECT_BYTES};
+use super::{MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECT_BYTES};
 
 const CHUNK: usize = 64 << 10;
 
@@ -35,6 +35,10 @@ impl Meter {
 
 pub fn too_large() -> String {
     format!("it is larger than the limit of {} GiB", MAX_FILE_BYTES >> 30)
+}
+
+pub fn too_deep() -> String {
+    format!("it is nested deeper than the limit of {MAX_DEPTH}")
 }
 
 pub fn object_too_large() -> String {

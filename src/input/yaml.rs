@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Sink, scalar,
-    source::{Source, object_too_large},
+    source::{Source, object_too_large, too_deep},
 };
 
 /// A value weighs its text and this much, which is about what it takes in memory.
@@ -195,7 +195,7 @@ impl<I: Iterator<Item = ParseResult<'static>>> Reader<'_, '_, I> {
     fn grow(&mut self, weight: u64, depth: usize) -> Result<(), Fault> {
         self.weight += weight;
         if depth >= MAX_DEPTH {
-            Err(self.fault(&format!("it is nested deeper than the limit of {MAX_DEPTH}")))
+            Err(self.fault(&too_deep()))
         } else if self.weight > MAX_OBJECT_BYTES {
             Err(self.fault(&format!("{}, with any aliases expanded", object_too_large())))
         } else {

@@ -110,7 +110,9 @@ impl SnapshotBuilder {
             }
             // The engine needs these, and a file that someone wrote need not have them.
             object["metadata"]["name"] = name.into();
-            object["metadata"]["namespace"] = namespace.into();
+            if matches!(kind, "Pod" | "PodDisruptionBudget") {
+                object["metadata"]["namespace"] = namespace.into();
+            }
             object["metadata"]["uid"] = (*identity).into();
             object["metadata"]["resourceVersion"] = "1".into();
             add(self, &metadata, object)

@@ -8,6 +8,7 @@ use super::{
     index::Counts,
     scores::{FULL, float, truncated},
 };
+use crate::model::{Labels, Selector};
 
 const WEIGHT: i64 = 2;
 /// How much a pod that is there and requires the new one draws it.
@@ -41,6 +42,18 @@ impl Field {
     }
 }
 
+/// For the pod that it is placing, kube-scheduler 1.34 also tries the `namespaceSelector` on no
+/// labels at all. So one with only `NotIn` and `DoesNotExist` selects every namespace.
+fn as_scheduled(term: &PodTerm) -> PodTerm {
+    let mut term = term.clone();
+    if let Some(selector) =
+        term.namespace_selector.as_mut().filter(|it| it.matches(&Labels::default()))
+    {
+        *selector = Selector::default();
+    }
+    term
+}
+
 /// Where the pods are that matter to one new pod.
 #[derive(Default)]
 pub struct Neighbours {
@@ -57,9 +70,9 @@ impl Neighbours {
     pub fn of(cluster: &Cluster, pod: &Candidate) -> Self {
         let mut this = Self::default();
         let selects_it = |term: &PodTerm| cluster.selects(term, &pod.namespace, &pod.labels);
-        let terms = &pod.needs.pod_terms;
+        let terms: Vec<PodTerm> = pod.needs.pod_terms.iter().map(as_scheduled).collect();
         let required: Vec<_> = terms.iter().filter(|it| it.force == Force::Requires).collect();
-        for term in terms {
+        for term in &terms {
             let (topology, alone) = (cluster.topology(&term.topology_key), [term]);
             let add = |field: &mut Field, terms: &[&PodTerm], weight: i64| {
                 cluster.selected_by(terms).for_each(|pods| field.add(&topology, pods, weight));

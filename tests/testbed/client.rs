@@ -105,6 +105,10 @@ fn collection_of(object: &Value) -> Result<String> {
     let kind = object["kind"].as_str().context("an object with no kind")?.to_lowercase();
     let root = if version.contains('/') { "apis" } else { "api" };
     let scope = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/"));
-    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
+    };
     Ok(format!("/{root}/{version}/{}{plural}", scope.unwrap_or_default()))
 }

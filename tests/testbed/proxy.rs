@@ -188,6 +188,8 @@ impl Shared {
             }
             Some(Fault::Cut) => return Ok(cut()),
             Some(Fault::HoldRequest(gate)) => gate.pass().await,
+            // The reply is then JSON, which can be rewritten as text.
+            Some(Fault::Rewrite(_)) => drop(head.headers.remove(header::ACCEPT)),
             _ => {}
         }
 

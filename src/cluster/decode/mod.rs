@@ -6,6 +6,7 @@
 mod budget;
 mod node;
 mod pod;
+pub mod protobuf;
 mod selector;
 
 use std::collections::BTreeMap;

@@ -26,50 +26,50 @@ pub enum Detail {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ApiPod {
-    metadata: Option<Metadata>,
-    spec: Option<Spec>,
-    status: Option<Status>,
+    pub(super) metadata: Option<Metadata>,
+    pub(super) spec: Option<Spec>,
+    pub(super) status: Option<Status>,
 }
 
 /// A list of pods.
 #[derive(Deserialize)]
 pub struct ApiPodList {
-    metadata: Metadata,
-    items: Option<Vec<ApiPod>>,
+    pub(super) metadata: Metadata,
+    pub(super) items: Option<Vec<ApiPod>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_name: Option<String>,
-    tolerations: Lenient<Vec<ApiToleration>>,
+pub(super) struct Spec {
+    pub(super) node_name: Option<String>,
+    pub(super) tolerations: Lenient<Vec<ApiToleration>>,
 }
 
 /// An entry of `spec.tolerations`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApiToleration {
-    key: Option<String>,
-    operator: Option<String>,
-    value: Option<String>,
-    effect: Option<String>,
-    toleration_seconds: Option<i64>,
+    pub(super) key: Option<String>,
+    pub(super) operator: Option<String>,
+    pub(super) value: Option<String>,
+    pub(super) effect: Option<String>,
+    pub(super) toleration_seconds: Option<i64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-struct Status {
-    phase: Option<String>,
-    conditions: Option<Vec<Condition>>,
+pub(super) struct Status {
+    pub(super) phase: Option<String>,
+    pub(super) conditions: Option<Vec<Condition>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: Option<String>,
-    status: Option<String>,
-    reason: Option<String>,
-    message: Option<String>,
-    last_transition_time: Lenient<Stamp>,
+pub(super) struct Condition {
+    pub(super) r#type: Option<String>,
+    pub(super) status: Option<String>,
+    pub(super) reason: Option<String>,
+    pub(super) message: Option<String>,
+    pub(super) last_transition_time: Lenient<Stamp>,
 }
 
 impl ApiPod {

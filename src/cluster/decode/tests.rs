@@ -1,10 +1,15 @@
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{
     fixtures::{decode_pod, taint},
     model::{Exemption, Node, Pod},
-    testbed::objects::yaml,
+    testbed::{
+        client::Client,
+        control_plane::ControlPlane,
+        objects::{self, yaml},
+    },
 };
 
 fn at(second: u32) -> String {
@@ -134,4 +139,62 @@ fn the_built_in_controllers_mark_is_told_from_this_ones() {
             "{mark}"
         );
     }
+}
+
+async fn protobuf_of(client: &Client, path: &str) -> anyhow::Result<bytes::Bytes> {
+    let request = http::Request::get(path).header("accept", crate::cluster::api::PROTOBUF);
+    let reply = client.0.send(request.body(Vec::new().into())?).await?;
+    Ok(reply.into_body().collect().await?.to_bytes())
+}
+
+#[tokio::test]
+async fn a_real_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow::Result<()> {
+    let plane = ControlPlane::start(&[]).await?;
+    let (client, mut rng) = (&plane.client, fastrand::Rng::with_seed(1));
+    let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": DELETION_REASON});
+    let stamped = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": at(9)});
+    for index in 0..40 {
+        let name = format!("p-{index}");
+        let mut pod = objects::pod(&name, "a", &objects::random_tolerations(&mut rng));
+        pod["metadata"]["labels"]["empty"] = "".into();
+        if index % 5 == 0 {
+            pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": ""});
+        }
+        client.run_pod(&pod).await?;
+        let (path, mut ours) = (objects::pod_path(&name), mark.clone());
+        ours["message"] = SIGNATURE.into();
+        let status = match index % 7 {
+            0 => json!({"conditions": [mark]}),
+            1 => json!({"conditions": [ours]}),
+            2 => json!({"conditions": [stamped], "phase": "Failed"}),
+            _ => json!({}),
+        };
+        client.patch(&format!("{path}/status"), &json!({"status": status})).await?;
+        if index % 7 == 3 {
+            client.delete(&path).await?;
+        }
+    }
+    let (json, bytes) =
+        (client.get("/api/v1/pods").await?, protobuf_of(client, "/api/v1/pods").await?);
+    for detail in [Detail::Slim, Detail::WithExposure] {
+        let (from_json, from_bytes) =
+            (ApiPodList::deserialize(&json)?, protobuf::pod_list(&bytes, detail)?);
+        let stamps = |list: &ApiPodList| -> Vec<_> {
+            let metadata = list.items.iter().flatten().flat_map(|it| &it.metadata);
+            let owners = metadata.flat_map(|it| it.owners(|spec| spec.tolerations.is_some()));
+            owners.map(|it| it.time.stamp()).collect()
+        };
+        assert!(stamps(&from_json).len() > 20 && stamps(&from_json) == stamps(&from_bytes));
+        let [want, got] = [from_json, from_bytes].map(|it| it.into_model(detail).unwrap().pods);
+        assert_eq!((got.len(), got), (40, want));
+    }
+
+    let too_new = "/api/v1/pods?resourceVersion=999999&resourceVersionMatch=NotOlderThan";
+    for path in [&objects::pod_path("missing"), too_new] {
+        let want: kube::core::Status = serde_json::from_str(&client.fetch(path).await?.1)?;
+        let got = protobuf::status(&protobuf_of(client, path).await?)?;
+        assert_eq!((got.code, got.reason, got.details), (want.code, want.reason, want.details));
+        assert_eq!(got.message.get(..20), want.message.get(..20));
+    }
+    Ok(())
 }

@@ -13,7 +13,7 @@ use crate::{
 
 fn error(code: u16, body: &str) -> ApiError {
     let headers = HeaderMap::from_iter([(RETRY_AFTER, 7.into())]);
-    let rejection = Rejection::new(code.try_into().unwrap(), &headers, body.as_bytes());
+    let rejection = Rejection::new(code.try_into().unwrap(), &headers, &body.to_owned().into());
     ApiError {
         action: Action::new("create", "pods/eviction"),
         problem: Problem::Rejected(Box::new(rejection)),

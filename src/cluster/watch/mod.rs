@@ -4,6 +4,7 @@ mod budgets;
 mod errors;
 mod link;
 mod nodes;
+mod pod_events;
 mod pods;
 
 use tokio::{

@@ -1,20 +1,16 @@
 //! Watches every pod from the present on, without ever listing them all.
 
-use std::pin::pin;
-
-use futures::StreamExt;
 use http::StatusCode;
-use kube::{
-    api::{WatchEvent, WatchParams},
-    core::Request,
-};
+use kube::{api::WatchParams, core::Request};
 use tokio::{sync::mpsc, time::timeout};
 
-use super::errors::{client_error, error_event, is_odd_event, watching};
+use super::errors::{client_error, error_event, watching};
 use super::link::{IDLE_LIMIT, Link, WATCH_SECONDS};
+use super::pod_events::{Event, PodEvents};
 use crate::{
     cluster::{
         Api,
+        api::or_protobuf,
         calls::list_pods,
         decode::{ApiPod, Detail},
         error::{ApiError, Problem},
@@ -37,7 +33,6 @@ enum End {
 /// Watches the pods for ever.
 pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
     let mut link = Link::new(Feed::Pods, inputs);
-    let client = api.watch_client(link.resource(), || {});
     loop {
         // A watch with no version, or with version 0, would replay every pod.
         let mut position = match list_pods(&api, NO_NODE, Version::default()).await {
@@ -50,7 +45,7 @@ pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
         link.heard();
         link.send(Input::PodsFrom(position)).await;
         loop {
-            match watch(&client, api.detail, &mut link, &mut position).await {
+            match watch(&api, &mut link, &mut position).await {
                 Ok(End::Renew) => {}
                 Ok(End::StartOver) => break link.lost().await,
                 Err(error) if error.has_code(StatusCode::GONE) => break link.failed(error).await,
@@ -60,43 +55,32 @@ pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
     }
 }
 
-async fn watch(
-    client: &kube::Client,
-    detail: Detail,
-    link: &mut Link,
-    position: &mut Version,
-) -> Result<End, ApiError> {
+async fn watch(api: &Api, link: &mut Link, position: &mut Version) -> Result<End, ApiError> {
     let params = WatchParams::default().timeout(WATCH_SECONDS);
     let request = Request::new("/api/v1/pods").watch(&params, &position.to_string());
     let request = request.map_err(|error| ApiError::broken(watching(link.resource()), &error))?;
-    let events = client.request_events::<ApiPod>(request).await;
-    let mut events = pin!(events.map_err(|error| client_error(link.resource(), error))?);
+    let reply = api.watch(link.resource(), or_protobuf(request).map(Into::into)).await?;
+    let mut events = PodEvents::new(reply, api.detail);
     if link.heard() {
         return Ok(End::StartOver);
     }
     link.connected().await;
     loop {
         let next = timeout(IDLE_LIMIT, events.next()).await;
-        let (version, event) = match next.map_err(|_| ApiError {
+        let next = next.map_err(|_| ApiError {
             action: watching(link.resource()),
             problem: Problem::TimedOut(IDLE_LIMIT),
-        })? {
+        })?;
+        let (version, event) = match next.map_err(|error| client_error(link.resource(), error))? {
             None => return Ok(End::Renew),
-            Some(Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod))) => {
-                decode(pod, detail, PodEvent::Changed)
-            }
-            Some(Ok(WatchEvent::Deleted(pod))) => decode(pod, detail, PodEvent::Deleted),
-            Some(Ok(WatchEvent::Bookmark(mark))) => {
-                (Version::parse(&mark.metadata.resource_version), None)
-            }
-            Some(Ok(WatchEvent::Error(status))) => {
-                return Err(error_event(link.resource(), *status));
-            }
-            Some(Err(error)) if is_odd_event(&error) => {
+            Some(Event::Changed(pod)) => decode(pod, api.detail, PodEvent::Changed),
+            Some(Event::Deleted(pod)) => decode(pod, api.detail, PodEvent::Deleted),
+            Some(Event::Bookmark(version)) => (version, None),
+            Some(Event::Error(status)) => return Err(error_event(link.resource(), *status)),
+            Some(Event::Odd) => {
                 link.skip();
                 continue;
             }
-            Some(Err(error)) => return Err(client_error(link.resource(), error)),
         };
         if link.heard() {
             return Ok(End::StartOver);

@@ -124,13 +124,13 @@ fn a_server_that_says_429_is_asked_less_until_it_recovers() {
     sim.script = Box::new(move |_| Some(Outcome::Failed(busy.clone())));
     sim.taint(&["k"]);
     sim.run_to(9.5);
-    // The window halves from 32 to 1, and then one call goes out each second.
-    assert_eq!(sim.times("p", Step::Evict).len(), 6 + 9);
+    // The window halves from 32 to 1, and then it pauses. Each second's node read widens it to 2.
+    assert_eq!(sim.times("p", Step::Evict).len(), 6 + 9 * 2);
 
     sim.script = Box::new(|_| None);
     sim.hold = |call| matches!(call, Call::Pod(_));
     sim.run_to(10);
-    for window in 1..=32 {
+    for window in 2..=32 {
         assert_eq!(sim.held.len(), window);
         sim.answer_held();
     }
