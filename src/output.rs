@@ -41,7 +41,7 @@ pub fn print_with(
     }
 }
 
-/// Writes one row for a `TabWriter`.
+/// Writes one row for a `TabWriter`. The last cell should not be empty, or the line ends in spaces.
 pub fn write_row(table: &mut impl Write, cells: &[&str]) -> io::Result<()> {
     writeln!(table, "{}", cells.iter().map(|it| one_line(it)).collect::<Vec<_>>().join("\t"))
 }

@@ -64,6 +64,10 @@ impl Api {
         self.connection.namespace()
     }
 
+    pub(super) fn is_encrypted(&self) -> bool {
+        self.connection.server().starts_with("https:")
+    }
+
     /// Sends `request`, and returns the whole body of a successful reply.
     pub(super) async fn call(&self, action: Action, request: Built) -> Result<Bytes, ApiError> {
         let request = request.map_err(|error| ApiError::broken(action, &error))?;

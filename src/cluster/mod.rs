@@ -11,6 +11,7 @@ mod lease;
 mod mandate;
 mod pages;
 mod replies;
+mod warm;
 mod watch;
 
 pub use api::Api;
@@ -23,4 +24,5 @@ pub use kubeconfig::Target;
 pub use lease::{LeaseClient, LeaseObject};
 pub use mandate::Mandate;
 pub use pages::{Collection, Pages};
+pub use warm::Warmer;
 pub use watch::{Watches, watch_budgets};

@@ -77,12 +77,13 @@ pub fn fit(out: &mut impl Write, report: &fit::Report, nodes: usize) -> io::Resu
     let mut table = TabWriter::new(&mut *out);
     write_row(&mut table, &["POD", "VERDICT", "NODE", "PASSING", "MESSAGE"])?;
     for pod in &report.pods {
+        let message = format!("{} {}", pod.message, pod.hint.as_deref().unwrap_or_default());
         let row = [
             &*format!("{}/{}", pod.namespace, pod.name),
             &format!("{:?}", pod.verdict),
             pod.node.as_deref().unwrap_or("-"),
             &format!("{}/{nodes}", pod.passing),
-            &format!("{} {}", pod.message, pod.hint.as_deref().unwrap_or_default()),
+            if message.trim().is_empty() { "-" } else { &message },
         ];
         write_row(&mut table, &row)?;
         for (node, reasons) in &pod.refused {

@@ -1,6 +1,7 @@
 //! Nodes, pods and time, cut down to what the decisions need.
 
 mod budget;
+mod index;
 mod labels;
 mod node;
 mod pod;
@@ -10,6 +11,7 @@ mod time;
 use std::{fmt, sync::Arc};
 
 pub use budget::{Budget, Exposure};
+pub use index::{LabelIndex, SelectorIndex};
 pub use labels::{Labels, PER_POD_LABELS, Requirement, Selector, Test};
 pub use node::{
     DISK_PRESSURE, Effect, Hold, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node, NodeTaint,

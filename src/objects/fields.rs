@@ -7,6 +7,24 @@ use serde_json::Value;
 
 use crate::model::Labels;
 
+/// The kinds that are read, and the rest of the groups `apps`, `batch` and `policy`.
+const KINDS: [&str; 14] = [
+    "ControllerRevision",
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Eviction",
+    "Job",
+    "Namespace",
+    "Node",
+    "Pod",
+    "PodDisruptionBudget",
+    "PriorityClass",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
@@ -45,9 +63,20 @@ pub fn field<T: DeserializeOwned>(object: &Value, path: &str) -> Result<T, Strin
     })
 }
 
-/// The kind, unless it belongs to an extension that has only borrowed the name.
-pub fn built_in_kind<'a>(kind: &'a str, object: &Value) -> Option<&'a str> {
-    is_built_in(object["apiVersion"].as_str().unwrap_or_default()).then_some(kind)
+/// The kind, unless it belongs to an extension that has only borrowed the name. A kind that is
+/// misspelt is an error, or its pods would go missing without a word.
+pub fn built_in_kind<'a>(kind: &'a str, object: &Value) -> Result<Option<&'a str>, String> {
+    let version = object["apiVersion"].as_str().unwrap_or_default();
+    if !is_built_in(version) {
+        return Ok(None);
+    }
+    let is_suspect = matches!(version, "apps/v1" | "batch/v1" | "policy/v1")
+        || !kind.chars().all(|c| c.is_ascii_alphanumeric())
+        || KINDS.iter().any(|it| it.eq_ignore_ascii_case(kind));
+    if is_suspect && !KINDS.contains(&kind) {
+        return Err(format!("Kubernetes has no kind {kind:?}"));
+    }
+    Ok(Some(kind))
 }
 
 /// Whether this is one of Kubernetes' own groups that are read here.

@@ -61,7 +61,7 @@ impl Manifests {
 
     /// Takes one object. Kinds that make no pod are passed over.
     pub fn add(&mut self, kind: &str, object: Value) -> Result<(), String> {
-        let workload = match built_in_kind(kind, &object) {
+        let workload = match built_in_kind(kind, &object)? {
             Some("Pod") => Kind::Pod,
             Some("Deployment") => Kind::Deployment,
             Some("ReplicaSet") => Kind::ReplicaSet,

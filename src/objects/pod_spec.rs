@@ -93,7 +93,7 @@ struct Named {
 impl PodSpec {
     /// The needs of a pod with this spec that has yet to get a node.
     pub fn needs(&self, namespace: &str, labels: &Labels, replicated: bool) -> Needs {
-        let (requests, nominal) = self.requests(|_, _| {});
+        let (requests, weight) = self.requests(|_, _| {});
         let selector = self.node_selector.iter().map(|(key, value)| (&**key, &**value));
         let class = self.priority_class_name.clone().filter(|it| !it.is_empty());
         Needs {
@@ -105,7 +105,7 @@ impl PodSpec {
                 preferred: self.affinity.preferred_of_nodes(),
             }),
             requests,
-            nominal,
+            weight,
             ports: self.host_ports(),
             pod_terms: self.affinity.pod_terms(namespace, labels),
             spread: self.topology_spread_constraints.iter().map(|it| it.model(labels)).collect(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{pod_spec::PodSpec, quantity::Quantity};
-use crate::placement::Resources;
+use crate::placement::{Resources, Weight};
 
 /// What a container that requests neither is taken to use, in the score for free room.
 const NOMINAL: [(&str, Quantity); 2] =
@@ -38,6 +38,11 @@ impl Amounts {
         self.combine(other, Quantity::plus);
     }
 
+    fn cpu_and_memory(self) -> [i64; 2] {
+        let Resources { cpu, memory, .. } = self.into_resources();
+        [cpu, memory]
+    }
+
     pub fn into_resources(mut self) -> Resources {
         Resources {
             cpu: self.0.remove("cpu").unwrap_or_default().thousandths(),
@@ -55,23 +60,34 @@ impl Requirements {
 }
 
 impl PodSpec {
-    /// The pod's requests, and its nominal CPU and memory. `resize` may change those of a container,
-    /// whose name it is given.
-    pub fn requests(&self, resize: impl Fn(&str, &mut Amounts)) -> (Resources, [i64; 2]) {
-        let of_containers = self.of_containers(&resize);
-        let nominal = self.of_containers(|name, amounts| {
-            resize(name, amounts);
-            for (resource, amount) in NOMINAL {
-                amounts.0.entry(resource.to_owned()).or_insert(amount);
-            }
-        });
-        let own = self.of_pod(&of_containers);
-        let [requests, nominal] = [of_containers, nominal].map(|mut total| {
+    /// What the pod requests. `resize` may change the requests of a container, given its name.
+    pub fn requests(&self, resize: impl Fn(&str, &mut Amounts)) -> (Resources, Weight) {
+        let filled = |is_filled: &dyn Fn(&str) -> bool| {
+            self.of_containers(|name, amounts| {
+                resize(name, amounts);
+                for (resource, amount) in NOMINAL.into_iter().filter(|it| is_filled(it.0)) {
+                    amounts.0.entry(resource.to_owned()).or_insert(amount);
+                }
+            })
+        };
+        let total = |of_containers: &Amounts, own: &Amounts| {
+            let mut total = of_containers.clone();
             total.0.extend(own.0.clone());
             total.add(&self.overhead);
-            total.into_resources()
-        });
-        (requests, [nominal.cpu, nominal.memory])
+            total
+        };
+        let (bare, none) = (self.of_containers(&resize), Amounts::default());
+        let own = self.of_pod(&bare);
+        let requests = total(&bare, &own);
+        let new = total(&filled(&|_| true), &none).cpu_and_memory();
+        // With pod-level requests, only a resource that is requested nowhere is filled in.
+        let placed = || total(&filled(&|it| !requests.0.contains_key(it)), &own).cpu_and_memory();
+        let weight = Weight {
+            placed: if own.0.is_empty() { new } else { placed() },
+            new,
+            for_balance: total(&bare, &none).cpu_and_memory(),
+        };
+        (requests.into_resources(), weight)
     }
 
     /// The most that is needed at any one time. A sidecar runs on from its turn among the init

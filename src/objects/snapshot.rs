@@ -92,7 +92,7 @@ struct JobSpec {
 impl SnapshotBuilder {
     /// Takes one object. Kinds that no forecast needs are passed over.
     pub fn add(&mut self, kind: &str, object: Value) -> Result<(), String> {
-        let add = match built_in_kind(kind, &object) {
+        let add = match built_in_kind(kind, &object)? {
             Some("Namespace") => Self::add_namespace,
             Some("Node") => Self::add_node,
             Some("Pod") => Self::add_pod,
@@ -181,8 +181,8 @@ impl SnapshotBuilder {
         if let Some(exposure) = &mut pod.exposure {
             exposure.labels = labels.clone();
         }
-        let (requests, nominal) = spec.requests(|name, amounts| status.raise(name, amounts));
-        let present = self.needs.keep(Needs { requests, nominal, ..needs.clone() });
+        let (requests, weight) = spec.requests(|name, amounts| status.raise(name, amounts));
+        let present = self.needs.keep(Needs { requests, weight, ..needs.clone() });
         self.snapshot.pods.push(PodRecord {
             present: Candidate { namespace: pod.namespace.clone(), labels, needs: present },
             needs: self.needs.keep(needs),

@@ -5,12 +5,11 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    hash::{BuildHasher, RandomState},
     sync::Arc,
 };
 
 use super::{NodeId, PodTerm, Resident};
-use crate::model::{Labels, Selector, Test};
+use crate::model::{LabelIndex, Labels, Selector, SelectorIndex};
 
 /// How many there are on each node that has any.
 #[derive(Default)]
@@ -42,13 +41,11 @@ pub struct Group {
 pub struct Index {
     groups: Vec<Group>,
     group_numbers: HashMap<(Arc<str>, Arc<Labels>), usize>,
-    groups_by_label: Shelves,
+    groups_by_label: LabelIndex,
     /// Each term of a pod that is there, and where its holders are.
     terms: Vec<(Arc<PodTerm>, Counts)>,
     term_numbers: HashMap<Arc<PodTerm>, usize>,
-    /// A term is filed under the values of one `In` requirement, or else in `other_terms`.
-    terms_by_label: Shelves,
-    other_terms: Vec<usize>,
+    terms_by_label: SelectorIndex,
 }
 
 impl Index {
@@ -66,27 +63,19 @@ impl Index {
 
     /// Every group that `selector` may match.
     pub fn groups(&self, selector: &Selector) -> impl Iterator<Item = &Group> + use<'_> {
-        let shelves = &self.groups_by_label;
-        let narrowest = shelves.least_used(selector);
-        let all = if narrowest.is_some() { &[] } else { &self.groups[..] };
-        let filed = narrowest.into_iter().flatten().flat_map(|label| shelves.get(label));
-        filed.map(|&number| &self.groups[number]).chain(all)
+        self.groups_by_label.find(selector).map(|number| &self.groups[number])
     }
 
     /// Every term that may select a pod with these labels.
     pub fn terms(&self, labels: &Labels) -> impl Iterator<Item = &(Arc<PodTerm>, Counts)> {
-        let shelves = &self.terms_by_label;
-        let filed = labels.iter().flat_map(|label| shelves.get(shelves.hash(label)));
-        filed.chain(&self.other_terms).map(|&number| &self.terms[number])
+        self.terms_by_label.find(labels).map(|number| &self.terms[number])
     }
 
     fn group_of(&mut self, namespace: &Arc<str>, labels: &Arc<Labels>) -> &mut Group {
         let next = self.groups.len();
         let number = *self.group_numbers.entry((namespace.clone(), labels.clone())).or_insert(next);
         if number == next {
-            for label in labels.iter() {
-                self.groups_by_label.file(self.groups_by_label.hash(label), number);
-            }
+            self.groups_by_label.insert(number, labels);
             let (namespace, labels) = (namespace.clone(), labels.clone());
             let (all, terminating) = Default::default();
             self.groups.push(Group { namespace, labels, all, terminating });
@@ -97,49 +86,11 @@ impl Index {
     fn holders_of(&mut self, term: &PodTerm) -> &mut Counts {
         let number = self.term_numbers.get(term).copied().unwrap_or_else(|| {
             let (number, term) = (self.terms.len(), Arc::new(term.clone()));
-            match term.selector.as_ref().and_then(|it| self.terms_by_label.least_used(it)) {
-                Some(labels) => {
-                    for label in labels {
-                        self.terms_by_label.file(label, number);
-                    }
-                }
-                None => self.other_terms.push(number),
-            }
+            self.terms_by_label.insert(number, term.selector.as_ref());
             self.term_numbers.insert(term.clone(), number);
             self.terms.push((term, Counts::default()));
             number
         });
         &mut self.terms[number].1
-    }
-}
-
-/// Numbers, filed under the hashes of labels. That takes less memory than their text would.
-#[derive(Default)]
-struct Shelves {
-    hasher: RandomState,
-    filed: HashMap<u64, Vec<usize>>,
-}
-
-impl Shelves {
-    fn hash(&self, label: (&str, &str)) -> u64 {
-        self.hasher.hash_one(label)
-    }
-
-    fn file(&mut self, label: u64, number: usize) {
-        self.filed.entry(label).or_default().push(number);
-    }
-
-    fn get(&self, label: u64) -> &[usize] {
-        self.filed.get(&label).map_or(&[], Vec::as_slice)
-    }
-
-    /// The labels of that `In` requirement under which the least is filed.
-    fn least_used(&self, selector: &Selector) -> Option<Vec<u64>> {
-        let choices = selector.0.iter().filter_map(|it| match &it.test {
-            Test::In(values) => Some(values.iter().map(|value| self.hash((&it.key, value)))),
-            _ => None,
-        });
-        let filed = |labels: &Vec<u64>| labels.iter().map(|&it| self.get(it).len()).sum::<usize>();
-        choices.map(Iterator::collect).min_by_key(filed)
     }
 }

@@ -19,7 +19,7 @@ pub use self::{
     cluster::{Cluster, Host, NodeId, Resident, ResidentId},
     needs::{
         Candidate, Force, HostPort, Needs, NodeRules, NodeTerm, PodTerm, Priority, Resources,
-        Spread, Unmodelled,
+        Spread, Unmodelled, Weight,
     },
     verdict::{Placement, Verdict},
 };

@@ -19,8 +19,7 @@ pub struct Needs {
     pub node_name: Option<String>,
     pub node_rules: Arc<NodeRules>,
     pub requests: Resources,
-    /// CPU and memory as they count in the score for free room, where no container is free.
-    pub nominal: [i64; 2],
+    pub weight: Weight,
     pub ports: Vec<HostPort>,
     pub pod_terms: Vec<PodTerm>,
     pub spread: Vec<Spread>,
@@ -55,6 +54,18 @@ pub struct Resources {
     pub cpu: i64,
     pub memory: i64,
     pub others: BTreeMap<String, i64>,
+}
+
+/// A pod's CPU and memory as they count in the scores. For free room, a container that requests
+/// none counts with a nominal amount.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Weight {
+    /// For free room, once it is on a node.
+    pub placed: [i64; 2],
+    /// For free room, while it is being placed. In this and the next, kube-scheduler 1.34 leaves out
+    /// pod-level requests.
+    pub new: [i64; 2],
+    pub for_balance: [i64; 2],
 }
 
 /// A port of the node that a container takes.

@@ -29,7 +29,7 @@ impl Usage {
     pub fn add(&mut self, needs: &Needs) {
         self.free_pods -= 1;
         self.requested.add(&needs.requests);
-        self.nominal = sum(self.nominal, needs.nominal);
+        self.nominal = sum(self.nominal, needs.weight.placed);
         self.ports.extend_from_slice(&needs.ports);
     }
 
@@ -65,7 +65,7 @@ impl Usage {
 
     /// The share of CPU and memory that would stay free.
     fn free_room(&self, needs: &Needs) -> i64 {
-        let taken = sum(self.nominal, needs.nominal);
+        let taken = sum(self.nominal, needs.weight.new);
         let share = |it: usize| {
             let all = self.allocatable[it];
             (all > 0).then(|| (all - taken[it]).max(0).saturating_mul(FULL) / all)
@@ -77,11 +77,11 @@ impl Usage {
     }
 
     /// How evenly CPU and memory would be used.
-    fn balance(&self, wanted: &Resources) -> i64 {
+    fn balance(&self, wanted: [i64; 2]) -> i64 {
         if self.allocatable.contains(&0) {
             return FULL;
         }
-        let taken = sum([self.requested.cpu, self.requested.memory], [wanted.cpu, wanted.memory]);
+        let taken = sum([self.requested.cpu, self.requested.memory], wanted);
         let share = |it: usize| (float(taken[it]) / float(self.allocatable[it])).min(1.0);
         truncated((1.0 - (share(0) - share(1)).abs() / 2.0) * float(FULL))
     }
@@ -104,9 +104,9 @@ pub(super) fn filter(cluster: &Cluster, needs: &Needs, sieve: &mut Sieve) {
 
 /// Both scores have the weight 1. A pod that requests nothing upsets no balance.
 pub fn score(cluster: &Cluster, needs: &Needs, scores: &mut Scores) {
-    let requests_any = needs.requests.cpu > 0 || needs.requests.memory > 0;
+    let wanted = needs.weight.for_balance;
     let score = |usage: &Usage| {
-        usage.free_room(needs) + if requests_any { usage.balance(&needs.requests) } else { 0 }
+        usage.free_room(needs) + if wanted == [0; 2] { 0 } else { usage.balance(wanted) }
     };
     scores.add(1, scores.nodes().iter().map(|&node| score(cluster.usage(node))));
 }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crate::{
     engine::{BrakeState, Call, Control, Engine, Feed, Input, PodList, Reply, Settings},
-    model::{Budget, Moment, Node, NodeTaint, Now, Pod, Stamp, Taint, Version},
+    model::{Budget, Moment, Node, NodeTaint, Now, Pod, SelectorIndex, Stamp, Taint, Version},
     rules::{Protection, protection},
     snapshot::Snapshot,
 };
@@ -124,23 +124,26 @@ fn shown(snapshot: &Snapshot, settings: Settings, now: Now) -> Engine {
 
 /// The disruptions that each budget still allows. None is won back during a plan.
 struct Allowances<'a> {
-    by_namespace: HashMap<&'a str, Vec<&'a Budget>>,
+    budgets: &'a [Budget],
+    by_namespace: HashMap<&'a str, SelectorIndex>,
     used: HashMap<(&'a str, &'a str), u32>,
 }
 
 impl<'a> Allowances<'a> {
     fn of(budgets: &'a [Budget]) -> Self {
-        let mut by_namespace: HashMap<_, Vec<_>> = HashMap::new();
-        for budget in budgets {
-            by_namespace.entry(&*budget.namespace).or_default().push(budget);
+        let mut by_namespace: HashMap<_, SelectorIndex> = HashMap::new();
+        for (number, budget) in budgets.iter().enumerate() {
+            let index = by_namespace.entry(&*budget.namespace).or_default();
+            index.insert(number, budget.selector.as_ref());
         }
-        Self { by_namespace, used: HashMap::new() }
+        Self { budgets, by_namespace, used: HashMap::new() }
     }
 
     /// Evicts `pod` on paper, or gives the refusal, which lasts `until` then.
     fn evict(&mut self, pod: &Pod, until: Moment) -> Option<Hold> {
-        let budgets = self.by_namespace.get(&*pod.namespace)?.iter().copied();
-        let (budget, rival) = match protection(pod.exposure.as_ref()?, budgets) {
+        let (index, exposure) = (self.by_namespace.get(&*pod.namespace)?, pod.exposure.as_ref()?);
+        let budgets = index.find(&exposure.labels).map(|number| &self.budgets[number]);
+        let (budget, rival) = match protection(exposure, budgets) {
             Protection::None => return None,
             Protection::Budget(budget) => (budget, None),
             Protection::Ambiguous(budget, rival) => (budget, Some(rival.name.clone())),

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     admin::{HEARTBEAT, Pulse},
     clock::Clock,
-    cluster::{self, Api, Watches},
+    cluster::{self, Api, Warmer, Watches},
     engine::{Engine, Reply, Settings},
     metrics::Metrics,
     shutdown::Shutdown,
@@ -39,6 +39,7 @@ pub struct ControlLoop {
     clock: Clock,
     watches: Watches,
     calls: JoinSet<Reply>,
+    warmer: Warmer,
     leadership: Leadership,
     was_leader: bool,
     reporter: Reporter,
@@ -63,6 +64,7 @@ impl ControlLoop {
             reporter: Reporter::new(leader_api.clone(), metrics),
             watches: Watches::start(&api),
             calls: JoinSet::new(),
+            warmer: Warmer::new(leader_api.clone(), settings.max_concurrent_removals.get()),
             was_leader: leadership.is_leader(),
             idle: Duration::ZERO,
             api,
@@ -147,6 +149,9 @@ impl ControlLoop {
         }
 
         let status = self.engine.status(now.moment);
+        if leader && status.in_sync && status.due.pods + status.held.pods == 0 {
+            self.warmer.tend(now.moment);
+        }
         let election_idle = self.leadership.campaign(status.watching);
         self.reporter.status(&status, leader);
         while let Some(notice) = self.engine.poll_notice() {

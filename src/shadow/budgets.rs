@@ -18,8 +18,11 @@ use crate::{
 const MEMORY: Duration = Duration::from_secs(2);
 
 /// News from the watch on budgets.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum BudgetInput {
+    Connected,
+    /// The watch is down, so the budgets may be stale.
+    Lost,
     Listed(Vec<Budget>),
     Changed(Budget),
     Deleted(Budget),
@@ -30,6 +33,7 @@ pub enum BudgetInput {
 pub struct Budgets {
     namespaces: BTreeMap<String, BTreeMap<Arc<str>, Account>>,
     listed: bool,
+    lost: bool,
 }
 
 struct Account {
@@ -40,12 +44,14 @@ struct Account {
 }
 
 impl Budgets {
-    pub fn is_listed(&self) -> bool {
-        self.listed
+    pub fn is_current(&self) -> bool {
+        self.listed && !self.lost
     }
 
     pub fn handle(&mut self, input: BudgetInput, now: Moment) {
         match input {
+            BudgetInput::Connected => self.lost = false,
+            BudgetInput::Lost => self.lost = true,
             BudgetInput::Listed(budgets) => {
                 self.namespaces.clear();
                 self.listed = true;

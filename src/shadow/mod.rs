@@ -139,7 +139,7 @@ impl Comparison {
 
     pub fn status(&self, now: Moment) -> Status {
         let mut status = self.engine.status(now);
-        status.watching &= self.budgets.is_listed();
+        status.watching &= self.budgets.is_current();
         status.in_sync &= status.watching;
         status
     }

@@ -224,3 +224,12 @@ fn a_long_run_keeps_the_totals_and_only_the_latest_differences() {
         Totals { agree: 5, builtin_earlier: 5, ..Totals::default() }
     );
 }
+
+#[test]
+fn the_view_is_out_of_sync_while_the_budget_watch_is_down() {
+    let mut bench = Bench::new(Keep::All);
+    for (input, in_sync) in [(BudgetInput::Lost, false), (BudgetInput::Connected, true)] {
+        bench.comparison.handle_budget(input, bench.now().moment);
+        assert_eq!(bench.comparison.status(bench.now().moment).in_sync, in_sync);
+    }
+}

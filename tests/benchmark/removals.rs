@@ -33,11 +33,12 @@ struct Round {
 pub async fn one_node(bench: &Bench) -> Result<()> {
     let pods = bench.scaled(100);
     heading(&format!("One node of {pods} pods"));
-    let sides = [Some(Side::Evictor), Some(Side::Stock), Some(Side::Unlimited)];
-    let [ours, stock, unlimited] = rounds(bench, sides, 1, pods).await?;
+    let sides = [Some(Side::Evictor), Some(Side::Stock), Some(Side::Unlimited), None];
+    let [ours, stock, unlimited, bare] = rounds(bench, sides, 1, pods).await?;
     let last = |rounds| Samples::of(rounds, |it: &Round| it.last_ms);
     ratio("last pod, ms: stock built-in", &last(&stock), &last(&ours), Target::AtLeast(30.0));
     ratio("last pod, ms: unlimited built-in", &last(&unlimited), &last(&ours), Target::None);
+    ratio("last pod, ms: bare calls", &last(&bare), &last(&ours), Target::None);
     let first = |rounds| Samples::of(rounds, |it: &Round| it.first_ms);
     ratio("first pod, ms: unlimited built-in", &first(&unlimited), &first(&ours), Target::None);
 

@@ -10,6 +10,7 @@ use crate::{
     testbed::{
         control_plane::{CONTROLLER, write_kubeconfig},
         controller::Controller,
+        wait_until,
     },
 };
 
@@ -87,4 +88,15 @@ async fn a_credential_plugin_is_run_again_when_its_token_is_refused() -> Result<
     stage.pod("p", 600).await?;
     stage.taint(PLANNED).await?;
     controller.wait_for_metric(COUNTING, 1).await
+}
+
+#[tokio::test]
+async fn the_leader_has_a_connection_open_for_each_removal_before_any_is_due() -> Result<()> {
+    let stage = Stage::new().await?;
+    let controller = stage.start_direct(&["--max-concurrent-removals=12"]).await?;
+    let warmed =
+        r#"taint_evictor_api_calls_total{outcome="success",resource="version",verb="get"}"#;
+    controller.wait_for_metric(warmed, 12).await?;
+    // The two watches have connections of their own.
+    wait_until("14 sockets", async || Ok(controller.process.sockets()? >= 14)).await
 }

@@ -254,11 +254,12 @@ fn the_wide_table_gives_the_reason_for_each_node() {
     );
     let table = "\
 POD          VERDICT  NODE  PASSING  MESSAGE
-default/web  Fits     a     1/3
+default/web  Fits     a     1/3      -
              refused  b              Too many pods, Insufficient cpu
              refused  c              node(s) didn't match pod anti-affinity rules
-1 pod: 1 Fits.";
-    assert!(desk.run("fit -f pods.yaml -o wide").out.lines().map(str::trim_end).eq(table.lines()));
+1 pod: 1 Fits.
+";
+    assert_eq!(desk.run("fit -f pods.yaml -o wide").out, table);
     assert!(!desk.run("fit -f pods.yaml").out.contains("refused"));
     assert_eq!(
         yaml(&desk.run("fit -f pods.yaml -o yaml").out)["pods"],

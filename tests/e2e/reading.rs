@@ -152,6 +152,8 @@ fn a_bad_manifest_gets_the_file_the_place_and_the_cause() {
         ),
         ("replicas: 3", "replicas: -1", "line 3: Deployment web: spec.replicas", "`-1`"),
         ("replicas: 3", "replicas: 2000000000", "line 3", "the limit of 150000 pods"),
+        ("Deployment", "Deploymnet", "line 3", "no kind \"Deploymnet\""),
+        ("apps/v1\nkind: Deployment", "v1\nkind: pod", "line 3", "no kind \"pod\""),
         ("kind: Deployment\n", "", "line 3", "has no kind"),
         ("  name: web", "\tname: web", "line 6", "not YAML"),
         ("name: web", "name: {{ .Release.Name }}", "line 6", "a template that was not rendered"),

@@ -1,9 +1,6 @@
 //! Flapping taints and churning pods.
 
-use std::{
-    fs,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -79,14 +76,11 @@ async fn meddle(client: &Client, rng: &mut fastrand::Rng, pods: &mut Vec<String>
 
 impl Peaks {
     async fn raise(&mut self, controller: &Controller) -> Result<()> {
-        let files = fs::read_dir(format!("/proc/{}/fd", controller.process.id()))?;
-        let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
-        let sockets = targets.filter(|it| it.to_string_lossy().starts_with("socket:")).count();
         let series =
             controller.metrics().await?.lines().filter(|line| !line.starts_with('#')).count();
         *self = Self {
             memory_mib: self.memory_mib.max(controller.process.memory_mib("VmRSS")?),
-            sockets: self.sockets.max(sockets),
+            sockets: self.sockets.max(controller.process.sockets()?),
             series: self.series.max(series),
         };
         Ok(())

@@ -52,6 +52,12 @@ impl Process {
         memory_mib(self.id(), field)
     }
 
+    pub fn sockets(&self) -> Result<usize> {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.id()))?;
+        let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
+        Ok(targets.filter(|it| it.to_string_lossy().starts_with("socket:")).count())
+    }
+
     /// The CPU time of the threads that it has now.
     pub fn cpu_seconds(&self) -> Result<f64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.id()))?;

@@ -1,4 +1,4 @@
-//! What both watches share: reporting to the engine, backing off, and noticing an outage.
+//! What the watches share: saying whether they are up, backing off, and noticing an outage.
 
 use std::time::Duration;
 
@@ -23,10 +23,13 @@ pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_sec
 /// A watch that ends sooner than this has not worked.
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 
-/// One watch's line to the API server and to the engine.
-pub struct Link {
-    feed: Feed,
-    inputs: mpsc::Sender<Input>,
+/// One watch's line to the API server and to whoever takes its inputs.
+pub struct Link<I = Input> {
+    resource: &'static str,
+    inputs: mpsc::Sender<I>,
+    /// The inputs that say that the watch is up, and that it is down.
+    up: I,
+    down: I,
     backoff: Backoff,
     failures: u32,
     /// The last moment at which the server was known to be there.
@@ -37,9 +40,21 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(feed: Feed, inputs: mpsc::Sender<Input>) -> Self {
+    pub fn of_feed(feed: Feed, inputs: mpsc::Sender<Input>) -> Self {
+        let resource = match feed {
+            Feed::Nodes => "nodes",
+            Feed::Pods => "pods",
+        };
+        Self::new(resource, inputs, [Input::Connected(feed), Input::Lost(feed)])
+    }
+}
+
+impl<I: Clone> Link<I> {
+    pub fn new(resource: &'static str, inputs: mpsc::Sender<I>, [up, down]: [I; 2]) -> Self {
         Self {
-            feed,
+            resource,
+            up,
+            down,
             inputs,
             backoff: Backoff::new(fastrand::u64(..)),
             failures: 0,
@@ -50,13 +65,10 @@ impl Link {
     }
 
     pub fn resource(&self) -> &'static str {
-        match self.feed {
-            Feed::Nodes => "nodes",
-            Feed::Pods => "pods",
-        }
+        self.resource
     }
 
-    pub async fn send(&self, input: Input) {
+    pub async fn send(&self, input: I) {
         // The engine stops listening only when the process is about to end.
         let _ = self.inputs.send(input).await;
     }
@@ -78,15 +90,15 @@ impl Link {
         if self.complaints.end() {
             info!(resource = self.resource(), "the watch is up");
         }
-        self.send(Input::Connected(self.feed)).await;
+        self.send(self.up.clone()).await;
     }
 
-    /// Tells the engine that the watch is down.
+    /// Says that the watch is down.
     pub async fn lost(&mut self) {
         if self.opened.take().is_some_and(|at| at.elapsed() >= SHORT_LIVED) {
             self.failures = 0;
         }
-        self.send(Input::Lost(self.feed)).await;
+        self.send(self.down.clone()).await;
     }
 
     /// Reports `error`, and waits until it is time to try again.

@@ -1,8 +1,9 @@
-//! The watches. Each runs for ever; those on nodes and pods tell the engine when they are down.
+//! The watches. Each runs for ever, and says when it is down.
 
 mod budgets;
 mod errors;
 mod link;
+mod listing;
 mod nodes;
 mod pod_events;
 mod pods;

@@ -1,94 +1,39 @@
 //! Watches every node.
 
-use std::{pin::pin, sync::Arc};
-
-use futures::{FutureExt, StreamExt};
-use http::StatusCode;
-use kube::runtime::watcher::{self, Event, watcher};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 
 use super::{
-    errors::{is_odd_event, watcher_error},
-    link::{Link, WATCH_SECONDS},
+    link::Link,
+    listing::{Listed, follow},
 };
 use crate::{
-    cluster::{Api, decode::ApiNode},
+    cluster::{Api, ApiNode},
     engine::{Feed, Input},
+    model::Node,
 };
-
-/// Nodes are about 10 kB each, and a page is held whole while it is decoded.
-const PAGE_SIZE: u32 = 250;
 
 /// Lists and watches the nodes for ever.
 pub async fn watch_nodes(api: Api, inputs: mpsc::Sender<Input>) {
-    let mut link = Link::new(Feed::Nodes, inputs);
-    let mut after_outage = false;
-    loop {
-        list_and_watch(&api, &mut link, &mut after_outage).await;
-        link.lost().await;
-    }
+    follow::<ApiNode>(api, Link::of_feed(Feed::Nodes, inputs)).await;
 }
 
-/// Returns when the nodes must be listed again.
-///
-/// That includes the end of an outage: a replay would pass off old taints as arriving now, and
-/// they would miss the recovery grace.
-async fn list_and_watch(api: &Api, link: &mut Link, after_outage: &mut bool) {
-    let accepted = Arc::new(Notify::new());
-    let on_watch = accepted.clone();
-    let client = api.watch_client(link.resource(), move || on_watch.notify_one());
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
-    let mut events = pin!(watcher(kube::Api::<ApiNode>::all(client), config));
-    let mut listed = Vec::new();
-    loop {
-        let event = tokio::select! {
-            biased;
-            () = accepted.notified() => None,
-            Some(event) = events.next() => Some(event),
-        };
-        let change = match event {
-            Some(Ok(Event::Init)) => {
-                listed.clear();
-                continue;
-            }
-            Some(Ok(Event::InitApply(item))) => {
-                listed.extend(item.node);
-                continue;
-            }
-            Some(Ok(Event::InitDone)) => {
-                let after_outage = link.heard() | std::mem::take(after_outage);
-                let nodes = std::mem::take(&mut listed);
-                link.send(Input::NodesListed { nodes, after_outage }).await;
-                continue;
-            }
-            Some(Err(watcher::Error::WatchFailed(cause))) if is_odd_event(&cause) => {
-                link.skip();
-                continue;
-            }
-            Some(Err(error)) => {
-                // A watch that was accepted and has failed since must not be reported as up.
-                accepted.notified().now_or_never();
-                let error = watcher_error(link.resource(), error);
-                let expired = error.has_code(StatusCode::GONE);
-                link.failed(error).await;
-                // The watcher resumes by itself, except after a 410 to the request that opens a
-                // watch.
-                if expired {
-                    return;
-                }
-                continue;
-            }
-            Some(Ok(Event::Apply(item))) => item.node.map(Input::NodeChanged),
-            Some(Ok(Event::Delete(item))) => item.node.map(Input::NodeDeleted),
-            None => None,
-        };
-        if link.heard() {
-            *after_outage = true;
-            return;
-        }
-        match change {
-            Some(change) => link.send(change).await,
-            None => link.connected().await,
-        }
+impl Listed for ApiNode {
+    type Model = Node;
+    type Input = Input;
+
+    fn model(self) -> Option<Node> {
+        self.node
+    }
+
+    fn listed(nodes: Vec<Node>, after_outage: bool) -> Input {
+        Input::NodesListed { nodes, after_outage }
+    }
+
+    fn changed(node: Node) -> Input {
+        Input::NodeChanged(node)
+    }
+
+    fn deleted(node: Node) -> Input {
+        Input::NodeDeleted(node)
     }
 }

@@ -32,7 +32,7 @@ enum End {
 
 /// Watches the pods for ever.
 pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
-    let mut link = Link::new(Feed::Pods, inputs);
+    let mut link = Link::of_feed(Feed::Pods, inputs);
     loop {
         // A watch with no version, or with version 0, would replay every pod.
         let mut position = match list_pods(&api, NO_NODE, Version::default()).await {

@@ -32,7 +32,7 @@ impl Countdowns {
             defaulted: taints
                 .iter()
                 .any(|it| rules::limit(written, &it.taint) != rules::limit(&effective, &it.taint)),
-            in_grace: taints.iter().any(|it| it.grace_ends == deadline.at),
+            in_grace: node.is_end_of_grace(deadline.at),
         })
     }
 
@@ -84,6 +84,7 @@ impl Countdowns {
         let deadline = followed.clocks.deadline();
         followed.shift = match (&followed.standing, &deadline) {
             (_, None) => None,
+            (_, Some(new)) if node.is_end_of_grace(new.at) => followed.shift,
             (Standing::Counting(old), Some(new)) if new.at < old.at => {
                 cause.or(Some(Shift::Sooner))
             }

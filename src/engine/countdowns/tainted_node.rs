@@ -91,6 +91,10 @@ impl TaintedNode {
         }
     }
 
+    pub fn is_end_of_grace(&self, at: Moment) -> bool {
+        self.taints.iter().any(|it| it.grace_ends == at)
+    }
+
     /// Whether a consistent read shows the taints and the hold that the pods were judged against.
     ///
     /// A later write that left them equal does not pass: it may hide a taint taken off and put

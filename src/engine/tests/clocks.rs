@@ -229,3 +229,13 @@ fn a_jump_of_the_wall_clock_moves_no_countdown() {
         assert_eq!([sim.left("before"), sim.left("after")], [Some(30.0), Some(40.0)]);
     }
 }
+
+#[test]
+fn a_deadline_that_the_recovery_grace_moved_is_not_put_down_to_the_taints() {
+    let mut sim = Sim::new();
+    sim.pod("p", UNREACHABLE, 10);
+    sim.taint(&[UNREACHABLE]);
+    sim.relist(true);
+    let outlook = sim.engine.outlook(&sim.pods["p"].uid).unwrap();
+    assert_eq!((outlook.in_grace, outlook.shift), (true, None));
+}

@@ -1,0 +1,93 @@
+//! Matches many selectors with many sets of labels, without trying each on each.
+//!
+//! Things are known by their numbers. A lookup may give too many, so its caller still applies the
+//! selector.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+};
+
+use super::{Labels, Selector, Test};
+
+/// Finds the sets of labels that a selector may match.
+#[derive(Default)]
+pub struct LabelIndex {
+    shelves: Shelves,
+    all: Vec<usize>,
+}
+
+impl LabelIndex {
+    pub fn insert(&mut self, number: usize, labels: &Labels) {
+        self.all.push(number);
+        for label in labels.iter() {
+            self.shelves.file(self.shelves.hash(label), number);
+        }
+    }
+
+    pub fn find(&self, selector: &Selector) -> impl Iterator<Item = usize> + use<'_> {
+        let narrowest = self.shelves.least_used(selector);
+        let unnarrowed = if narrowest.is_some() { &[] } else { &self.all[..] };
+        let filed = narrowest.into_iter().flatten().flat_map(|label| self.shelves.get(label));
+        filed.chain(unnarrowed).copied()
+    }
+}
+
+/// Finds the selectors that may match a set of labels.
+#[derive(Default)]
+pub struct SelectorIndex {
+    /// A selector is filed under the values of one `In` requirement, or else in `others`.
+    shelves: Shelves,
+    others: Vec<usize>,
+}
+
+impl SelectorIndex {
+    /// With no selector it matches nothing, and is never found.
+    pub fn insert(&mut self, number: usize, selector: Option<&Selector>) {
+        match selector.map(|it| self.shelves.least_used(it)) {
+            Some(Some(labels)) => {
+                for label in labels {
+                    self.shelves.file(label, number);
+                }
+            }
+            Some(None) => self.others.push(number),
+            None => {}
+        }
+    }
+
+    pub fn find(&self, labels: &Labels) -> impl Iterator<Item = usize> {
+        let filed = labels.iter().flat_map(|label| self.shelves.get(self.shelves.hash(label)));
+        filed.chain(&self.others).copied()
+    }
+}
+
+/// Numbers, filed under the hashes of labels. That takes less memory than their text would.
+#[derive(Default)]
+struct Shelves {
+    hasher: RandomState,
+    filed: HashMap<u64, Vec<usize>>,
+}
+
+impl Shelves {
+    fn hash(&self, label: (&str, &str)) -> u64 {
+        self.hasher.hash_one(label)
+    }
+
+    fn file(&mut self, label: u64, number: usize) {
+        self.filed.entry(label).or_default().push(number);
+    }
+
+    fn get(&self, label: u64) -> &[usize] {
+        self.filed.get(&label).map_or(&[], Vec::as_slice)
+    }
+
+    /// The labels of that `In` requirement under which the least is filed.
+    fn least_used(&self, selector: &Selector) -> Option<Vec<u64>> {
+        let choices = selector.0.iter().filter_map(|it| match &it.test {
+            Test::In(values) => Some(values.iter().map(|value| self.hash((&it.key, value)))),
+            _ => None,
+        });
+        let filed = |labels: &Vec<u64>| labels.iter().map(|&it| self.get(it).len()).sum::<usize>();
+        choices.map(Iterator::collect).min_by_key(filed)
+    }
+}
