@@ -76,17 +76,13 @@ impl PodSpec {
             total.add(&self.overhead);
             total
         };
-        let (bare, none) = (self.of_containers(&resize), Amounts::default());
+        let bare = self.of_containers(&resize);
         let own = self.of_pod(&bare);
         let requests = total(&bare, &own);
-        let new = total(&filled(&|_| true), &none).cpu_and_memory();
+        let new = total(&filled(&|_| true), &Amounts::default()).cpu_and_memory();
         // With pod-level requests, only a resource that is requested nowhere is filled in.
         let placed = || total(&filled(&|it| !requests.0.contains_key(it)), &own).cpu_and_memory();
-        let weight = Weight {
-            placed: if own.0.is_empty() { new } else { placed() },
-            new,
-            for_balance: total(&bare, &none).cpu_and_memory(),
-        };
+        let weight = Weight { placed: if own.0.is_empty() { new } else { placed() }, new };
         (requests.into_resources(), weight)
     }
 

@@ -56,16 +56,14 @@ pub struct Resources {
     pub others: BTreeMap<String, i64>,
 }
 
-/// A pod's CPU and memory as they count in the scores. For free room, a container that requests
-/// none counts with a nominal amount.
+/// A pod's CPU and memory in the score for free room, where a container that requests none counts
+/// with a nominal amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Weight {
-    /// For free room, once it is on a node.
+    /// Once it is on a node.
     pub placed: [i64; 2],
-    /// For free room, while it is being placed. In this and the next, kube-scheduler 1.34 leaves out
-    /// pod-level requests.
+    /// While it is being placed, when kube-scheduler 1.34 leaves out pod-level requests.
     pub new: [i64; 2],
-    pub for_balance: [i64; 2],
 }
 
 /// A port of the node that a container takes.

@@ -104,7 +104,7 @@ pub(super) fn filter(cluster: &Cluster, needs: &Needs, sieve: &mut Sieve) {
 
 /// Both scores have the weight 1. A pod that requests nothing upsets no balance.
 pub fn score(cluster: &Cluster, needs: &Needs, scores: &mut Scores) {
-    let wanted = needs.weight.for_balance;
+    let wanted = [needs.requests.cpu, needs.requests.memory];
     let score = |usage: &Usage| {
         usage.free_room(needs) + if wanted == [0; 2] { 0 } else { usage.balance(wanted) }
     };

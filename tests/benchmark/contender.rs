@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -81,13 +81,14 @@ impl Contender {
 
     /// Waits until it is idle, which includes having written its Events.
     pub async fn settle(&self) -> Result<()> {
-        loop {
+        for _ in 0..120 {
             let before = self.process().cpu_seconds()?;
             sleep(Duration::from_secs(1)).await;
             if self.process().cpu_seconds()? - before < QUIET {
                 return Ok(());
             }
         }
+        bail!("the controller is still busy after two minutes")
     }
 
     /// taint-evictor is stopped in good order, so that the next need not wait for its Lease.

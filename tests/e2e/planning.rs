@@ -1,11 +1,18 @@
 //! `plan`, on snapshots.
 
+use std::fs;
+
 use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use crate::{
     offline::{Desk, apart, cores, node, printed, running, with, workload},
-    testbed::objects::{budget, tolerating},
+    stage::binary,
+    testbed::{
+        controller::isolated,
+        manifests::project_file,
+        objects::{budget, tolerating},
+    },
 };
 
 const TAINT: &str = "plan --node a --taint k=v:NoExecute";
@@ -273,5 +280,17 @@ fn a_mistake_is_an_error_and_not_an_empty_plan() {
     ];
     for (flags, code, words) in table {
         desk.refuses(&format!("plan {flags}"), code, &[words]);
+    }
+}
+
+#[test]
+fn the_worked_examples_in_the_docs_are_what_it_prints() {
+    let page = fs::read_to_string(project_file("docs/plan-and-fit.md")).unwrap();
+    let examples: Vec<_> = page.split("```console\n$ taint-evictor ").skip(1).collect();
+    assert_eq!(examples.len(), 3);
+    for example in examples {
+        let (args, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
+        let mut command = isolated(binary(), &project_file("docs/examples"));
+        assert_eq!(printed(command.args(args.split(' '))).out, shown);
     }
 }
