@@ -15,8 +15,8 @@ use crate::{
 pub enum Kind {
     Pod,
     Deployment,
+    /// Or a `ReplicationController`.
     ReplicaSet,
-    ReplicationController,
     StatefulSet,
     DaemonSet,
     Job,
@@ -77,9 +77,7 @@ impl Kind {
     pub fn owner(self) -> Option<OwnerKind> {
         match self {
             Self::Pod => None,
-            Self::Deployment | Self::ReplicaSet | Self::ReplicationController => {
-                Some(OwnerKind::ReplicaSet)
-            }
+            Self::Deployment | Self::ReplicaSet => Some(OwnerKind::ReplicaSet),
             Self::StatefulSet => Some(OwnerKind::StatefulSet),
             Self::DaemonSet => Some(OwnerKind::DaemonSet),
             Self::Job | Self::CronJob => Some(OwnerKind::Job),

@@ -109,7 +109,18 @@ fn drop_nulls(value: &mut Value) {
             if fields.values().any(Value::is_null) {
                 fields.retain(|_, it| !it.is_null());
             }
-            fields.values_mut().for_each(drop_nulls);
+            for (key, field) in fields {
+                match (key.as_str(), field) {
+                    // A label with no value is there all the same, and empty.
+                    ("labels" | "matchLabels" | "nodeSelector", Value::Object(labels)) => {
+                        labels
+                            .values_mut()
+                            .filter(|it| it.is_null())
+                            .for_each(|it| *it = "".into());
+                    }
+                    (_, other) => drop_nulls(other),
+                }
+            }
         }
         Value::Array(values) => values.iter_mut().for_each(drop_nulls),
         _ => {}

@@ -64,8 +64,7 @@ impl Manifests {
         let workload = match built_in_kind(kind, &object)? {
             Some("Pod") => Kind::Pod,
             Some("Deployment") => Kind::Deployment,
-            Some("ReplicaSet") => Kind::ReplicaSet,
-            Some("ReplicationController") => Kind::ReplicationController,
+            Some("ReplicaSet" | "ReplicationController") => Kind::ReplicaSet,
             Some("StatefulSet") => Kind::StatefulSet,
             Some("DaemonSet") => Kind::DaemonSet,
             Some("Job") => Kind::Job,
@@ -173,7 +172,7 @@ fn added_labels<'a>(
     pod_name_and_ordinal: [&'a str; 2],
 ) -> Vec<(&'a str, &'a str)> {
     match kind {
-        Kind::Pod | Kind::ReplicaSet | Kind::ReplicationController => Vec::new(),
+        Kind::Pod | Kind::ReplicaSet => Vec::new(),
         Kind::Deployment => vec![("pod-template-hash", revision)],
         Kind::DaemonSet => vec![("controller-revision-hash", revision)],
         Kind::StatefulSet => {

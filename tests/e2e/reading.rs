@@ -104,6 +104,13 @@ fn every_form_of_a_file_reads_like_the_clean_one() {
 }
 
 #[test]
+fn a_label_with_no_value_is_an_empty_label() {
+    let desk = Desk::with(&[node("a", ""), node("b", "metadata: {labels: {disk: ''}}")]);
+    desk.write("pods.yaml", CLEAN.replace("disk: ssd", "disk:"));
+    assert_eq!(desk.rows(FIT, &["/nodes"])[0], r#"["b"]"#);
+}
+
+#[test]
 fn manifests_come_from_files_directories_and_standard_input() {
     let desk = Desk::with(&cluster());
     fs::create_dir_all(desk.0.path().join("app/below")).unwrap();
