@@ -17,6 +17,9 @@ use crate::testbed::client::Client;
 /// Longer than the slowest start, and than the last deadline.
 const PATIENCE: Duration = Duration::from_secs(150);
 
+/// Enough for the taints of a round and the neighbour's reads.
+const SPARE_CONNECTIONS: usize = 16;
+
 /// Metadata only. A watch of whole pods would share its encoding with taint-evictor's watch, and so
 /// hide what that costs.
 const ACCEPT: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -50,6 +53,8 @@ impl Observer {
         let version = list["metadata"]["resourceVersion"].as_str().context("no version")?;
         let ((note, left), mut task) = (watch::channel(HashMap::new()), JoinSet::new());
         task.spawn(follow(client.clone(), pods, version.to_owned(), note));
+        // The watch takes one of the client's connections for good.
+        client.open_connections(SPARE_CONNECTIONS).await?;
         Ok(Self { left, task })
     }
 

@@ -98,6 +98,7 @@ async fn round(bench: &Bench, side: Option<Side>, nodes: u32, pods_per_node: u32
     let mut listed = client.list("/api/v1/namespaces/default/pods?resourceVersion=0").await?;
     let listed: Vec<Value> = listed.iter_mut().map(eviction_of).collect();
     let bare = Client::from_kubeconfig(&bench.plane.kubeconfig(ADMIN)?).await?;
+    bare.open_connections(BARE_CALLS).await?;
     let contender = match side {
         Some(side) => Some(Contender::start(bench, side).await?),
         None => None,

@@ -1,5 +1,4 @@
-//! Long runs of the real binary that watch what it costs. `docs/safety.md` and
-//! `docs/operations.md` have their results.
+//! Long runs of the real binary that watch what it costs. `docs/safety.md` has their results.
 
 mod churn;
 mod footprint;

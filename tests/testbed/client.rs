@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
 use kube::{Config, config::Kubeconfig};
@@ -56,6 +57,11 @@ impl Client {
 
     pub async fn get(&self, path: &str) -> Result<Value> {
         self.expect(Method::GET, path, JSON, &Value::Null).await
+    }
+
+    /// So that no timed call pays for a handshake, and for the 40 ms that TCP can wait after one.
+    pub async fn open_connections(&self, count: usize) -> Result<()> {
+        try_join_all((0..count).map(|_| self.get("/version"))).await.map(drop)
     }
 
     /// The items of a list.
