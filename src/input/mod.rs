@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use self::source::{Meter, Source};
 use crate::progress::Reading;
 
-/// A snapshot of 150,000 pods has about 3 GiB as JSON with `managedFields`, and twice that in UTF-16.
+/// A snapshot of 150,000 pods has 2 GiB as JSON. This leaves room for `managedFields` and UTF-16.
 const MAX_FILE_BYTES: u64 = 16 << 30;
 /// etcd stores no object of more than 1.5 MiB.
 const MAX_OBJECT_BYTES: u64 = 16 << 20;
