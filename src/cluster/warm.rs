@@ -1,7 +1,7 @@
 //! Keeps connections open for the next burst of removals.
 //!
-//! Each call in flight needs a connection of its own, and 32 TLS handshakes cost the API server as
-//! much as twenty evictions.
+//! Each call in flight needs a connection of its own, and a burst that begins with TLS
+//! handshakes is slow to remove its first pods.
 
 use std::time::Duration;
 

@@ -93,23 +93,13 @@ impl NodeTaint {
     }
 }
 
+/// The form that `kubectl taint` takes.
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_taint(f, self, Effect::NoExecute)
-    }
-}
-
-impl fmt::Display for NodeTaint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_taint(f, &self.taint, self.effect)
-    }
-}
-
-/// The form that `kubectl taint` takes.
-fn write_taint(f: &mut fmt::Formatter<'_>, taint: &Taint, effect: Effect) -> fmt::Result {
-    match taint.value.as_str() {
-        "" => write!(f, "{}:{effect:?}", taint.key),
-        value => write!(f, "{}={value}:{effect:?}", taint.key),
+        match self.value.as_str() {
+            "" => write!(f, "{}:NoExecute", self.key),
+            value => write!(f, "{}={value}:NoExecute", self.key),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     Candidate, Cluster, NodeId, Resident, ResidentId, Sieve, Unmodelled, preemption, refusal,
 };
 use crate::{
-    model::{Effect, NodeName},
+    model::{NodeName, NodeTaint},
     rules,
 };
 
@@ -107,8 +107,8 @@ impl Placement {
 /// The scheduler ignores `tolerationSeconds`, so it can choose a node that the pod must leave again.
 fn short_stay(cluster: &Cluster, pod: &Candidate, node: NodeId) -> Option<String> {
     let (host, tolerations) = (cluster.host(node), &pod.needs.node_rules.tolerations);
-    let taints = host.taints.iter().filter(|it| it.effect == Effect::NoExecute);
-    let limits = taints.filter_map(|it| Some((rules::limit(tolerations, &it.taint)?, it)));
+    let taints = NodeTaint::no_execute(&host.taints).into_iter();
+    let limits = taints.filter_map(|it| Some((rules::limit(tolerations, &it)?, it)));
     let (limit, taint) = limits.min_by_key(|it| it.0)?;
     Some(format!(
         "It must leave {} again after {}s, because of {taint}.",
