@@ -5,13 +5,14 @@ WORKDIR /src
 # Naming the target keeps the static linking off the build scripts and macros.
 ENV RUSTFLAGS="-C target-feature=+crt-static"
 COPY Cargo.toml Cargo.lock ./
-# This layer is reused until one of those two files changes.
-RUN mkdir src && echo 'fn main() {}' > src/main.rs \
+COPY tests/testbed/Cargo.toml tests/testbed/
+# This layer is reused until one of those files changes.
+RUN mkdir src && touch src/lib.rs && echo 'fn main() {}' > src/main.rs \
     && cargo build --locked --release --target "$(rustc --print host-tuple)"
 
 FROM dependencies AS build
 COPY src src
-RUN touch src/main.rs \
+RUN touch src/lib.rs src/main.rs \
     && cargo build --locked --release --target "$(rustc --print host-tuple)" \
     && cp target/*/release/taint-evictor /taint-evictor
 

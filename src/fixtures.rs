@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
+use testbed::objects::yaml;
 
 use crate::{
     cluster::{ApiPod, Detail},
     model::{Pod, Taint, Toleration},
-    testbed::objects::yaml,
 };
 
 /// A `NoExecute` taint, from `key` or `key=value`.

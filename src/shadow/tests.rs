@@ -1,13 +1,13 @@
 //! Comparisons in virtual time, with a built-in controller that does as it is told.
 
 use serde_json::json;
+use testbed::objects::tolerating;
 
 use super::*;
 use crate::{
     engine::{Feed, PodList, tests::sim::settings},
     fixtures::{decode_pod, taint},
     model::{Budget, Node, Stamp, Version},
-    testbed::objects::tolerating,
 };
 
 struct Bench {

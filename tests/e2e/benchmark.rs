@@ -1,11 +1,9 @@
 //! That the benchmark works. Its figures mean nothing at this size, and are not judged.
 
 use anyhow::Result;
+use testbed::{cargo::cargo, process::run};
 
-use crate::{
-    stage::{binary, seat},
-    testbed::{cargo::cargo, process::run},
-};
+use crate::stage::{binary, seat};
 
 #[tokio::test]
 async fn a_tiny_run_of_the_benchmark_prints_a_figure_for_every_target() -> Result<()> {

@@ -10,18 +10,18 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use testbed::{
+    cases::{Case, HORIZON},
+    control_plane::CONTROLLER,
+    controller::isolated,
+    manifests::project_file,
+    objects::{pod, yaml},
+    process::Process,
+    secs, wait_for, wait_until,
+};
 
 use crate::{
     stage::{DELETED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE, binary},
-    testbed::{
-        cases::{Case, HORIZON},
-        control_plane::CONTROLLER,
-        controller::isolated,
-        manifests::project_file,
-        objects::{pod, yaml},
-        process::Process,
-        secs, wait_for, wait_until,
-    },
     timing::Run,
 };
 

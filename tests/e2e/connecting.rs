@@ -4,15 +4,13 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 use serde_json::json;
-
-use crate::{
-    stage::{COUNTING, PLANNED, Stage},
-    testbed::{
-        control_plane::{CONTROLLER, write_kubeconfig},
-        controller::Controller,
-        wait_until,
-    },
+use testbed::{
+    control_plane::{CONTROLLER, write_kubeconfig},
+    controller::Controller,
+    wait_until,
 };
+
+use crate::stage::{COUNTING, PLANNED, Stage};
 
 async fn connects(stage: &Stage, command: &mut Command) -> Result<Controller> {
     Controller::start(command, stage.plane.dir()).await?.ready().await

@@ -5,15 +5,13 @@ use std::time::Instant;
 use anyhow::Result;
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{EVICTED, NODE, PLANNED, REMOVED, Stage, assert_not_before},
-    testbed::{
-        controller::Controller,
-        objects::{node_path, tolerating},
-        secs,
-    },
+use testbed::{
+    controller::Controller,
+    objects::{node_path, tolerating},
+    secs,
 };
+
+use crate::stage::{EVICTED, NODE, PLANNED, REMOVED, Stage, assert_not_before};
 
 /// Waits until the control shows in the metric, in an Event and in the log.
 async fn shows(

@@ -5,16 +5,14 @@ use std::{fs, path::Path};
 use anyhow::Result;
 use rustix::process::Signal;
 use tempfile::TempDir;
-
-use crate::{
-    stage::seat,
-    testbed::{
-        cargo::cargo,
-        client::Client,
-        process::{Process, run},
-        wait_for, wait_until,
-    },
+use testbed::{
+    cargo::cargo,
+    client::Client,
+    process::{Process, run},
+    wait_for, wait_until,
 };
+
+use crate::stage::seat;
 
 /// The demo, with all its files in a directory of its own.
 struct Demo {

@@ -1,38 +1,38 @@
 //! A small batch of the differential test, and proof that it can fail.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::Result;
 use tempfile::TempDir;
-
-use crate::{
-    stage::{binary, whole_machine},
-    testbed::{
-        cargo::cargo,
-        differential::{
-            judge::{Class, Tally},
-            play::Arena,
-            timeline::Timeline,
-        },
-        manifests::project_file,
-        process::run,
+use testbed::{
+    cargo::cargo,
+    differential::{
+        judge::{Class, Tally},
+        play::Arena,
+        timeline::Timeline,
     },
+    manifests::project_file,
+    process::run,
 };
+
+use crate::stage::{binary, whole_machine};
 
 /// Builds a copy of the controller in which `right` is replaced by `wrong` in one file.
 fn plant(file: &str, right: &str, wrong: &str) -> Result<(TempDir, PathBuf)> {
     let copy = tempfile::tempdir()?;
-    let parts = ["Cargo.toml", "Cargo.lock", "src", "tests"].map(project_file);
+    let parts = ["Cargo.toml", "Cargo.lock", "src"].map(project_file);
     run(Command::new("cp").arg("-R").args(parts).arg(copy.path()))?;
     let source = fs::read_to_string(copy.path().join(file))?;
     assert!(source.contains(right), "{file} no longer has {right}");
     fs::write(copy.path().join(file), source.replace(right, wrong))?;
     // As an example it gets the libraries that the tests have built, and a file name of its own.
-    let manifest = copy.path().join("Cargo.toml");
-    fs::write(
-        &manifest,
-        fs::read_to_string(&manifest)? + "\n[[example]]\nname = 'planted'\npath = 'src/main.rs'\n",
-    )?;
+    // With no library target, it cannot overwrite the real one.
+    let (manifest, root) = (copy.path().join("Cargo.toml"), copy.path().join("src/planted.rs"));
+    let targets = fs::read_to_string(&manifest)?
+        .replace("[lib]", "[[example]]\nname = 'planted'\npath = 'src/planted.rs'");
+    fs::write(manifest, targets)?;
+    fs::rename(copy.path().join("src/lib.rs"), root)?;
+    symlink(project_file("tests"), copy.path().join("tests"))?;
     let target = binary().ancestors().nth(2).unwrap();
     run(cargo("build").current_dir(&copy).args(["--example=planted", "--target-dir"]).arg(target))?;
     let planted = copy.path().join("planted");

@@ -5,18 +5,15 @@ use std::time::Instant;
 use anyhow::Result;
 use rustix::process::Signal;
 use serde_json::json;
+use testbed::{
+    controller::Controller,
+    objects::pod,
+    proxy::{Fault, Gate, Proxy},
+    secs, wait_for,
+};
 
-use crate::{
-    stage::{
-        COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE,
-        assert_not_before,
-    },
-    testbed::{
-        controller::Controller,
-        objects::pod,
-        proxy::{Fault, Gate, Proxy},
-        secs, wait_for,
-    },
+use crate::stage::{
+    COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE, assert_not_before,
 };
 
 const LEADER: &str = "taint_evictor_leader";

@@ -5,20 +5,18 @@ use std::{fs, time::Instant};
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
+use testbed::{
+    client::path_of,
+    control_plane::write_kubeconfig,
+    controller::Controller,
+    departures::Departures,
+    objects::{disruption, node_path, pod_path, tolerating, yaml},
+    proxy::{Fault, Gate},
+    secs, tools, wait_until,
+};
 
-use crate::{
-    stage::{
-        COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before,
-    },
-    testbed::{
-        client::path_of,
-        control_plane::write_kubeconfig,
-        controller::Controller,
-        departures::Departures,
-        objects::{disruption, node_path, pod_path, tolerating, yaml},
-        proxy::{Fault, Gate},
-        secs, tools, wait_until,
-    },
+use crate::stage::{
+    COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before,
 };
 
 /// Pods whose fates do not depend on the fault.

@@ -4,17 +4,16 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::{
-    offline::{Printed, cores, node, printed, with, workload},
-    stage::{HELD, NODE, Stage, assert_not_before, binary},
-    testbed::{
-        control_plane::{ADMIN, CONTROLLER, write_kubeconfig},
-        controller::isolated,
-        objects::{condition, node_path, pod, tolerating},
-        secs, wait_for,
-    },
+use testbed::{
+    control_plane::{ADMIN, CONTROLLER, write_kubeconfig},
+    controller::isolated,
+    objects::{condition, node_path, pod, tolerating},
+    secs,
+    snapshots::{Printed, cores, node, printed, with, workload},
+    wait_for,
 };
+
+use crate::stage::{HELD, NODE, Stage, assert_not_before, binary};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const TAINTS: [&str; 2] = ["k:NoSchedule", "k:NoExecute"];

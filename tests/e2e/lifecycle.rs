@@ -9,18 +9,16 @@ use std::{
 use anyhow::Result;
 use rustix::process::Signal;
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, binary},
-    testbed::{
-        client::Client,
-        control_plane::{CONTROLLER, write_kubeconfig},
-        controller::isolated,
-        process::Process,
-        proxy::{Fault, Gate},
-        secs, wait_until,
-    },
+use testbed::{
+    client::Client,
+    control_plane::{CONTROLLER, write_kubeconfig},
+    controller::isolated,
+    process::Process,
+    proxy::{Fault, Gate},
+    secs, wait_until,
 };
+
+use crate::stage::{DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, binary};
 
 /// One that is good, and several that are not.
 fn write_kubeconfigs(dir: &Path, cluster: &Value) -> Result<()> {

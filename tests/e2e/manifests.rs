@@ -4,15 +4,13 @@ use std::fs;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{COUNTING, DELETED, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE},
-    testbed::{
-        manifests::project_file,
-        objects::{disruption, node_path, pod, pod_path, yaml},
-        wait_for, wait_until,
-    },
+use testbed::{
+    manifests::project_file,
+    objects::{disruption, node_path, pod, pod_path, yaml},
+    wait_for, wait_until,
 };
+
+use crate::stage::{COUNTING, DELETED, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE};
 
 const OWN_PODS: &str = "/api/v1/namespaces/taint-evictor/pods";
 

@@ -4,17 +4,15 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{PLANNED, Stage},
-    testbed::{
-        client::Client,
-        manifests::project_file,
-        objects::yaml,
-        process::{Process, free_ports, run},
-        tools, wait_until,
-    },
+use testbed::{
+    client::Client,
+    manifests::project_file,
+    objects::yaml,
+    process::{Process, free_ports, run},
+    tools, wait_until,
 };
+
+use crate::stage::{PLANNED, Stage};
 
 fn rule_groups() -> Value {
     yaml(include_str!("../../manifests/components/monitoring/alerts.yaml"))["spec"].take()

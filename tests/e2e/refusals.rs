@@ -5,16 +5,14 @@ use std::net::TcpListener;
 use anyhow::Result;
 use http::Method;
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{DELETED, EVICTED, HELD, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before},
-    testbed::{
-        client::path_of,
-        objects::{budget, disruption, node_path, pod_path, tolerating, yaml},
-        proxy::{Fault, Gate},
-        secs, wait_until,
-    },
+use testbed::{
+    client::path_of,
+    objects::{budget, disruption, node_path, pod_path, tolerating, yaml},
+    proxy::{Fault, Gate},
+    secs, wait_until,
 };
+
+use crate::stage::{DELETED, EVICTED, HELD, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before};
 
 const ADMISSION: &str = "apiVersion: admissionregistration.k8s.io/v1";
 

@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 use serde_json::json;
+use testbed::{
+    client::path_of,
+    objects::{pod, pod_path, tolerating, yaml},
+    proxy::{Fault, Gate},
+    secs,
+};
 
 use crate::{
     refusals::{dead_webhook, deny},
     stage::{
         COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE,
         assert_not_before,
-    },
-    testbed::{
-        client::path_of,
-        objects::{pod, pod_path, tolerating, yaml},
-        proxy::{Fault, Gate},
-        secs,
     },
 };
 

@@ -3,15 +3,13 @@
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::future::try_join_all;
-
-use crate::{
-    stage::{COUNTING, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, Stage},
-    testbed::{
-        objects::tolerating,
-        proxy::{Fault, Gate},
-        wait_until,
-    },
+use testbed::{
+    objects::tolerating,
+    proxy::{Fault, Gate},
+    wait_until,
 };
+
+use crate::stage::{COUNTING, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, Stage};
 
 #[tokio::test]
 async fn kubectl_describe_tells_the_owner_what_is_going_on() -> Result<()> {

@@ -8,9 +8,7 @@ use std::{
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, SemaphorePermit};
-
-use crate::testbed::{
+use testbed::{
     client::{Client, path_of},
     control_plane::{CONTROLLER, ControlPlane, write_kubeconfig},
     controller::{Controller, isolated},
@@ -19,6 +17,7 @@ use crate::testbed::{
     proxy::Proxy,
     wait_for, wait_until,
 };
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub const NODE: &str = "node";
 pub const PLANNED: &str = "k:NoExecute";

@@ -8,17 +8,15 @@ use std::{
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
+use testbed::{
+    cases::{Case, HORIZON, Pods, Step},
+    client::{Client, path_of},
+    objects::{disruption, node_path, pod},
+    secs,
+};
 use tokio::time::sleep_until;
 
-use crate::{
-    stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before},
-    testbed::{
-        cases::{Case, HORIZON, Pods, Step},
-        client::{Client, path_of},
-        objects::{disruption, node_path, pod},
-        secs,
-    },
-};
+use crate::stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before};
 
 /// One case on a node of its own.
 pub struct Run<'a> {

@@ -4,16 +4,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{COUNTING, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before},
-    testbed::{
-        departures::Departures,
-        objects::tolerating,
-        proxy::{Fault, Gate},
-        secs,
-    },
+use testbed::{
+    departures::Departures,
+    objects::tolerating,
+    proxy::{Fault, Gate},
+    secs,
 };
+
+use crate::stage::{COUNTING, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before};
 
 #[tokio::test]
 async fn only_the_pods_of_tainted_nodes_are_listed_and_never_from_etcd() -> Result<()> {

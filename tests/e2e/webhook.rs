@@ -9,20 +9,18 @@ use std::{
 use anyhow::Result;
 use http::Method;
 use serde_json::{Value, json};
-
-use crate::{
-    stage::{NODE, Stage, binary},
-    testbed::{
-        binaries::program,
-        client::{Client, path_of},
-        control_plane::{ADMIN, ControlPlane, write_kubeconfig},
-        controller::{Controller, isolated},
-        manifests::project_file,
-        objects::{pod, random_tolerations, tolerating},
-        process::run,
-        wait_for, wait_until,
-    },
+use testbed::{
+    binaries::program,
+    client::{Client, path_of},
+    control_plane::{ADMIN, ControlPlane, write_kubeconfig},
+    controller::{Controller, isolated},
+    manifests::project_file,
+    objects::{pod, random_tolerations, tolerating},
+    process::run,
+    wait_for, wait_until,
 };
+
+use crate::stage::{NODE, Stage, binary};
 
 const SECONDS: [&str; 2] =
     ["--default-not-ready-toleration-seconds=20", "--default-unreachable-toleration-seconds=40"];

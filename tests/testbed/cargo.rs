@@ -9,12 +9,12 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::process::run;
+use super::{manifests::project_file, process::run};
 
 /// `cargo SUBCOMMAND --locked`, for this package.
 pub fn cargo(subcommand: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.current_dir(env!("CARGO_MANIFEST_DIR")).args([subcommand, "--locked"]);
+    command.current_dir(project_file("")).args([subcommand, "--locked"]);
     // Build scripts watch the variables that the outer Cargo set, and would all run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();

@@ -169,11 +169,13 @@ impl ControlPlane {
         self.site.start(name, own.iter().chain(flags).map(|&flag| flag.to_owned()))
     }
 
-    /// Starts `binary run` as [`ADMIN`]. It need not be ready yet on return.
+    /// Starts `binary run` as [`ADMIN`], for a tool. It need not be ready yet on return.
     pub async fn launch_controller(&self, binary: &Path, flags: &[&str]) -> Result<Controller> {
         let mut run = isolated(binary, self.dir());
         run.arg("run").args(flags).arg("--kubeconfig").arg(self.kubeconfig(ADMIN)?);
-        Controller::start(&mut run, self.dir()).await
+        let mut controller = Controller::start(&mut run, self.dir()).await?;
+        controller.prints_log = false;
+        Ok(controller)
     }
 
     /// Runs kubectl as [`ADMIN`], and returns what it printed.

@@ -17,6 +17,8 @@ pub struct Controller {
     /// Where it serves its metrics and probes.
     pub address: String,
     pub admin: Client,
+    /// Whether the end of its log is printed when it is dropped.
+    pub(crate) prints_log: bool,
 }
 
 /// The binary with an empty environment, so that it can find no cluster but the one it is given.
@@ -38,7 +40,7 @@ impl Controller {
         })
         .await?;
         let admin = Client::plain(&address)?;
-        Ok(Self { process, address, admin })
+        Ok(Self { process, address, admin, prints_log: true })
     }
 
     pub async fn is_ready(&self) -> Result<bool> {
@@ -93,7 +95,7 @@ impl Controller {
 
 impl Drop for Controller {
     fn drop(&mut self) {
-        if cfg!(test) {
+        if self.prints_log {
             // The harness shows this only if the test fails.
             println!("--- the controller's log ended with:\n{}", self.process.last_words());
         }

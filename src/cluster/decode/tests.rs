@@ -1,15 +1,15 @@
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
+use testbed::{
+    client::Client,
+    control_plane::ControlPlane,
+    objects::{self, yaml},
+};
 
 use super::*;
 use crate::{
     fixtures::{decode_pod, taint},
     model::{Exemption, Node, Pod},
-    testbed::{
-        client::Client,
-        control_plane::ControlPlane,
-        objects::{self, yaml},
-    },
 };
 
 fn at(second: u32) -> String {
@@ -148,7 +148,7 @@ async fn protobuf_of(client: &Client, path: &str) -> anyhow::Result<bytes::Bytes
 }
 
 #[tokio::test]
-async fn a_real_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow::Result<()> {
+async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow::Result<()> {
     let plane = ControlPlane::start(&[]).await?;
     let (client, mut rng) = (&plane.client, fastrand::Rng::with_seed(1));
     let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": DELETION_REASON});

@@ -4,9 +4,11 @@ use http::StatusCode;
 use kube::{api::WatchParams, core::Request};
 use tokio::{sync::mpsc, time::timeout};
 
-use super::errors::{client_error, error_event, watching};
-use super::link::{IDLE_LIMIT, Link, WATCH_SECONDS};
-use super::pod_events::{Event, PodEvents};
+use super::{
+    errors::{client_error, error_event, watching},
+    link::{IDLE_LIMIT, Link, WATCH_SECONDS},
+    pod_events::{Event, PodEvents},
+};
 use crate::{
     cluster::{
         Api,

@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::json;
+use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, overloaded};
 use crate::{
     engine::{Call, Grounds, Method, News, Outcome, Refusal, Step},
     model::{Moment, NOT_READY, UNREACHABLE},
-    testbed::objects::tolerating,
 };
 
 /// Pods `web0`, `web1` and so on, due a second apart from second 0, behind a budget that allows

@@ -1,7 +1,8 @@
 //! The timelines of `tests/cases/timing.yaml`.
 
+use testbed::cases::{Case, HORIZON, Step};
+
 use super::sim::{NODE, Sim};
-use crate::testbed::cases::{Case, HORIZON, Step};
 
 fn play(sim: &mut Sim, step: &Step) {
     sim.run_to(step.at);

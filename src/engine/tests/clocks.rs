@@ -2,13 +2,13 @@
 
 use chrono::TimeDelta;
 use serde_json::json;
+use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, overloaded};
 use crate::{
     engine::{Call, News},
     model::{Exemption, NOT_READY, Node, Taint, UNREACHABLE},
     rules::OnRestart,
-    testbed::objects::tolerating,
 };
 
 /// Puts on the taint `k`, with stamps this many seconds from now.

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use chrono::TimeDelta;
+use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim};
 use crate::{
     engine::{BrakeState, Call, Control, Controls, Delay, News, NodeLimit, Step},
     model::{Hold, Moment, NOT_READY, Node, UNREACHABLE},
-    testbed::objects::tolerating,
 };
 
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";

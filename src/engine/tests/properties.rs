@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use proptest::{collection::vec, option, prelude::*, sample::select};
+use testbed::naive::{self, NaivePod, Rule, Snapshot, tolerations};
 
 use super::sim::{NODE, Sim, overloaded};
 use crate::{
     engine::{Call, Failure, Outcome, PodCall, Refusal, Step},
     fixtures::seeded,
     model::{Moment, NOT_READY, UNREACHABLE},
-    testbed::naive::{self, NaivePod, Rule, Snapshot, tolerations},
 };
 
 const KEYS: &[&str] = &["a", "b", NOT_READY, UNREACHABLE];

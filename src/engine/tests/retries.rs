@@ -2,11 +2,12 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
+use testbed::objects::tolerating;
+
 use super::sim::{Sim, overloaded};
 use crate::{
     engine::{Call, Failure, Feed, Input, News, Outcome, Step},
     model::UNREACHABLE,
-    testbed::objects::tolerating,
 };
 
 fn always(outcome: Outcome) -> Sim {

@@ -8,13 +8,13 @@ use std::{
 
 use chrono::SubsecRound;
 use serde_json::Value;
+use testbed::objects::tolerating;
 
 use crate::{
     engine::*,
     fixtures::{decode_tolerations, taint},
     model::{Moment, Node, Now, Pod, Stamp, Version},
     rules::{Defaults, OnRestart},
-    testbed::objects::tolerating,
 };
 
 /// The node that the short forms act on.

@@ -1,12 +1,10 @@
 //! Lists merged with the watch, and what is done while the view is stale.
 
 use serde_json::json;
+use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, overloaded};
-use crate::{
-    engine::{Call, Feed, Input, Step},
-    testbed::objects::tolerating,
-};
+use crate::engine::{Call, Feed, Input, Step};
 
 fn is_list(call: &Call) -> bool {
     matches!(call, Call::ListPods(_))

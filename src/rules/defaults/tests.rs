@@ -1,13 +1,13 @@
 use anyhow::Result;
+use testbed::{
+    control_plane::ControlPlane,
+    objects::{pod, random_tolerations},
+};
 
 use super::*;
 use crate::{
     fixtures::{decode_tolerations, taint, tolerations},
     rules::limit,
-    testbed::{
-        control_plane::ControlPlane,
-        objects::{pod, random_tolerations},
-    },
 };
 
 fn defaults(override_stock: bool) -> Defaults {
@@ -49,7 +49,7 @@ fn overriding_touches_only_what_the_stock_plugin_writes() {
 }
 
 #[tokio::test]
-async fn defaulting_agrees_with_the_api_servers_plugin() -> Result<()> {
+async fn defaulting_agrees_with_a_real_api_servers_plugin() -> Result<()> {
     let flags = [
         "--default-not-ready-toleration-seconds=20",
         "--default-unreachable-toleration-seconds=40",

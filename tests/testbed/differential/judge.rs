@@ -10,7 +10,7 @@ use super::{
     play::Observed,
     timeline::{HORIZON, Timeline},
 };
-use crate::testbed::naive::{Snapshot, deadlines, limit};
+use crate::naive::{Snapshot, deadlines, limit};
 
 /// What became of one pod on the two sides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep_until;
 
 use super::timeline::{HORIZON, Timeline};
-use crate::testbed::{
+use crate::{
     control_plane::ControlPlane,
     controller::Controller,
     departures::Departures,

@@ -2,7 +2,7 @@
 //!
 //! Steps fall on even seconds and limits are odd or zero, so no step races a deadline.
 
-use crate::testbed::naive::{NOT_READY, NaivePod, Rule, Snapshot, UNREACHABLE};
+use crate::naive::{NOT_READY, NaivePod, Rule, Snapshot, UNREACHABLE};
 
 /// A pod that has not left before this second counts as staying.
 pub const HORIZON: u32 = 14;

@@ -15,7 +15,7 @@ use axum::{Router, extract::State, routing::post};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::testbed::{
+use crate::{
     client::{Client, path_of},
     control_plane::{ADMIN, ControlPlane},
     objects::{condition, yaml},

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::testbed::{
+use crate::{
     client::{Client, path_of},
     objects::{taint, yaml},
 };

@@ -8,12 +8,14 @@ use std::{
 };
 
 use serde_json::{Value, json};
-
-use crate::{
-    offline::{Desk, documents, node, printed, running, with, workload},
-    stage::binary,
-    testbed::{binaries::program, controller::isolated, objects::yaml},
+use testbed::{
+    binaries::program,
+    controller::isolated,
+    objects::yaml,
+    snapshots::{documents, node, printed, running, with, workload},
 };
+
+use crate::{binary, desk::Desk};
 
 const FIT: &str = "fit -f pods.yaml";
 

@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-
-use crate::testbed::{client::Client, controller::Controller, objects::tolerating};
+use testbed::{client::Client, controller::Controller, objects::tolerating};
 
 const NODES: u32 = 10;
 const PODS: usize = 100;

@@ -1,8 +1,6 @@
 //! Shows taint-evictor at work on a real etcd and kube-apiserver, on loopback.
 
 mod scene;
-#[path = "../testbed/mod.rs"]
-mod testbed;
 
 use std::{
     io::{self, Write},
@@ -11,9 +9,8 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
+use testbed::{binaries, cargo::build_controller};
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::testbed::{binaries, cargo::build_controller};
 
 /// Taints a node of a throwaway control plane, and shows what happens to its pods.
 #[derive(Parser)]

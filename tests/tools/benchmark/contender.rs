@@ -4,19 +4,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
+use testbed::{
+    client::path_of,
+    control_plane::UNLIMITED,
+    controller::Controller,
+    objects::{node_path, pod},
+    process::Process,
+};
 use tokio::time::sleep;
 
-use crate::{
-    Bench,
-    observer::Observer,
-    testbed::{
-        client::path_of,
-        control_plane::UNLIMITED,
-        controller::Controller,
-        objects::{node_path, pod},
-        process::Process,
-    },
-};
+use crate::{Bench, observer::Observer};
 
 /// A process that uses less than this share of a core has nothing left to do.
 const QUIET: f64 = 0.01;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+use testbed::{client::Client, control_plane::ADMIN, objects::pod_path};
 use tokio::time::sleep;
 
 use crate::{
@@ -12,7 +13,6 @@ use crate::{
     contender::{Contender, Side},
     observer::Observer,
     report::{Samples, Target, figure, heading, percentile, ratio},
-    testbed::{client::Client, control_plane::ADMIN, objects::pod_path},
 };
 
 /// As many as taint-evictor has in flight by default.

@@ -4,16 +4,14 @@ use std::fs;
 
 use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
-
-use crate::{
-    offline::{Desk, apart, cores, node, printed, running, with, workload},
-    stage::binary,
-    testbed::{
-        controller::isolated,
-        manifests::project_file,
-        objects::{budget, tolerating},
-    },
+use testbed::{
+    controller::isolated,
+    manifests::project_file,
+    objects::{budget, tolerating},
+    snapshots::{apart, cores, node, printed, running, with, workload},
 };
+
+use crate::{binary, desk::Desk};
 
 const TAINT: &str = "plan --node a --taint k=v:NoExecute";
 const DEATH: &str = "plan --node a --condition Ready=Unknown";

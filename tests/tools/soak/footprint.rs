@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-
-use crate::testbed::{
+use testbed::{
     client::Client,
     controller::Controller,
     departures::Departures,

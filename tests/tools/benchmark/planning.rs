@@ -10,13 +10,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use testbed::{client::path_of, controller::isolated, objects::yaml, process::memory_mib};
 
 use crate::{
     Bench,
     fleet::{REPLICAS, node_numbers, pod_numbers},
     report::{Samples, Target, figure, heading, ratio},
     specimens::{self, APP, fill_in, node_name},
-    testbed::{client::path_of, controller::isolated, objects::yaml, process::memory_mib},
 };
 
 const PODS_PER_NODE: u32 = 30;

@@ -10,9 +10,8 @@ use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use kube::api::WatchEvent;
 use serde::{Deserialize, de::IgnoredAny};
+use testbed::client::Client;
 use tokio::{sync::watch, task::JoinSet, time::timeout};
-
-use crate::testbed::client::Client;
 
 /// Longer than the slowest start, and than the last deadline.
 const PATIENCE: Duration = Duration::from_secs(150);

@@ -1,15 +1,15 @@
-//! `fit`, against the real scheduler and its recorded answers.
+//! `fit`, on files, and against the scheduler's recorded answers.
 
 use std::{collections::BTreeMap, fs};
 
-use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::{
-    offline::{Desk, apart, cores, documents, node, running, with, workload},
-    stage::{binary, seat},
-    testbed::{manifests::project_file, objects::yaml, placement::Trial},
+use testbed::{
+    manifests::project_file,
+    objects::yaml,
+    snapshots::{apart, cores, documents, node, running, with, workload},
 };
+
+use crate::desk::Desk;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PLACE: [&str; 3] = ["/name", "/verdict", "/node"];
@@ -29,21 +29,6 @@ fn desk(cluster: &[Value], manifests: &[Value]) -> Desk {
     let desk = Desk::with(cluster);
     desk.write("pods.yaml", documents(manifests));
     desk
-}
-
-#[tokio::test]
-async fn the_real_scheduler_agrees_on_random_clusters() -> Result<()> {
-    let _seat = seat().await?;
-    let mut trial = Trial::start(binary()).await?;
-    for seed in 0..4 {
-        trial.cluster(seed).await?;
-    }
-    let tally = trial.tally;
-    assert!(
-        tally.disagreements.is_empty() && tally.scored > 100 && tally.reasons.len() > 12,
-        "{tally}"
-    );
-    Ok(())
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use testbed::objects::tolerating;
 use tokio::time::sleep_until;
 
 use crate::{
@@ -12,7 +13,6 @@ use crate::{
     observer::Observer,
     report::{Samples, Target, figure, heading, percentile, ratio},
     specimens::node_name,
-    testbed::objects::tolerating,
 };
 
 /// Tolerations are whole seconds, so the nodes are tainted at even steps through one second.

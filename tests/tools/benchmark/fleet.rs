@@ -6,16 +6,14 @@ use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-
-use crate::{
-    specimens::{self, APP, NODE, POD, ZONE, fill_in, node_name},
-    testbed::{
-        client::{Client, path_of},
-        control_plane::ControlPlane,
-        objects::{node_path, pod_path, tolerating},
-        wait_until,
-    },
+use testbed::{
+    client::{Client, path_of},
+    control_plane::ControlPlane,
+    objects::{node_path, pod_path, tolerating},
+    wait_until,
 };
+
+use crate::specimens::{self, APP, NODE, POD, ZONE, fill_in, node_name};
 
 const PODS: &str = "/registry/pods/default/";
 const NODES: &str = "/registry/minions/";

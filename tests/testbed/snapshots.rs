@@ -1,74 +1,15 @@
-//! Runs `plan` and `fit` on files, with no cluster in reach.
+//! Objects as a snapshot or a manifest has them, and what `plan` and `fit` print about them.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::{
-    stage::binary,
-    testbed::{controller::isolated, objects::yaml},
-};
-
-/// A directory with a snapshot, `cluster.yaml`.
-pub struct Desk(pub TempDir);
+use super::objects::yaml;
 
 pub struct Printed {
     pub code: i32,
     pub out: String,
     pub err: String,
-}
-
-impl Desk {
-    pub fn with(objects: &[Value]) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("cluster.yaml", documents(objects));
-        desk
-    }
-
-    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), contents).unwrap();
-    }
-
-    pub fn command(&self, args: &str) -> Command {
-        let mut command = isolated(binary(), self.0.path());
-        command.env("TAINT_EVICTOR_SNAPSHOT", "cluster.yaml").args(args.split_whitespace());
-        command
-    }
-
-    pub fn run(&self, args: &str) -> Printed {
-        printed(&mut self.command(args))
-    }
-
-    /// The `pods` of the JSON result.
-    #[track_caller]
-    pub fn pods(&self, args: &str) -> Vec<Value> {
-        let Printed { code, out, err } = self.run(&format!("{args} -o json"));
-        assert_eq!((code, &*err), (0, ""));
-        serde_json::from_value(serde_json::from_str::<Value>(&out).unwrap()["pods"].take()).unwrap()
-    }
-
-    /// For each pod, the values at these JSON pointers with spaces between them.
-    #[track_caller]
-    pub fn rows(&self, args: &str, pointers: &[&str]) -> Vec<String> {
-        let cell = |value: Option<&Value>| match value {
-            Some(Value::String(text)) => text.clone(),
-            None | Some(Value::Null) => "-".to_owned(),
-            Some(other) => other.to_string(),
-        };
-        let row = |pod: &Value| {
-            pointers.iter().map(|it| cell(pod.pointer(it))).collect::<Vec<_>>().join(" ")
-        };
-        self.pods(args).iter().map(row).collect()
-    }
-
-    /// Checks that it fails with this code, and with all these words in its one line.
-    #[track_caller]
-    pub fn refuses(&self, args: &str, want: i32, words: &[&str]) {
-        let Printed { code, out, err } = self.run(args);
-        assert_eq!((code, &*out, err.lines().count()), (want, "", 1), "{args}: {err}");
-        assert!(words.iter().all(|it| err.contains(it)), "{args}: {err}");
-    }
 }
 
 pub fn printed(command: &mut Command) -> Printed {

@@ -1,7 +1,6 @@
 //! A real etcd and API server on loopback, and the means to drive them and the controller.
 //!
-//! The unit tests, the end-to-end tests and the examples each include this module.
-#![allow(dead_code, reason = "each of its users needs only a part of it")]
+//! It shares no code with the controller.
 
 pub mod binaries;
 pub mod cargo;
@@ -18,6 +17,7 @@ pub mod objects;
 pub mod placement;
 pub mod process;
 pub mod proxy;
+pub mod snapshots;
 pub mod tools;
 
 use std::time::{Duration, Instant};

@@ -1,13 +1,9 @@
 //! The long differential test against the built-in controller. `docs/comparison.md` has its
 //! results.
 
-#[path = "../testbed/mod.rs"]
-mod testbed;
-
 use anyhow::{Result, ensure};
 use clap::Parser;
-
-use crate::testbed::{
+use testbed::{
     cargo::build_controller,
     differential::{judge::Tally, play::Arena, timeline::Timeline},
 };

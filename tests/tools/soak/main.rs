@@ -2,15 +2,12 @@
 
 mod churn;
 mod footprint;
-#[path = "../testbed/mod.rs"]
-mod testbed;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
-
-use crate::testbed::{cargo::build_controller, control_plane::ControlPlane};
+use testbed::{cargo::build_controller, control_plane::ControlPlane};
 
 #[derive(Parser)]
 enum Command {

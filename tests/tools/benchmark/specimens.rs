@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::testbed::{
+use testbed::{
     client::{Client, path_of},
     objects::yaml,
 };

@@ -12,28 +12,14 @@ mod removals;
 mod report;
 mod specimens;
 mod start_up;
-#[path = "../testbed/mod.rs"]
-mod testbed;
-
-// The package has no library, so the engine is compiled in from its sources.
-#[allow(dead_code, unused_imports, reason = "only a part of it is driven")]
-#[path = "../../src"]
-mod product {
-    pub mod engine;
-    pub mod model;
-    pub mod rules;
-}
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use testbed::{cargo::build_controller, control_plane::ControlPlane};
 
-use crate::{
-    fleet::Fleet,
-    product::{engine, model, rules},
-    testbed::{cargo::build_controller, control_plane::ControlPlane},
-};
+use crate::fleet::Fleet;
 
 /// Measures taint-evictor against the built-in controller. Build it with --release.
 #[derive(Parser)]

@@ -1,12 +1,8 @@
 //! The long differential test against kube-scheduler. `docs/plan-and-fit.md` has its results.
 
-#[path = "../testbed/mod.rs"]
-mod testbed;
-
 use anyhow::{Result, ensure};
 use clap::Parser;
-
-use crate::testbed::{
+use testbed::{
     cargo::build_controller,
     placement::{PODS_PER_CLUSTER, Trial},
 };

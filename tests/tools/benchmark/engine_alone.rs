@@ -9,14 +9,15 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use taint_evictor::benchmark::{
+    Call, Controls, Defaults, Effect, Engine, Feed, Input, Moment, Node, Now, OnRestart, Outcome,
+    Pod, PodEvent, PodList, Reply, Settings, Stamp, Taint, Toleration, Version,
+};
+use testbed::process::{self, memory_mib};
 
 use crate::{
     Bench,
-    engine::{Call, Controls, Engine, Feed, Input, Outcome, PodEvent, PodList, Reply, Settings},
-    model::{Effect, Moment, Node, Now, Pod, Stamp, Taint, Toleration, Version},
     report::{Samples, Target, heading, ratio},
-    rules::{Defaults, OnRestart},
-    testbed::process::{self, memory_mib},
 };
 
 const PODS_PER_NODE: u32 = 30;

@@ -9,8 +9,7 @@ use std::{
 
 use anyhow::Result;
 use serde_json::{Value, json};
-
-use crate::testbed::{
+use testbed::{
     binaries::program,
     client::Client,
     control_plane::{ADMIN, ControlPlane},

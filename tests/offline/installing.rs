@@ -9,13 +9,12 @@ use axum::{
     http::{StatusCode, Uri},
 };
 use tempfile::TempDir;
-use tokio::{net::TcpListener, task::spawn_blocking};
-
-use crate::testbed::{
+use testbed::{
     binaries::{KUBERNETES_PROGRAMS, Sources},
     download::{ETCD_VERSION, Releases, arch, sha256},
     process::run,
 };
+use tokio::{net::TcpListener, task::spawn_blocking};
 
 /// Lays out releases as upstream does, and serves them. Each program holds its own name.
 async fn publish() -> Result<(TempDir, String)> {

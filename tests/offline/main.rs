@@ -1,0 +1,13 @@
+//! The real binary on files, and whatever else needs no control plane.
+
+mod desk;
+mod fitting;
+mod installing;
+mod planning;
+mod reading;
+
+use std::path::Path;
+
+fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_taint-evictor"))
+}
