@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use testbed::objects::yaml;
 
 use crate::{
-    cluster::{ApiPod, Detail},
-    model::{Pod, Taint, Toleration},
+    domain::model::{Pod, Taint, Toleration},
+    k8s::{ApiPod, Detail},
 };
 
 /// A `NoExecute` taint, from `key` or `key=value`.

@@ -1,41 +1,18 @@
 //! A Kubernetes controller that evicts pods from nodes with `NoExecute` taints.
 //!
-//! The decisions are in [`engine`] and [`rules`], which do no I/O. [`run`] is the loop that feeds
-//! them from [`cluster`] and carries out what they say. `docs/architecture.md` has the map.
+//! Each layer imports only those after it: `commands`, `cli`, `k8s`, `process`, `domain`.
+//! `docs/architecture.md` has the map.
 //!
 //! **This library is no API.** It exists for the binary and the benchmark, and any release may change it.
 #![doc(hidden)]
 
-mod admin;
 mod cli;
-mod clock;
-mod cluster;
-mod compare;
-mod election;
-mod engine;
-mod fit;
+mod commands;
+mod domain;
 #[cfg(test)]
 mod fixtures;
-mod forecast;
-mod input;
-mod listen;
-mod logging;
-mod metrics;
-mod model;
-mod objects;
-mod output;
-mod placement;
-mod plan;
-mod progress;
-mod rules;
-mod run;
-mod shadow;
-mod shutdown;
-#[cfg(test)]
-mod simulation;
-mod snapshot;
-mod text;
-mod webhook;
+mod k8s;
+mod process;
 
 use std::{
     error::Error,
@@ -46,13 +23,16 @@ use std::{
 use clap::error::ErrorKind;
 
 use crate::{
-    cli::{Cli, Command, Mode},
-    logging::Format,
+    cli::{Cli, Command},
+    process::{
+        logging::{self, Format},
+        text,
+    },
 };
 
 /// What the benchmark needs to drive the engine with no API server.
 pub mod benchmark {
-    pub use crate::{
+    pub use crate::domain::{
         engine::{
             Call, Controls, Engine, Feed, Input, Outcome, PodEvent, PodList, Reply, Settings,
         },
@@ -63,8 +43,6 @@ pub mod benchmark {
 
 /// The exit code for a wrong flag. Any other failure gives 1.
 const USAGE: u8 = 2;
-/// The exit code when `--check` finds something.
-const CHECK_FAILED: u8 = 3;
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
@@ -90,55 +68,10 @@ fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     // The work is light, and a thread for each core of a large node would only cost memory.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let result = runtime.block_on(dispatch(command));
+    let result = runtime.block_on(commands::dispatch(command));
     // A credential plugin that hangs must not keep the process from ending.
     runtime.shutdown_background();
     result
-}
-
-async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
-    match command {
-        Command::Run(flags) => {
-            let (target, settings) = (flags.cluster.target(), flags.engine.settings());
-            match flags.mode {
-                Mode::Evict => {
-                    run::run(&target, &flags.listen, settings, flags.election.settings()).await?;
-                }
-                Mode::Shadow => {
-                    compare::shadow_mode::run(
-                        &target,
-                        &flags.listen,
-                        settings,
-                        flags.comparison.tolerance,
-                    )
-                    .await?;
-                }
-            }
-        }
-        Command::Compare(flags) => {
-            let differed =
-                compare::compare(&flags.cluster.target(), flags.engine.settings(), flags.options())
-                    .await?;
-            return Ok(checked(flags.check && differed));
-        }
-        Command::Plan(flags) => {
-            let worrying = forecast::plan(flags.common.source(), flags.request()).await?;
-            return Ok(checked(flags.common.check && worrying));
-        }
-        Command::Fit(flags) => {
-            let worrying = forecast::fit(flags.common.source(), flags.request()).await?;
-            return Ok(checked(flags.common.check && worrying));
-        }
-        Command::Completions { shell } => cli::print_completions(shell)?,
-        Command::Webhook(flags) => {
-            webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;
-        }
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn checked(failed: bool) -> ExitCode {
-    if failed { ExitCode::from(CHECK_FAILED) } else { ExitCode::SUCCESS }
 }
 
 fn is_help(error: &clap::Error) -> bool {

@@ -11,7 +11,7 @@ use clap::{Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
 use super::Cli;
-use crate::output;
+use crate::cli::output;
 
 /// kubectl finds `kubectl taint-evictor` under this name.
 const PLUGIN: &str = "kubectl-taint_evictor";

@@ -1,26 +1,28 @@
 //! The commands and their flags. Each flag is also a `TAINT_EVICTOR_…` environment variable.
 
-mod forecasts;
-mod groups;
+mod flags;
 mod invocation;
-mod kubectl;
-mod values;
+pub mod output;
+pub mod progress;
+pub mod tables;
 
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, error::ErrorKind};
 
-pub use self::invocation::print_completions;
-use self::{
+use self::flags::{
     forecasts::{FitFlags, PlanFlags},
     groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, ElectionFlags, EngineFlags},
 };
+pub use self::invocation::print_completions;
 use crate::{
-    compare::Options,
-    listen::ListenAddress,
-    logging::{Format, Verbosity},
-    output::Output,
-    webhook::CertificateFiles,
+    cli::output::Output,
+    commands::compare::Options,
+    process::certificate::CertificateFiles,
+    process::{
+        listen::ListenAddress,
+        logging::{Format, Verbosity},
+    },
 };
 
 /// Evicts pods from Kubernetes nodes that have taints they do not tolerate.
@@ -91,7 +93,7 @@ pub enum Mode {
 pub struct CompareFlags {
     /// How long to watch. Ctrl-C ends it sooner, and still prints the report
     #[arg(long, env = "TAINT_EVICTOR_DURATION", value_name = "DURATION")]
-    #[arg(default_value = "10m", value_parser = values::duration, allow_hyphen_values = true)]
+    #[arg(default_value = "10m", value_parser = flags::values::duration, allow_hyphen_values = true)]
     duration: Duration,
 
     /// The format of the report

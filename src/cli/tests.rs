@@ -1,7 +1,7 @@
 use clap::CommandFactory;
 
 use super::*;
-use crate::engine::{NodeLimit, Settings};
+use crate::domain::engine::{NodeLimit, Settings};
 
 fn settings(flags: &str) -> Result<Settings, String> {
     let args = ["taint-evictor", "run"].into_iter().chain(flags.split_whitespace());

@@ -1,0 +1,145 @@
+//! The flags of `plan` and `fit`.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
+
+use super::{
+    groups::{ClusterFlags, EngineFlags},
+    kubectl::{self, Condition},
+    values::object_name,
+};
+use crate::{
+    cli::output::Output,
+    commands::forecast::{FitRequest, PlanRequest, Source},
+    domain::{
+        forecast::plan::{Change, Choice},
+        model::Selector,
+    },
+    k8s::files::is_standard_input,
+};
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("nodes").args(["node", "selector"])))]
+pub struct PlanFlags {
+    /// A node to plan for. Without this or -l: every node whose taints evict
+    #[arg(long, env = "TAINT_EVICTOR_NODE", value_name = "NAME", value_delimiter = ',')]
+    node: Vec<String>,
+
+    /// Plan for the nodes that match this label selector
+    #[arg(long, short = 'l', env = "TAINT_EVICTOR_SELECTOR", value_parser = kubectl::selector)]
+    selector: Option<Selector>,
+
+    /// A taint to add (KEY=VALUE:EFFECT, KEY:EFFECT) or to remove (KEY:EFFECT-, KEY-)
+    #[arg(long, env = "TAINT_EVICTOR_TAINT", value_parser = kubectl::taint)]
+    #[arg(requires = "nodes", value_delimiter = ',')]
+    taint: Vec<Change>,
+
+    /// A condition for the nodes to report, like Ready=Unknown or MemoryPressure=True
+    #[arg(long, env = "TAINT_EVICTOR_CONDITION", value_parser = kubectl::condition)]
+    #[arg(requires = "nodes", value_delimiter = ',')]
+    condition: Vec<Condition>,
+
+    /// The format of the plan
+    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
+    #[arg(default_value = "table")]
+    output: Output,
+
+    #[command(flatten)]
+    pub common: ForecastFlags,
+
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct FitFlags {
+    /// A file of manifests, a directory of them, or - for standard input
+    #[arg(long, short, env = "TAINT_EVICTOR_FILENAME", value_name = "FILE", required = true)]
+    filename: Vec<PathBuf>,
+
+    /// The namespace of manifests that name none, instead of the kubeconfig context's
+    #[arg(long, short, env = "TAINT_EVICTOR_NAMESPACE", value_name = "NAME")]
+    #[arg(value_parser = object_name)]
+    namespace: Option<String>,
+
+    /// Judge every document alone, instead of one after another
+    #[arg(long, env = "TAINT_EVICTOR_EACH", value_parser = BoolishValueParser::new())]
+    each: bool,
+
+    /// The format of the result. wide adds why each node is refused
+    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
+    #[arg(default_value = "table")]
+    output: FitOutput,
+
+    #[command(flatten)]
+    pub common: ForecastFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct ForecastFlags {
+    /// Exit with 3 if a pod is held or left with no place, or if that is unknown
+    #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
+    pub check: bool,
+
+    /// Work offline, on the output of: kubectl get namespaces,nodes,pods,pdb -A -o yaml
+    #[arg(long, env = "TAINT_EVICTOR_SNAPSHOT", value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum FitOutput {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+impl ForecastFlags {
+    pub fn source(&self) -> Source {
+        self.snapshot.clone().map_or_else(|| Source::Live(self.cluster.target()), Source::File)
+    }
+}
+
+impl PlanFlags {
+    pub fn request(&self) -> PlanRequest {
+        let conditions = self.condition.iter().flat_map(|it| &it.0);
+        PlanRequest {
+            choice: match &self.selector {
+                Some(selector) => Choice::Selected(selector.clone()),
+                None if self.node.is_empty() => Choice::Tainted,
+                None => Choice::Named(self.node.clone()),
+            },
+            changes: conditions.chain(&self.taint).cloned().collect(),
+            settings: self.engine.settings(),
+            output: self.output,
+        }
+    }
+}
+
+impl FitFlags {
+    pub fn request(&self) -> FitRequest {
+        FitRequest {
+            files: self.filename.clone(),
+            namespace: self.namespace.clone(),
+            each: self.each,
+            wide: self.output == FitOutput::Wide,
+            output: match self.output {
+                FitOutput::Table | FitOutput::Wide => Output::Table,
+                FitOutput::Json => Output::Json,
+                FitOutput::Yaml => Output::Yaml,
+            },
+        }
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        let files = self.filename.iter().chain(&self.common.snapshot);
+        if files.filter(|it| is_standard_input(it)).count() > 1 {
+            return Err("standard input (-) can be read only once".to_owned());
+        }
+        Ok(())
+    }
+}

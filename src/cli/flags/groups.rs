@@ -1,0 +1,227 @@
+//! The groups of flags that commands are made of.
+
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use clap::{ArgAction, Args, builder::BoolishValueParser};
+
+use super::values::{
+    Timeout, duration, interval_of_rate, node_limit, object_name, on_restart, seconds, timeout,
+};
+use crate::{
+    commands::run::ElectionSettings,
+    domain::{
+        election::Timings,
+        engine::{Controls, NodeLimit, Settings},
+        rules::{Defaults, OnRestart, STOCK_SECONDS},
+    },
+    k8s::Target,
+};
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterFlags {
+    /// The kubeconfig to use, instead of KUBECONFIG, ~/.kube/config or the pod's service account
+    #[arg(long, env = "TAINT_EVICTOR_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context to use, instead of the current one
+    #[arg(long, env = "TAINT_EVICTOR_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Removal")]
+pub struct EngineFlags {
+    /// How long a budget may hold a due pod before it is deleted, or "never"
+    #[arg(long, env = "TAINT_EVICTOR_PDB_TIMEOUT", value_name = "DURATION")]
+    #[arg(default_value = "10m", value_parser = timeout, allow_hyphen_values = true)]
+    pdb_timeout: Timeout,
+
+    /// How long nodes get to report in, after start-up or an outage of the API server
+    #[arg(long, env = "TAINT_EVICTOR_RECOVERY_GRACE", value_name = "DURATION")]
+    #[arg(default_value = "60s", value_parser = duration, allow_hyphen_values = true)]
+    recovery_grace: Duration,
+
+    /// Whether countdowns found at start-up resume from the recorded times, or begin again
+    #[arg(long, env = "TAINT_EVICTOR_ON_RESTART", value_name = "POLICY")]
+    #[arg(default_value = "resume", value_parser = on_restart())]
+    on_restart: OnRestart,
+
+    /// The most calls in flight for removals
+    #[arg(long, env = "TAINT_EVICTOR_MAX_CONCURRENT_REMOVALS", value_name = "N")]
+    #[arg(default_value = "32", allow_negative_numbers = true)]
+    max_concurrent_removals: NonZeroUsize,
+
+    #[command(flatten)]
+    defaults: DefaultsFlags,
+
+    #[command(flatten)]
+    controls: ControlFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Controls")]
+struct ControlFlags {
+    /// A taint removes nothing until it is this old
+    #[arg(long, env = "TAINT_EVICTOR_TAINT_SETTLE", value_name = "DURATION")]
+    #[arg(default_value = "0s", value_parser = duration, allow_hyphen_values = true)]
+    taint_settle: Duration,
+
+    /// Obey the node annotation taint-evictor/hold-until, which a kubelet can set too
+    #[arg(long, env = "TAINT_EVICTOR_ALLOW_HOLDS", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
+    #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
+    allow_holds: bool,
+
+    /// Remove nothing while more nodes than this have a pod that is due within the hour
+    #[arg(long, env = "TAINT_EVICTOR_MAX_AFFECTED_NODES", value_name = "N|P%")]
+    #[arg(value_parser = node_limit, allow_hyphen_values = true)]
+    max_affected_nodes: Option<NodeLimit>,
+
+    /// Remove no more pods a second than this, which may be a fraction
+    #[arg(long = "max-removals-per-second", env = "TAINT_EVICTOR_MAX_REMOVALS_PER_SECOND")]
+    #[arg(value_name = "RATE", value_parser = interval_of_rate, allow_hyphen_values = true)]
+    removal_interval: Option<Duration>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Comparison")]
+pub struct ComparisonFlags {
+    /// How far apart the two controllers may remove a pod and still agree
+    #[arg(long, env = "TAINT_EVICTOR_TOLERANCE", value_name = "DURATION")]
+    #[arg(default_value = "2s", value_parser = duration, allow_hyphen_values = true)]
+    pub tolerance: Duration,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Default tolerations")]
+pub struct DefaultsFlags {
+    /// How long a pod with no toleration for it stays on a not-ready node
+    #[arg(
+        long,
+        env = "TAINT_EVICTOR_DEFAULT_NOT_READY_TOLERATION_SECONDS",
+        value_name = "SECONDS"
+    )]
+    #[arg(default_value_t = STOCK_SECONDS, value_parser = seconds, allow_negative_numbers = true)]
+    default_not_ready_toleration_seconds: i64,
+
+    /// How long a pod with no toleration for it stays on an unreachable node
+    #[arg(
+        long,
+        env = "TAINT_EVICTOR_DEFAULT_UNREACHABLE_TOLERATION_SECONDS",
+        value_name = "SECONDS"
+    )]
+    #[arg(default_value_t = STOCK_SECONDS, value_parser = seconds, allow_negative_numbers = true)]
+    default_unreachable_toleration_seconds: i64,
+
+    /// Apply those two values also to the 300 s tolerations that the API server adds
+    #[arg(long, env = "TAINT_EVICTOR_OVERRIDE_STOCK_DEFAULTS", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
+    #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
+    override_stock_defaults: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Leader election")]
+#[expect(clippy::struct_field_names, reason = "they are the names of the flags")]
+pub struct ElectionFlags {
+    /// Remove pods only while holding a Lease, so that several replicas can run
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
+    #[arg(default_value = "true", default_missing_value = "true", hide_possible_values = true)]
+    leader_elect: bool,
+
+    /// The Lease's namespace, instead of the pod's own or the kubeconfig context's
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAMESPACE", value_name = "NAME")]
+    #[arg(value_parser = object_name)]
+    leader_elect_resource_namespace: Option<String>,
+
+    /// The Lease's name
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAME", value_name = "NAME")]
+    #[arg(default_value = "taint-evictor", value_parser = object_name)]
+    leader_elect_resource_name: String,
+
+    /// How long a standby waits for a leader that has stopped renewing
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_LEASE_DURATION", value_name = "DURATION")]
+    #[arg(default_value = "15s", value_parser = duration, allow_hyphen_values = true)]
+    leader_elect_lease_duration: Duration,
+
+    /// How long the leader goes on acting without a renewal
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RENEW_DEADLINE", value_name = "DURATION")]
+    #[arg(default_value = "10s", value_parser = duration, allow_hyphen_values = true)]
+    leader_elect_renew_deadline: Duration,
+
+    /// How often the Lease is renewed, or checked
+    #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RETRY_PERIOD", value_name = "DURATION")]
+    #[arg(default_value = "2s", value_parser = duration, allow_hyphen_values = true)]
+    leader_elect_retry_period: Duration,
+}
+
+impl ElectionFlags {
+    /// `None` if there is to be no election.
+    pub fn settings(&self) -> Option<ElectionSettings> {
+        self.leader_elect.then(|| ElectionSettings {
+            namespace: self.leader_elect_resource_namespace.clone(),
+            name: self.leader_elect_resource_name.clone(),
+            timings: Timings {
+                lease_duration: self.leader_elect_lease_duration,
+                renew_deadline: self.leader_elect_renew_deadline,
+                retry_period: self.leader_elect_retry_period,
+            },
+        })
+    }
+
+    /// Timings in any other order could let two replicas act at once.
+    pub fn check(&self) -> Result<(), String> {
+        let periods = [
+            ("--leader-elect-lease-duration", self.leader_elect_lease_duration),
+            ("--leader-elect-renew-deadline", self.leader_elect_renew_deadline),
+            ("--leader-elect-retry-period", self.leader_elect_retry_period),
+            ("the shortest period", Duration::from_millis(10)),
+        ];
+        match periods.array_windows().find(|[long, short]| self.leader_elect && long.1 <= short.1) {
+            Some([long, short]) => Err(format!(
+                "{} ({:?}) must be longer than {} ({:?})",
+                long.0, long.1, short.0, short.1
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl ClusterFlags {
+    pub fn target(&self) -> Target {
+        Target {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone().filter(|name| !name.is_empty()),
+        }
+    }
+}
+
+impl EngineFlags {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            defaults: self.defaults.defaults(),
+            on_restart: self.on_restart,
+            recovery_grace: self.recovery_grace,
+            pdb_timeout: self.pdb_timeout.0,
+            max_concurrent_removals: self.max_concurrent_removals,
+            controls: Controls {
+                taint_settle: self.controls.taint_settle,
+                allow_holds: self.controls.allow_holds,
+                max_affected_nodes: self.controls.max_affected_nodes,
+                removal_interval: self.controls.removal_interval,
+            },
+        }
+    }
+}
+
+impl DefaultsFlags {
+    pub fn defaults(&self) -> Defaults {
+        Defaults {
+            not_ready_seconds: self.default_not_ready_toleration_seconds,
+            unreachable_seconds: self.default_unreachable_toleration_seconds,
+            override_stock: self.override_stock_defaults,
+        }
+    }
+}

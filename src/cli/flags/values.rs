@@ -1,0 +1,65 @@
+//! Parsers for the values of flags.
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::domain::{engine::NodeLimit, rules::OnRestart};
+
+/// A duration, or `None` for "never".
+#[derive(Clone, Copy, Debug)]
+pub struct Timeout(pub Option<Duration>);
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    // To `humantime`, "10M" is ten months, which nobody who types it here means.
+    humantime::parse_duration(text.trim())
+        .ok()
+        .filter(|_| !text.contains('M'))
+        .ok_or_else(|| "expected a duration like 90s, 10m or 1h30m".to_owned())
+}
+
+pub fn timeout(text: &str) -> Result<Timeout, String> {
+    if text.trim().eq_ignore_ascii_case("never") {
+        return Ok(Timeout(None));
+    }
+    let limit = duration(text).map_err(|expected| format!("{expected}, or \"never\""))?;
+    Ok(Timeout(Some(limit)))
+}
+
+pub fn seconds(text: &str) -> Result<i64, String> {
+    let number = text.trim().parse().ok().filter(|&number: &i64| number >= 0);
+    number.ok_or_else(|| "expected a whole number of seconds, 0 or more".to_owned())
+}
+
+pub fn on_restart() -> impl TypedValueParser<Value = OnRestart> {
+    PossibleValuesParser::new(["resume", "reset"]).map(|name| match name.as_str() {
+        "reset" => OnRestart::Reset,
+        _ => OnRestart::Resume,
+    })
+}
+
+pub fn object_name(text: &str) -> Result<String, String> {
+    let allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected a name of lower-case letters, digits, dashes and dots".to_owned())
+    }
+}
+
+pub fn node_limit(text: &str) -> Result<NodeLimit, String> {
+    let limit = match text.trim().strip_suffix('%') {
+        Some(number) => {
+            number.parse().ok().filter(|it| (0.0..=100.0).contains(it)).map(NodeLimit::Percent)
+        }
+        None => text.trim().parse().ok().map(NodeLimit::Count),
+    };
+    limit.ok_or_else(|| "expected a number of nodes like 5, or a share like 10%".to_owned())
+}
+
+/// The time between two events at this many a second.
+pub fn interval_of_rate(text: &str) -> Result<Duration, String> {
+    let rate = text.trim().parse().ok().filter(|rate: &f64| rate.is_finite());
+    rate.and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok())
+        .ok_or_else(|| "expected a number above 0, like 10 or 0.5".to_owned())
+}

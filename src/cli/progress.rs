@@ -1,0 +1,75 @@
+//! A live line on standard error.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use crate::process::text::one_line;
+
+/// A read that is over sooner shows nothing.
+const REDRAW: Duration = Duration::from_millis(250);
+
+/// Redraws one line on a terminal, and takes it away at the end.
+pub struct Progress {
+    terminal: bool,
+    shown: String,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { terminal: io::stderr().is_terminal(), shown: String::new() }
+    }
+
+    /// Shows `counts` and the time left. With no terminal, it writes a line when the counts change.
+    pub fn show(&mut self, counts: &str, seconds_left: u64) {
+        if self.terminal {
+            self.redraw(&format!("{seconds_left}s left: {counts}"));
+        } else {
+            self.write(format!("{counts}\n"));
+        }
+    }
+
+    fn redraw(&mut self, line: &str) {
+        self.write(format!("\r{line}\x1b[K"));
+    }
+
+    fn write(&mut self, line: String) {
+        if line != self.shown {
+            // The result does not depend on anyone reading this.
+            let _ = io::stderr().write_all(line.as_bytes());
+            self.shown = line;
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.terminal && !self.shown.is_empty() {
+            self.redraw("");
+        }
+    }
+}
+
+/// Counts the objects of a long read, on a terminal only.
+pub struct Reading {
+    progress: Progress,
+    what: String,
+    objects: usize,
+    drawn: Instant,
+}
+
+impl Reading {
+    pub fn of(what: &str) -> Self {
+        Self { progress: Progress::new(), what: one_line(what), objects: 0, drawn: Instant::now() }
+    }
+
+    /// One more object has been read.
+    pub fn advance(&mut self) {
+        self.objects += 1;
+        if self.progress.terminal && self.drawn.elapsed() >= REDRAW {
+            self.drawn = Instant::now();
+            self.progress.redraw(&format!("Reading {}: {} objects", self.what, self.objects));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Plans and placements, for people to read.
+
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
+
+use tabwriter::TabWriter;
+
+use crate::{
+    cli::output::write_row,
+    domain::{
+        forecast::{fit, plan},
+        scheduler::Verdict,
+    },
+    process::text::one_line,
+};
+
+const VERDICTS: [Verdict; 4] =
+    [Verdict::Fits, Verdict::Unschedulable, Verdict::Unknown, Verdict::NotRecreated];
+
+pub fn plan(out: &mut impl Write, report: &plan::Report) -> io::Result<()> {
+    if report.nodes == 0 {
+        return writeln!(out, "No node has a NoExecute taint, so no countdown is running.");
+    }
+    let mut table = TabWriter::new(&mut *out);
+    if !report.pods.is_empty() {
+        write_row(
+            &mut table,
+            &["POD", "NODE", "LEAVES", "TAINT", "TOLERATION", "HELD BY", "REPLACEMENT"],
+        )?;
+    }
+    for pod in &report.pods {
+        let replacement = pod.replacement.as_ref().map(|it| {
+            let place = it.node.as_deref().unwrap_or(&it.message);
+            let stop = if it.node.is_some() && it.hint.is_some() { "." } else { "" };
+            format!("{:?}: {place}{stop} {}", it.verdict, it.hint.as_deref().unwrap_or_default())
+        });
+        let last = [replacement.as_deref().unwrap_or("-"), pod.hint.as_deref().unwrap_or_default()];
+        let row = [
+            &*format!("{}/{}", pod.namespace, pod.name),
+            &pod.node,
+            &leaves(pod),
+            pod.taint.as_deref().unwrap_or("-"),
+            pod.toleration.as_deref().unwrap_or("-"),
+            pod.held_by.as_deref().or(pod.delayed_by).unwrap_or("-"),
+            &last.join(" "),
+        ];
+        write_row(&mut table, &row)?;
+    }
+    table.flush()?;
+    let pods = &report.pods;
+    let due = pods.iter().filter(|it| it.after_seconds.is_some()).count();
+    write!(
+        out,
+        "{} on {}: {due} to leave ({} held), {} to stay.",
+        counted(pods.len(), "pod"),
+        counted(report.nodes, "node"),
+        pods.iter().filter(|it| it.is_held()).count(),
+        pods.len() - due,
+    )?;
+    if due > 0 {
+        write!(out, " Replacements: {}.", tally(pods.iter().filter_map(plan::Entry::verdict)))?;
+    }
+    writeln!(out)
+}
+
+fn leaves(pod: &plan::Entry) -> String {
+    let span = |seconds| humantime::format_duration(Duration::from_secs(seconds)).to_string();
+    let when = match pod.after_seconds {
+        None => return "never".to_owned(),
+        Some(0) => "now".to_owned(),
+        Some(seconds) => span(seconds),
+    };
+    match pod.held_until_seconds {
+        Some(until) if !pod.braked => format!("{when} to {}", span(until)),
+        _ if pod.is_held() => format!("{when} or later"),
+        _ => when,
+    }
+}
+
+/// Under each pod come the nodes that refuse it, if the report has them.
+pub fn fit(out: &mut impl Write, report: &fit::Report, nodes: usize) -> io::Result<()> {
+    let mut table = TabWriter::new(&mut *out);
+    write_row(&mut table, &["POD", "VERDICT", "NODE", "PASSING", "MESSAGE"])?;
+    for pod in &report.pods {
+        let message = format!("{} {}", pod.message, pod.hint.as_deref().unwrap_or_default());
+        let row = [
+            &*format!("{}/{}", pod.namespace, pod.name),
+            &format!("{:?}", pod.verdict),
+            pod.node.as_deref().unwrap_or("-"),
+            &format!("{}/{nodes}", pod.passing),
+            if message.trim().is_empty() { "-" } else { &message },
+        ];
+        write_row(&mut table, &row)?;
+        for (node, reasons) in &pod.refused {
+            write_row(&mut table, &["", "refused", node, "", reasons])?;
+        }
+    }
+    table.flush()?;
+    for note in &report.notes {
+        writeln!(out, "{}", one_line(note))?;
+    }
+    let verdicts = tally(report.pods.iter().map(|it| it.verdict));
+    let colon = if verdicts.is_empty() { "" } else { ": " };
+    writeln!(out, "{}{colon}{verdicts}.", counted(report.pods.len(), "pod"))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn tally(verdicts: impl Iterator<Item = Verdict>) -> String {
+    let verdicts: Vec<Verdict> = verdicts.collect();
+    let counts = VERDICTS.map(|kind| (verdicts.iter().filter(|&&it| it == kind).count(), kind));
+    let present = counts.iter().filter(|it| it.0 > 0);
+    present.map(|(count, kind)| format!("{count} {kind:?}")).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,4 @@
+//! Results as tables, for people to read.
+
+pub mod comparison;
+pub mod forecast;

@@ -1,0 +1,68 @@
+//! `taint-evictor run --mode shadow`: a comparison that runs for weeks, and serves its report.
+
+use std::{sync::Arc, time::Duration};
+
+use tracing::{debug, info};
+
+use super::watch_loop::{Shared, WatchLoop};
+use crate::{
+    commands::{run::RunError, service::Service},
+    domain::{
+        comparison::{Comparison, Finding, Keep},
+        engine::Settings,
+    },
+    k8s::Target,
+    process::{admin::Pulse, listen::ListenAddress},
+};
+
+const KEPT_DIFFERENCES: usize = 1000;
+
+/// Compares until it is asked to stop.
+pub async fn run(
+    target: &Target,
+    listen: &ListenAddress,
+    settings: Settings,
+    tolerance: Duration,
+) -> Result<(), RunError> {
+    let keep = Keep::Differences(KEPT_DIFFERENCES);
+    let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
+    let reader = comparison.clone();
+    let report = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
+    let Some(Service { api, metrics, clock, pulse, mut shutdown }) =
+        Service::start(target, listen, Some(report)).await?
+    else {
+        return Ok(());
+    };
+    info!("in shadow mode: no pod will be removed");
+    metrics.expect_verdicts();
+    let mut watch_loop = WatchLoop::start(comparison.clone(), &api, clock);
+    loop {
+        tokio::select! {
+            biased;
+            () = shutdown.requested() => break,
+            turned = watch_loop.turn() => turned?,
+        }
+        // Taken first, so that a log that blocks does not hold the lock that `/report` needs.
+        let findings: Vec<Finding> =
+            std::iter::from_fn(|| comparison.lock().poll_finding()).collect();
+        for finding in &findings {
+            metrics.verdict(finding.verdict);
+            log(finding);
+        }
+        let at = clock.moment();
+        let status = comparison.lock().status(at);
+        pulse.send_replace(Pulse { at, status, leader: false });
+    }
+    info!("stopped");
+    Ok(())
+}
+
+fn log(finding: &Finding) {
+    let (pod, node) = (format!("{}/{}", finding.namespace, finding.name), &finding.node);
+    let (verdict, cause) = (finding.verdict.name(), finding.cause.as_deref());
+    if finding.verdict.is_difference() {
+        info!(pod, node, verdict, cause, "the controllers differ");
+    } else {
+        debug!(pod, node, verdict, cause, "compared");
+    }
+}

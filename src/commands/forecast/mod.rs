@@ -1,0 +1,100 @@
+//! `taint-evictor plan` and `fit`: read a cluster, work out the answer, print it. Neither writes.
+
+mod source;
+
+use std::{io, path::PathBuf};
+
+use chrono::Utc;
+
+use self::source::Purpose;
+pub use self::source::Source;
+use crate::{
+    cli::output::{self, Output},
+    cli::tables,
+    domain::{
+        engine::Settings,
+        forecast::{
+            fit,
+            plan::{self, Change, Choice, PlanError},
+        },
+    },
+    k8s::{
+        ApiError, ConnectError,
+        files::{self, InputError},
+        objects::Manifests,
+    },
+};
+
+/// Why there is no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum ForecastError {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("{server}: {cause}")]
+    Api { server: String, cause: ApiError },
+    #[error("cannot read an object of the cluster: {0}")]
+    OddObject(String),
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+    #[error("the cluster has no nodes")]
+    NoNodes,
+    #[error(
+        "the manifests have no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job or CronJob"
+    )]
+    NoWorkload,
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error("cannot write the result: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// What `plan` is asked.
+pub struct PlanRequest {
+    pub choice: Choice,
+    pub changes: Vec<Change>,
+    pub settings: Settings,
+    pub output: Output,
+}
+
+/// What `fit` is asked.
+pub struct FitRequest {
+    pub files: Vec<PathBuf>,
+    /// For manifests that name none, instead of the kubeconfig context's.
+    pub namespace: Option<String>,
+    pub each: bool,
+    pub output: Output,
+    pub wide: bool,
+}
+
+/// Prints the plan. Returns whether `--check` would fail.
+pub async fn plan(source: Source, request: PlanRequest) -> Result<bool, ForecastError> {
+    let snapshot = source.open().await?.read(Purpose::Plan).await?;
+    let PlanRequest { choice, changes, settings, output } = request;
+    let report = plan::plan(snapshot, &choice, &changes, settings, Utc::now())?;
+    output::print(output, &report, |out| tables::forecast::plan(out, &report))?;
+    Ok(report.is_worrying())
+}
+
+/// Prints where the manifests' pods could run. Returns whether `--check` would fail.
+pub async fn fit(source: Source, request: FitRequest) -> Result<bool, ForecastError> {
+    let source = source.open().await?;
+    // The manifests come first, so that a mistake in them does not wait for a long read.
+    let mut manifests = Manifests::new(request.namespace.unwrap_or_else(|| source.namespace()));
+    for file in &request.files {
+        files::read(file, &mut |kind, object| manifests.add(kind, object))?;
+    }
+    if manifests.is_empty() {
+        return Err(ForecastError::NoWorkload);
+    }
+    let mut snapshot = source.read(Purpose::Fit).await?;
+    let workloads = manifests.finish(&mut snapshot);
+    let nodes = request.output != Output::Table;
+    let options = fit::Options { each: request.each, nodes, refused: request.wide };
+    let report = fit::fit(&snapshot, &workloads, options);
+    output::print(request.output, &report, |out| {
+        tables::forecast::fit(out, &report, snapshot.nodes.len())
+    })?;
+    Ok(report.pods.iter().any(|it| it.verdict.is_worrying()))
+}

@@ -1,0 +1,107 @@
+//! Takes a snapshot from a file, or from the live cluster.
+
+use std::{path::PathBuf, sync::Arc};
+
+use http::StatusCode;
+
+use super::ForecastError;
+use crate::{
+    cli::progress::Reading,
+    domain::forecast::snapshot::Snapshot,
+    k8s::{
+        Api, Collection, Connection, Pages, Target,
+        files::{self, InputError},
+        objects::SnapshotBuilder,
+    },
+    process::metrics::Metrics,
+};
+
+/// Where the cluster is to be found.
+pub enum Source {
+    File(PathBuf),
+    Live(Target),
+}
+
+/// A source that is ready to be read.
+pub(super) enum Opened {
+    File(PathBuf),
+    Live { api: Api, server: String },
+}
+
+/// Only a plan needs the budgets and the Jobs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Plan,
+    Fit,
+}
+
+impl Source {
+    pub(super) async fn open(self) -> Result<Opened, ForecastError> {
+        Ok(match self {
+            Self::File(path) => Opened::File(path),
+            Self::Live(target) => {
+                let connection = Connection::open(&target).await?;
+                let server = connection.server();
+                Opened::Live { api: Api::new(connection, Arc::new(Metrics::new()?)), server }
+            }
+        })
+    }
+}
+
+impl Opened {
+    /// The namespace that `kubectl apply` would use.
+    pub fn namespace(&self) -> String {
+        match self {
+            Self::File(_) => "default".to_owned(),
+            Self::Live { api, .. } => api.namespace().to_owned(),
+        }
+    }
+
+    pub async fn read(self, purpose: Purpose) -> Result<Snapshot, ForecastError> {
+        let mut builder = SnapshotBuilder::default();
+        match &self {
+            Self::File(path) => files::read(path, &mut |kind, object| builder.add(kind, object))?,
+            Self::Live { api, server } => list(api, server, purpose, &mut builder).await?,
+        }
+        let snapshot = builder.finish();
+        match self {
+            _ if !snapshot.nodes.is_empty() => Ok(snapshot),
+            Self::File(path) => {
+                let how = "kubectl get namespaces,nodes,pods,pdb -A -o yaml";
+                Err(InputError::about(&path, format!("it has no Node; take it with: {how}")).into())
+            }
+            Self::Live { .. } => Err(ForecastError::NoNodes),
+        }
+    }
+}
+
+async fn list(
+    api: &Api,
+    server: &str,
+    purpose: Purpose,
+    builder: &mut SnapshotBuilder,
+) -> Result<(), ForecastError> {
+    let always = [Collection::NAMESPACES, Collection::NODES, Collection::PODS];
+    let for_plan =
+        [Collection::BUDGETS, Collection::JOBS].into_iter().filter(|_| purpose == Purpose::Plan);
+    let mut progress = Reading::of(server);
+    for collection in always.into_iter().chain(for_plan) {
+        let mut pages = Pages::of(api, collection);
+        while let Some(page) = pages.next().await {
+            let objects = match page {
+                // The plan says so where it misses a Job.
+                Err(it) if collection == Collection::JOBS && it.has_code(StatusCode::FORBIDDEN) => {
+                    break;
+                }
+                page => {
+                    page.map_err(|cause| ForecastError::Api { server: server.to_owned(), cause })?
+                }
+            };
+            for object in objects {
+                builder.add(collection.kind, object).map_err(ForecastError::OddObject)?;
+                progress.advance();
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! One module for each command. They wire the other layers together, and decide nothing.
+
+pub mod compare;
+pub mod forecast;
+pub mod run;
+mod service;
+mod webhook;
+
+use std::{error::Error, process::ExitCode};
+
+use crate::cli::{self, Command, Mode};
+
+/// The exit code when `--check` finds something.
+const CHECK_FAILED: u8 = 3;
+
+pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
+    match command {
+        Command::Run(flags) => {
+            let (target, settings) = (flags.cluster.target(), flags.engine.settings());
+            match flags.mode {
+                Mode::Evict => {
+                    run::run(&target, &flags.listen, settings, flags.election.settings()).await?;
+                }
+                Mode::Shadow => {
+                    compare::shadow_mode::run(
+                        &target,
+                        &flags.listen,
+                        settings,
+                        flags.comparison.tolerance,
+                    )
+                    .await?;
+                }
+            }
+        }
+        Command::Compare(flags) => {
+            let differed =
+                compare::compare(&flags.cluster.target(), flags.engine.settings(), flags.options())
+                    .await?;
+            return Ok(checked(flags.check && differed));
+        }
+        Command::Plan(flags) => {
+            let worrying = forecast::plan(flags.common.source(), flags.request()).await?;
+            return Ok(checked(flags.common.check && worrying));
+        }
+        Command::Fit(flags) => {
+            let worrying = forecast::fit(flags.common.source(), flags.request()).await?;
+            return Ok(checked(flags.common.check && worrying));
+        }
+        Command::Completions { shell } => cli::print_completions(shell)?,
+        Command::Webhook(flags) => {
+            webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn checked(failed: bool) -> ExitCode {
+    if failed { ExitCode::from(CHECK_FAILED) } else { ExitCode::SUCCESS }
+}

@@ -1,0 +1,169 @@
+//! The one loop: feed the engine, and carry out what it says.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::watch,
+    task::{JoinError, JoinSet},
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use super::{
+    leadership::Leadership,
+    report::{Reporter, log_reply},
+};
+use crate::{
+    domain::engine::{Engine, Reply, Settings},
+    k8s::{self, Api, Warmer, Watches},
+    process::{
+        admin::{HEARTBEAT, Pulse},
+        clock::Clock,
+        metrics::Metrics,
+        shutdown::Shutdown,
+    },
+};
+
+/// On the way out, the Lease is kept this long at most for removals that are half done.
+const HAND_OVER_DELAY: Duration = Duration::from_millis(500);
+
+/// Together these fit the 30 s that a pod gets to stop by default.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
+/// The engine, and everything that it is wired to.
+pub struct ControlLoop {
+    engine: Engine,
+    /// For lists, which a standby makes too.
+    api: Api,
+    /// For everything else.
+    leader_api: Api,
+    clock: Clock,
+    watches: Watches,
+    calls: JoinSet<Reply>,
+    warmer: Warmer,
+    leadership: Leadership,
+    was_leader: bool,
+    reporter: Reporter,
+    pulse: watch::Sender<Pulse>,
+    /// How long the next turn may wait.
+    idle: Duration,
+}
+
+impl ControlLoop {
+    /// Starts the watches.
+    pub fn start(
+        settings: Settings,
+        leadership: Leadership,
+        api: Api,
+        metrics: Arc<Metrics>,
+        clock: Clock,
+        pulse: watch::Sender<Pulse>,
+    ) -> Self {
+        let leader_api = api.under(leadership.mandate());
+        Self {
+            engine: Engine::new(settings, fastrand::u64(..)),
+            reporter: Reporter::new(leader_api.clone(), metrics),
+            watches: Watches::start(&api),
+            calls: JoinSet::new(),
+            warmer: Warmer::new(leader_api.clone(), settings.max_concurrent_removals.get()),
+            was_leader: leadership.is_leader(),
+            idle: Duration::ZERO,
+            api,
+            leader_api,
+            clock,
+            leadership,
+            pulse,
+        }
+    }
+
+    /// Turns until a signal comes, then finishes the calls in flight. A second signal cuts that
+    /// short.
+    pub async fn run(mut self, mut shutdown: Shutdown) -> Result<(), JoinError> {
+        loop {
+            tokio::select! {
+                biased;
+                () = shutdown.requested() => break,
+                turned = self.turn() => turned?,
+            }
+        }
+        info!(calls_in_flight = self.calls.len(), "stopping");
+        tokio::select! {
+            stopped = self.wind_down() => stopped?,
+            () = sleep(DRAIN_LIMIT) => warn!("stopping with calls unanswered"),
+            () = shutdown.requested() => return Ok(()),
+        }
+        self.reporter.flush(FLUSH_LIMIT).await;
+        Ok(())
+    }
+
+    async fn wind_down(&mut self) -> Result<(), JoinError> {
+        self.engine.wind_down();
+        let drained = self.turn_until(|this| this.calls.is_empty());
+        timeout(HAND_OVER_DELAY, drained).await.unwrap_or(Ok(()))?;
+        self.leadership.resign();
+        self.act();
+        self.turn_until(|this| this.calls.is_empty() && this.leadership.has_left()).await
+    }
+
+    async fn turn_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
+        while !done(self) {
+            self.turn().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for something to happen, and acts on it. Cancelling the wait loses nothing.
+    async fn turn(&mut self) -> Result<(), JoinError> {
+        let mut reply = None;
+        tokio::select! {
+            input = self.watches.next() => self.engine.handle(input?, self.clock.now()),
+            Some(joined) = self.calls.join_next() => reply = Some(joined?),
+            Some(taken) = self.leadership.reply() => taken?,
+            () = sleep(self.idle) => {}
+        }
+        // Whatever the watches have delivered is taken in before anything is decided.
+        for input in self.watches.delivered() {
+            self.engine.handle(input, self.clock.now());
+        }
+        if let Some(reply) = reply {
+            log_reply(&reply);
+            self.engine.finish(reply, self.clock.now());
+        }
+        self.act();
+        Ok(())
+    }
+
+    fn act(&mut self) {
+        let now = self.clock.now();
+        self.engine.advance(now.moment);
+        while let Some(list) = self.engine.poll_list(now.moment) {
+            self.calls.spawn(k8s::perform(self.api.clone(), list));
+        }
+        let leader = self.leadership.is_leader();
+        if leader && !self.was_leader {
+            // Nobody may have been there to announce them.
+            self.engine.repeat_notices();
+        }
+        self.was_leader = leader;
+        while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
+            self.calls.spawn(k8s::perform(self.leader_api.clone(), call));
+        }
+
+        let status = self.engine.status(now.moment);
+        if leader && status.in_sync && status.due.pods + status.held.pods == 0 {
+            self.warmer.tend(now.moment);
+        }
+        let election_idle = self.leadership.campaign(status.watching);
+        self.reporter.status(&status, leader);
+        while let Some(notice) = self.engine.poll_notice() {
+            self.reporter.notice(notice, now);
+        }
+        while let Some(warning) = self.engine.poll_warning() {
+            self.reporter.unreadable_hold(warning, now);
+        }
+        self.pulse.send_replace(Pulse { at: now.moment, status, leader });
+        let engine_idle = self.engine.next_wake().since(self.clock.moment());
+        self.idle = engine_idle.min(election_idle).min(HEARTBEAT);
+    }
+}

@@ -1,0 +1,158 @@
+//! Takes part in the election, and says whether this replica may act.
+
+use std::time::Duration;
+
+use tokio::{
+    sync::watch,
+    task::{JoinError, JoinSet},
+};
+use tracing::{info, warn};
+
+use crate::{
+    domain::{
+        election::{Election, LeaseReply, Timings},
+        model::Moment,
+    },
+    k8s::{Api, ApiError, LeaseClient, LeaseObject, Mandate},
+    process::{clock::Clock, logging::Complaints},
+};
+
+/// Which Lease to contend for.
+#[derive(Clone, Debug)]
+pub struct ElectionSettings {
+    /// `None` means the pod's own, or that of the kubeconfig's context.
+    pub namespace: Option<String>,
+    pub name: String,
+    pub timings: Timings,
+}
+
+/// This replica's standing. With no election, it leads for ever.
+pub struct Leadership {
+    contest: Option<Contest>,
+    clock: Clock,
+    mandate: watch::Sender<Moment>,
+}
+
+struct Contest {
+    election: Election<LeaseObject>,
+    client: LeaseClient,
+    call: JoinSet<Result<LeaseReply<LeaseObject>, ApiError>>,
+    complaints: Complaints,
+    leading: bool,
+}
+
+impl Leadership {
+    pub fn new(settings: Option<ElectionSettings>, api: &Api, clock: Clock) -> Self {
+        let contest = settings.map(|settings| Contest::new(settings, api));
+        let until = if contest.is_some() { Moment::LONG_AGO } else { Moment::NEVER };
+        let mandate = watch::Sender::new(until);
+        Self { contest, clock, mandate }
+    }
+
+    /// For calls that must be abandoned if the leadership runs out while they are in flight.
+    pub fn mandate(&self) -> Mandate {
+        Mandate { until: self.mandate.subscribe(), clock: self.clock }
+    }
+
+    /// Reads the clock, so the answer is right even straight after the process was frozen.
+    pub fn is_leader(&self) -> bool {
+        let leads = |contest: &Contest| self.clock.moment() < contest.election.leads_until();
+        self.contest.as_ref().is_none_or(leads)
+    }
+
+    /// Makes any call that is due, and returns how long it may be left alone.
+    ///
+    /// A replica that is not `fit` to act neither takes nor renews the Lease, so another can.
+    pub fn campaign(&mut self, fit: bool) -> Duration {
+        let (now, leading) = (self.clock.moment(), self.is_leader());
+        let Some(contest) = &mut self.contest else {
+            return Duration::MAX;
+        };
+        contest.log_change(leading);
+        if !fit && !contest.election.has_resigned() {
+            return Duration::MAX;
+        }
+        if let Some(call) = contest.election.poll_call(now) {
+            contest.call.spawn(contest.client.clone().perform(call));
+        }
+        contest.election.next_wake().since(now)
+    }
+
+    /// Waits for the reply to the call in flight, and takes it in. Cancelling loses nothing.
+    pub async fn reply(&mut self) -> Option<Result<(), JoinError>> {
+        let contest = self.contest.as_mut()?;
+        let result = match contest.call.join_next().await? {
+            Ok(result) => result,
+            Err(crash) => return Some(Err(crash)),
+        };
+        if let Err(error) = &result
+            && contest.complaints.allow()
+        {
+            warn!(lease = contest.lease(), cause = error.to_string(), "cannot reach the Lease");
+        }
+        let holder = contest.election.holder().map(str::to_owned);
+        contest.election.finish(result.unwrap_or(LeaseReply::Failed), self.clock.moment());
+        let other = |new: &&str| Some(*new) != holder.as_deref() && *new != contest.client.identity;
+        if let Some(leader) = contest.election.holder().filter(other) {
+            info!(lease = contest.lease(), leader, "standing by");
+        }
+        if !contest.election.has_resigned() {
+            self.mandate.send_replace(contest.election.leads_until());
+        }
+        Some(Ok(()))
+    }
+
+    /// Begins no more calls, and frees the Lease. The calls in flight may still finish.
+    pub fn resign(&mut self) {
+        if self.is_leader() {
+            self.mandate.send_replace(Moment::NEVER);
+        }
+        if let Some(contest) = &mut self.contest {
+            contest.election.resign();
+        }
+    }
+
+    /// Whether, having resigned, it has nothing left to do.
+    pub fn has_left(&self) -> bool {
+        self.contest.as_ref().is_none_or(|it| it.election.has_left())
+    }
+}
+
+impl Contest {
+    fn new(settings: ElectionSettings, api: &Api) -> Self {
+        // The suffix tells a restarted container from its former self.
+        let host = hostname::get().unwrap_or_default();
+        let identity = format!("{}_{:016x}", host.display(), fastrand::u64(..));
+        Self {
+            election: Election::new(identity.clone(), settings.timings),
+            client: LeaseClient {
+                // One call that hangs must leave time for another.
+                api: api.within(settings.timings.renew_deadline / 2),
+                namespace: settings.namespace.unwrap_or_else(|| api.namespace().to_owned()),
+                name: settings.name,
+                identity,
+                duration: settings.timings.lease_duration,
+            },
+            call: JoinSet::new(),
+            complaints: Complaints::default(),
+            leading: false,
+        }
+    }
+
+    fn lease(&self) -> String {
+        format!("{}/{}", self.client.namespace, self.client.name)
+    }
+
+    fn log_change(&mut self, leading: bool) {
+        match (std::mem::replace(&mut self.leading, leading), leading) {
+            (false, true) => {
+                info!(lease = self.lease(), identity = self.client.identity, "became the leader");
+            }
+            (true, false) if self.election.has_resigned() => {
+                info!(lease = self.lease(), "resigned");
+            }
+            (true, false) => warn!(lease = self.lease(), "lost the leadership"),
+            _ => {}
+        }
+    }
+}

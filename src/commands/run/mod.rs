@@ -1,0 +1,54 @@
+//! `taint-evictor run`: sets up the parts, and hands them to the control loop.
+
+mod control_loop;
+mod leadership;
+mod report;
+mod wording;
+
+use tokio::task::JoinError;
+use tracing::info;
+
+use self::{control_loop::ControlLoop, leadership::Leadership};
+pub use self::{leadership::ElectionSettings, report::log_reply};
+use super::service::Service;
+use crate::{
+    domain::engine::Settings,
+    k8s::{ConnectError, Target},
+    process::{
+        listen::{ListenAddress, ListenError},
+        shutdown::SignalError,
+    },
+};
+
+/// Why the controller could not start, or could not go on.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error(transparent)]
+    Signals(#[from] SignalError),
+    #[error("cannot register the metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+    #[error("a task crashed: {0}")]
+    Crashed(#[from] JoinError),
+}
+
+/// Runs the controller until it is asked to stop.
+pub async fn run(
+    target: &Target,
+    listen: &ListenAddress,
+    settings: Settings,
+    election: Option<ElectionSettings>,
+) -> Result<(), RunError> {
+    let Some(Service { api, metrics, clock, pulse, shutdown }) =
+        Service::start(target, listen, None).await?
+    else {
+        return Ok(());
+    };
+    let leadership = Leadership::new(election, &api, clock);
+    ControlLoop::start(settings, leadership, api, metrics, clock, pulse).run(shutdown).await?;
+    info!("stopped");
+    Ok(())
+}

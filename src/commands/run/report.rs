@@ -1,0 +1,163 @@
+//! Turns what the engine says into log lines, metrics and Events.
+
+use std::{sync::Arc, time::Duration};
+
+use tracing::{debug, info, warn};
+
+use super::wording;
+use crate::{
+    domain::{
+        engine::{
+            BrakeState, Failure, Method, News, Notice, Outcome, Reply, Status, UnreadableHold,
+        },
+        model::{Exemption, Now},
+    },
+    k8s::{Api, EventKind, EventNote, Events, Subject},
+    process::metrics::Metrics,
+};
+
+/// The controller's voice.
+pub struct Reporter {
+    events: Events,
+    metrics: Arc<Metrics>,
+    in_sync: bool,
+    leader: bool,
+    braking: bool,
+}
+
+impl Reporter {
+    pub fn new(api: Api, metrics: Arc<Metrics>) -> Self {
+        Self {
+            events: Events::start(api, metrics.clone()),
+            metrics,
+            in_sync: false,
+            leader: false,
+            braking: false,
+        }
+    }
+
+    pub fn status(&mut self, status: &Status, leader: bool) {
+        self.leader = leader;
+        match (self.braking, status.brake) {
+            (false, BrakeState::Engaged) => {
+                self.braking = true;
+                warn!("more nodes are affected than --max-affected-nodes allows; removing nothing");
+            }
+            (true, BrakeState::Released) => {
+                self.braking = false;
+                info!("the affected nodes are within --max-affected-nodes again");
+            }
+            _ => {}
+        }
+        self.events.pause(leader && status.backlog);
+        match (std::mem::replace(&mut self.in_sync, status.in_sync), status.in_sync) {
+            (false, true) => info!(tainted_nodes = status.tainted_nodes, "in sync"),
+            (true, false) => warn!("out of sync"),
+            _ => {}
+        }
+    }
+
+    pub fn notice(&self, notice: Notice, now: Now) {
+        // The leader sees the same countdowns, and tells of them.
+        if !self.leader
+            && matches!(notice.news, News::Scheduled | News::Cancelled | News::Delayed(_))
+        {
+            return;
+        }
+        log(&notice, now);
+        let kind = match &notice.news {
+            News::Scheduled => EventKind::Scheduled,
+            News::Cancelled => EventKind::Cancelled,
+            News::Held { .. } => EventKind::Held,
+            News::Delayed(_) => EventKind::Delayed,
+            News::Denied { repeat, .. } => {
+                self.metrics.removal_denied();
+                if *repeat {
+                    return;
+                }
+                EventKind::Denied
+            }
+            News::Removed(method) => {
+                let late = now.moment.since(notice.deadline.at);
+                self.metrics.removed(&notice.deadline.taint, method, late);
+                EventKind::Removed
+            }
+        };
+        self.events.record(EventNote {
+            message: wording::event_message(&notice, now),
+            subject: Subject::Pod(notice.pod),
+            kind,
+            at: now.wall,
+        });
+    }
+
+    pub fn unreadable_hold(&self, hold: UnreadableHold, now: Now) {
+        if self.leader {
+            let message = wording::unreadable_hold(&hold.value);
+            warn!(node = &*hold.node, cause = message, "ignoring a hold");
+            self.events.record(EventNote {
+                subject: Subject::Node(hold.node, hold.uid),
+                kind: EventKind::UnreadableHold,
+                message,
+                at: now.wall,
+            });
+        }
+    }
+
+    /// Writes the queued Events, for at most `limit`.
+    pub async fn flush(self, limit: Duration) {
+        self.events.flush(limit).await;
+    }
+}
+
+/// Logs the replies that the engine gives no notice of.
+pub fn log_reply(reply: &Reply) {
+    match reply {
+        Reply::ListPods(call, Err(failure)) => {
+            warn!(
+                node = &*call.node,
+                cause = failure.cause(),
+                "cannot list the node's pods; will retry"
+            );
+        }
+        Reply::ListPods(call, Ok(list)) => {
+            debug!(node = &*call.node, pods = list.pods.len(), "listed the node's pods");
+            for pod in list.pods.iter().filter(|it| it.exemption == Some(Exemption::Unreadable)) {
+                let node = &*call.node;
+                warn!(%pod, node, "cannot read the pod's tolerations; leaving it alone");
+            }
+        }
+        Reply::ReadNode(call, Err(failure)) => {
+            warn!(node = &*call.node, cause = failure.cause(), "cannot check the node; will retry");
+        }
+        Reply::ReadNode(call, Ok(_)) => debug!(node = &*call.node, "checked the node"),
+        Reply::Pod(call, Outcome::Failed(failure @ Failure::Transient { .. })) => {
+            let (pod, node) = (&call.pod, &*call.pod.node);
+            warn!(%pod, node, cause = failure.cause(), "cannot remove the pod; will retry");
+        }
+        Reply::Pod(call, outcome) => debug!(pod = %call.pod, step = ?call.step, ?outcome, "called"),
+    }
+}
+
+fn log(notice: &Notice, now: Now) {
+    let (pod, node, taint) = (&notice.pod, &*notice.pod.node, &notice.deadline.taint);
+    let deadline = wording::time(notice.deadline.at, now);
+    match &notice.news {
+        News::Scheduled => info!(%pod, node, %taint, deadline, "eviction scheduled"),
+        News::Cancelled => info!(%pod, node, %taint, deadline, "eviction cancelled"),
+        News::Held { by, until } => {
+            let until = until.map_or("never".to_owned(), |at| wording::time(at, now));
+            warn!(%pod, node, %taint, deadline, by = by.to_string(), until, "eviction held");
+        }
+        News::Delayed(delay) => {
+            let until = delay.until.map(|at| wording::time(at, now));
+            let by = delay.control.setting();
+            warn!(%pod, node, %taint, deadline, by, until, "eviction delayed");
+        }
+        News::Denied { cause, .. } => warn!(%pod, node, %taint, deadline, cause, "removal denied"),
+        News::Removed(Method::Evicted) => info!(%pod, node, %taint, deadline, "pod evicted"),
+        News::Removed(Method::Deleted(grounds)) => {
+            warn!(%pod, node, %taint, deadline, cause = wording::grounds(grounds), "pod deleted");
+        }
+    }
+}

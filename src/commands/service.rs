@@ -1,0 +1,57 @@
+//! What `run` sets up in either mode.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tracing::info;
+
+use super::run::RunError;
+use crate::{
+    domain::engine::Status,
+    k8s::{Api, Connection, Target},
+    process::{
+        admin::{Admin, Pulse, ReportSource},
+        clock::Clock,
+        listen::ListenAddress,
+        metrics::Metrics,
+        shutdown::Shutdown,
+    },
+};
+
+/// A process that is connected and serving, and has yet to start its loop.
+pub struct Service {
+    pub api: Api,
+    pub metrics: Arc<Metrics>,
+    pub clock: Clock,
+    pub pulse: watch::Sender<Pulse>,
+    pub shutdown: Shutdown,
+}
+
+impl Service {
+    /// `None` if a signal came first.
+    pub async fn start(
+        target: &Target,
+        listen: &ListenAddress,
+        report: Option<ReportSource>,
+    ) -> Result<Option<Self>, RunError> {
+        let mut shutdown = Shutdown::listen()?;
+        let connection = tokio::select! {
+            connection = Connection::open(target) => connection?,
+            () = shutdown.requested() => return Ok(None),
+        };
+        let clock = Clock::start();
+        let metrics = Arc::new(Metrics::new()?);
+        let pulse = watch::Sender::new(Pulse {
+            at: clock.moment(),
+            status: Status::default(),
+            leader: false,
+        });
+        let (listener, address) = listen.bind()?;
+        let admin = Admin { metrics: metrics.clone(), pulse: pulse.subscribe(), clock, report };
+        admin.serve(listener).map_err(|cause| listen.error(cause))?;
+        let (version, server) = (env!("CARGO_PKG_VERSION"), connection.server());
+        info!(version, server, listen = %address, "starting");
+        let api = Api::new(connection, metrics.clone());
+        Ok(Some(Self { api, metrics, clock, pulse, shutdown }))
+    }
+}

@@ -1,0 +1,278 @@
+//! Runs the engine beside the built-in controller, and compares the two.
+//!
+//! The engine's calls are answered on paper, so nothing is written. A pod that the built-in
+//! controller removes lives on in the engine as a *ghost* for the length of the tolerance, to see
+//! what would have become of it.
+
+mod archive;
+mod budgets;
+mod case;
+mod report;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use chrono::SubsecRound;
+
+use self::{
+    archive::Archive,
+    budgets::Budgets,
+    case::{Case, Circumstances},
+};
+pub use self::{
+    archive::Keep,
+    budgets::BudgetInput,
+    report::{Finding, Report, Summary, Totals, Verdict},
+};
+use crate::domain::{
+    engine::{Call, Engine, Input, Outcome, PodCall, PodEvent, Reply, Settings, Status, Step},
+    model::{Moment, Now, Pod, Uid},
+    rules,
+};
+
+/// A case stays open this much beyond the tolerance, as the two watches do not keep in step.
+const SLACK: Duration = Duration::from_millis(500);
+
+/// An engine that only pretends, and its record against the built-in controller.
+pub struct Comparison {
+    engine: Engine,
+    budgets: Budgets,
+    open: BTreeMap<Uid, Case>,
+    /// When each open case is to be decided, earliest first.
+    closing: VecDeque<(Moment, Uid)>,
+    archive: Archive,
+    /// Verdicts that have not been polled yet.
+    fresh: VecDeque<Finding>,
+    circumstances: Circumstances,
+    watching: bool,
+}
+
+impl Comparison {
+    pub fn new(settings: Settings, tolerance: Duration, keep: Keep, seed: u64) -> Self {
+        Self {
+            engine: Engine::new(settings, seed),
+            budgets: Budgets::default(),
+            open: BTreeMap::new(),
+            closing: VecDeque::new(),
+            archive: Archive::new(keep),
+            fresh: VecDeque::new(),
+            circumstances: Circumstances { tolerance, began: Moment::NEVER, gap: None },
+            watching: false,
+        }
+    }
+
+    /// Takes news from the node watch or the pod watch.
+    pub fn handle(&mut self, input: Input, now: Now) {
+        let Input::Pod(event) = input else {
+            return self.engine.handle(input, now);
+        };
+        let deleted = matches!(event, PodEvent::Deleted(_));
+        let pod = event.pod();
+        if (deleted || pod.terminating)
+            && let Some(ghost) = self.departed(pod, now.moment, now)
+        {
+            self.engine.handle(Input::PodsReached(ghost.version), now);
+            self.engine.suppose(ghost, now.moment);
+        } else {
+            self.engine.handle(Input::Pod(event), now);
+        }
+    }
+
+    pub fn handle_budget(&mut self, input: BudgetInput, now: Moment) {
+        self.budgets.handle(input, now);
+    }
+
+    /// The next list to make. These are the only real calls.
+    pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
+        self.engine.poll_list(now)
+    }
+
+    /// Takes the reply to a list, in which the built-in controller may have been at work already.
+    pub fn finish(&mut self, mut reply: Reply, now: Now) {
+        if let Reply::ListPods(call, Ok(list)) = &mut reply {
+            for pod in list.pods.iter().filter(|pod| pod.terminating) {
+                self.departed(pod, rules::surely_after(pod.built_in_mark, now), now);
+            }
+            list.pods.retain(|pod| !pod.terminating);
+            let ghosts =
+                self.open.values().filter(|case| case.pod.node == call.node && is_ghost(case));
+            list.pods.extend(ghosts.map(|case| Pod::clone(&case.pod)));
+        }
+        self.engine.finish(reply, now);
+    }
+
+    /// Fires timers, removes due pods on paper, and decides the cases whose time is up.
+    pub fn advance(&mut self, now: Now) {
+        self.note_gaps(now.moment);
+        self.engine.advance(now.moment);
+        while self.watching
+            && let Some(call) = self.engine.poll_removal(now.moment)
+        {
+            let reply = match call {
+                Call::ReadNode(call) => Reply::ReadNode(call, Ok(None)),
+                Call::Pod(call) => {
+                    let outcome = self.pretend(&call, now.moment);
+                    Reply::Pod(call, outcome)
+                }
+                Call::ListPods(_) => continue,
+            };
+            self.engine.finish(reply, now);
+        }
+        while self.engine.poll_notice().is_some() || self.engine.poll_warning().is_some() {}
+        while let Some((_, uid)) = self.closing.pop_front_if(|(at, _)| *at <= now.moment) {
+            self.close(uid, now);
+        }
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        let closing = self.closing.front().map_or(Moment::NEVER, |&(at, _)| at);
+        closing.min(self.engine.next_wake())
+    }
+
+    /// The next verdict that is final.
+    pub fn poll_finding(&mut self) -> Option<Finding> {
+        self.fresh.pop_front()
+    }
+
+    pub fn status(&self, now: Moment) -> Status {
+        let mut status = self.engine.status(now);
+        status.watching &= self.budgets.is_current();
+        status.in_sync &= status.watching;
+        status
+    }
+
+    /// The final verdicts so far.
+    pub fn totals(&self) -> Totals {
+        self.archive.totals
+    }
+
+    /// The report as it stands. Cases that are still open get the verdict that they would now.
+    pub fn report(&self, now: Now) -> Report {
+        let (mut totals, mut pods) =
+            (self.archive.totals, Vec::from(self.archive.findings.clone()));
+        for case in self.open.values() {
+            let finding = self.judge(case, now);
+            totals.add(finding.verdict);
+            pods.push(finding);
+        }
+        pods.sort_by_key(|it| (!it.verdict.is_difference(), it.verdict == Verdict::Agree));
+        let status = self.status(now.moment);
+        let from = now.wall_at(self.circumstances.began.min(now.moment)).unwrap_or(now.wall);
+        let summary = Summary {
+            totals,
+            pending: status.pods(),
+            tainted_nodes: status.tainted_nodes,
+            in_sync: status.in_sync,
+            from: from.trunc_subsecs(3),
+            until: now.wall.trunc_subsecs(3),
+            tolerance_seconds: self.circumstances.tolerance.as_secs_f64(),
+        };
+        Report { summary, pods }
+    }
+
+    /// Notes that `pod` began to leave `at` that moment. Returns its ghost, if it needs one.
+    fn departed(&mut self, pod: &Pod, at: Moment, now: Now) -> Option<Pod> {
+        let by_built_in = pod.built_in_mark.is_some();
+        if self.archive.has_decided(&pod.uid) {
+            if by_built_in {
+                self.archive
+                    .removed_at_last(&pod.uid, now.wall_at(at).map(|it| it.trunc_subsecs(3)));
+            }
+            return None;
+        }
+        let outlook = self.engine.outlook(&pod.uid);
+        if !by_built_in && outlook.is_none() && !self.open.contains_key(&pod.uid) {
+            return None;
+        }
+        let case = self.case(&Pod { terminating: false, ..pod.clone() }, now.moment);
+        if case.theirs.is_none() && case.other.is_none() {
+            *if by_built_in { &mut case.theirs } else { &mut case.other } = Some(at);
+            case.outlook = case.outlook.take().or(outlook);
+        }
+        is_ghost(case).then(|| Pod::clone(&case.pod))
+    }
+
+    /// What the API server would answer, were the pod still there.
+    fn pretend(&mut self, call: &PodCall, now: Moment) -> Outcome {
+        let outcome = match call.step {
+            Step::Evict => self
+                .budgets
+                .evict(&call.pod, now)
+                .map_or_else(Outcome::Refused, |()| Outcome::Evicted),
+            Step::Read => Outcome::Read(Pod::clone(&call.pod)),
+            Step::Mark => Outcome::Marked(Pod::clone(&call.pod)),
+            Step::Delete(_) => Outcome::Deleted,
+            Step::Unmark => Outcome::Unmarked,
+        };
+        if matches!(outcome, Outcome::Evicted | Outcome::Deleted)
+            && !self.archive.has_decided(&call.pod.uid)
+        {
+            let outlook = self.engine.outlook(&call.pod.uid);
+            let case = self.case(&call.pod, now);
+            if case.ours.is_none() {
+                (case.ours, case.outlook) = (Some(now), outlook);
+            }
+        }
+        outcome
+    }
+
+    fn case(&mut self, pod: &Pod, now: Moment) -> &mut Case {
+        self.open.entry(pod.uid.clone()).or_insert_with(|| {
+            self.closing.push_back((now + self.circumstances.tolerance + SLACK, pod.uid.clone()));
+            Case::new(Arc::new(pod.clone()))
+        })
+    }
+
+    fn close(&mut self, uid: Uid, now: Now) {
+        let Some(case) = self.open.remove(&uid) else {
+            return;
+        };
+        if is_ghost(&case) && self.engine.is_listing(&case.pod.node) {
+            // The engine has not had its look at the pod yet.
+            self.closing
+                .push_back((now.moment + self.circumstances.tolerance + SLACK, uid.clone()));
+            self.open.insert(uid, case);
+            return;
+        }
+        let finding = self.judge(&case, now);
+        if case.theirs.is_some() {
+            self.engine.forget(&uid, now.moment);
+        }
+        self.fresh.push_back(finding.clone());
+        self.archive.file(finding);
+    }
+
+    fn judge(&self, case: &Case, now: Now) -> Finding {
+        if !is_ghost(case) {
+            return case.finding(&self.circumstances, now);
+        }
+        let outlook = self.engine.outlook(&case.pod.uid).or(case.outlook.clone());
+        let pod = case.pod.clone();
+        Case { pod, outlook, ..*case }.finding(&self.circumstances, now)
+    }
+
+    fn note_gaps(&mut self, now: Moment) {
+        let (was_watching, watching) = (self.watching, self.status(now).watching);
+        self.watching = watching;
+        let Circumstances { began, gap, .. } = &mut self.circumstances;
+        match (was_watching, watching) {
+            (true, false) => *gap = Some(now..=Moment::NEVER),
+            (false, true) => {
+                *began = now.min(*began);
+                *gap = gap.take().map(|gap| *gap.start()..=now);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether the built-in controller has removed the pod, and the shadow has not.
+fn is_ghost(case: &Case) -> bool {
+    case.theirs.is_some() && case.ours.is_none()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,302 @@
+//! When each pod is due: the tainted nodes, their pods, and the deadlines that follow from them.
+
+mod clocks;
+mod judging;
+mod milestones;
+mod tainted_node;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::{clocks::Clocks, tainted_node::TaintedNode};
+use super::{Deadline, Delay, Notice, Settings, Shift, wheel::Wheel};
+use crate::domain::{
+    model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid},
+    rules::{self, Defaults, OnRestart},
+};
+
+/// A pod whose deadline has passed.
+#[derive(Clone, Debug)]
+pub struct DuePod {
+    pub pod: Arc<Pod>,
+    pub deadline: Deadline,
+    /// It is due under a taint that says its node is dead, whichever taint came first.
+    pub dead_node: bool,
+    /// It is due under `out-of-service`, which no control delays.
+    pub machine_off: bool,
+    /// Its node's hold, or the settling of its taint.
+    pub delay: Option<Delay>,
+}
+
+/// A consequence of an update, for the rest of the engine to act on.
+#[derive(Debug)]
+pub enum Change {
+    /// The node gained its first `NoExecute` taint, so its pods are needed.
+    NodeFollowed(NodeName),
+    /// The node's taints or its hold changed.
+    NodeRetainted(NodeName),
+    NodeDropped(NodeName),
+    /// The pod's deadline was cancelled, or is new or has moved and lies ahead.
+    NotDue(Notice),
+    /// The pod is due. This is repeated whenever the pod or its taints change.
+    Due(DuePod),
+    /// The pod had a deadline, and is gone or terminating.
+    Gone(Uid),
+}
+
+/// The controller's view of the cluster. It holds only tainted nodes and their pods.
+pub struct Countdowns {
+    defaults: Defaults,
+    taint_settle: Duration,
+    nodes: BTreeMap<NodeName, TaintedNode>,
+    pods: HashMap<Uid, FollowedPod>,
+    /// Most pods have these in common with many others.
+    namespaces: Pool<str>,
+    tolerations: Pool<[Toleration]>,
+    timers: Wheel<Uid>,
+    /// How many of `pods` are [`Standing::Counting`].
+    counting: usize,
+    changes: VecDeque<Change>,
+}
+
+struct FollowedPod {
+    pod: Arc<Pod>,
+    clocks: Clocks,
+    standing: Standing,
+    shift: Option<Shift>,
+}
+
+enum Standing {
+    Tolerating,
+    Counting(Deadline),
+    Due(Deadline),
+    /// A call found it gone. It stays until the watch agrees, so that no late event revives it.
+    Left,
+}
+
+impl Countdowns {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            defaults: settings.defaults,
+            taint_settle: settings.controls.taint_settle,
+            nodes: BTreeMap::new(),
+            pods: HashMap::new(),
+            namespaces: Pool::default(),
+            tolerations: Pool::default(),
+            timers: Wheel::default(),
+            counting: 0,
+            changes: VecDeque::new(),
+        }
+    }
+
+    /// Takes the nodes that are there at start-up.
+    pub fn nodes_found(&mut self, nodes: Vec<Node>, on_restart: OnRestart, now: Now) {
+        for node in nodes {
+            self.follow(TaintedNode::new(node, now, |node, taint| {
+                on_restart.taint_arrived(node, taint, now)
+            }));
+        }
+    }
+
+    /// Takes every node, after a gap in the watch.
+    pub fn nodes_relisted(&mut self, nodes: Vec<Node>, now: Now) {
+        let mut missing: BTreeSet<NodeName> = self.nodes.keys().cloned().collect();
+        for node in nodes {
+            missing.remove(&node.name);
+            if let Some(known) = self.nodes.get_mut(&node.name) {
+                known.doubt_rewritten_taints(&node);
+                for uid in &known.pods {
+                    if let Some(followed) = self.pods.get_mut(uid) {
+                        followed.clocks.keep_only(&known.taints);
+                    }
+                }
+            }
+            self.node_changed(node, now);
+        }
+        for name in missing {
+            self.node_deleted(&name, now.moment);
+        }
+    }
+
+    pub fn node_changed(&mut self, node: Node, now: Now) {
+        let name = node.name.clone();
+        let Some(known) = self.nodes.get_mut(&name) else {
+            return self.follow(TaintedNode::new(node, now, |_, _| now.moment));
+        };
+        let same_taints = known.taints.iter().map(|it| &it.taint).eq(&node.taints);
+        let same_hold = known.node.hold == node.hold;
+        let untainted = node.taints.is_empty();
+        let was_deleted = known.deleted;
+        known.update(node, now);
+        if untainted || !same_taints || !same_hold {
+            self.changes.push_back(Change::NodeRetainted(name.clone()));
+            self.judge_pods_of(&name, now.moment);
+        }
+        if untainted {
+            self.drop_node(&name);
+        } else if was_deleted {
+            // Pods without a countdown were let go while the node was away.
+            self.changes.push_back(Change::NodeFollowed(name));
+        }
+    }
+
+    /// The node's running countdowns go on, and no new one begins.
+    pub fn node_deleted(&mut self, name: &NodeName, now: Moment) {
+        if let Some(known) = self.nodes.get_mut(name) {
+            known.deleted = true;
+            self.judge_pods_of(name, now);
+            self.drop_node_if_spent(name);
+        }
+    }
+
+    /// Keeps every present `not-ready` and `unreachable` taint from removing anything until `ends`.
+    pub fn grant_grace(&mut self, ends: Moment, now: Moment) {
+        let names: Vec<NodeName> = self.nodes.keys().cloned().collect();
+        self.nodes.values_mut().for_each(|node| node.grant_grace(ends));
+        for name in &names {
+            self.judge_pods_of(name, now);
+        }
+    }
+
+    /// Takes all the pods of a node. Those already known keep their clocks.
+    pub fn pods_listed(&mut self, name: &NodeName, pods: Vec<Pod>, now: Now) {
+        let Some(known) = self.nodes.get(name) else {
+            return;
+        };
+        let (mut missing, populated) = (known.pods.clone(), known.populated);
+        for pod in pods {
+            missing.remove(&pod.uid);
+            let settled = if populated { now.moment } else { rules::pod_settled(&pod, now) };
+            self.put_pod(pod, settled, now.moment);
+        }
+        for uid in &missing {
+            self.pod_deleted(uid);
+        }
+        if let Some(known) = self.nodes.get_mut(name) {
+            known.populated = true;
+        }
+        self.drop_node_if_spent(name);
+    }
+
+    /// Takes a pod from the watch or from a read, unless a later version is known.
+    pub fn pod_changed(&mut self, pod: Pod, now: Moment) {
+        let known = self.pods.get(&pod.uid);
+        if known.is_none_or(|known| known.pod.version < pod.version) {
+            self.put_pod(pod, now, now);
+        }
+    }
+
+    /// Takes a pod from the reply to a call, which may be ahead of the watch or behind it.
+    pub fn pod_read(&mut self, pod: Pod, now: Moment) {
+        if pod.is_left_alone() {
+            self.pod_left(&pod.uid);
+        } else if self.pods.contains_key(&pod.uid) {
+            self.pod_changed(pod, now);
+        }
+    }
+
+    /// A call removed the pod, or found it gone.
+    pub fn pod_left(&mut self, uid: &Uid) {
+        if let Some(Standing::Counting(_) | Standing::Due(_)) =
+            self.set_standing(uid, Standing::Left)
+        {
+            self.changes.push_back(Change::Gone(uid.clone()));
+        }
+        self.timers.cancel(uid);
+    }
+
+    pub fn pod_deleted(&mut self, uid: &Uid) {
+        self.pod_left(uid);
+        let Some(followed) = self.pods.remove(uid) else {
+            return;
+        };
+        if let Some(node) = self.nodes.get_mut(&followed.pod.node) {
+            node.pods.remove(uid);
+        }
+        self.drop_node_if_spent(&followed.pod.node);
+    }
+
+    /// Ends the countdowns that have run out.
+    pub fn advance(&mut self, now: Moment) {
+        for uid in self.timers.expire(now) {
+            self.judge(&uid, now, now);
+        }
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        self.timers.next_wake()
+    }
+
+    pub fn poll_change(&mut self) -> Option<Change> {
+        self.changes.pop_front()
+    }
+
+    /// Whether a consistent read of a node bears out the view. A deleted node counts as tainted.
+    pub fn is_confirmed_by(&self, name: &NodeName, read: Option<&Node>) -> bool {
+        let known = self.nodes.get(name);
+        known.is_some_and(|known| read.is_none_or(|read| known.is_confirmed_by(read)))
+    }
+
+    pub fn counting(&self) -> usize {
+        self.counting
+    }
+
+    pub fn tainted_nodes(&self) -> usize {
+        self.nodes.len()
+    }
+
+    fn follow(&mut self, node: TaintedNode) {
+        if !node.taints.is_empty() {
+            let name = node.node.name.clone();
+            self.changes.push_back(Change::NodeFollowed(name.clone()));
+            self.nodes.insert(name, node);
+        }
+    }
+
+    fn drop_node(&mut self, name: &NodeName) {
+        if let Some(node) = self.nodes.remove(name) {
+            node.pods.iter().for_each(|uid| self.pod_deleted(uid));
+            self.changes.push_back(Change::NodeDropped(name.clone()));
+        }
+    }
+
+    fn drop_node_if_spent(&mut self, name: &NodeName) {
+        let spent = |node: &TaintedNode| node.deleted && node.populated && node.pods.is_empty();
+        if self.nodes.get(name).is_some_and(spent) {
+            self.drop_node(name);
+        }
+    }
+
+    fn put_pod(&mut self, mut pod: Pod, settled: Moment, now: Moment) {
+        let uid = pod.uid.clone();
+        if pod.is_left_alone() {
+            return self.pod_deleted(&uid);
+        }
+        self.namespaces.share(&mut pod.namespace);
+        self.tolerations.share(&mut pod.tolerations);
+        if let Some(followed) = self.pods.get_mut(&uid) {
+            let edited = followed.pod.tolerations != pod.tolerations;
+            // The copies that the indexes hold.
+            let (uid, node) = (followed.pod.uid.clone(), followed.pod.node.clone());
+            followed.pod = Arc::new(Pod { uid: uid.clone(), node, ..pod });
+            self.judge_because(&uid, settled, now, edited.then_some(Shift::Edited));
+        } else {
+            let takes_pods = |node: &&mut TaintedNode| !(node.deleted && node.populated);
+            let Some(node) = self.nodes.get_mut(&pod.node).filter(takes_pods) else {
+                return;
+            };
+            node.pods.insert(uid.clone());
+            let followed = FollowedPod {
+                pod: Arc::new(Pod { node: node.node.name.clone(), ..pod }),
+                clocks: Clocks::default(),
+                standing: Standing::Tolerating,
+                shift: None,
+            };
+            self.pods.insert(uid.clone(), followed);
+            self.judge(&uid, settled, now);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A node that has `NoExecute` taints, and since when it has had each.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crate::domain::model::{Hold, Moment, Node, Now, Taint, Uid};
+
+/// A taint, with what is known of its past.
+#[derive(Clone)]
+pub struct ActiveTaint {
+    pub taint: Arc<Taint>,
+    /// It has surely been there, with this value, since then.
+    pub since: Moment,
+    /// It has been there since then, whatever its value. A swap within an outage keeps this.
+    pub arrived: Moment,
+    /// It removes nothing before then.
+    pub grace_ends: Moment,
+}
+
+/// A node whose pods are followed.
+pub struct TaintedNode {
+    /// As the watch last showed it.
+    pub node: Node,
+    pub taints: Vec<ActiveTaint>,
+    /// Its annotation keeps every pod until then.
+    pub held_until: Moment,
+    pub pods: BTreeSet<Uid>,
+    /// Its pods have been listed once, so any pod that is new from here on has just arrived.
+    pub populated: bool,
+    /// The Node is gone, and only running countdowns keep this entry.
+    pub deleted: bool,
+}
+
+impl TaintedNode {
+    /// Begins to follow `node`, whose taints have been there since `arrived` says.
+    pub fn new(node: Node, now: Now, arrived: impl Fn(&Node, &Taint) -> Moment) -> Self {
+        let activate = |taint: &Arc<Taint>| ActiveTaint {
+            taint: taint.clone(),
+            since: arrived(&node, taint),
+            arrived: arrived(&node, taint),
+            grace_ends: Moment::LONG_AGO,
+        };
+        Self {
+            taints: node.taints.iter().map(activate).collect(),
+            held_until: hold_end(&node, now),
+            node,
+            pods: BTreeSet::new(),
+            populated: false,
+            deleted: false,
+        }
+    }
+
+    /// Takes the node's next state. A taint or a value that is new counts from `now`.
+    pub fn update(&mut self, node: Node, now: Now) {
+        let activate = |taint: &Arc<Taint>| {
+            let carried_on = taint.predecessor(&self.taints, |old| &old.taint);
+            let unchanged = carried_on
+                .filter(|old| old.taint.key == taint.key && old.taint.value == taint.value);
+            ActiveTaint {
+                taint: taint.clone(),
+                since: unchanged.map_or(now.moment, |old| old.since),
+                arrived: carried_on.map_or(now.moment, |old| old.arrived),
+                grace_ends: carried_on.map_or(Moment::LONG_AGO, |old| old.grace_ends),
+            }
+        };
+        self.taints = node.taints.iter().map(activate).collect();
+        if node.hold != self.node.hold {
+            self.held_until = hold_end(&node, now);
+        }
+        self.node = node;
+        self.deleted = false;
+    }
+
+    /// After a gap in the watch, forgets each taint that may have left and come back in it.
+    pub fn doubt_rewritten_taints(&mut self, relisted: &Node) {
+        let same_node = relisted.uid == self.node.uid;
+        let unwritten = relisted.taints_written == self.node.taints_written;
+        self.taints.retain(|old| {
+            let unbroken = |new: &Arc<Taint>| {
+                new.key == old.taint.key
+                    && new.time_added == old.taint.time_added
+                    && (new.time_added.is_some() || unwritten)
+            };
+            same_node && relisted.taints.iter().any(unbroken)
+        });
+    }
+
+    /// Keeps the present `not-ready` and `unreachable` taints from removing anything until `ends`.
+    pub fn grant_grace(&mut self, ends: Moment) {
+        for active in self.taints.iter_mut().filter(|it| it.taint.is_outage()) {
+            active.grace_ends = ends;
+        }
+    }
+
+    pub fn is_end_of_grace(&self, at: Moment) -> bool {
+        self.taints.iter().any(|it| it.grace_ends == at)
+    }
+
+    /// Whether a consistent read shows the taints and the hold that the pods were judged against.
+    ///
+    /// A later write that left them equal does not pass: it may hide a taint taken off and put
+    /// back.
+    pub fn is_confirmed_by(&self, read: &Node) -> bool {
+        let view = &self.node;
+        let unwritten = read.uid == view.uid && read.taints_written == view.taints_written;
+        read.taints == view.taints
+            && read.hold == view.hold
+            && (unwritten || read.version <= view.version)
+    }
+}
+
+fn hold_end(node: &Node, now: Now) -> Moment {
+    match node.hold {
+        Some(Hold::Until(time)) => now.moment_of(time),
+        Some(Hold::Unreadable(_)) | None => Moment::LONG_AGO,
+    }
+}

@@ -1,0 +1,60 @@
+//! What the watches tell the engine.
+
+use crate::domain::model::{Node, Pod, Version};
+
+/// One of the two watches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feed {
+    Nodes,
+    Pods,
+}
+
+/// News from a watch.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// The server accepted a watch request.
+    Connected(Feed),
+    /// The watch failed. The view is stale until it is connected again.
+    Lost(Feed),
+    /// Every node, at start-up or after the watch missed events.
+    NodesListed {
+        nodes: Vec<Node>,
+        /// The API server was out of reach for longer than [`super::OUTAGE`].
+        after_outage: bool,
+    },
+    NodeChanged(Node),
+    NodeDeleted(Node),
+    /// The pod watch starts afresh from this version. Earlier events are lost.
+    PodsFrom(Version),
+    /// The pod watch has reached this version, with nothing to tell.
+    PodsReached(Version),
+    Pod(PodEvent),
+}
+
+impl Input {
+    /// The watch that this shows to be up. A list does not: watching may still be forbidden.
+    pub(super) fn sign_of_life(&self) -> Option<Feed> {
+        match self {
+            Self::Connected(feed) => Some(*feed),
+            Self::NodeChanged(_) | Self::NodeDeleted(_) => Some(Feed::Nodes),
+            Self::PodsReached(_) | Self::Pod(_) => Some(Feed::Pods),
+            Self::Lost(_) | Self::NodesListed { .. } | Self::PodsFrom(_) => None,
+        }
+    }
+}
+
+/// A write to a pod.
+#[derive(Clone, Debug)]
+pub enum PodEvent {
+    Changed(Pod),
+    Deleted(Pod),
+}
+
+impl PodEvent {
+    /// The pod as it was written, or last was.
+    pub fn pod(&self) -> &Pod {
+        match self {
+            Self::Changed(pod) | Self::Deleted(pod) => pod,
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! The controller's decisions, as a state machine with no I/O and no clock of its own.
+//!
+//! Feed it with [`Engine::handle`] and [`Engine::finish`], call [`Engine::advance`] by
+//! [`Engine::next_wake`], and drain it with the `poll_*` methods. A call is decided only when it is
+//! polled, so there is never queued work to cancel.
+
+mod backoff;
+mod brake;
+mod call;
+mod controls;
+mod countdowns;
+mod input;
+mod liveness;
+mod node_index;
+mod notice;
+mod pod_lists;
+mod pod_state;
+mod removals;
+mod settings;
+mod status;
+mod wheel;
+
+use std::{collections::VecDeque, time::Duration};
+
+pub use self::{
+    backoff::Backoff,
+    brake::BrakeState,
+    call::{Call, Failure, ListPods, Outcome, PodCall, PodList, ReadNode, Refusal, Reply, Step},
+    controls::{Control, Controls, Delay, NodeLimit},
+    input::{Feed, Input, PodEvent},
+    liveness::WATCH_RENEWAL,
+    node_index::UnreadableHold,
+    notice::{Deadline, Grounds, Method, News, Notice},
+    pod_state::{Outlook, Shift},
+    settings::Settings,
+    status::{Overdue, Status},
+};
+use self::{
+    brake::Brake,
+    countdowns::{Change, Countdowns},
+    liveness::Freshness,
+    node_index::Census,
+    pod_lists::PodLists,
+    removals::{NodeCheck, Removals},
+};
+use crate::domain::model::{Moment, Node, NodeName, Now};
+
+/// Losing the API server for longer than this is an outage, which the recovery grace follows.
+pub const OUTAGE: Duration = Duration::from_secs(30);
+
+/// Decides which pod leaves when, and by which calls.
+pub struct Engine {
+    settings: Settings,
+    freshness: Freshness,
+    census: Census,
+    lists: PodLists,
+    brake: Brake,
+    countdowns: Countdowns,
+    removals: Removals,
+    notices: VecDeque<Notice>,
+    nodes_found: bool,
+    winding_down: bool,
+}
+
+impl Engine {
+    /// An engine that has seen nothing. `seed` drives its jitter.
+    pub fn new(settings: Settings, seed: u64) -> Self {
+        let mut backoff = Backoff::new(seed);
+        Self {
+            settings,
+            freshness: Freshness::default(),
+            lists: PodLists::new(backoff.fork()),
+            census: Census::default(),
+            brake: Brake::new(settings.controls.max_affected_nodes),
+            countdowns: Countdowns::new(&settings),
+            removals: Removals::new(&settings, backoff),
+            notices: VecDeque::new(),
+            nodes_found: false,
+            winding_down: false,
+        }
+    }
+
+    /// Takes news from a watch.
+    pub fn handle(&mut self, input: Input, now: Now) {
+        let catching_up = matches!(input, Input::NodesListed { .. });
+        if let Some(feed) = input.sign_of_life() {
+            self.freshness.heard(feed, now.moment);
+        }
+        match input {
+            Input::Connected(_) => {}
+            Input::Lost(feed) => self.freshness.lost(feed),
+            Input::NodesListed { nodes, after_outage } => {
+                self.nodes_listed(nodes, after_outage, now);
+            }
+            Input::NodeChanged(node) => {
+                let node = self.as_allowed(node);
+                if self.census.admit(&node, false) {
+                    self.countdowns.node_changed(node, now);
+                }
+            }
+            Input::NodeDeleted(node) => {
+                if self.census.admit(&node, true) {
+                    self.countdowns.node_deleted(&node.name, now.moment);
+                }
+            }
+            Input::PodsFrom(position) => self.lists.restart_from(position),
+            Input::PodsReached(position) => self.lists.reached(position),
+            Input::Pod(event) => match self.lists.admit(event) {
+                Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
+                Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
+                None => {}
+            },
+        }
+        self.propagate(catching_up, now.moment);
+    }
+
+    /// Takes the reply to a call.
+    pub fn finish(&mut self, reply: Reply, now: Now) {
+        match reply {
+            Reply::ListPods(call, result) => {
+                if let Some(pods) = self.lists.finish(&call, result, now.moment) {
+                    self.countdowns.pods_listed(&call.node, pods, now);
+                    self.removals.resume(&call.node);
+                }
+            }
+            Reply::ReadNode(call, result) => {
+                let check = match result.map(|read| read.map(|node| self.as_allowed(node))) {
+                    Ok(read) if self.countdowns.is_confirmed_by(&call.node, read.as_ref()) => {
+                        NodeCheck::Confirmed
+                    }
+                    Ok(_) => NodeCheck::ViewBehind,
+                    Err(failure) => NodeCheck::Failed(failure),
+                };
+                // Watches are served from a cache and can outlast etcd, which the nodes cannot.
+                if self.removals.node_read(&call, &check, now.moment) {
+                    self.grant_grace(now.moment);
+                }
+            }
+            Reply::Pod(call, outcome) => {
+                match &outcome {
+                    Outcome::Evicted | Outcome::Deleted | Outcome::Gone => {
+                        self.countdowns.pod_left(&call.pod.uid);
+                    }
+                    Outcome::Read(pod) | Outcome::Marked(pod) => {
+                        self.countdowns.pod_read(pod.clone(), now.moment);
+                    }
+                    _ => {}
+                }
+                self.removals.pod_call_ended(&call, outcome, now.moment);
+            }
+        }
+        self.propagate(false, now.moment);
+    }
+
+    /// Fires the timers that have run out.
+    pub fn advance(&mut self, now: Moment) {
+        self.lists.advance(now);
+        self.countdowns.advance(now);
+        self.brake.advance(now);
+        // A control that applies from now on must be in place before anything is let go.
+        self.propagate(false, now);
+        self.removals.advance(now);
+    }
+
+    /// When [`Self::advance`] is needed next.
+    pub fn next_wake(&self) -> Moment {
+        let timers = self.countdowns.next_wake().min(self.removals.next_wake());
+        timers.min(self.lists.next_wake()).min(self.brake.next_wake())
+    }
+
+    /// The next list to make. There is none while a watch is down.
+    pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
+        let may = self.freshness.is_live(now) && !self.winding_down;
+        may.then(|| self.lists.poll())?.map(Call::ListPods)
+    }
+
+    /// The next call of a removal. There is none while a watch is down or every slot is taken.
+    ///
+    /// A standby never asks, and keeps the same clocks all the same.
+    pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
+        let is_listed = |node: &NodeName| self.lists.is_listed(node);
+        self.freshness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
+    }
+
+    /// Gives notice again of all that lasts: countdowns, delays, and holds that cannot be read.
+    pub fn repeat_notices(&mut self) {
+        self.gather_notices();
+        self.notices.retain(|notice| !matches!(notice.news, News::Scheduled | News::Delayed(_)));
+        self.notices.extend(self.countdowns.running().chain(self.removals.delayed()));
+        self.census.repeat_warnings();
+    }
+
+    /// The next thing to tell people about a pod.
+    pub fn poll_notice(&mut self) -> Option<Notice> {
+        self.gather_notices();
+        self.notices.pop_front()
+    }
+
+    /// The next thing to tell people about a node.
+    pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
+        self.census.poll_warning()
+    }
+
+    /// Begins no more removals. Those that are between their two writes are still finished.
+    pub fn wind_down(&mut self) {
+        self.winding_down = true;
+        self.removals.wind_down();
+    }
+
+    pub fn status(&self, now: Moment) -> Status {
+        let live = self.freshness.is_live(now);
+        let (due, held, delayed) = self.removals.overdue();
+        Status {
+            watching: live,
+            in_sync: live && self.lists.is_caught_up(),
+            tainted_nodes: self.countdowns.tainted_nodes(),
+            counting_down: self.countdowns.counting(),
+            due,
+            held,
+            delayed,
+            brake: self.removals.brake(),
+            backlog: live && self.removals.has_backlog(),
+        }
+    }
+
+    fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
+        let nodes: Vec<Node> = nodes.into_iter().map(|node| self.as_allowed(node)).collect();
+        self.census.listed(&nodes);
+        let starting = !std::mem::replace(&mut self.nodes_found, true);
+        if starting {
+            self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
+        } else {
+            self.countdowns.nodes_relisted(nodes, now);
+        }
+        if starting || after_outage {
+            self.grant_grace(now.moment);
+        }
+    }
+
+    /// Without `--allow-holds`, the annotation is not there.
+    fn as_allowed(&self, mut node: Node) -> Node {
+        node.hold.take_if(|_| !self.settings.controls.allow_holds);
+        node
+    }
+
+    fn grant_grace(&mut self, now: Moment) {
+        self.countdowns.grant_grace(now + self.settings.recovery_grace, now);
+    }
+
+    fn gather_notices(&mut self) {
+        self.notices.extend(std::iter::from_fn(|| self.removals.poll_notice()));
+    }
+
+    /// Carries the changes of the view to the lists, the brake and the removals.
+    fn propagate(&mut self, catching_up: bool, now: Moment) {
+        self.gather_notices();
+        while let Some(change) = self.countdowns.poll_change() {
+            match change {
+                Change::NodeFollowed(node) => self.lists.follow(node, catching_up),
+                Change::NodeRetainted(node) => self.removals.node_retainted(&node),
+                Change::NodeDropped(node) => {
+                    self.lists.forget(&node);
+                    self.removals.node_dropped(&node);
+                }
+                Change::Due(due) => {
+                    self.brake.set_deadline(&due.pod, due.deadline.at, now);
+                    self.removals.want(due, now);
+                }
+                Change::Gone(uid) => {
+                    self.brake.clear_deadline(&uid);
+                    self.removals.withdraw(&uid, true);
+                }
+                Change::NotDue(notice) => {
+                    match notice.news {
+                        News::Scheduled => {
+                            self.brake.set_deadline(&notice.pod, notice.deadline.at, now);
+                        }
+                        _ => self.brake.clear_deadline(&notice.pod.uid),
+                    }
+                    self.removals.withdraw(&notice.pod.uid, false);
+                    self.notices.push_back(notice);
+                }
+            }
+        }
+        let brake = self.brake.state(self.lists.unlisted(), self.census.nodes());
+        self.removals.set_brake(brake, now);
+    }
+}
+
+#[cfg(test)]
+pub mod tests;

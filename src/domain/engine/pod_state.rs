@@ -1,0 +1,62 @@
+//! What the engine expects for a pod and why, and the means to ask "what if".
+
+use super::{Control, Deadline, Engine, Refusal};
+use crate::domain::model::{Moment, NodeName, Pod, Uid};
+
+/// The prospects of a pod that has a deadline.
+#[derive(Clone, Debug)]
+pub struct Outlook {
+    pub deadline: Deadline,
+    /// When it leaves if nothing changes; `None` if there is no telling.
+    pub leaves_at: Option<Moment>,
+    /// From then on no budget holds it, as it is due under a taint that says its node is dead.
+    pub dead_node_at: Moment,
+    /// From then on no control delays it, as it is due under `out-of-service`.
+    pub machine_off_at: Moment,
+    pub held_by: Option<Refusal>,
+    pub delayed_by: Option<Control>,
+    /// What last moved the deadline of its running countdown.
+    pub shift: Option<Shift>,
+    /// A default toleration sets the limit under one of its taints.
+    pub defaulted: bool,
+    /// The deadline is the end of the recovery grace.
+    pub in_grace: bool,
+}
+
+/// A cause for the end of a running countdown to move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shift {
+    /// The pod's tolerations changed.
+    Edited,
+    /// The node's taints changed.
+    Sooner,
+    Later,
+}
+
+impl Engine {
+    /// `None` if the pod has no deadline.
+    pub fn outlook(&self, uid: &Uid) -> Option<Outlook> {
+        let mut outlook = self.countdowns.outlook(uid)?;
+        self.removals.amend(uid, &mut outlook);
+        Some(outlook)
+    }
+
+    /// Whether the pods of `node` are wanted, and not known yet.
+    pub fn is_listing(&self, node: &NodeName) -> bool {
+        self.lists.is_listing(node)
+    }
+
+    /// Takes `pod` to be there, whatever the watch says, if its node's pods are listed.
+    pub fn suppose(&mut self, pod: Pod, now: Moment) {
+        if self.lists.is_listed(&pod.node) {
+            self.countdowns.pod_changed(pod, now);
+            self.propagate(false, now);
+        }
+    }
+
+    /// Undoes [`Self::suppose`].
+    pub fn forget(&mut self, uid: &Uid, now: Moment) {
+        self.countdowns.pod_deleted(uid);
+        self.propagate(false, now);
+    }
+}

@@ -1,0 +1,157 @@
+//! Conflicts, failures, and the order of calls.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use testbed::objects::tolerating;
+
+use super::sim::{Sim, overloaded};
+use crate::domain::{
+    engine::{Call, Failure, Feed, Input, News, Outcome, Step},
+    model::UNREACHABLE,
+};
+
+fn always(outcome: Outcome) -> Sim {
+    let mut sim = Sim::new();
+    sim.script = Box::new(move |call| (call.step == Step::Evict).then(|| outcome.clone()));
+    sim.pod("p", UNREACHABLE, 0);
+    sim.taint(&[UNREACHABLE]);
+    sim
+}
+
+#[test]
+fn a_conflict_is_decided_afresh_from_a_read() {
+    let changes: [(fn(&mut Sim), _); 4] = [
+        (|sim| sim.edit("p", |_| {}), Some(5.0)),
+        (|sim| sim.tolerate("p", &tolerating("k", Some(9))), Some(9.0)),
+        (|sim| sim.tolerate("p", &tolerating("k", None)), None),
+        (|sim| sim.pod("p", "k", 0), None),
+    ];
+    for (change, want) in changes {
+        let mut sim = Sim::new();
+        sim.pod("p", "k", 5);
+        sim.taint(&["k"]);
+        sim.freeze();
+        change(&mut sim);
+        sim.run_to(15);
+        assert_eq!((sim.left("p"), sim.times("p", Step::Read)), (want, vec![5.0]));
+    }
+}
+
+#[test]
+fn a_pod_that_is_gone_is_not_counted_as_removed_nor_tried_again() {
+    let mut sim = always(Outcome::Gone);
+    sim.edit("p", |_| {});
+    sim.run_to(100);
+    assert_eq!(
+        (sim.times("p", Step::Evict), sim.news("p"), sim.states()),
+        (vec![0.0], vec![], [0; 3])
+    );
+}
+
+#[test]
+fn failures_and_conflicts_are_retried_for_ever_and_never_escalate() {
+    for outcome in [Outcome::Failed(overloaded()), Outcome::Stale] {
+        let mut sim = always(outcome);
+        sim.run_to(2000);
+        let attempts = sim.times("p", Step::Evict);
+        assert!((400..810).contains(&attempts.len()), "{}", attempts.len());
+        assert!(attempts.windows(2).all(|pair| pair[1] - pair[0] <= 5.0));
+        assert_eq!((sim.times("p", Step::Mark), sim.states()), (vec![], [0, 1, 0]));
+    }
+}
+
+#[test]
+fn retry_after_is_obeyed() {
+    let mut sim = always(Outcome::Failed(Failure::Transient {
+        cause: String::new(),
+        retry_after: Some(Duration::from_secs(12)),
+        throttled: true,
+    }));
+    sim.run_to(30);
+    assert_eq!(sim.times("p", Step::Evict), [0.0, 12.0, 24.0]);
+}
+
+#[test]
+fn a_denial_is_retried_every_thirty_seconds_and_is_news_only_once() {
+    let mut sim = always(Outcome::Failed(Failure::Denied("no".into())));
+    sim.run_to(70);
+    assert_eq!(sim.times("p", Step::Evict), [0.0, 30.0, 60.0]);
+    assert_eq!(
+        sim.news("p"),
+        [false, true, true].map(|repeat| News::Denied { cause: "no".into(), repeat })
+    );
+}
+
+#[test]
+fn the_earliest_deadlines_get_the_slots() {
+    let mut sim = Sim::with(|it| it.max_concurrent_removals = NonZeroUsize::new(2).unwrap());
+    for (name, seconds) in [("a", 3), ("b", 1), ("c", 4), ("d", 2)] {
+        sim.pod(name, "k", seconds);
+    }
+    sim.taint(&["k"]);
+    sim.run_to(0.5);
+    sim.freeze();
+    sim.engine.handle(Input::Lost(Feed::Pods), sim.now());
+    sim.run_to(10);
+    sim.hold = |call| matches!(call, Call::Pod(_));
+    sim.thaw();
+    assert_eq!((sim.held.len(), sim.status().backlog), (2, true));
+    sim.answer_held();
+    assert_eq!(["a", "b", "c", "d"].map(|pod| sim.left(pod).is_some()), [false, true, false, true]);
+}
+
+#[test]
+fn retries_that_hang_leave_slots_for_a_fresh_pod() {
+    let mut sim = Sim::new();
+    for index in 0..100 {
+        sim.pod(&format!("stuck{index}"), "k", 0);
+    }
+    sim.pod("fresh", "k", 5);
+    sim.script = Box::new(|call| (call.pod.name != "fresh").then(|| Outcome::Failed(overloaded())));
+    sim.taint(&["k"]);
+    sim.hold = |call| matches!(call, Call::Pod(it) if it.pod.name != "fresh");
+    sim.run_to(10);
+    assert_eq!((sim.left("fresh"), sim.held.len()), (Some(5.0), 16));
+}
+
+#[test]
+fn a_server_that_says_429_is_asked_less_until_it_recovers() {
+    let retry_after = Some(Duration::from_secs(1));
+    let busy = Failure::Transient { cause: String::new(), retry_after, throttled: true };
+    let mut sim = Sim::new();
+    for index in 0..1000 {
+        sim.pod(&format!("p{index}"), "k", 0);
+    }
+    sim.script = Box::new(move |_| Some(Outcome::Failed(busy.clone())));
+    sim.taint(&["k"]);
+    sim.run_to(9.5);
+    // The window halves from 32 to 1, and then it pauses. Each second's node read widens it to 2.
+    assert_eq!(sim.times("p", Step::Evict).len(), 6 + 9 * 2);
+
+    sim.script = Box::new(|_| None);
+    sim.hold = |call| matches!(call, Call::Pod(_));
+    sim.run_to(10);
+    for window in 2..=32 {
+        assert_eq!(sim.held.len(), window);
+        sim.answer_held();
+    }
+    assert_eq!(sim.held.len(), 32);
+    sim.release();
+    assert_eq!(sim.states(), [0; 3]);
+}
+
+#[test]
+fn one_pod_that_always_gets_429_does_not_delay_another() {
+    let busy = Failure::Transient { cause: String::new(), retry_after: None, throttled: true };
+    let mut sim = Sim::new();
+    sim.pod("stuck", "k", 0);
+    sim.script =
+        Box::new(move |it| (it.pod.name == "stuck").then(|| Outcome::Failed(busy.clone())));
+    sim.taint(&["k"]);
+    sim.run_to(60);
+    for tenth in 601..700 {
+        sim.run_to(f64::from(tenth) / 10.0);
+        sim.pod("fresh", "k", 0);
+        assert!(sim.left("fresh").is_some(), "{tenth}");
+    }
+}

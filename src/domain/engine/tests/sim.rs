@@ -1,0 +1,383 @@
+//! A cluster in virtual time around one engine. Calls take no time unless they are held.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroUsize,
+    time::Duration,
+};
+
+use chrono::SubsecRound;
+use serde_json::Value;
+use testbed::objects::tolerating;
+
+use crate::{
+    domain::{
+        engine::*,
+        model::{Moment, Node, Now, Pod, Stamp, Version},
+        rules::{Defaults, OnRestart},
+    },
+    fixtures::{decode_tolerations, taint},
+};
+
+/// The node that the short forms act on.
+pub const NODE: &str = "node";
+
+/// Gives a call's outcome in the server's place, or `None` to leave it to the server.
+pub type Script = Box<dyn FnMut(&PodCall) -> Option<Outcome>>;
+
+pub struct Sim {
+    pub engine: Engine,
+    pub settings: Settings,
+    pub nodes: BTreeMap<String, Node>,
+    pub pods: BTreeMap<String, Pod>,
+    /// The disruptions that each budget allows. A budget covers the pods whose names start with its
+    /// own.
+    pub budgets: BTreeMap<String, u32>,
+    /// The pods whose `DisruptionTarget` condition is True.
+    pub marked: BTreeSet<String>,
+    pub script: Script,
+    pub reads_fail: Option<Failure>,
+    /// Calls for which this holds stay in `held` until [`Sim::release`].
+    pub hold: fn(&Call) -> bool,
+    pub held: Vec<Call>,
+    /// While this is `Some`, watch events gather in it.
+    pub frozen: Option<Vec<Input>>,
+    pub calls: Vec<(f64, Call)>,
+    pub notices: Vec<(f64, Notice)>,
+    /// What the wall clock showed at second 0. Changing it makes the clock jump.
+    pub epoch: Stamp,
+    removed: BTreeMap<String, f64>,
+    time: Duration,
+    booted: Duration,
+    version: u64,
+}
+
+pub fn settings() -> Settings {
+    Settings {
+        defaults: Defaults::STOCK,
+        on_restart: OnRestart::Resume,
+        recovery_grace: Duration::from_secs(60),
+        pdb_timeout: Some(Duration::from_secs(600)),
+        max_concurrent_removals: NonZeroUsize::new(32).unwrap(),
+        controls: Controls::default(),
+    }
+}
+
+pub fn overloaded() -> Failure {
+    Failure::Transient { cause: "overloaded".into(), retry_after: None, throttled: false }
+}
+
+impl Sim {
+    pub fn new() -> Self {
+        Self::with(|_| {})
+    }
+
+    /// An engine that is in sync with one untainted node, [`NODE`].
+    pub fn with(change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = settings();
+        change(&mut settings);
+        let mut sim = Self {
+            engine: Engine::new(settings, 1),
+            settings,
+            nodes: BTreeMap::new(),
+            pods: BTreeMap::new(),
+            budgets: BTreeMap::new(),
+            marked: BTreeSet::new(),
+            script: Box::new(|_| None),
+            reads_fail: None,
+            hold: |_| false,
+            held: Vec::new(),
+            frozen: None,
+            calls: Vec::new(),
+            notices: Vec::new(),
+            epoch: "2030-01-01T00:00:00Z".parse().unwrap(),
+            removed: BTreeMap::new(),
+            time: Duration::ZERO,
+            booted: Duration::ZERO,
+            version: 1,
+        };
+        sim.restart();
+        sim.taint(&[]);
+        sim
+    }
+
+    /// Replaces the engine with one that has seen nothing.
+    pub fn restart(&mut self) {
+        self.engine = Engine::new(self.settings, 1);
+        self.booted = self.time;
+        self.held.clear();
+        self.relist(false);
+    }
+
+    /// Ends any freeze the hard way: its events are lost, and everything is listed again.
+    pub fn relist(&mut self, after_outage: bool) {
+        self.frozen = None;
+        let nodes = self.nodes.values().cloned().collect();
+        self.send(Input::Lost(Feed::Pods));
+        self.send(Input::NodesListed { nodes, after_outage });
+        self.send(Input::PodsFrom(Version(self.version)));
+        self.heartbeat();
+    }
+
+    pub fn freeze(&mut self) {
+        self.frozen = Some(Vec::new());
+    }
+
+    pub fn thaw(&mut self) {
+        for input in self.frozen.take().unwrap() {
+            self.engine.handle(input, self.now());
+        }
+        self.settle();
+    }
+
+    pub fn taint(&mut self, taints: &[&str]) {
+        self.taint_node(NODE, taints);
+    }
+
+    /// Replaces a node's `NoExecute` taints, making the node if need be.
+    pub fn taint_node(&mut self, name: &str, taints: &[&str]) {
+        let node = Node {
+            name: name.into(),
+            uid: name.into(),
+            version: Version::default(),
+            taints: taints.iter().map(|text| taint(text)).collect(),
+            taints_written: Some(self.stamp()),
+            hold: self.nodes.get(name).and_then(|it| it.hold.clone()),
+        };
+        self.put_node(node);
+    }
+
+    pub fn put_node(&mut self, mut node: Node) {
+        node.version = self.next_version();
+        self.nodes.insert(node.name.to_string(), node.clone());
+        self.send(Input::NodeChanged(node));
+    }
+
+    pub fn delete_node(&mut self) {
+        let node = Node { version: self.next_version(), ..self.nodes.remove(NODE).unwrap() };
+        self.send(Input::NodeDeleted(node));
+    }
+
+    /// Binds a pod that tolerates the taint with this key for so long.
+    pub fn pod(&mut self, name: &str, key: &str, seconds: i64) {
+        self.bind(name, NODE, &tolerating(key, Some(seconds)));
+    }
+
+    /// Binds a new pod, in place of any of that name.
+    pub fn bind(&mut self, name: &str, node: &str, tolerations: &Value) {
+        self.delete_pod(name);
+        let pod = Pod {
+            namespace: "default".into(),
+            name: name.into(),
+            uid: format!("{name}-{}", self.version).into(),
+            version: Version::default(),
+            node: node.into(),
+            tolerations: decode_tolerations(tolerations).into(),
+            settled: Some(self.stamp()),
+            terminating: false,
+            exemption: None,
+            built_in_mark: None,
+            exposure: None,
+        };
+        self.pods.insert(name.into(), pod);
+        self.edit(name, |_| {});
+    }
+
+    pub fn tolerate(&mut self, name: &str, tolerations: &Value) {
+        let settled = Some(self.stamp());
+        self.edit(name, |pod| {
+            (pod.tolerations, pod.settled) = (decode_tolerations(tolerations).into(), settled);
+        });
+    }
+
+    pub fn edit(&mut self, name: &str, change: impl FnOnce(&mut Pod)) {
+        self.write(name, change);
+        self.settle();
+    }
+
+    pub fn delete_pod(&mut self, name: &str) {
+        self.removed.remove(name);
+        self.marked.remove(name);
+        if let Some(mut pod) = self.pods.remove(name) {
+            pod.version = self.next_version();
+            self.send(Input::Pod(PodEvent::Deleted(pod)));
+        }
+    }
+
+    /// Lets time pass until this second. The engine is woken only when it asks, or by a heartbeat.
+    pub fn run_to(&mut self, second: impl Into<f64>) {
+        let end = Duration::from_secs_f64(second.into());
+        while self.time < end {
+            let wake = self.engine.next_wake().since(self.now().moment);
+            assert!(!wake.is_zero(), "the engine would spin");
+            self.time += wake.min(WATCH_RENEWAL).min(end.saturating_sub(self.time));
+            self.heartbeat();
+        }
+    }
+
+    /// Answers the held calls, and holds no more.
+    pub fn release(&mut self) {
+        self.hold = |_| false;
+        self.answer_held();
+    }
+
+    pub fn answer_held(&mut self) {
+        for call in std::mem::take(&mut self.held) {
+            let reply = self.answer(call);
+            self.engine.finish(reply, self.now());
+        }
+        self.settle();
+    }
+
+    /// The second at which the present pod of this name was removed.
+    pub fn left(&self, name: &str) -> Option<f64> {
+        self.removed.get(name).copied()
+    }
+
+    /// The seconds at which this step was taken, for pods whose names start so.
+    pub fn times(&self, prefix: &str, step: Step) -> Vec<f64> {
+        let wanted = |call: &Call| matches!(call, Call::Pod(it) if it.step == step && it.pod.name.starts_with(prefix));
+        self.calls.iter().filter(|(_, call)| wanted(call)).map(|&(at, _)| at).collect()
+    }
+
+    pub fn news(&self, name: &str) -> Vec<News> {
+        let own = self.notices.iter().filter(|(_, notice)| notice.pod.name == name);
+        own.map(|(_, notice)| notice.news.clone()).collect()
+    }
+
+    /// How many pods are counting down, due and held.
+    pub fn states(&self) -> [usize; 3] {
+        let status = self.status();
+        [status.counting_down, status.due.pods, status.held.pods]
+    }
+
+    pub fn status(&self) -> Status {
+        self.engine.status(self.now().moment)
+    }
+
+    pub fn now(&self) -> Now {
+        Now {
+            moment: Moment::START + self.time.saturating_sub(self.booted),
+            wall: self.epoch + self.time,
+        }
+    }
+
+    pub fn send(&mut self, input: Input) {
+        self.deliver(input);
+        self.settle();
+    }
+
+    pub fn settle(&mut self) {
+        let (now, second) = (self.now(), self.time.as_secs_f64());
+        self.engine.advance(now.moment);
+        let mut budget = 10_000;
+        while let Some(call) =
+            self.engine.poll_list(now.moment).or_else(|| self.engine.poll_removal(now.moment))
+        {
+            budget -= 1;
+            assert!(budget > 0, "the engine calls without end");
+            self.calls.push((second, call.clone()));
+            if (self.hold)(&call) {
+                self.held.push(call);
+            } else {
+                let reply = self.answer(call);
+                self.engine.finish(reply, now);
+                self.engine.advance(now.moment);
+            }
+        }
+        self.notices.extend(std::iter::from_fn(|| Some((second, self.engine.poll_notice()?))));
+    }
+
+    /// What the API server would reply now.
+    pub fn answer(&mut self, call: Call) -> Reply {
+        let reachable = self.reads_fail.clone().map_or(Ok(()), Err);
+        match call {
+            Call::ListPods(call) => {
+                let pods =
+                    self.pods.values().filter(|pod| pod.node == call.node).cloned().collect();
+                let version = Version(self.version);
+                Reply::ListPods(call, reachable.map(|()| PodList { version, pods }))
+            }
+            Call::ReadNode(call) => {
+                let node = self.nodes.get(&*call.node).cloned();
+                Reply::ReadNode(call, reachable.map(|()| node))
+            }
+            Call::Pod(call) => {
+                let outcome = (self.script)(&call).unwrap_or_else(|| self.take_step(&call));
+                Reply::Pod(call, outcome)
+            }
+        }
+    }
+
+    fn take_step(&mut self, call: &PodCall) -> Outcome {
+        let name = call.pod.name.as_str();
+        let Some(pod) = self.pods.get(name).cloned() else {
+            return Outcome::Gone;
+        };
+        match call.step {
+            Step::Read | Step::Unmark if pod.uid != call.pod.uid => Outcome::Gone,
+            Step::Read => Outcome::Read(pod),
+            Step::Unmark => {
+                self.marked.remove(name);
+                Outcome::Unmarked
+            }
+            Step::Evict | Step::Mark if pod.version != call.pod.version => Outcome::Stale,
+            Step::Delete(version) if pod.version != version => Outcome::Stale,
+            Step::Evict => {
+                match self.budgets.iter_mut().find(|(budget, _)| name.starts_with(*budget)) {
+                    Some((budget, 0)) => Outcome::Refused(Refusal::Budget(budget.as_str().into())),
+                    budget => {
+                        if let Some((_, allowed)) = budget {
+                            *allowed -= 1;
+                        }
+                        self.remove(name, Outcome::Evicted)
+                    }
+                }
+            }
+            Step::Mark => {
+                self.marked.insert(name.into());
+                Outcome::Marked(self.write(name, |_| {}))
+            }
+            Step::Delete(_) => self.remove(name, Outcome::Deleted),
+        }
+    }
+
+    /// The watch shows the removal before the reply does, which is the harder order.
+    fn remove(&mut self, name: &str, outcome: Outcome) -> Outcome {
+        self.removed.insert(name.into(), self.time.as_secs_f64());
+        self.marked.remove(name);
+        self.write(name, |pod| pod.terminating = true);
+        outcome
+    }
+
+    fn write(&mut self, name: &str, change: impl FnOnce(&mut Pod)) -> Pod {
+        let version = self.next_version();
+        let pod = self.pods.get_mut(name).unwrap();
+        change(pod);
+        pod.version = version;
+        let pod = pod.clone();
+        self.deliver(Input::Pod(PodEvent::Changed(pod.clone())));
+        pod
+    }
+
+    fn deliver(&mut self, input: Input) {
+        match &mut self.frozen {
+            Some(backlog) => backlog.push(input),
+            None => self.engine.handle(input, self.now()),
+        }
+    }
+
+    fn heartbeat(&mut self) {
+        self.deliver(Input::Connected(Feed::Nodes));
+        self.send(Input::Connected(Feed::Pods));
+    }
+
+    fn next_version(&mut self) -> Version {
+        self.version += 1;
+        Version(self.version)
+    }
+
+    fn stamp(&self) -> Stamp {
+        self.now().wall.trunc_subsecs(0)
+    }
+}

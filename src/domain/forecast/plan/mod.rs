@@ -1,0 +1,30 @@
+//! Who would leave after a change of taints, when, and where their replacements would land.
+
+mod departures;
+mod replacements;
+mod report;
+mod taint_change;
+
+pub use self::{
+    report::{Entry, Report},
+    taint_change::{Change, Choice, PlanError},
+};
+use crate::domain::{engine::Settings, forecast::snapshot::Snapshot, model::Stamp};
+
+/// Plans `changes` to the chosen nodes, as if they were made at `now`.
+///
+/// Countdowns that are running on other nodes are played out too, since they use up the same
+/// budgets and the same room. Only the chosen nodes' pods are reported.
+pub fn plan(
+    mut snapshot: Snapshot,
+    choice: &Choice,
+    changes: &[Change],
+    settings: Settings,
+    now: Stamp,
+) -> Result<Report, PlanError> {
+    let chosen = choice.among(&snapshot.nodes)?;
+    taint_change::apply(changes, &chosen, &mut snapshot.nodes)?;
+    let departures = departures::forecast(&snapshot, settings, now);
+    let replacements = replacements::place(&snapshot, &departures);
+    Ok(Report::new(&snapshot, &chosen, departures.iter().zip(replacements), &settings.defaults))
+}

@@ -1,0 +1,133 @@
+//! A plan, as it is printed.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::Serialize;
+
+use super::{departures::Departure, replacements::Replacement};
+use crate::domain::{
+    engine::Control,
+    forecast::snapshot::Snapshot,
+    model::{Exemption, Moment, NodeName, NodeTaint, Pod},
+    rules::{self, Defaults},
+    scheduler::Verdict,
+};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// In the order of leaving, and then those that stay.
+    pub pods: Vec<Entry>,
+    /// How many were chosen.
+    #[serde(skip)]
+    pub nodes: usize,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub namespace: Arc<str>,
+    pub name: String,
+    pub node: NodeName,
+    /// When it is due. `None` if it never is.
+    pub after_seconds: Option<u64>,
+    pub taint: Option<String>,
+    /// The one that decides under `taint`; for a pod that stays, under the node's first.
+    pub toleration: Option<String>,
+    pub held_by: Option<Arc<str>>,
+    /// When a held pod is deleted at the latest; `None` for never.
+    pub held_until_seconds: Option<u64>,
+    pub delayed_by: Option<&'static str>,
+    pub replacement: Option<Replacement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The brake keeps it in place, for nobody knows how long.
+    #[serde(skip)]
+    pub braked: bool,
+}
+
+impl Report {
+    pub(super) fn new<'a>(
+        snapshot: &Snapshot,
+        chosen: &BTreeSet<NodeName>,
+        departures: impl Iterator<Item = (&'a Departure, Replacement)>,
+        defaults: &Defaults,
+    ) -> Self {
+        let mut staying: Vec<_> = snapshot.pods.iter().map(|it| Some(&it.pod)).collect();
+        let is_chosen = |pod: &&Pod| chosen.contains(&pod.node);
+        let mut pods = Vec::new();
+        for (departure, replacement) in departures {
+            if let Some(pod) = staying[departure.pod].take().filter(is_chosen) {
+                pods.push(Entry::leaving(pod, departure, replacement, defaults));
+            }
+        }
+        let staying = staying.into_iter().flatten().filter(is_chosen);
+        pods.extend(staying.map(|pod| Entry::staying(pod, snapshot, defaults)));
+        Self { pods, nodes: chosen.len() }
+    }
+
+    /// Whether `--check` fails.
+    pub fn is_worrying(&self) -> bool {
+        self.pods.iter().any(|it| it.is_held() || it.verdict().is_some_and(Verdict::is_worrying))
+    }
+}
+
+impl Entry {
+    pub fn is_held(&self) -> bool {
+        self.held_by.is_some() || self.braked
+    }
+
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.replacement.as_ref().map(|it| it.verdict)
+    }
+
+    fn of(pod: &Pod) -> Self {
+        let (namespace, name, node) = (pod.namespace.clone(), pod.name.clone(), pod.node.clone());
+        Self { namespace, name, node, ..Self::default() }
+    }
+
+    fn leaving(
+        pod: &Pod,
+        departure: &Departure,
+        replacement: Replacement,
+        defaults: &Defaults,
+    ) -> Self {
+        let (hold, tolerations) = (departure.hold.as_ref(), defaults.apply(&pod.tolerations));
+        Self {
+            after_seconds: seconds(departure.at),
+            taint: Some(departure.taint.to_string()),
+            toleration: rules::answer(&tolerations, &departure.taint).map(ToString::to_string),
+            held_by: hold.map(|it| it.budget.clone()),
+            held_until_seconds: hold.and_then(|it| seconds(it.until)),
+            delayed_by: departure.delayed_by.map(Control::setting),
+            replacement: Some(replacement),
+            hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
+                format!("The budget {rival} selects it too, so every eviction is refused.")
+            }),
+            braked: departure.delayed_by == Some(Control::Brake),
+            ..Self::of(pod)
+        }
+    }
+
+    fn staying(pod: &Pod, snapshot: &Snapshot, defaults: &Defaults) -> Self {
+        let hint = match pod.exemption {
+            _ if pod.terminating => Some("It is terminating already."),
+            Some(Exemption::Mirror) => Some("It is a static pod, and belongs to its node."),
+            Some(Exemption::Unreadable) => Some("Its tolerations cannot be read."),
+            None => None,
+        };
+        let tolerations = defaults.apply(&pod.tolerations);
+        let taints = snapshot.host(&pod.node).map(|it| NodeTaint::no_execute(&it.taints));
+        let toleration = taints.and_then(|it| rules::answer(&tolerations, it.first()?));
+        Self {
+            toleration: toleration.filter(|_| hint.is_none()).map(ToString::to_string),
+            hint: hint.map(str::to_owned),
+            ..Self::of(pod)
+        }
+    }
+}
+
+/// Whole seconds from the change, rounded up.
+fn seconds(at: Moment) -> Option<u64> {
+    let span = at.since(Moment::START);
+    (at < Moment::NEVER).then(|| span.as_secs() + u64::from(span.subsec_nanos() > 0))
+}

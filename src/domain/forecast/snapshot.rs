@@ -1,0 +1,92 @@
+//! A whole cluster at one time, cut down to what a forecast needs.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::domain::{
+    model::{Budget, Labels, Node, Pod},
+    scheduler::{Candidate, Cluster, Host, Needs, Resident, ResidentId},
+};
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub namespaces: HashMap<Arc<str>, Labels>,
+    /// In the order of their names.
+    pub nodes: Vec<NodeRecord>,
+    /// Those that are bound to a node, by namespace and name.
+    pub pods: Vec<PodRecord>,
+    pub budgets: Vec<Budget>,
+    /// By namespace and name. A snapshot need not have them.
+    pub jobs: HashMap<(Arc<str>, String), JobPolicy>,
+    /// The values of the priority classes that it has, or that its pods name.
+    pub priorities: HashMap<String, i32>,
+}
+
+/// A node, as the controller and as the scheduler see it.
+pub struct NodeRecord {
+    pub node: Node,
+    pub host: Host,
+}
+
+pub struct PodRecord {
+    pub pod: Pod,
+    /// The pod as it is on its node.
+    pub present: Candidate,
+    /// What another like it would need. That differs only while it is being resized.
+    pub needs: Arc<Needs>,
+    pub owner: Option<Arc<Owner>>,
+    /// It has Succeeded or Failed, and takes no room.
+    pub finished: bool,
+}
+
+/// A pod's controller.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub kind: OwnerKind,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum OwnerKind {
+    /// Or a `ReplicationController`.
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    /// That of a static pod.
+    Node,
+    Other(String),
+}
+
+/// A Job's `podReplacementPolicy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobPolicy {
+    TerminatingOrFailed,
+    Failed,
+}
+
+impl OwnerKind {
+    /// Whether the scheduler spreads its pods unless they have constraints of their own.
+    pub fn is_spread_by_default(&self) -> bool {
+        matches!(self, Self::ReplicaSet | Self::StatefulSet)
+    }
+}
+
+impl Snapshot {
+    pub fn host(&self, name: &str) -> Option<&Host> {
+        let position = self.nodes.binary_search_by(|it| (*it.host.name).cmp(name)).ok()?;
+        Some(&self.nodes[position].host)
+    }
+
+    /// The scheduler's view, and what it calls each of `pods` that takes room.
+    pub fn cluster(&self) -> (Cluster, Vec<Option<ResidentId>>) {
+        let hosts = self.nodes.iter().map(|it| it.host.clone()).collect();
+        let mut cluster = Cluster::new(hosts, self.namespaces.clone());
+        let add = |record: &PodRecord| {
+            let node = cluster.find(&record.pod.node).filter(|_| !record.finished)?;
+            let (pod, terminating) = (record.present.clone(), record.pod.terminating);
+            Some(cluster.add(Resident { pod, node, terminating }))
+        };
+        let residents = self.pods.iter().map(add).collect();
+        (cluster, residents)
+    }
+}

@@ -1,0 +1,107 @@
+//! Which toleration answers a taint, and for how long.
+
+use std::{cmp::Ordering, time::Duration};
+
+use crate::domain::model::{Effect, NodeTaint, Operator, Taint, Toleration};
+
+/// How long a pod with these tolerations may stay under `taint`; `None` is for ever.
+pub fn limit(tolerations: &[Toleration], taint: &Taint) -> Option<Duration> {
+    let Some(toleration) = answer(tolerations, taint) else {
+        return Some(Duration::ZERO);
+    };
+    let seconds = toleration.seconds?;
+    Some(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+}
+
+/// The toleration that decides: the first that matches, even if a later one is more generous.
+pub fn answer<'a>(tolerations: &'a [Toleration], taint: &Taint) -> Option<&'a Toleration> {
+    tolerations.iter().find(|each| tolerates(each, taint, Effect::NoExecute))
+}
+
+/// Whether any of `tolerations` matches, for however short a time. The scheduler asks no more.
+pub fn tolerated(tolerations: &[Toleration], taint: &NodeTaint) -> bool {
+    tolerations.iter().any(|each| tolerates(each, &taint.taint, taint.effect))
+}
+
+/// Whether `toleration` is about the taint with this key and effect, whatever the values.
+pub(super) fn addresses(toleration: &Toleration, key: &str, effect: Effect) -> bool {
+    (toleration.key.is_empty() || toleration.key == key)
+        && toleration.effect.is_none_or(|it| it == effect)
+}
+
+fn tolerates(toleration: &Toleration, taint: &Taint, effect: Effect) -> bool {
+    let order = || Some(integer(&taint.value)?.cmp(&integer(&toleration.value)?));
+    addresses(toleration, &taint.key, effect)
+        && match toleration.operator {
+            Operator::Equal => toleration.value == taint.value,
+            Operator::Exists => true,
+            Operator::Gt => order() == Some(Ordering::Greater),
+            Operator::Lt => order() == Some(Ordering::Less),
+            Operator::Unknown => false,
+        }
+}
+
+/// Reads a canonical int64: no plus sign, no leading zero, no `-0`.
+fn integer(text: &str) -> Option<i64> {
+    let number: i64 = text.parse().ok()?;
+    (number.to_string() == text).then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{taint, tolerations};
+
+    #[test]
+    fn a_toleration_matches_by_key_effect_operator_and_value() {
+        let table = [
+            ("{key: k, value: v}", "k=v", true),
+            ("{key: k, operator: Equal, value: v, effect: NoExecute}", "k=v", true),
+            ("{key: k, value: w}", "k=v", false),
+            ("{key: k}", "k=v", false),
+            ("{key: k}", "k", true),
+            ("{key: K, operator: Exists}", "k", false),
+            ("{key: k, operator: Exists}", "k=v", true),
+            ("{operator: Exists}", "k=v", true),
+            ("{operator: Exists, effect: NoSchedule}", "k", false),
+            ("{operator: Exists, effect: NoSuchEffect}", "k", false),
+            ("{key: k, operator: Resembles, value: v}", "k=v", false),
+            ("{key: k, operator: Gt, value: '5'}", "k=6", true),
+            ("{key: k, operator: Gt, value: '5'}", "k=5", false),
+            ("{key: k, operator: Gt, value: '5'}", "k=4", false),
+            ("{key: k, operator: Gt, value: '9'}", "k=10", true),
+            ("{key: k, operator: Gt, value: '-5'}", "k=0", true),
+            ("{key: k, operator: Lt, value: '5'}", "k=4", true),
+            ("{key: k, operator: Lt, value: '5'}", "k=5", false),
+            ("{key: k, operator: Lt, value: '5'}", "k", false),
+            ("{key: k, operator: Lt, value: '5'}", "k=04", false),
+            ("{key: k, operator: Lt, value: '+5'}", "k=4", false),
+            ("{key: k, operator: Lt, value: '5'}", "k=-0", false),
+            ("{key: k, operator: Gt, value: '5'}", "k=9223372036854775807", true),
+            ("{key: k, operator: Gt, value: '5'}", "k=9223372036854775808", false),
+        ];
+        for (toleration, on, want) in table {
+            let list = tolerations(&format!("[{toleration}]"));
+            assert_eq!(answer(&list, &taint(on)).is_some(), want, "{toleration} on {on}");
+        }
+    }
+
+    #[test]
+    fn the_first_matching_toleration_sets_the_limit() {
+        let table = [
+            ("[]", Some(0)),
+            ("[{key: other}]", Some(0)),
+            ("[{key: k}]", None),
+            ("[{key: k, tolerationSeconds: 0}]", Some(0)),
+            ("[{key: k, tolerationSeconds: -9223372036854775808}]", Some(0)),
+            ("[{key: k, tolerationSeconds: 9223372036854775807}]", Some(u64::MAX / 2)),
+            ("[{key: k, tolerationSeconds: 4}, {key: k}]", Some(4)),
+            ("[{key: k}, {key: k, tolerationSeconds: 4}]", None),
+            ("[{key: k, tolerationSeconds: 9}, {key: k, tolerationSeconds: 4}]", Some(9)),
+        ];
+        for (list, want) in table {
+            let got = limit(&tolerations(list), &taint("k"));
+            assert_eq!(got, want.map(Duration::from_secs), "{list}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Cordons, taints, `nodeSelector` and node affinity.
+
+use std::collections::BTreeSet;
+
+use super::{Host, NodeRules, NodeTerm, Refusal, Scores};
+use crate::domain::{
+    model::{Effect, NodeTaint, Test, UNSCHEDULABLE},
+    rules::tolerated,
+};
+
+const TAINT_WEIGHT: i64 = 3;
+const AFFINITY_WEIGHT: i64 = 2;
+
+/// How one node stands by one pod's [`NodeRules`].
+#[derive(Clone, Copy)]
+pub struct Standing {
+    pub refusal: Option<Refusal>,
+    pub matches_affinity: bool,
+    pub taints_tolerated: bool,
+    /// Its `PreferNoSchedule` taints that the pod does not tolerate.
+    discouragements: i64,
+    preference: i64,
+}
+
+impl Standing {
+    pub fn of(host: &Host, rules: &NodeRules) -> Self {
+        let (matches_affinity, taints_tolerated) = (rules.select(host), rules.tolerate(host));
+        let cordon = || NodeTaint::new(UNSCHEDULABLE, "", Effect::NoSchedule);
+        let refusal = if !rules.may_name(&host.name) {
+            Some(Refusal::NotNamed)
+        } else if host.cordoned && !tolerated(&rules.tolerations, &cordon()) {
+            Some(Refusal::Cordoned)
+        } else if !taints_tolerated {
+            Some(Refusal::Taint)
+        } else {
+            (!matches_affinity).then_some(Refusal::NodeAffinity)
+        };
+        let preferred = rules.preferred.iter().filter(|(_, term)| term.matches(host));
+        Self {
+            refusal,
+            matches_affinity,
+            taints_tolerated,
+            discouragements: rules.untolerated(host, Effect::PreferNoSchedule).map(|_| 1).sum(),
+            preference: preferred.map(|(weight, _)| weight).sum(),
+        }
+    }
+}
+
+/// The kubelet admits a pod that names its node whatever the cordon and the `NoSchedule` taints.
+pub fn kubelet_refusal(rules: &NodeRules, node_name: &str, host: &Host) -> Option<Refusal> {
+    if *host.name != *node_name {
+        Some(Refusal::NodeName)
+    } else if rules.untolerated(host, Effect::NoExecute).next().is_some() {
+        Some(Refusal::Taint)
+    } else {
+        (!rules.select(host)).then_some(Refusal::NodeAffinity)
+    }
+}
+
+pub fn score(standings: &[Standing], scores: &mut Scores) {
+    // Taking the share off, where the scheduler adds what is left of 100, keeps the same order.
+    scores.add_share_of_highest(-TAINT_WEIGHT, |node| standings[node].discouragements);
+    scores.add_share_of_highest(AFFINITY_WEIGHT, |node| standings[node].preference);
+}
+
+impl NodeRules {
+    /// Whether the node matches the `nodeSelector` and the required node affinity.
+    pub fn select(&self, host: &Host) -> bool {
+        self.selector.matches(&host.labels)
+            && self.required.as_ref().is_none_or(|terms| terms.iter().any(|it| it.matches(host)))
+    }
+
+    /// Whether no taint of the node keeps a new pod off.
+    pub fn tolerate(&self, host: &Host) -> bool {
+        let mut effects = [Effect::NoSchedule, Effect::NoExecute].into_iter();
+        effects.all(|effect| self.untolerated(host, effect).next().is_none())
+    }
+
+    /// Whether each required term asks for two different names at once.
+    pub(super) fn terms_conflict(&self) -> bool {
+        let conflicts = |term: &NodeTerm| {
+            let mut names = term.names_wanted().flatten().peekable();
+            names.peek().is_some() && !names.any(|name| term.may_name(name))
+        };
+        self.required.as_ref().is_some_and(|it| !it.is_empty() && it.iter().all(conflicts))
+    }
+
+    /// Where every required term lists nodes by name, the scheduler looks at no others.
+    fn may_name(&self, name: &str) -> bool {
+        let terms = self.required.as_deref().unwrap_or_default();
+        terms.is_empty() || terms.iter().any(|term| term.may_name(name))
+    }
+
+    fn untolerated<'a>(
+        &'a self,
+        host: &'a Host,
+        effect: Effect,
+    ) -> impl Iterator<Item = &'a NodeTaint> {
+        host.taints
+            .iter()
+            .filter(move |it| it.effect == effect && !tolerated(&self.tolerations, it))
+    }
+}
+
+impl NodeTerm {
+    fn matches(&self, host: &Host) -> bool {
+        !(self.labels.0.is_empty() && self.name.is_empty())
+            && self.labels.matches(&host.labels)
+            && self.name.iter().all(|test| test.passes(Some(&host.name)))
+    }
+
+    fn may_name(&self, name: &str) -> bool {
+        self.names_wanted().all(|names| names.contains(name))
+    }
+
+    fn names_wanted(&self) -> impl Iterator<Item = &BTreeSet<String>> {
+        self.name.iter().filter_map(|it| if let Test::In(names) = it { Some(names) } else { None })
+    }
+}

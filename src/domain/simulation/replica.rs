@@ -1,0 +1,243 @@
+//! One replica, wired as the control loop wires it, and its unreliable line to the server.
+
+use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
+
+use super::{
+    TICK,
+    server::{Arrivals, PDB_TIMEOUT, Server},
+};
+use crate::domain::{
+    election::{Election, LeaseCall, LeaseReply, Timings},
+    engine::{
+        Call, Engine, Feed, Input, Outcome, Reply, Settings, Step,
+        tests::sim::{overloaded, settings},
+    },
+    model::{Moment, NodeName, Now, Version},
+};
+
+const TIMINGS: Timings = Timings {
+    lease_duration: Duration::from_secs(3),
+    renew_deadline: Duration::from_secs(2),
+    retry_period: Duration::from_millis(500),
+};
+
+enum Message {
+    /// With the node as the last read before it found it.
+    Call(Call, Arrivals),
+    /// With the node as this read found it, if it is one.
+    Reply(Reply, Option<Arrivals>),
+    LeaseCall(LeaseCall<u64>),
+    LeaseReply(LeaseReply<u64>),
+}
+
+/// How far a watch has got.
+#[derive(Default)]
+struct Watch {
+    /// `None` until it has listed.
+    position: Option<Version>,
+    up: bool,
+    /// It delivers nothing before then, and does not say so.
+    silent_until: Duration,
+}
+
+pub struct Replica {
+    engine: Engine,
+    election: Election<u64>,
+    identity: String,
+    booted: Duration,
+    frozen_until: Duration,
+    watches: [Watch; 2],
+    /// Messages on their way, each with the time at which it arrives.
+    network: Vec<(Duration, Message)>,
+    /// The last read of each node, and when its reply came.
+    reads: BTreeMap<NodeName, (Arrivals, Duration)>,
+    rng: fastrand::Rng,
+}
+
+impl Replica {
+    pub fn new(server: &Server, mut rng: fastrand::Rng) -> Self {
+        let settings = Settings {
+            pdb_timeout: Some(PDB_TIMEOUT),
+            recovery_grace: Duration::from_secs(2),
+            max_concurrent_removals: NonZeroUsize::new(rng.usize(1..5)).unwrap(),
+            ..settings()
+        };
+        let identity = rng.u64(..).to_string();
+        Self {
+            engine: Engine::new(settings, rng.u64(..)),
+            election: Election::new(identity.clone(), TIMINGS),
+            identity,
+            booted: server.time,
+            frozen_until: Duration::ZERO,
+            watches: Default::default(),
+            network: Vec::new(),
+            reads: BTreeMap::new(),
+            rng,
+        }
+    }
+
+    pub fn is_leader(&self, server: &Server) -> bool {
+        self.now(server).moment < self.election.leads_until()
+    }
+
+    pub fn tick(&mut self, server: &mut Server, stormy: bool) {
+        match self.rng.u8(0..100) {
+            0 if stormy => *self = Self::new(server, self.rng.fork()),
+            1 if stormy => self.frozen_until = server.time + TICK * self.rng.u32(1..20),
+            _ => {}
+        }
+        let awake = server.time >= self.frozen_until;
+        if awake {
+            self.watch(Feed::Nodes, server, stormy);
+            self.watch(Feed::Pods, server, stormy);
+            self.act(server, stormy);
+        }
+        let receivable = |message: &Message| {
+            awake || matches!(message, Message::Call(..) | Message::LeaseCall(_))
+        };
+        while let Some(index) =
+            self.network.iter().position(|(at, it)| *at <= server.time && receivable(it))
+        {
+            let (_, message) = self.network.remove(index);
+            self.deliver(message, server, stormy);
+            if awake {
+                self.act(server, stormy);
+            }
+        }
+    }
+
+    pub fn assert_at_rest(&self, server: &Server) {
+        let status = self.engine.status(self.now(server).moment);
+        assert!(status.in_sync && status.pods() == 0, "{status:?}");
+    }
+
+    fn now(&self, server: &Server) -> Now {
+        Now { moment: Moment::START + server.time.saturating_sub(self.booted), wall: server.wall() }
+    }
+
+    fn watch(&mut self, feed: Feed, server: &Server, stormy: bool) {
+        let now = self.now(server);
+        let watch = &mut self.watches[feed as usize];
+        let events = if feed == Feed::Nodes { &server.node_events } else { &server.pod_events };
+        match if stormy { self.rng.u8(0..60) } else { u8::MAX } {
+            0..3 => watch.silent_until = server.time + TICK * self.rng.u32(1..16),
+            fault @ (3 | 4) => {
+                // The connection drops, and in one case of two the position has expired by the
+                // next.
+                watch.position = watch.position.filter(|_| fault == 3);
+                (watch.up, watch.silent_until) = (false, server.time + TICK * self.rng.u32(1..8));
+                self.engine.handle(Input::Lost(feed), now);
+            }
+            5 | 6 if watch.up => {
+                let seen = events.partition_point(|it| Some(it.0) <= watch.position);
+                if let Some((_, repeated)) = self.rng.choice(&events[..seen]) {
+                    self.engine.handle(repeated.clone(), now);
+                }
+            }
+            _ => {}
+        }
+        if server.time < watch.silent_until {
+            return;
+        }
+        let position = watch.position.replace(server.version).unwrap_or_else(|| {
+            let listed = match feed {
+                Feed::Nodes => Input::NodesListed { nodes: server.nodes(), after_outage: false },
+                Feed::Pods => Input::PodsFrom(server.version),
+            };
+            self.engine.handle(listed, now);
+            server.version
+        });
+        watch.up = true;
+        self.engine.handle(Input::Connected(feed), now);
+        for (_, event) in &events[events.partition_point(|it| it.0 <= position)..] {
+            self.engine.handle(event.clone(), now);
+        }
+    }
+
+    fn act(&mut self, server: &Server, stormy: bool) {
+        let (now, leader) = (self.now(server).moment, self.is_leader(server));
+        self.engine.advance(now);
+        while let Some(call) =
+            self.engine.poll_list(now).or_else(|| leader.then(|| self.engine.poll_removal(now))?)
+        {
+            let checked = match &call {
+                Call::Pod(call) if !matches!(call.step, Step::Read | Step::Unmark) => {
+                    let (arrivals, at) = self.reads[&call.pod.node].clone();
+                    assert!(server.time < at + Duration::from_secs(1), "the read is stale");
+                    arrivals
+                }
+                _ => Arrivals::new(),
+            };
+            self.send(Message::Call(call, checked), server, stormy);
+        }
+        while self.engine.poll_notice().is_some() {}
+        if self.engine.status(now).watching
+            && let Some(call) = self.election.poll_call(now)
+        {
+            self.send(Message::LeaseCall(call), server, stormy);
+        }
+    }
+
+    fn send(&mut self, message: Message, server: &Server, stormy: bool) {
+        let ticks = if stormy && self.rng.u8(0..5) == 0 { self.rng.u32(1..8) } else { 0 };
+        self.network.push((server.time + TICK * ticks, message));
+    }
+
+    fn deliver(&mut self, message: Message, server: &mut Server, stormy: bool) {
+        let now = self.now(server);
+        let fate = if stormy { self.rng.u8(0..24) } else { u8::MAX };
+        let (request_lost, reply_lost, repeated) = (fate == 0, fate == 1, fate == 2);
+        let reply = match message {
+            Message::LeaseReply(reply) => return self.election.finish(reply, now.moment),
+            Message::Reply(reply, read) => {
+                if let (Reply::ReadNode(call, _), Some(arrivals)) = (&reply, read) {
+                    self.reads.insert(call.node.clone(), (arrivals, server.time));
+                }
+                return self.engine.finish(reply, now);
+            }
+            Message::LeaseCall(call) => {
+                let reply =
+                    (!request_lost).then(|| server.lease.answer(&self.identity, &call, TIMINGS));
+                Message::LeaseReply(reply.filter(|_| !reply_lost).unwrap_or(LeaseReply::Failed))
+            }
+            Message::Call(call, _) if request_lost => Message::Reply(failed(call), None),
+            Message::Call(call, checked) => {
+                if repeated {
+                    answer(server, call.clone(), &checked);
+                }
+                let (reply, read) = answer(server, call.clone(), &checked);
+                if reply_lost {
+                    Message::Reply(failed(call), None)
+                } else {
+                    Message::Reply(reply, read)
+                }
+            }
+        };
+        self.send(reply, server, stormy);
+    }
+}
+
+fn answer(server: &mut Server, call: Call, checked: &Arrivals) -> (Reply, Option<Arrivals>) {
+    match call {
+        Call::ListPods(call) => {
+            let list = server.pods_of(&call.node);
+            (Reply::ListPods(call, Ok(list)), None)
+        }
+        Call::ReadNode(call) => {
+            let (node, arrivals) = server.node(&call.node);
+            (Reply::ReadNode(call, Ok(Some(node))), Some(arrivals))
+        }
+        Call::Pod(call) => {
+            let outcome = server.take_step(&call, checked);
+            (Reply::Pod(call, outcome), None)
+        }
+    }
+}
+
+fn failed(call: Call) -> Reply {
+    match call {
+        Call::ListPods(call) => Reply::ListPods(call, Err(overloaded())),
+        Call::ReadNode(call) => Reply::ReadNode(call, Err(overloaded())),
+        Call::Pod(call) => Reply::Pod(call, Outcome::Failed(overloaded())),
+    }
+}

@@ -1,0 +1,225 @@
+//! The API server: the truth, its history of events, and the judge of every removal.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chrono::SubsecRound;
+
+use crate::{
+    domain::{
+        election::tests::Store,
+        engine::{Input, Outcome, PodCall, PodEvent, PodList, Refusal, Step},
+        model::{Effect, Node, NodeName, Operator, Pod, Stamp, Toleration, UNREACHABLE, Version},
+    },
+    fixtures::taint,
+};
+
+pub const PDB_TIMEOUT: Duration = Duration::from_secs(3);
+
+const NODES: [&str; 2] = ["m", "n"];
+const KEYS: [&str; 2] = ["planned", UNREACHABLE];
+/// The budget, which allows nothing, covers the last two.
+const PODS: [&str; 5] = ["a", "b", "c", "guarded-d", "guarded-e"];
+
+/// For each taint of a node, when it came.
+pub type Arrivals = BTreeMap<&'static str, Duration>;
+
+pub struct Server {
+    pub time: Duration,
+    pub lease: Store,
+    /// Every write to a node, and to a pod.
+    pub node_events: Vec<(Version, Input)>,
+    pub pod_events: Vec<(Version, Input)>,
+    pub version: Version,
+    /// Pods evicted, and pods deleted.
+    pub removals: [u64; 2],
+    nodes: BTreeMap<NodeName, (Node, Arrivals)>,
+    pods: BTreeMap<String, StoredPod>,
+    rng: fastrand::Rng,
+}
+
+struct StoredPod {
+    pod: Pod,
+    bound: Duration,
+    first_refusal: Option<Duration>,
+}
+
+impl Server {
+    pub fn new(rng: fastrand::Rng) -> Self {
+        let mut server = Self {
+            time: Duration::ZERO,
+            lease: Store::default(),
+            node_events: Vec::new(),
+            pod_events: Vec::new(),
+            version: Version(1),
+            removals: [0; 2],
+            nodes: BTreeMap::new(),
+            pods: BTreeMap::new(),
+            rng,
+        };
+        for name in NODES {
+            server.write_node(name, Arrivals::new());
+        }
+        for name in PODS {
+            server.bind(name);
+        }
+        server
+    }
+
+    pub fn wall(&self) -> Stamp {
+        Stamp::UNIX_EPOCH + self.time
+    }
+
+    /// Perhaps changes a taint or a pod.
+    pub fn meddle(&mut self) {
+        let (node, key) = (NODES[self.rng.usize(0..2)], KEYS[self.rng.usize(0..2)]);
+        let name = PODS[self.rng.usize(0..PODS.len())];
+        match self.rng.u8(0..12) {
+            // Stamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a
+            // limit.
+            0 | 1 if self.nodes[node].0.taints_written != Some(self.wall().trunc_subsecs(0)) => {
+                let mut arrivals = self.nodes[node].1.clone();
+                if arrivals.remove(key).is_none() {
+                    arrivals.insert(key, self.time);
+                }
+                self.write_node(node, arrivals);
+            }
+            2 | 3 => self.bind(name),
+            4 => {
+                let (tolerations, settled) =
+                    (self.tolerations(), Some(self.wall().trunc_subsecs(0)));
+                self.write_pod(name, |pod| {
+                    (pod.tolerations, pod.settled) = (tolerations.into(), settled);
+                });
+            }
+            5 => drop(self.write_pod(name, |_| {})),
+            _ => {}
+        }
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.nodes.values().map(|it| it.0.clone()).collect()
+    }
+
+    pub fn node(&self, name: &str) -> (Node, Arrivals) {
+        self.nodes[name].clone()
+    }
+
+    pub fn pods_of(&self, node: &NodeName) -> PodList {
+        let pods = self.pods.values().filter(|it| it.pod.node == *node);
+        PodList { version: self.version, pods: pods.map(|it| it.pod.clone()).collect() }
+    }
+
+    /// Carries out `call`. `checked` is the node as the caller's last read before it found it.
+    pub fn take_step(&mut self, call: &PodCall, checked: &Arrivals) -> Outcome {
+        let name = call.pod.name.as_str();
+        let stored = &self.pods[name];
+        let precondition =
+            if let Step::Delete(version) = call.step { version } else { call.pod.version };
+        match call.step {
+            Step::Read | Step::Unmark if stored.pod.uid != call.pod.uid => return Outcome::Gone,
+            Step::Read => return Outcome::Read(stored.pod.clone()),
+            Step::Unmark => return Outcome::Unmarked,
+            _ if stored.pod.version != precondition => return Outcome::Stale,
+            _ => {}
+        }
+        assert!(!stored.pod.terminating, "{name} is removed twice");
+        let due = |key: &str| stored.deadline(checked, key).is_some_and(|at| at <= self.time);
+        assert!(KEYS.into_iter().any(due), "{name} is early, or the wrong pod, at {:?}", self.time);
+        let timed_out = stored.first_refusal.is_some_and(|at| at + PDB_TIMEOUT <= self.time);
+        let may_delete = stored.first_refusal.is_some() && (due(UNREACHABLE) || timed_out);
+        assert!(
+            call.step == Step::Evict || may_delete,
+            "{name} is taken from its budget at {:?}",
+            self.time
+        );
+        match call.step {
+            Step::Evict if name.starts_with("guarded") => {
+                self.pods.get_mut(name).unwrap().first_refusal.get_or_insert(self.time);
+                Outcome::Refused(Refusal::Budget("guard".into()))
+            }
+            Step::Mark => Outcome::Marked(self.write_pod(name, |_| {})),
+            step => {
+                self.write_pod(name, |pod| pod.terminating = true);
+                self.removals[usize::from(step != Step::Evict)] += 1;
+                if step == Step::Evict { Outcome::Evicted } else { Outcome::Deleted }
+            }
+        }
+    }
+
+    pub fn assert_nothing_is_forgotten(&self) {
+        for stored in self.pods.values().filter(|it| !it.pod.terminating) {
+            let arrivals = &self.nodes[&stored.pod.node].1;
+            assert!(
+                KEYS.iter().all(|key| stored.deadline(arrivals, key).is_none()),
+                "{} is forgotten",
+                stored.pod
+            );
+        }
+    }
+
+    fn write_node(&mut self, name: &str, arrivals: Arrivals) {
+        self.version.0 += 1;
+        let node = Node {
+            name: name.into(),
+            uid: name.into(),
+            version: self.version,
+            taints: arrivals.keys().map(|key| taint(key)).collect(),
+            taints_written: Some(self.wall().trunc_subsecs(0)),
+            hold: None,
+        };
+        self.node_events.push((self.version, Input::NodeChanged(node.clone())));
+        self.nodes.insert(name.into(), (node, arrivals));
+    }
+
+    /// Binds a new pod, in place of any namesake.
+    fn bind(&mut self, name: &str) {
+        self.version.0 += 1;
+        let pod = Pod {
+            namespace: "".into(),
+            name: name.into(),
+            uid: self.version.to_string().into(),
+            version: self.version,
+            node: NODES[self.rng.usize(0..2)].into(),
+            tolerations: self.tolerations().into(),
+            settled: Some(self.wall().trunc_subsecs(0)),
+            terminating: false,
+            exemption: None,
+            built_in_mark: None,
+            exposure: None,
+        };
+        let stored = StoredPod { pod, bound: self.time, first_refusal: None };
+        if let Some(StoredPod { mut pod, .. }) = self.pods.insert(name.into(), stored) {
+            pod.version = self.version;
+            self.pod_events.push((self.version, Input::Pod(PodEvent::Deleted(pod))));
+        }
+        self.write_pod(name, |_| {});
+    }
+
+    fn write_pod(&mut self, name: &str, change: impl FnOnce(&mut Pod)) -> Pod {
+        self.version.0 += 1;
+        let pod = &mut self.pods.get_mut(name).unwrap().pod;
+        change(pod);
+        pod.version = self.version;
+        self.pod_events.push((self.version, Input::Pod(PodEvent::Changed(pod.clone()))));
+        pod.clone()
+    }
+
+    fn tolerations(&mut self) -> Vec<Toleration> {
+        let one = |key: &str| Toleration {
+            key: key.into(),
+            operator: Operator::Exists,
+            value: String::new(),
+            effect: Some(Effect::NoExecute),
+            seconds: [None, Some(0), Some(2), Some(4)][self.rng.usize(0..4)],
+        };
+        KEYS.map(one).into()
+    }
+}
+
+impl StoredPod {
+    /// When it has spent its seconds on the node under this taint.
+    fn deadline(&self, arrivals: &Arrivals, key: &str) -> Option<Duration> {
+        let seconds = self.pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
+        Some(self.bound.max(*arrivals.get(key)?) + Duration::from_secs(seconds.unsigned_abs()))
+    }
+}

@@ -1,0 +1,203 @@
+//! Sends requests. Every call has a time limit and is counted, and none is retried here.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::future::OptionFuture;
+use http::{HeaderValue, Request, Response, StatusCode, header::ACCEPT};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::de::DeserializeOwned;
+
+use super::error::{Action, ApiError, Problem, Rejection};
+use crate::{
+    k8s::{Connection, Mandate, decode::Detail},
+    process::metrics::Metrics,
+};
+
+/// The way to the API server.
+#[derive(Clone)]
+pub struct Api {
+    connection: Connection,
+    metrics: Arc<Metrics>,
+    mandate: Option<Mandate>,
+    time_limit: Option<Duration>,
+    pub(in crate::k8s) detail: Detail,
+}
+
+/// A request as `kube` builds it. Building fails only for a name that no object can have.
+pub type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
+
+pub(in crate::k8s) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+
+/// The same request, but the server may answer in protobuf.
+pub(in crate::k8s) fn or_protobuf(mut request: Request<Vec<u8>>) -> Request<Vec<u8>> {
+    let accepted =
+        HeaderValue::from_static("application/vnd.kubernetes.protobuf, application/json");
+    request.headers_mut().insert(ACCEPT, accepted);
+    request
+}
+
+impl Api {
+    pub fn new(connection: Connection, metrics: Arc<Metrics>) -> Self {
+        Self { connection, metrics, mandate: None, time_limit: None, detail: Detail::Slim }
+    }
+
+    /// The same, but a call is refused or abandoned once `mandate` has lapsed.
+    pub fn under(&self, mandate: Mandate) -> Self {
+        Self { mandate: Some(mandate), ..self.clone() }
+    }
+
+    /// The same, with this time limit on every call.
+    pub fn within(&self, limit: Duration) -> Self {
+        Self { time_limit: Some(limit), ..self.clone() }
+    }
+
+    /// The same, but pods keep what budgets look at.
+    pub fn with_exposure(&self) -> Self {
+        Self { detail: Detail::WithExposure, ..self.clone() }
+    }
+
+    /// The pod's own namespace, or that of the kubeconfig's context.
+    pub fn namespace(&self) -> &str {
+        self.connection.namespace()
+    }
+
+    pub(in crate::k8s) fn is_encrypted(&self) -> bool {
+        self.connection.server().starts_with("https:")
+    }
+
+    /// Sends `request`, and returns the whole body of a successful reply.
+    pub(in crate::k8s) async fn call(
+        &self,
+        action: Action,
+        request: Built,
+    ) -> Result<Bytes, ApiError> {
+        let request = request.map_err(|error| ApiError::broken(action, &error))?;
+        self.fetch(action, request.map(Body::from)).await
+    }
+
+    /// Sends `request`, and decodes a successful reply.
+    pub(in crate::k8s) async fn get<T: DeserializeOwned>(
+        &self,
+        action: Action,
+        request: Built,
+    ) -> Result<T, ApiError> {
+        let body = self.call(action, request).await?;
+        serde_json::from_slice(&body).map_err(|error| ApiError::broken(action, &error))
+    }
+
+    /// Reads one object; `None` if the API server says that there is no such object.
+    pub(in crate::k8s) async fn find<T: DeserializeOwned>(
+        &self,
+        action: Action,
+        request: Built,
+    ) -> Result<Option<T>, ApiError> {
+        match self.get(action, request).await {
+            Err(error) if error.rejection().is_some_and(|it| it.is_missing(action.resource)) => {
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    /// A client for `kube`'s own list and watch code, whose errors carry an [`ApiError`].
+    ///
+    /// That code renews a watch without a word, so `on_watch` is told of each that is accepted.
+    pub(in crate::k8s) fn watch_client(
+        &self,
+        resource: &'static str,
+        on_watch: impl Fn() + Clone + Send + 'static,
+    ) -> kube::Client {
+        let api = self.clone();
+        let service = tower::service_fn(move |request: Request<Body>| {
+            let (api, on_watch) = (api.clone(), on_watch.clone());
+            async move {
+                let query = request.uri().query().unwrap_or_default();
+                if query.split('&').any(|pair| pair == "watch=true") {
+                    let response = api.watch(resource, request).await?;
+                    on_watch();
+                    Ok::<_, ApiError>(response)
+                } else {
+                    let body = api.fetch(Action::new("list", resource), request).await?;
+                    Ok(Response::new(Body::from(body)))
+                }
+            }
+        });
+        kube::Client::new(service, "")
+    }
+
+    /// Opens a watch. The time limit is only on its being accepted.
+    pub(in crate::k8s) async fn watch(
+        &self,
+        resource: &'static str,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, ApiError> {
+        let action = Action::new("watch", resource);
+        self.guarded(action, self.send(action, request)).await
+    }
+
+    async fn fetch(&self, action: Action, request: Request<Body>) -> Result<Bytes, ApiError> {
+        let whole = async { read(action, self.send(action, request).await?.into_body()).await };
+        self.guarded(action, whole).await
+    }
+
+    async fn send(
+        &self,
+        action: Action,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, ApiError> {
+        let sent = self.connection.client().send(request).await;
+        let response = sent.map_err(|error| ApiError::broken(action, &error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let rejection = Rejection::new(head.status, &head.headers, &read(action, body).await?);
+        let problem = Problem::Rejected(Box::new(rejection));
+        Err(ApiError { action, problem })
+    }
+
+    async fn guarded<T>(
+        &self,
+        action: Action,
+        call: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let limit = self.time_limit.unwrap_or(time_limit(action));
+        let lapsed = OptionFuture::from(self.mandate.as_ref().map(Mandate::lapsed));
+        let result = tokio::select! {
+            biased;
+            Some(()) = lapsed => {
+                let problem = Problem::Broken("this replica is no longer the leader".to_owned());
+                return Err(ApiError { action, problem });
+            }
+            result = call => result,
+            () = tokio::time::sleep(limit) => {
+                Err(ApiError { action, problem: Problem::TimedOut(limit) })
+            }
+        };
+        let outcome = result.as_ref().map_or_else(ApiError::label, |_| "success");
+        self.metrics.api_call(action.verb, action.resource, outcome);
+        // Credentials expire, and one dead connection suggests that the idle ones are dead too.
+        let suspect =
+            |it: &ApiError| it.rejection().is_none() || it.has_code(StatusCode::UNAUTHORIZED);
+        if result.as_ref().is_err_and(suspect) {
+            self.connection.renew();
+        }
+        result
+    }
+}
+
+async fn read(action: Action, body: Body) -> Result<Bytes, ApiError> {
+    let collected = body.collect().await.map_err(|error| ApiError::broken(action, &error))?;
+    Ok(collected.to_bytes())
+}
+
+fn time_limit(action: Action) -> Duration {
+    Duration::from_secs(match action.verb {
+        "get" | "watch" => 10,
+        "list" => 30,
+        // A write may wait 30 s for a dead webhook. Giving up sooner would miss that refusal.
+        _ => 40,
+    })
+}

@@ -1,0 +1,56 @@
+//! A `PodDisruptionBudget`, as the API server sends it.
+
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+
+use super::{ApiSelector, watchable};
+use crate::domain::model::Budget;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ApiBudget {
+    #[serde(rename = "metadata")]
+    meta: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: Option<ApiSelector>,
+    unhealthy_pod_eviction_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    disruptions_allowed: i32,
+    current_healthy: i32,
+    desired_healthy: i32,
+}
+
+watchable!(
+    ApiBudget,
+    NamespaceResourceScope,
+    "policy",
+    "PodDisruptionBudget",
+    "poddisruptionbudgets"
+);
+
+impl ApiBudget {
+    pub fn into_model(self) -> Budget {
+        let Self { meta: metadata, spec, status } = self;
+        let observed = status.observed_generation >= metadata.generation;
+        let (healthy, desired) = (status.current_healthy, status.desired_healthy);
+        Budget {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default().into(),
+            selector: spec.selector.map(|it| it.0),
+            allowed: status.disruptions_allowed.try_into().ok().filter(|_| observed).unwrap_or(0),
+            lets_unready_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+                || (desired > 0 && healthy >= desired),
+        }
+    }
+}

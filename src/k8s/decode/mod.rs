@@ -1,0 +1,153 @@
+//! Decodes the few fields in use, and skips the rest of each object.
+//!
+//! One odd object must not spoil the list or the watch that it came in, so any field may be
+//! missing, and the fields that are read may hold anything.
+
+mod budget;
+mod node;
+mod pod;
+pub mod protobuf;
+mod selector;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
+
+pub use self::{
+    budget::ApiBudget,
+    node::ApiNode,
+    pod::{ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
+    selector::{ApiRequirement, ApiSelector},
+};
+use crate::domain::model::{Effect, Stamp, Version};
+
+/// A field that is not trusted to have the right shape.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(untagged)]
+enum Lenient<T> {
+    /// Absent, or null.
+    #[default]
+    Missing,
+    Good(T),
+    Odd(IgnoredAny),
+}
+
+impl<T> Lenient<T> {
+    fn good(&self) -> Option<&T> {
+        match self {
+            Self::Good(value) => Some(value),
+            Self::Missing | Self::Odd(_) => None,
+        }
+    }
+}
+
+impl Lenient<Stamp> {
+    /// A stamp that cannot be read could be any time, so it counts as the latest of all.
+    fn stamp(&self) -> Option<Stamp> {
+        match self {
+            Self::Missing => None,
+            Self::Good(stamp) => Some(*stamp),
+            Self::Odd(_) => Some(Stamp::MAX_UTC),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    creation_timestamp: Lenient<Stamp>,
+    deletion_timestamp: Option<IgnoredAny>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<Annotations>,
+    managed_fields: Option<Vec<ManagedFields>>,
+}
+
+impl Metadata {
+    fn version(&self) -> Option<Version> {
+        Version::parse(self.resource_version.as_deref()?)
+    }
+
+    /// The `managedFields` entries that own the part of the spec that `owns` picks out.
+    fn owners(&self, owns: fn(&OwnedSpec) -> bool) -> impl Iterator<Item = &ManagedFields> {
+        self.managed_fields.iter().flatten().filter(move |entry| {
+            let spec = entry.fields_v1.as_ref().and_then(|fields| fields.spec.as_ref());
+            spec.is_some_and(owns)
+        })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Annotations {
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    mirror: Option<IgnoredAny>,
+    #[serde(rename = "taint-evictor/hold-until")]
+    hold_until: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    operation: Option<String>,
+    time: Lenient<Stamp>,
+    fields_v1: Option<OwnedFields>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct OwnedFields {
+    #[serde(rename = "f:spec")]
+    spec: Option<OwnedSpec>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct OwnedSpec {
+    #[serde(rename = "f:taints")]
+    taints: Option<IgnoredAny>,
+    #[serde(rename = "f:tolerations")]
+    tolerations: Option<IgnoredAny>,
+}
+
+fn effect(name: Option<&str>) -> Option<Effect> {
+    name.filter(|it| !it.is_empty()).map(Effect::named)
+}
+
+/// Lets `kube`'s watcher list and watch a slim type, which keeps its version in a field `meta`.
+macro_rules! watchable {
+    ($type:ty, $scope:ident, $group:literal, $kind:literal, $plural:literal) => {
+        impl kube::Resource for $type {
+            type DynamicType = ();
+            type Scope = kube::core::$scope;
+
+            fn kind((): &()) -> std::borrow::Cow<'_, str> {
+                $kind.into()
+            }
+
+            fn group((): &()) -> std::borrow::Cow<'_, str> {
+                $group.into()
+            }
+
+            fn version((): &()) -> std::borrow::Cow<'_, str> {
+                "v1".into()
+            }
+
+            fn plural((): &()) -> std::borrow::Cow<'_, str> {
+                $plural.into()
+            }
+
+            fn meta(&self) -> &kube::core::ObjectMeta {
+                &self.meta
+            }
+
+            fn meta_mut(&mut self) -> &mut kube::core::ObjectMeta {
+                &mut self.meta
+            }
+        }
+    };
+}
+use watchable;
+
+#[cfg(test)]
+mod tests;

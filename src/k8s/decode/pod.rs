@@ -1,0 +1,197 @@
+//! A Pod, as the API server sends it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Lenient, Metadata, effect};
+use crate::domain::{
+    engine::PodList,
+    model::{Exemption, Exposure, Operator, Pod, Stamp, Toleration, Version},
+};
+
+/// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
+pub const DELETION_REASON: &str = "DeletionByTaintManager";
+/// Begins the message of this controller's conditions, which tells them from the built-in's.
+pub const SIGNATURE: &str = "taint-evictor: ";
+
+/// How much of a pod to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Slim,
+    WithExposure,
+}
+
+/// The fields of a pod that are in use.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ApiPod {
+    pub(super) metadata: Option<Metadata>,
+    pub(super) spec: Option<Spec>,
+    pub(super) status: Option<Status>,
+}
+
+/// A list of pods.
+#[derive(Deserialize)]
+pub struct ApiPodList {
+    pub(super) metadata: Metadata,
+    pub(super) items: Option<Vec<ApiPod>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    pub(super) node_name: Option<String>,
+    pub(super) tolerations: Lenient<Vec<ApiToleration>>,
+}
+
+/// An entry of `spec.tolerations`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiToleration {
+    pub(super) key: Option<String>,
+    pub(super) operator: Option<String>,
+    pub(super) value: Option<String>,
+    pub(super) effect: Option<String>,
+    pub(super) toleration_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Status {
+    pub(super) phase: Option<String>,
+    pub(super) conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Condition {
+    pub(super) r#type: Option<String>,
+    pub(super) status: Option<String>,
+    pub(super) reason: Option<String>,
+    pub(super) message: Option<String>,
+    pub(super) last_transition_time: Lenient<Stamp>,
+}
+
+impl ApiPod {
+    pub fn version(&self) -> Option<Version> {
+        self.metadata.as_ref()?.version()
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.metadata.as_ref()?.uid.as_deref()
+    }
+
+    /// Whether this controller has marked it for deletion.
+    pub fn has_our_mark(&self) -> bool {
+        self.deletion_mark().is_some_and(is_ours)
+    }
+
+    /// The pod, unless it is on no node or lacks what a call would name it by.
+    pub fn into_model(self, detail: Detail) -> Option<Pod> {
+        let (settled, version) = (self.settled(), self.version()?);
+        let mark = self.deletion_mark().filter(|mark| !is_ours(mark));
+        let built_in_mark =
+            mark.map(|it| it.last_transition_time.stamp().unwrap_or(Stamp::MAX_UTC));
+        let phase = self.status.as_ref().and_then(|it| it.phase.as_deref());
+        let running = !matches!(phase, Some("Pending" | "Succeeded" | "Failed"));
+        let ready = self.true_condition("Ready").is_some();
+        let (metadata, spec) = (self.metadata?, self.spec?);
+        let exemption = if metadata.annotations.is_some_and(|it| it.mirror.is_some()) {
+            Some(Exemption::Mirror)
+        } else {
+            matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
+        };
+        let exposure = (detail == Detail::WithExposure).then(|| {
+            let labels = Arc::new(metadata.labels.into_iter().flatten().collect());
+            Box::new(Exposure { labels, running, ready })
+        });
+        let tolerations = spec.tolerations.into_model().unwrap_or_default();
+        Some(Pod {
+            namespace: metadata.namespace?.into(),
+            name: metadata.name?,
+            uid: metadata.uid?.into(),
+            version,
+            node: spec.node_name.filter(|name| !name.is_empty())?.into(),
+            tolerations: tolerations.into(),
+            settled,
+            terminating: metadata.deletion_timestamp.is_some(),
+            exemption,
+            built_in_mark,
+            exposure,
+        })
+    }
+
+    /// The tolerations of a pod that may have no name or node yet, unless they cannot be read.
+    pub fn into_tolerations(self) -> Option<Vec<Toleration>> {
+        self.spec?.tolerations.into_model()
+    }
+
+    fn settled(&self) -> Option<Stamp> {
+        let metadata = self.metadata.as_ref()?;
+        let writes = metadata.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
+        let bound = self.condition("PodScheduled").map(|it| &it.last_transition_time);
+        let stamps = writes.chain(bound).chain([&metadata.creation_timestamp]);
+        stamps.filter_map(Lenient::stamp).max()
+    }
+
+    fn deletion_mark(&self) -> Option<&Condition> {
+        self.true_condition("DisruptionTarget")
+            .filter(|it| it.reason.as_deref() == Some(DELETION_REASON))
+    }
+
+    fn true_condition(&self, kind: &str) -> Option<&Condition> {
+        self.condition(kind).filter(|it| it.status.as_deref() == Some("True"))
+    }
+
+    fn condition(&self, kind: &str) -> Option<&Condition> {
+        let conditions = self.status.as_ref()?.conditions.as_ref()?;
+        conditions.iter().find(|it| it.r#type.as_deref() == Some(kind))
+    }
+}
+
+fn is_ours(mark: &Condition) -> bool {
+    mark.message.as_ref().is_some_and(|it| it.starts_with(SIGNATURE))
+}
+
+impl ApiPodList {
+    /// The list, unless it has no version to merge it by.
+    pub fn into_model(self, detail: Detail) -> Option<PodList> {
+        Some(PodList {
+            version: self.metadata.version()?,
+            pods: self
+                .items
+                .into_iter()
+                .flatten()
+                .filter_map(|pod| pod.into_model(detail))
+                .collect(),
+        })
+    }
+}
+
+impl Lenient<Vec<ApiToleration>> {
+    fn into_model(self) -> Option<Vec<Toleration>> {
+        match self {
+            Self::Missing => Some(Vec::new()),
+            Self::Good(list) => Some(list.into_iter().map(Toleration::from).collect()),
+            Self::Odd(_) => None,
+        }
+    }
+}
+
+impl From<ApiToleration> for Toleration {
+    fn from(wire: ApiToleration) -> Self {
+        Self {
+            key: wire.key.unwrap_or_default(),
+            operator: match wire.operator.as_deref() {
+                None | Some("" | "Equal") => Operator::Equal,
+                Some("Exists") => Operator::Exists,
+                Some("Gt") => Operator::Gt,
+                Some("Lt") => Operator::Lt,
+                Some(_) => Operator::Unknown,
+            },
+            value: wire.value.unwrap_or_default(),
+            effect: effect(wire.effect.as_deref()),
+            seconds: wire.toleration_seconds,
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Pods in Kubernetes' protobuf encoding, which costs the API server a fraction of what JSON does.
+//!
+//! Only the fields in use are declared, by their numbers in `k8s.io/api`, which never change. They
+//! become the same types that JSON is decoded into. Text is taken as bytes: it need not be UTF-8.
+
+use bytes::Bytes;
+use kube::core::{
+    Status,
+    response::{StatusCause, StatusDetails},
+};
+use prost::Message;
+use serde::de::IgnoredAny;
+
+use super::{
+    Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
+    pod::{self, Detail},
+};
+use crate::domain::model::Stamp;
+
+/// Begins every object.
+const MAGIC: &[u8] = b"k8s\0";
+
+/// Why some bytes are not the object that was expected.
+#[derive(Debug, thiserror::Error)]
+pub enum Undecodable {
+    #[error("it lacks the prefix of Kubernetes' protobuf")]
+    Prefix,
+    #[error(transparent)]
+    Protobuf(#[from] prost::DecodeError),
+}
+
+/// Declares messages, each field with its `prost` type and its number.
+macro_rules! messages {
+    ($($name:ident { $($field:ident: $type:ty = [$($how:ident),+] $tag:literal,)+ })+) => {$(
+        #[derive(Clone, PartialEq, Message)]
+        struct $name { $(#[prost($($how),+, tag = $tag)] $field: $type,)+ }
+    )+};
+}
+
+messages! {
+    Envelope { raw: Bytes = [bytes] 2, }
+    Raw { raw: Bytes = [bytes] 1, }
+    Event { kind: String = [string] 1, object: Option<Raw> = [message] 2, }
+    Time { seconds: Option<i64> = [int64, optional] 1, }
+    Pair { key: Bytes = [bytes] 1, value: Bytes = [bytes] 2, }
+    PodList { metadata: Option<ListMeta> = [message] 1, items: Vec<Pod> = [message, repeated] 2, }
+    ListMeta { resource_version: Bytes = [bytes] 2, }
+    Pod {
+        metadata: Option<ObjectMeta> = [message] 1,
+        spec: Option<PodSpec> = [message] 2,
+        status: Option<PodStatus> = [message] 3,
+    }
+    ObjectMeta {
+        name: Bytes = [bytes] 1,
+        namespace: Bytes = [bytes] 3,
+        uid: Bytes = [bytes] 5,
+        resource_version: Bytes = [bytes] 6,
+        creation_timestamp: Option<Time> = [message] 8,
+        deletion_timestamp: Option<Time> = [message] 9,
+        labels: Vec<Pair> = [message, repeated] 11,
+        annotations: Vec<Pair> = [message, repeated] 12,
+        managed_fields: Vec<Manager> = [message, repeated] 17,
+    }
+    Manager {
+        operation: Bytes = [bytes] 2,
+        time: Option<Time> = [message] 4,
+        fields_json: Option<Raw> = [message] 7,
+    }
+    PodSpec {
+        node_name: Bytes = [bytes] 10,
+        tolerations: Vec<Toleration> = [message, repeated] 22,
+    }
+    Toleration {
+        key: Bytes = [bytes] 1,
+        operator: Bytes = [bytes] 2,
+        value: Bytes = [bytes] 3,
+        effect: Bytes = [bytes] 4,
+        seconds: Option<i64> = [int64, optional] 5,
+    }
+    PodStatus { phase: Bytes = [bytes] 1, conditions: Vec<Condition> = [message, repeated] 2, }
+    Condition {
+        kind: Bytes = [bytes] 1,
+        status: Bytes = [bytes] 2,
+        last_transition_time: Option<Time> = [message] 4,
+        reason: Bytes = [bytes] 5,
+        message: Bytes = [bytes] 6,
+    }
+    Failure {
+        message: String = [string] 3,
+        reason: String = [string] 4,
+        details: Option<Details> = [message] 5,
+        code: u32 = [uint32] 6,
+    }
+    Details {
+        name: String = [string] 1,
+        kind: String = [string] 3,
+        causes: Vec<Cause> = [message, repeated] 4,
+        retry_after_seconds: u32 = [uint32] 5,
+    }
+    Cause { reason: String = [string] 1, message: String = [string] 2, field: String = [string] 3, }
+}
+
+/// Whether `body` is in this encoding.
+pub fn is_object(body: &[u8]) -> bool {
+    body.starts_with(MAGIC)
+}
+
+/// The type of a watch event, and its object, which is still encoded.
+pub fn event(frame: Bytes) -> Result<(String, Bytes), Undecodable> {
+    let Event { kind, object } = Event::decode(frame)?;
+    Ok((kind, object.unwrap_or_default().raw))
+}
+
+pub fn pod(body: &Bytes, detail: Detail) -> Result<ApiPod, Undecodable> {
+    Ok(open::<Pod>(body)?.into_api(detail))
+}
+
+pub fn pod_list(body: &Bytes, detail: Detail) -> Result<ApiPodList, Undecodable> {
+    let PodList { metadata, items } = open(body)?;
+    let resource_version = metadata.and_then(|it| text(&it.resource_version));
+    Ok(ApiPodList {
+        metadata: Metadata { resource_version, ..Metadata::default() },
+        items: Some(items.into_iter().map(|it| it.into_api(detail)).collect()),
+    })
+}
+
+pub fn status(body: &Bytes) -> Result<Status, Undecodable> {
+    let Failure { message, reason, details, code } = open(body)?;
+    let cause = |Cause { reason, message, field }| StatusCause { reason, message, field };
+    let details = details.map(|it| StatusDetails {
+        name: it.name,
+        group: String::new(),
+        kind: it.kind,
+        uid: String::new(),
+        causes: it.causes.into_iter().map(cause).collect(),
+        retry_after_seconds: it.retry_after_seconds,
+    });
+    Ok(Status { code: code.try_into().unwrap_or(0), message, reason, details, ..Status::default() })
+}
+
+fn open<T: Message + Default>(body: &Bytes) -> Result<T, Undecodable> {
+    let envelope = body.strip_prefix(MAGIC).ok_or(Undecodable::Prefix)?;
+    Ok(T::decode(Envelope::decode(body.slice_ref(envelope))?.raw)?)
+}
+
+/// The encoding writes an absent string as an empty one.
+fn text(bytes: &[u8]) -> Option<String> {
+    (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+fn stamp(time: Option<Time>) -> Lenient<Stamp> {
+    match time.and_then(|it| it.seconds).map(Stamp::from_timestamp_secs) {
+        None => Lenient::Missing,
+        Some(Some(stamp)) => Lenient::Good(stamp),
+        Some(None) => Lenient::Odd(IgnoredAny),
+    }
+}
+
+impl Pod {
+    fn into_api(self, detail: Detail) -> ApiPod {
+        let toleration = |it: Toleration| ApiToleration {
+            key: text(&it.key),
+            operator: text(&it.operator),
+            value: text(&it.value),
+            effect: text(&it.effect),
+            toleration_seconds: it.seconds,
+        };
+        let condition = |it: Condition| pod::Condition {
+            r#type: text(&it.kind),
+            status: text(&it.status),
+            reason: text(&it.reason),
+            message: text(&it.message),
+            last_transition_time: stamp(it.last_transition_time),
+        };
+        ApiPod {
+            metadata: self.metadata.map(|it| it.into_api(detail)),
+            spec: self.spec.map(|it| pod::Spec {
+                node_name: text(&it.node_name),
+                tolerations: Lenient::Good(it.tolerations.into_iter().map(toleration).collect()),
+            }),
+            status: self.status.map(|it| pod::Status {
+                phase: text(&it.phase),
+                conditions: Some(it.conditions.into_iter().map(condition).collect()),
+            }),
+        }
+    }
+}
+
+impl ObjectMeta {
+    fn into_api(self, detail: Detail) -> Metadata {
+        let label = |it: &Pair| Some((text(&it.key)?, text(&it.value).unwrap_or_default()));
+        let mirror = self.annotations.iter().find(|it| it.key == "kubernetes.io/config.mirror");
+        let manager = |it: Manager| ManagedFields {
+            operation: text(&it.operation),
+            time: stamp(it.time),
+            fields_v1: it.fields_json.and_then(|json| serde_json::from_slice(&json.raw).ok()),
+        };
+        Metadata {
+            name: text(&self.name),
+            namespace: text(&self.namespace),
+            uid: text(&self.uid),
+            resource_version: text(&self.resource_version),
+            creation_timestamp: stamp(self.creation_timestamp),
+            deletion_timestamp: self.deletion_timestamp.map(|_| IgnoredAny),
+            labels: (detail == Detail::WithExposure)
+                .then(|| self.labels.iter().filter_map(label).collect()),
+            annotations: Some(Annotations { mirror: mirror.map(|_| IgnoredAny), hold_until: None }),
+            managed_fields: Some(self.managed_fields.into_iter().map(manager).collect()),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads Kubernetes objects from YAML and JSON files, one at a time, so that no file is held whole.
+
+mod json;
+mod reader;
+mod scalar;
+mod yaml;
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Map, Value};
+
+use self::reader::{Meter, Source};
+use crate::cli::progress::Reading;
+
+/// A snapshot of 150,000 pods has 2 GiB as JSON. This leaves room for `managedFields` and UTF-16.
+const MAX_FILE_BYTES: u64 = 16 << 30;
+/// etcd stores no object of more than 1.5 MiB.
+const MAX_OBJECT_BYTES: u64 = 16 << 20;
+/// `serde_json` has the same.
+const MAX_DEPTH: usize = 128;
+
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// What is wrong with a file, and where.
+#[derive(Debug, thiserror::Error)]
+pub struct InputError {
+    pub file: String,
+    pub fault: Fault,
+}
+
+/// What is wrong, and on which line if that is known.
+#[derive(Debug)]
+pub struct Fault {
+    line: Option<usize>,
+    cause: String,
+}
+
+impl Fault {
+    fn at(line: usize, cause: impl fmt::Display) -> Self {
+        Self { line: Some(line), cause: cause.to_string() }
+    }
+}
+
+impl InputError {
+    /// An error about the whole of the file at `path`.
+    pub fn about(path: &Path, cause: impl fmt::Display) -> Self {
+        Self { file: name_of(path), fault: Fault { line: None, cause: cause.to_string() } }
+    }
+}
+
+impl fmt::Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.fault.line {
+            Some(line) => write!(f, "{}, line {line}: {}", self.file, self.fault.cause),
+            None => write!(f, "{}: {}", self.file, self.fault.cause),
+        }
+    }
+}
+
+/// Takes an object and its kind, or says what is wrong with it.
+pub type Take<'a> = &'a mut dyn FnMut(&str, Value) -> Result<(), String>;
+
+/// Reads a file, standard input for `-`, or a directory's YAML and JSON files in order of name.
+pub fn read(path: &Path, take: Take) -> Result<(), InputError> {
+    let about = |cause: io::Error| InputError::about(path, cause);
+    if is_standard_input(path) {
+        return read_stream(path, io::stdin().lock(), take);
+    }
+    let metadata = fs::metadata(path).map_err(about)?;
+    if metadata.is_dir() {
+        let files = files_in(path).map_err(about)?;
+        if files.is_empty() {
+            return Err(InputError::about(path, "it holds no .yaml, .yml or .json file"));
+        }
+        return files.iter().try_for_each(|file| read(file, take));
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        return Err(InputError::about(path, reader::too_large()));
+    }
+    read_stream(path, File::open(path).map_err(about)?, take)
+}
+
+pub fn is_standard_input(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn name_of(path: &Path) -> String {
+    if is_standard_input(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+/// Subdirectories are left out, as `kubectl apply -f` leaves them, and so are hidden files.
+fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let (name, path) = entry.map(|it| (it.file_name(), it.path()))?;
+        let extension = path.extension().unwrap_or_default();
+        let wanted = EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it));
+        if wanted && !name.as_encoded_bytes().starts_with(b".") && !path.is_dir() {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputError> {
+    let (meter, file) = (Meter::default(), name_of(path));
+    let mut sink = Sink { take, meter: &meter, progress: Reading::of(&file) };
+    let mut source = Source::new(bytes, &meter);
+    // What follows any JSON is read as YAML, which covers JSON documents with `---` between them.
+    let result = json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink));
+    result.map_err(|fault| InputError { file, fault })
+}
+
+/// Receives the documents and the items of lists from either parser.
+struct Sink<'a> {
+    take: Take<'a>,
+    meter: &'a Meter,
+    progress: Reading,
+}
+
+impl Sink<'_> {
+    /// Takes a document that begins on `line`. If `was_list`, its items have been handed over.
+    fn document(&mut self, line: usize, value: Value, was_list: bool) -> Result<(), Fault> {
+        match value.get("kind") {
+            // kubectl writes the kind after the items.
+            None if was_list => {
+                Err(Fault::at(line, "this list has no kind; is the file cut short?"))
+            }
+            _ if was_list => Ok(()),
+            _ => self.object(line, value, None),
+        }
+    }
+
+    /// Takes an item of a list, whose other fields so far are `list`.
+    fn item(&mut self, line: usize, value: Value, list: &Map<String, Value>) -> Result<(), Fault> {
+        // The API server leaves the kind out of the items of a `PodList`.
+        let kind = list.get("kind").and_then(|it| it.as_str()?.strip_suffix("List"));
+        self.object(line, value, kind.filter(|it| !it.is_empty()))
+    }
+
+    fn object(&mut self, line: usize, mut value: Value, kind: Option<&str>) -> Result<(), Fault> {
+        self.meter.object_ended();
+        self.progress.advance();
+        let fields = match &mut value {
+            Value::Null => return Ok(()),
+            Value::Object(fields) if fields.is_empty() => return Ok(()),
+            Value::Object(fields) => fields,
+            _ => return Err(Fault::at(line, "expected a Kubernetes object, with a kind")),
+        };
+        if let Some(Value::Array(items)) = fields.remove("items") {
+            return items.into_iter().try_for_each(|item| self.item(line, item, fields));
+        }
+        let kind = fields.get("kind").and_then(Value::as_str).or(kind).map(str::to_owned);
+        let kind = kind.ok_or_else(|| Fault::at(line, "this object has no kind"))?;
+        (self.take)(&kind, value).map_err(|cause| Fault::at(line, cause))
+    }
+}

@@ -1,0 +1,116 @@
+//! What a pod requests in all, from its containers, its own resources and its overhead.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{pod_spec::PodSpec, quantity::Quantity};
+use crate::domain::scheduler::{Resources, Weight};
+
+/// What a container that requests neither is taken to use, in the score for free room.
+const NOMINAL: [(&str, Quantity); 2] =
+    [("cpu", Quantity::of(0, 100)), ("memory", Quantity::of(200 << 20, 0))];
+
+/// Amounts by the name of the resource.
+#[derive(Clone, Default, Deserialize)]
+pub struct Amounts(pub BTreeMap<String, Quantity>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: Amounts,
+    limits: Amounts,
+}
+
+impl Amounts {
+    fn combine(&mut self, other: &Self, how: fn(Quantity, Quantity) -> Quantity) {
+        for (name, &amount) in &other.0 {
+            let own = self.0.entry(name.clone()).or_default();
+            *own = how(*own, amount);
+        }
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, Quantity::max);
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.combine(other, Quantity::plus);
+    }
+
+    fn cpu_and_memory(self) -> [i64; 2] {
+        let Resources { cpu, memory, .. } = self.into_resources();
+        [cpu, memory]
+    }
+
+    pub fn into_resources(mut self) -> Resources {
+        Resources {
+            cpu: self.0.remove("cpu").unwrap_or_default().thousandths(),
+            memory: self.0.remove("memory").unwrap_or_default().whole(),
+            others: self.0.into_iter().map(|(name, amount)| (name, amount.whole())).collect(),
+        }
+    }
+}
+
+impl Requirements {
+    /// A limit with no request is the request too.
+    fn defaulted(&self) -> Amounts {
+        Amounts(self.limits.0.clone().into_iter().chain(self.requests.0.clone()).collect())
+    }
+}
+
+impl PodSpec {
+    /// What the pod requests. `resize` may change the requests of a container, given its name.
+    pub fn requests(&self, resize: impl Fn(&str, &mut Amounts)) -> (Resources, Weight) {
+        let filled = |is_filled: &dyn Fn(&str) -> bool| {
+            self.of_containers(|name, amounts| {
+                resize(name, amounts);
+                for (resource, amount) in NOMINAL.into_iter().filter(|it| is_filled(it.0)) {
+                    amounts.0.entry(resource.to_owned()).or_insert(amount);
+                }
+            })
+        };
+        let total = |of_containers: &Amounts, own: &Amounts| {
+            let mut total = of_containers.clone();
+            total.0.extend(own.0.clone());
+            total.add(&self.overhead);
+            total
+        };
+        let bare = self.of_containers(&resize);
+        let own = self.of_pod(&bare);
+        let requests = total(&bare, &own);
+        let new = total(&filled(&|_| true), &Amounts::default()).cpu_and_memory();
+        // With pod-level requests, only a resource that is requested nowhere is filled in.
+        let placed = || total(&filled(&|it| !requests.0.contains_key(it)), &own).cpu_and_memory();
+        let weight = Weight { placed: if own.0.is_empty() { new } else { placed() }, new };
+        (requests.into_resources(), weight)
+    }
+
+    /// The most that is needed at any one time. A sidecar runs on from its turn among the init
+    /// containers.
+    fn of_containers(&self, adjust: impl Fn(&str, &mut Amounts)) -> Amounts {
+        let (mut running, mut peak) = (Amounts::default(), Amounts::default());
+        for (container, stays) in self.containers_in_order() {
+            let mut amounts = container.resources.defaulted();
+            adjust(&container.name, &mut amounts);
+            amounts.add(&running);
+            peak.raise_to(&amounts);
+            if stays {
+                running = amounts;
+            }
+        }
+        peak
+    }
+
+    /// The pod-level requests. Where it has limits, the API server defaults them from the
+    /// containers' requests and else from those limits; huge pages come from the limit first.
+    fn of_pod(&self, of_containers: &Amounts) -> Amounts {
+        let mut own = self.resources.limits.clone();
+        if !own.0.is_empty() {
+            let requested = NOMINAL.iter().filter_map(|it| of_containers.0.get_key_value(it.0));
+            own.0.extend(requested.map(|(name, &amount)| (name.clone(), amount)));
+        }
+        own.0.extend(self.resources.requests.0.clone());
+        own
+    }
+}

@@ -1,0 +1,246 @@
+//! Gathers the objects of a cluster into a [`Snapshot`].
+
+use std::{collections::HashSet, sync::Arc};
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::{
+    fields::{Metadata, built_in_kind, decoding, field, is_built_in},
+    pod_spec::PodSpec,
+    requests::{Amounts, Requirements},
+};
+use crate::{
+    domain::{
+        forecast::snapshot::{JobPolicy, NodeRecord, Owner, OwnerKind, PodRecord, Snapshot},
+        model::{Effect, Labels, NodeTaint, Pool},
+        scheduler::{Candidate, Host, Needs, NodeRules},
+    },
+    k8s::{ApiBudget, ApiNode, ApiPod, Detail},
+};
+
+/// What pods have in common is kept once, so a snapshot takes far less memory than its text.
+#[derive(Default)]
+pub struct SnapshotBuilder {
+    snapshot: Snapshot,
+    /// The kind, the namespace and the name of each object so far.
+    seen: HashSet<Arc<str>>,
+    names: Pool<str>,
+    labels: Pool<Labels>,
+    node_rules: Pool<NodeRules>,
+    needs: Pool<Needs>,
+    owners: Pool<Owner>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeSpec {
+    taints: Vec<WireTaint>,
+    unschedulable: bool,
+}
+
+#[derive(Deserialize)]
+struct WireTaint {
+    key: String,
+    #[serde(default)]
+    value: String,
+    effect: String,
+}
+
+#[derive(Deserialize)]
+struct NodeStatus {
+    allocatable: Option<Amounts>,
+    capacity: Option<Amounts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ownership {
+    owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OwnerReference {
+    api_version: String,
+    kind: String,
+    name: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodStatus {
+    phase: String,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    resources: Requirements,
+    allocated_resources: Amounts,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct JobSpec {
+    pod_replacement_policy: Option<String>,
+    pod_failure_policy: Option<IgnoredAny>,
+}
+
+impl SnapshotBuilder {
+    /// Takes one object. Kinds that no forecast needs are passed over.
+    pub fn add(&mut self, kind: &str, object: Value) -> Result<(), String> {
+        let add = match built_in_kind(kind, &object)? {
+            Some("Namespace") => Self::add_namespace,
+            Some("Node") => Self::add_node,
+            Some("Pod") => Self::add_pod,
+            Some("PodDisruptionBudget") => Self::add_budget,
+            Some("Job") => Self::add_job,
+            Some("PriorityClass") => Self::add_priority_class,
+            _ => return Ok(()),
+        };
+        decoding(kind, object, |object| {
+            let metadata: Metadata = field(object, "metadata")?;
+            let (namespace, name) = (metadata.namespace_or("default"), metadata.name()?);
+            let identity: Arc<str> = format!("{kind}/{namespace}/{name}").into();
+            if !self.seen.insert(identity.clone()) {
+                return Err("it is there twice".to_owned());
+            }
+            // The engine needs these, and a file that someone wrote need not have them.
+            object["metadata"]["name"] = name.into();
+            if matches!(kind, "Pod" | "PodDisruptionBudget") {
+                object["metadata"]["namespace"] = namespace.into();
+            }
+            object["metadata"]["uid"] = (*identity).into();
+            object["metadata"]["resourceVersion"] = "1".into();
+            add(self, &metadata, object)
+        })
+    }
+
+    pub fn finish(self) -> Snapshot {
+        let mut snapshot = self.snapshot;
+        snapshot.nodes.sort_unstable_by(|a, b| a.host.name.cmp(&b.host.name));
+        snapshot.pods.sort_unstable_by(|PodRecord { pod: a, .. }, PodRecord { pod: b, .. }| {
+            (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name))
+        });
+        snapshot
+    }
+
+    fn add_namespace(&mut self, metadata: &Metadata, _: &Value) -> Result<(), String> {
+        let name = metadata.name()?;
+        let labels = Labels::of_namespace(name, metadata.labels().iter());
+        self.snapshot.namespaces.insert(name.into(), labels);
+        Ok(())
+    }
+
+    fn add_node(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
+        let (spec, status): (NodeSpec, NodeStatus) =
+            (field(object, "spec")?, field(object, "status")?);
+        let node = field::<ApiNode>(object, "")?.node.ok_or("it has no name")?;
+        let mut allocatable =
+            status.allocatable.or(status.capacity).unwrap_or_default().into_resources();
+        let taint = |it: &WireTaint| {
+            let effect = Effect::named(&it.effect);
+            let kept =
+                node.taints.iter().find(|kept| effect == Effect::NoExecute && *kept.key == it.key);
+            let stamped = kept.map(|taint| NodeTaint { taint: taint.clone(), effect });
+            stamped.unwrap_or_else(|| NodeTaint::new(&it.key, &it.value, effect))
+        };
+        let host = Host {
+            name: node.name.clone(),
+            labels: metadata.labels(),
+            taints: spec.taints.iter().map(taint).collect(),
+            cordoned: spec.unschedulable,
+            max_pods: allocatable.others.remove("pods").unwrap_or(0),
+            allocatable,
+        };
+        self.snapshot.nodes.push(NodeRecord { node, host });
+        Ok(())
+    }
+
+    fn add_pod(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
+        let (spec, status): (PodSpec, PodStatus) =
+            (field(object, "spec")?, field(object, "status")?);
+        if let Some((class, value)) = spec.priority_class() {
+            self.snapshot.priorities.entry(class.to_owned()).or_insert(value);
+        }
+        let Some(mut pod) = field::<ApiPod>(object, "")?.into_model(Detail::WithExposure) else {
+            return Ok(());
+        };
+        let owner =
+            field::<Ownership>(object, "metadata")?.controller().map(|it| self.owners.keep(it));
+        let labels = self.labels.keep(metadata.labels());
+        let replicated = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
+        let mut needs = spec.needs(&pod.namespace, &labels, replicated);
+        self.node_rules.share(&mut needs.node_rules);
+        self.names.share(&mut pod.namespace);
+        self.names.share(&mut pod.node);
+        pod.tolerations = needs.node_rules.tolerations.clone();
+        if let Some(exposure) = &mut pod.exposure {
+            exposure.labels = labels.clone();
+        }
+        let (requests, weight) = spec.requests(|name, amounts| status.raise(name, amounts));
+        let present = self.needs.keep(Needs { requests, weight, ..needs.clone() });
+        self.snapshot.pods.push(PodRecord {
+            present: Candidate { namespace: pod.namespace.clone(), labels, needs: present },
+            needs: self.needs.keep(needs),
+            finished: matches!(&*status.phase, "Succeeded" | "Failed"),
+            owner,
+            pod,
+        });
+        Ok(())
+    }
+
+    fn add_budget(&mut self, _: &Metadata, object: &Value) -> Result<(), String> {
+        self.snapshot.budgets.push(field::<ApiBudget>(object, "")?.into_model());
+        Ok(())
+    }
+
+    fn add_job(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
+        let spec: JobSpec = field(object, "spec")?;
+        let policy = match (spec.pod_replacement_policy.as_deref(), spec.pod_failure_policy) {
+            (Some("Failed"), _) | (None, Some(_)) => JobPolicy::Failed,
+            _ => JobPolicy::TerminatingOrFailed,
+        };
+        let key = (metadata.namespace_or("default").into(), metadata.name()?.to_owned());
+        self.snapshot.jobs.insert(key, policy);
+        Ok(())
+    }
+
+    fn add_priority_class(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
+        self.snapshot.priorities.insert(metadata.name()?.to_owned(), field(object, "value")?);
+        Ok(())
+    }
+}
+
+impl Ownership {
+    /// The owner that says it is the controller, or else the first.
+    fn controller(self) -> Option<Owner> {
+        let owner = self.owner_references.into_iter().min_by_key(|it| !it.controller)?;
+        let kind = match &*owner.kind {
+            _ if !is_built_in(&owner.api_version) => OwnerKind::Other(owner.kind),
+            "ReplicaSet" | "ReplicationController" => OwnerKind::ReplicaSet,
+            "StatefulSet" => OwnerKind::StatefulSet,
+            "DaemonSet" => OwnerKind::DaemonSet,
+            "Job" => OwnerKind::Job,
+            "Node" => OwnerKind::Node,
+            _ => OwnerKind::Other(owner.kind),
+        };
+        Some(Owner { kind, name: owner.name })
+    }
+}
+
+impl PodStatus {
+    /// While a container is being resized, it holds the larger of what it has and what it asks.
+    fn raise(&self, container: &str, amounts: &mut Amounts) {
+        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        if let Some(status) = statuses.find(|it| it.name == container) {
+            amounts.raise_to(&status.resources.requests);
+            amounts.raise_to(&status.allocated_resources);
+        }
+    }
+}

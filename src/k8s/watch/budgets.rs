@@ -1,0 +1,40 @@
+//! Watches every `PodDisruptionBudget`, for a comparison.
+
+use tokio::sync::mpsc;
+
+use super::{
+    health::Link,
+    listing::{Listed, follow},
+};
+use crate::{
+    domain::{comparison::BudgetInput, model::Budget},
+    k8s::{Api, ApiBudget},
+};
+
+/// Lists and watches the budgets for ever.
+pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
+    let link =
+        Link::new("poddisruptionbudgets", inputs, [BudgetInput::Connected, BudgetInput::Lost]);
+    follow::<ApiBudget>(api, link).await;
+}
+
+impl Listed for ApiBudget {
+    type Model = Budget;
+    type Input = BudgetInput;
+
+    fn model(self) -> Option<Budget> {
+        Some(self.into_model())
+    }
+
+    fn listed(budgets: Vec<Budget>, _: bool) -> BudgetInput {
+        BudgetInput::Listed(budgets)
+    }
+
+    fn changed(budget: Budget) -> BudgetInput {
+        BudgetInput::Changed(budget)
+    }
+
+    fn deleted(budget: Budget) -> BudgetInput {
+        BudgetInput::Deleted(budget)
+    }
+}

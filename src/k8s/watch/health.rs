@@ -1,0 +1,134 @@
+//! What the watches share: saying whether they are up, backing off, and noticing an outage.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::{sync::mpsc, time::Instant};
+use tracing::{info, warn};
+
+use crate::{
+    domain::engine::{Backoff, Failure, Feed, Input, OUTAGE, WATCH_RENEWAL},
+    k8s::client::error::{ApiError, Problem},
+    process::logging::Complaints,
+};
+
+/// The `timeoutSeconds` of each watch request.
+#[expect(clippy::cast_possible_truncation, reason = "a few seconds")]
+pub const WATCH_SECONDS: u32 = WATCH_RENEWAL.as_secs() as u32;
+
+/// A watch that the server should have ended by now has gone silent. `kube`'s watcher uses the
+/// same.
+pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_secs(5));
+
+/// A watch that ends sooner than this has not worked.
+const SHORT_LIVED: Duration = Duration::from_secs(1);
+
+/// One watch's line to the API server and to whoever takes its inputs.
+pub struct Link<I = Input> {
+    resource: &'static str,
+    inputs: mpsc::Sender<I>,
+    /// The inputs that say that the watch is up, and that it is down.
+    up: I,
+    down: I,
+    backoff: Backoff,
+    failures: u32,
+    /// The last moment at which the server was known to be there.
+    contact: Instant,
+    /// When the current watch was accepted; `None` while there is none.
+    opened: Option<Instant>,
+    complaints: Complaints,
+}
+
+impl Link {
+    pub fn of_feed(feed: Feed, inputs: mpsc::Sender<Input>) -> Self {
+        let resource = match feed {
+            Feed::Nodes => "nodes",
+            Feed::Pods => "pods",
+        };
+        Self::new(resource, inputs, [Input::Connected(feed), Input::Lost(feed)])
+    }
+}
+
+impl<I: Clone> Link<I> {
+    pub fn new(resource: &'static str, inputs: mpsc::Sender<I>, [up, down]: [I; 2]) -> Self {
+        Self {
+            resource,
+            up,
+            down,
+            inputs,
+            backoff: Backoff::new(fastrand::u64(..)),
+            failures: 0,
+            contact: Instant::now(),
+            opened: None,
+            complaints: Complaints::default(),
+        }
+    }
+
+    pub fn resource(&self) -> &'static str {
+        self.resource
+    }
+
+    pub async fn send(&self, input: I) {
+        // The engine stops listening only when the process is about to end.
+        let _ = self.inputs.send(input).await;
+    }
+
+    /// Notes that the server answered, and returns whether that ends an outage.
+    pub fn heard(&mut self) -> bool {
+        std::mem::replace(&mut self.contact, Instant::now()).elapsed() > OUTAGE
+    }
+
+    /// The server accepted a watch.
+    pub async fn connected(&mut self) {
+        match self.opened.map(|at| at.elapsed() < SHORT_LIVED) {
+            // Watches that end at once, with no error, must not be renewed in a tight loop.
+            Some(true) => self.back_off(None).await,
+            Some(false) => self.failures = 0,
+            None => {}
+        }
+        self.opened = Some(Instant::now());
+        if self.complaints.end() {
+            info!(resource = self.resource(), "the watch is up");
+        }
+        self.send(self.up.clone()).await;
+    }
+
+    /// Says that the watch is down.
+    pub async fn lost(&mut self) {
+        if self.opened.take().is_some_and(|at| at.elapsed() >= SHORT_LIVED) {
+            self.failures = 0;
+        }
+        self.send(self.down.clone()).await;
+    }
+
+    /// Reports `error`, and waits until it is time to try again.
+    pub async fn failed(&mut self, error: ApiError) {
+        // A watch that was alive and then cut off was in contact until now.
+        let cut_off = self.opened.is_some() && !matches!(error.problem, Problem::TimedOut(_));
+        if cut_off && self.contact.elapsed() < IDLE_LIMIT {
+            self.contact = Instant::now();
+        }
+        self.lost().await;
+        let expired = error.has_code(StatusCode::GONE);
+        let failure = Failure::from(error);
+        if expired {
+            info!(resource = self.resource(), "the watch has expired; listing again");
+        } else if self.complaints.allow() {
+            warn!(
+                cause = failure.cause(),
+                "waiting for the API server; no pod is removed meanwhile"
+            );
+        }
+        self.back_off(failure.retry_after()).await;
+    }
+
+    /// Passes over one event that is not JSON of the expected shape.
+    pub fn skip(&self) {
+        warn!(resource = self.resource(), "skipping a watch event that cannot be decoded");
+    }
+
+    async fn back_off(&mut self, retry_after: Option<Duration>) {
+        self.failures = self.failures.saturating_add(1);
+        tokio::time::sleep(self.backoff.after(self.failures, retry_after)).await;
+    }
+}

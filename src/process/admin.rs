@@ -1,0 +1,108 @@
+//! The HTTP server for `/metrics`, `/readyz`, `/healthz` and `/report`.
+
+use std::{io, net::TcpListener, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use tokio::sync::watch;
+
+use crate::{
+    domain::{
+        engine::Status,
+        model::{Moment, Now},
+    },
+    process::{clock::Clock, metrics::Metrics},
+};
+
+/// The loop turns at least this often, whatever the API server does.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+const STUCK_AFTER: Duration = Duration::from_secs(10);
+
+/// What the loop publishes on each turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Pulse {
+    pub at: Moment,
+    pub status: Status,
+    pub leader: bool,
+}
+
+/// Writes the body of `/report`.
+pub type ReportSource = Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + Sync>;
+
+/// What the handlers read.
+#[derive(Clone)]
+pub struct Admin {
+    pub metrics: Arc<Metrics>,
+    pub pulse: watch::Receiver<Pulse>,
+    pub clock: Clock,
+    /// Only in shadow mode.
+    pub report: Option<ReportSource>,
+}
+
+impl Admin {
+    /// Serves on a thread of its own, so that it can still say when the rest is stuck.
+    pub fn serve(self, listener: TcpListener) -> io::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let listener = {
+            let _inside = runtime.enter();
+            tokio::net::TcpListener::from_std(listener)?
+        };
+        let routes = Router::new()
+            .route("/metrics", get(metrics))
+            .route("/readyz", get(readyz))
+            .route("/healthz", get(healthz))
+            .route("/report", get(report))
+            .with_state(self);
+        let serve = move || runtime.block_on(async { axum::serve(listener, routes).await });
+        std::thread::Builder::new().name("admin".into()).spawn(serve)?;
+        Ok(())
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.clock.moment().since(self.pulse.borrow().at) > STUCK_AFTER
+    }
+
+    /// The last pulse, less the claims that a stuck loop cannot keep up.
+    fn state(&self) -> Pulse {
+        let mut pulse = *self.pulse.borrow();
+        pulse.status.in_sync &= !self.is_stuck();
+        pulse.leader &= !self.is_stuck();
+        pulse
+    }
+}
+
+async fn metrics(State(admin): State<Admin>) -> Response {
+    let state = admin.state();
+    match admin.metrics.render(&state.status, state.leader, admin.clock.moment()) {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn report(State(admin): State<Admin>) -> Response {
+    match admin.report.map(|write| write(admin.clock.now())) {
+        Some(Ok(json)) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+        Some(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        None => {
+            (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n").into_response()
+        }
+    }
+}
+
+async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
+    probe(admin.state().status.in_sync, "not in sync with the API server\n")
+}
+
+async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
+    probe(!admin.is_stuck(), "the control loop is stuck\n")
+}
+
+fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
+    if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
+}

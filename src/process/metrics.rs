@@ -1,0 +1,230 @@
+//! The Prometheus metrics. No label holds the name of a pod or a node.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder, core::Collector,
+};
+
+use crate::domain::{
+    comparison::Verdict,
+    engine::{BrakeState, Control, Method, Status},
+    model::{Moment, Taint},
+};
+
+/// The buckets of the built-in controller's histogram.
+const DELETION_BUCKETS: [f64; 12] =
+    [0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 120.0, 180.0, 240.0];
+
+/// Anyone can make up a taint key, so only this many get series of their own.
+const MAX_TAINT_KEYS: usize = 20;
+/// Stands for the keys beyond that. No taint can have this key.
+const OTHER_KEYS: &str = "(other)";
+
+/// Why an Event was not written.
+#[derive(Clone, Copy, Debug)]
+pub enum Dropped {
+    QueueFull,
+    WriteFailed,
+}
+
+impl Dropped {
+    fn label(self) -> &'static str {
+        match self {
+            Self::QueueFull => "queue_full",
+            Self::WriteFailed => "write_failed",
+        }
+    }
+}
+
+/// Every metric that the controller serves.
+pub struct Metrics {
+    registry: Registry,
+    deletions: IntCounter,
+    deletion_duration: Histogram,
+    pods: IntGaugeVec,
+    oldest_overdue: GaugeVec,
+    removals: IntCounterVec,
+    denied: IntCounter,
+    api_calls: IntCounterVec,
+    events_dropped: IntCounterVec,
+    tainted_nodes: IntGauge,
+    in_sync: IntGauge,
+    leader: IntGauge,
+    brake: IntGauge,
+    verdicts: IntCounterVec,
+    taint_keys: Mutex<HashSet<Arc<str>>>,
+}
+
+impl Metrics {
+    /// Registers the metrics. This fails only if two of them clash.
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        register_process_metrics(&registry)?;
+        let gauge = |name, help| add(&registry, IntGauge::with_opts(own(name, help)));
+        let counters =
+            |name, labels, help| add(&registry, IntCounterVec::new(own(name, help), labels));
+        let deletions = IntCounter::new(
+            "taint_eviction_controller_pod_deletions_total",
+            "Pods removed because of a NoExecute taint.",
+        );
+        let duration = HistogramOpts::new(
+            "taint_eviction_controller_pod_deletion_duration_seconds",
+            "Time from a pod's deadline to its removal.",
+        );
+        let pods = own("pods", "Pods that have a deadline.");
+        let overdue = own("oldest_overdue_seconds", "Time since the earliest deadline.");
+        let denied = own("removals_denied_total", "Attempts at a removal that a rule forbade.");
+        let metrics = Self {
+            deletions: add(&registry, deletions)?,
+            deletion_duration: add(
+                &registry,
+                Histogram::with_opts(duration.buckets(DELETION_BUCKETS.into())),
+            )?,
+            pods: add(&registry, IntGaugeVec::new(pods, &["state"]))?,
+            oldest_overdue: add(&registry, GaugeVec::new(overdue, &["state"]))?,
+            denied: add(&registry, IntCounter::with_opts(denied))?,
+            removals: counters("removals_total", &["taint", "method"], "Pods removed.")?,
+            api_calls: counters(
+                "api_calls_total",
+                &["verb", "resource", "outcome"],
+                "Calls to the API server.",
+            )?,
+            events_dropped: counters("events_dropped_total", &["reason"], "Events not written.")?,
+            verdicts: counters("shadow_verdicts_total", &["verdict"], "Pods compared.")?,
+            tainted_nodes: gauge("tainted_nodes", "Nodes that have a NoExecute taint.")?,
+            in_sync: gauge("in_sync", "1 while the view of the cluster is up to date.")?,
+            leader: gauge("leader", "1 while this replica is the one that removes pods.")?,
+            brake: gauge("brake_engaged", "1 while --max-affected-nodes is exceeded.")?,
+            taint_keys: Mutex::default(),
+            registry,
+        };
+        for reason in [Dropped::QueueFull, Dropped::WriteFailed] {
+            metrics.events_dropped.with_label_values(&[reason.label()]);
+        }
+        Ok(metrics)
+    }
+
+    /// Counts a pod that was removed `late` after its deadline.
+    pub fn removed(&self, taint: &Taint, method: &Method, late: Duration) {
+        let method = match method {
+            Method::Evicted => "evict",
+            Method::Deleted(_) => "delete",
+        };
+        self.removals.with_label_values(&[self.key_label(taint), method]).inc();
+        self.deletion_duration.observe(late.as_secs_f64());
+        self.deletions.inc();
+    }
+
+    /// Starts each verdict at zero, so that the first of its kind shows as an increase.
+    pub fn expect_verdicts(&self) {
+        for verdict in Verdict::ALL {
+            self.verdicts.with_label_values(&[verdict.name()]);
+        }
+    }
+
+    pub fn verdict(&self, verdict: Verdict) {
+        self.verdicts.with_label_values(&[verdict.name()]).inc();
+    }
+
+    pub fn removal_denied(&self) {
+        self.denied.inc();
+    }
+
+    pub fn api_call(&self, verb: &str, resource: &str, outcome: &str) {
+        self.api_calls.with_label_values(&[verb, resource, outcome]).inc();
+    }
+
+    pub fn event_dropped(&self, reason: Dropped) {
+        self.events_dropped.with_label_values(&[reason.label()]).inc();
+    }
+
+    /// The text for a scrape, with the gauges set from `status`.
+    pub fn render(&self, status: &Status, leader: bool, now: Moment) -> prometheus::Result<String> {
+        let count = |n: usize| i64::try_from(n).unwrap_or(i64::MAX);
+        self.leader.set(leader.into());
+        self.in_sync.set(status.in_sync.into());
+        self.tainted_nodes.set(count(status.tainted_nodes));
+        self.pods.with_label_values(&["counting_down"]).set(count(status.counting_down));
+        self.brake.set((status.brake == BrakeState::Engaged).into());
+        let delayed = Control::ALL.map(state_label).into_iter().zip(status.delayed);
+        for (state, overdue) in
+            [("due", status.due), ("held", status.held)].into_iter().chain(delayed)
+        {
+            let age = overdue.oldest.map(|at| now.since(at)).unwrap_or_default();
+            self.pods.with_label_values(&[state]).set(count(overdue.pods));
+            self.oldest_overdue.with_label_values(&[state]).set(age.as_secs_f64());
+        }
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    fn key_label<'a>(&self, taint: &'a Taint) -> &'a str {
+        if taint.means_dead_node() {
+            return &taint.key;
+        }
+        let mut keys = self.taint_keys.lock().unwrap_or_else(PoisonError::into_inner);
+        if keys.len() < MAX_TAINT_KEYS {
+            keys.insert(taint.key.clone());
+        }
+        if keys.contains(&taint.key) { &taint.key } else { OTHER_KEYS }
+    }
+}
+
+fn state_label(control: Control) -> &'static str {
+    match control {
+        Control::NodeHold => "node_hold",
+        Control::Settle => "settling",
+        Control::Brake => "braked",
+        Control::RateLimit => "rate_limited",
+    }
+}
+
+fn register_process_metrics(registry: &Registry) -> prometheus::Result<()> {
+    let info = own("build_info", "Always 1. The label gives the version.");
+    let info = info.const_label("version", env!("CARGO_PKG_VERSION"));
+    add(registry, IntGauge::with_opts(info))?.set(1);
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+    Ok(())
+}
+
+fn own(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("taint_evictor")
+}
+
+fn add<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{domain::model::UNREACHABLE, fixtures::taint};
+
+    #[test]
+    fn made_up_taint_keys_cannot_grow_the_series_without_bound() {
+        let metrics = Metrics::new().unwrap();
+        let keys = (0..50).map(|n| format!("key-{n}")).chain(["key-0".into(), UNREACHABLE.into()]);
+        for key in keys {
+            metrics.removed(&taint(&key), &Method::Evicted, Duration::ZERO);
+        }
+        let text = metrics.render(&Status::default(), true, Moment::START).unwrap();
+        let series = |key: &str, n| {
+            format!("taint_evictor_removals_total{{method=\"evict\",taint=\"{key}\"}} {n}\n")
+        };
+        assert_eq!(text.matches("taint_evictor_removals_total{").count(), MAX_TAINT_KEYS + 2);
+        assert!(text.contains(&series("key-0", 2)));
+        assert!(text.contains(&series(OTHER_KEYS, 30)));
+        assert!(text.contains(&series(UNREACHABLE, 1)));
+    }
+}

@@ -1,0 +1,10 @@
+//! What any service has: an HTTP server, metrics, a log, signals and the real clocks.
+
+pub mod admin;
+pub mod certificate;
+pub mod clock;
+pub mod listen;
+pub mod logging;
+pub mod metrics;
+pub mod shutdown;
+pub mod text;
