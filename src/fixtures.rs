@@ -33,7 +33,7 @@ pub fn decode_tolerations(list: &Value) -> Vec<Toleration> {
 }
 
 pub fn decode_pod(pod: &Value) -> Option<Pod> {
-    serde_json::from_str::<ApiPod>(&pod.to_string()).unwrap().into_model(Detail::WithExposure)
+    serde_json::from_str::<ApiPod>(&pod.to_string()).unwrap().into_model(Detail::WithPdbInputs)
 }
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` asks for others.

@@ -34,9 +34,9 @@ use crate::{
 pub mod benchmark {
     pub use crate::domain::{
         engine::{
-            Call, Controls, Engine, Feed, Input, Outcome, PodEvent, PodList, Reply, Settings,
+            Call, Controls, Engine, Input, Outcome, PodEvent, PodList, Reply, Settings, WatchKind,
         },
-        model::{Effect, Moment, Node, Now, Pod, Stamp, Taint, Toleration, Version},
+        model::{Effect, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Toleration},
         rules::{Defaults, OnRestart},
     };
 }

@@ -17,7 +17,7 @@ use self::flags::{
 pub use self::invocation::print_completions;
 use crate::{
     cli::output::Output,
-    commands::compare::Options,
+    commands::compare::CompareOptions,
     process::certificate::CertificateFiles,
     process::{
         listen::ListenAddress,
@@ -152,8 +152,8 @@ impl Cli {
 }
 
 impl CompareFlags {
-    pub fn options(&self) -> Options {
-        Options {
+    pub fn options(&self) -> CompareOptions {
+        CompareOptions {
             duration: self.duration,
             tolerance: self.comparison.tolerance,
             output: self.output,

@@ -10,7 +10,7 @@ use crate::{
     domain::engine::Status,
     k8s::{Api, Connection, Target},
     process::{
-        admin::{Admin, Pulse, ReportSource},
+        admin::{Admin, Heartbeat, ReportSource},
         clock::Clock,
         listen::ListenAddress,
         metrics::Metrics,
@@ -23,7 +23,7 @@ pub struct Service {
     pub api: Api,
     pub metrics: Arc<Metrics>,
     pub clock: Clock,
-    pub pulse: watch::Sender<Pulse>,
+    pub heartbeat: watch::Sender<Heartbeat>,
     pub shutdown: Shutdown,
 }
 
@@ -41,17 +41,18 @@ impl Service {
         };
         let clock = Clock::start();
         let metrics = Arc::new(Metrics::new()?);
-        let pulse = watch::Sender::new(Pulse {
+        let heartbeat = watch::Sender::new(Heartbeat {
             at: clock.moment(),
             status: Status::default(),
             leader: false,
         });
         let (listener, address) = listen.bind()?;
-        let admin = Admin { metrics: metrics.clone(), pulse: pulse.subscribe(), clock, report };
+        let admin =
+            Admin { metrics: metrics.clone(), heartbeat: heartbeat.subscribe(), clock, report };
         admin.serve(listener).map_err(|cause| listen.error(cause))?;
         let (version, server) = (env!("CARGO_PKG_VERSION"), connection.server());
         info!(version, server, listen = %address, "starting");
         let api = Api::new(connection, metrics.clone());
-        Ok(Some(Self { api, metrics, clock, pulse, shutdown }))
+        Ok(Some(Self { api, metrics, clock, heartbeat, shutdown }))
     }
 }

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::domain::{
     engine::{Call, Failure, Outcome, PodCall, PodList, Reply, Step},
-    model::{Node, Pod, Version},
+    model::{Node, Pod, ResourceVersion},
 };
 
 const GET_NODE: Action = Action::new("get", "nodes");
@@ -55,7 +55,7 @@ pub async fn perform(api: Api, call: Call) -> Reply {
 pub(super) async fn list_pods(
     api: &Api,
     node: &str,
-    not_older_than: Version,
+    not_older_than: ResourceVersion,
 ) -> Result<PodList, ApiError> {
     let params = ListParams::default()
         .fields(&format!("spec.nodeName={node}"))
@@ -114,7 +114,7 @@ async fn mark(api: &Api, call: &PodCall) -> Result<Outcome, ApiError> {
     marked.into_model(api.detail).map(Outcome::Marked).ok_or_else(|| incomplete(PATCH_STATUS))
 }
 
-async fn delete(api: &Api, pod: &Pod, version: Version) -> Result<Outcome, ApiError> {
+async fn delete(api: &Api, pod: &Pod, version: ResourceVersion) -> Result<Outcome, ApiError> {
     let request = pods_beside(pod).delete(&pod.name, &guarded(pod, version));
     api.call(DELETE, request).await?;
     Ok(Outcome::Deleted)
@@ -144,7 +144,7 @@ async fn get(api: &Api, pod: &Pod) -> Result<Option<ApiPod>, ApiError> {
 async fn set_condition(
     api: &Api,
     pod: &Pod,
-    version: Version,
+    version: ResourceVersion,
     [status, reason, message]: [&str; 3],
 ) -> Result<ApiPod, ApiError> {
     let patch = Patch::Strategic(json!({
@@ -164,7 +164,7 @@ async fn set_condition(
 
 /// A UID alone does not keep an eviction off a namesake; with the version it does.
 /// No grace period is given, so the pod's own applies.
-fn guarded(pod: &Pod, version: Version) -> DeleteParams {
+fn guarded(pod: &Pod, version: ResourceVersion) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions {
         uid: Some(pod.uid.to_string()),
         resource_version: Some(version.to_string()),

@@ -18,10 +18,10 @@ use super::{
 use crate::{
     domain::{
         engine::{Backoff, Failure},
-        model::{NodeName, Pod, Stamp, Uid},
+        model::{NodeName, Pod, Timestamp, Uid},
     },
     process::{
-        logging::Complaints,
+        logging::LogLimiter,
         metrics::{Dropped, Metrics},
     },
 };
@@ -39,7 +39,7 @@ pub struct EventNote {
     pub subject: Subject,
     pub kind: EventKind,
     pub message: String,
-    pub at: Stamp,
+    pub at: Timestamp,
 }
 
 /// The object that an Event is on.
@@ -154,7 +154,7 @@ async fn write_all(
     metrics: Arc<Metrics>,
 ) {
     let mut backoff = Backoff::new(fastrand::u64(..));
-    let mut complaints = Complaints::default();
+    let mut log_limiter = LogLimiter::default();
     while let Some(note) = notes.recv().await {
         let body = body(&note, fastrand::u64(..)).to_string();
         for attempt in 1..=ATTEMPTS {
@@ -171,7 +171,7 @@ async fn write_all(
                 continue;
             }
             metrics.event_dropped(Dropped::WriteFailed);
-            if !expected && complaints.allow() {
+            if !expected && log_limiter.allow() {
                 warn!(object = note.subject.name(), cause = failure.cause(), "dropped an Event");
             }
             break;

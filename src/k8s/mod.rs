@@ -17,7 +17,7 @@ pub use client::api::Api;
 pub use client::connection::{ConnectError, Connection};
 pub use client::error::ApiError;
 pub use client::kubeconfig::Target;
-pub use client::lease_guard::Mandate;
+pub use client::lease_guard::LeaseGuard;
 pub use client::warm::Warmer;
 pub use decode::{ApiBudget, ApiNode, ApiPod, ApiRequirement, ApiSelector, ApiToleration, Detail};
 pub use events::{EventKind, EventNote, Events, Subject};

@@ -20,13 +20,13 @@ use crate::{
 };
 
 /// The loop turns at least this often, whatever the API server does.
-pub const HEARTBEAT: Duration = Duration::from_secs(1);
+pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 /// What the loop publishes on each turn.
 #[derive(Clone, Copy, Debug)]
-pub struct Pulse {
+pub struct Heartbeat {
     pub at: Moment,
     pub status: Status,
     pub leader: bool,
@@ -39,7 +39,7 @@ pub type ReportSource = Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + S
 #[derive(Clone)]
 pub struct Admin {
     pub metrics: Arc<Metrics>,
-    pub pulse: watch::Receiver<Pulse>,
+    pub heartbeat: watch::Receiver<Heartbeat>,
     pub clock: Clock,
     /// Only in shadow mode.
     pub report: Option<ReportSource>,
@@ -65,15 +65,15 @@ impl Admin {
     }
 
     fn is_stuck(&self) -> bool {
-        self.clock.moment().since(self.pulse.borrow().at) > STUCK_AFTER
+        self.clock.moment().since(self.heartbeat.borrow().at) > STUCK_AFTER
     }
 
     /// The last pulse, less the claims that a stuck loop cannot keep up.
-    fn state(&self) -> Pulse {
-        let mut pulse = *self.pulse.borrow();
-        pulse.status.in_sync &= !self.is_stuck();
-        pulse.leader &= !self.is_stuck();
-        pulse
+    fn state(&self) -> Heartbeat {
+        let mut heartbeat = *self.heartbeat.borrow();
+        heartbeat.status.in_sync &= !self.is_stuck();
+        heartbeat.leader &= !self.is_stuck();
+        heartbeat
     }
 }
 

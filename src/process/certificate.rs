@@ -8,7 +8,7 @@ use std::{
 use axum_server::tls_rustls::RustlsConfig;
 use tracing::{info, warn};
 
-use crate::process::{logging::Complaints, text};
+use crate::process::{logging::LogLimiter, text};
 
 /// The files are polled, because a Secret's volume is swapped by way of a symbolic link.
 const POLL: Duration = Duration::from_secs(1);
@@ -62,11 +62,11 @@ impl Certificate {
 
     /// Reloads for ever. Files that are half rotated or broken leave the last good pair in use.
     pub async fn keep_fresh(mut self) {
-        let mut complaints = Complaints::default();
+        let mut log_limiter = LogLimiter::default();
         loop {
             tokio::time::sleep(POLL).await;
             if let Err(error) = self.reload().await
-                && complaints.allow()
+                && log_limiter.allow()
             {
                 warn!(cause = error.to_string(), "keeping the old certificate");
             }

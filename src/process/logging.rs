@@ -48,11 +48,11 @@ pub fn init(format: Format, verbosity: Verbosity) {
 
 /// Keeps a fault that lasts to one log line every 30 s.
 #[derive(Default)]
-pub struct Complaints {
+pub struct LogLimiter {
     last: Option<Instant>,
 }
 
-impl Complaints {
+impl LogLimiter {
     /// Whether to log the fault now.
     pub fn allow(&mut self) -> bool {
         let due = self.last.is_none_or(|at| at.elapsed() > Duration::from_secs(30));

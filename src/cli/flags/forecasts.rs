@@ -13,7 +13,7 @@ use crate::{
     cli::output::Output,
     commands::forecast::{FitRequest, PlanRequest, Source},
     domain::{
-        forecast::plan::{Change, Choice},
+        forecast::plan::{NodeChoice, TaintChange},
         model::Selector,
     },
     k8s::files::is_standard_input,
@@ -33,7 +33,7 @@ pub struct PlanFlags {
     /// A taint to add (KEY=VALUE:EFFECT, KEY:EFFECT) or to remove (KEY:EFFECT-, KEY-)
     #[arg(long, env = "TAINT_EVICTOR_TAINT", value_parser = kubectl::taint)]
     #[arg(requires = "nodes", value_delimiter = ',')]
-    taint: Vec<Change>,
+    taint: Vec<TaintChange>,
 
     /// A condition for the nodes to report, like Ready=Unknown or MemoryPressure=True
     #[arg(long, env = "TAINT_EVICTOR_CONDITION", value_parser = kubectl::condition)]
@@ -109,9 +109,9 @@ impl PlanFlags {
         let conditions = self.condition.iter().flat_map(|it| &it.0);
         PlanRequest {
             choice: match &self.selector {
-                Some(selector) => Choice::Selected(selector.clone()),
-                None if self.node.is_empty() => Choice::Tainted,
-                None => Choice::Named(self.node.clone()),
+                Some(selector) => NodeChoice::Selected(selector.clone()),
+                None if self.node.is_empty() => NodeChoice::Tainted,
+                None => NodeChoice::Named(self.node.clone()),
             },
             changes: conditions.chain(&self.taint).cloned().collect(),
             settings: self.engine.settings(),

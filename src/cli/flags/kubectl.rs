@@ -1,7 +1,7 @@
 //! Parsers for what people are used to typing for kubectl: taints, conditions and selectors.
 
 use crate::domain::{
-    forecast::plan::Change,
+    forecast::plan::TaintChange,
     model::{
         DISK_PRESSURE, Effect, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, NodeTaint,
         PID_PRESSURE, Requirement, Selector, Test, UNREACHABLE,
@@ -18,10 +18,10 @@ const TROUBLES: [(&str, &str); 4] = [
 
 /// What the node controller does for one condition.
 #[derive(Clone, Debug)]
-pub struct Condition(pub Vec<Change>);
+pub struct Condition(pub Vec<TaintChange>);
 
 /// `k=v:Effect`, `k:Effect`, `k:Effect-` or `k-`.
-pub fn taint(text: &str) -> Result<Change, String> {
+pub fn taint(text: &str) -> Result<TaintChange, String> {
     let text = text.trim();
     let (text, removal) = text.strip_suffix('-').map_or((text, false), |it| (it, true));
     let (pair, effect) = text.split_once(':').map_or((text, None), |it| (it.0, Some(it.1)));
@@ -29,8 +29,8 @@ pub fn taint(text: &str) -> Result<Change, String> {
     let (key, value) = (label_key(key)?, label_value(value)?);
     match effect.map(Effect::named) {
         Some(Effect::Other) => Err(format!("the effect must be {}", Effect::NAMES)),
-        effect if removal => Ok(Change::Remove { key, effect }),
-        Some(effect) => Ok(Change::Add(NodeTaint::new(&key, &value, effect))),
+        effect if removal => Ok(TaintChange::Remove { key, effect }),
+        Some(effect) => Ok(TaintChange::Add(NodeTaint::new(&key, &value, effect))),
         None => {
             Err("expected KEY=VALUE:EFFECT or KEY:EFFECT; to remove, KEY:EFFECT- or KEY-".into())
         }
@@ -46,7 +46,7 @@ pub fn condition(text: &str) -> Result<Condition, String> {
     }
     let taints = |key, during: &str, effects| {
         let effects: &[Effect] = if status == during { effects } else { &[] };
-        Change::Condition { key, effects }
+        TaintChange::Condition { key, effects }
     };
     if kind == "ready" {
         let both: &[Effect] = &[Effect::NoSchedule, Effect::NoExecute];

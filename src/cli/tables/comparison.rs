@@ -9,7 +9,7 @@ use crate::{
     cli::output::write_row,
     domain::{
         comparison::{Report, Totals, Verdict},
-        model::Stamp,
+        model::Timestamp,
     },
 };
 
@@ -41,7 +41,7 @@ pub fn write(out: &mut impl Write, report: &Report, server: &str) -> io::Result<
     }
     writeln!(out, "{} (tolerance {}s)\n", counts(&summary.totals), summary.tolerance_seconds)?;
 
-    let time = |at: Stamp| {
+    let time = |at: Timestamp| {
         let format = if at.date_naive() == summary.from.date_naive() { "%T%.3f" } else { "%F %T" };
         at.format(format).to_string()
     };

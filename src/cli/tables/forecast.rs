@@ -11,15 +11,19 @@ use crate::{
     cli::output::write_row,
     domain::{
         forecast::{fit, plan},
-        scheduler::Verdict,
+        scheduler::Schedulability,
     },
     process::text::one_line,
 };
 
-const VERDICTS: [Verdict; 4] =
-    [Verdict::Fits, Verdict::Unschedulable, Verdict::Unknown, Verdict::NotRecreated];
+const VERDICTS: [Schedulability; 4] = [
+    Schedulability::Fits,
+    Schedulability::Unschedulable,
+    Schedulability::Unknown,
+    Schedulability::NotRecreated,
+];
 
-pub fn plan(out: &mut impl Write, report: &plan::Report) -> io::Result<()> {
+pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
     if report.nodes == 0 {
         return writeln!(out, "No node has a NoExecute taint, so no countdown is running.");
     }
@@ -60,12 +64,16 @@ pub fn plan(out: &mut impl Write, report: &plan::Report) -> io::Result<()> {
         pods.len() - due,
     )?;
     if due > 0 {
-        write!(out, " Replacements: {}.", tally(pods.iter().filter_map(plan::Entry::verdict)))?;
+        write!(
+            out,
+            " Replacements: {}.",
+            tally(pods.iter().filter_map(plan::PlannedPod::verdict))
+        )?;
     }
     writeln!(out)
 }
 
-fn leaves(pod: &plan::Entry) -> String {
+fn leaves(pod: &plan::PlannedPod) -> String {
     let span = |seconds| humantime::format_duration(Duration::from_secs(seconds)).to_string();
     let when = match pod.after_seconds {
         None => return "never".to_owned(),
@@ -80,7 +88,7 @@ fn leaves(pod: &plan::Entry) -> String {
 }
 
 /// Under each pod come the nodes that refuse it, if the report has them.
-pub fn fit(out: &mut impl Write, report: &fit::Report, nodes: usize) -> io::Result<()> {
+pub fn fit(out: &mut impl Write, report: &fit::Fit, nodes: usize) -> io::Result<()> {
     let mut table = TabWriter::new(&mut *out);
     write_row(&mut table, &["POD", "VERDICT", "NODE", "PASSING", "MESSAGE"])?;
     for pod in &report.pods {
@@ -110,8 +118,8 @@ fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn tally(verdicts: impl Iterator<Item = Verdict>) -> String {
-    let verdicts: Vec<Verdict> = verdicts.collect();
+fn tally(verdicts: impl Iterator<Item = Schedulability>) -> String {
+    let verdicts: Vec<Schedulability> = verdicts.collect();
     let counts = VERDICTS.map(|kind| (verdicts.iter().filter(|&&it| it == kind).count(), kind));
     let present = counts.iter().filter(|it| it.0 > 0);
     present.map(|(count, kind)| format!("{count} {kind:?}")).collect::<Vec<_>>().join(", ")

@@ -27,7 +27,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 
 /// How to compare.
 #[derive(Clone, Copy, Debug)]
-pub struct Options {
+pub struct CompareOptions {
     pub duration: Duration,
     pub tolerance: Duration,
     pub output: Output,
@@ -49,7 +49,7 @@ pub enum CompareError {
 pub async fn compare(
     target: &Target,
     settings: Settings,
-    options: Options,
+    options: CompareOptions,
 ) -> Result<bool, CompareError> {
     let connection = Connection::open(target).await.map_err(RunError::from)?;
     let server = connection.server();
@@ -63,7 +63,7 @@ pub async fn compare(
 async fn watch(
     connection: Connection,
     settings: Settings,
-    options: Options,
+    options: CompareOptions,
 ) -> Result<Option<Report>, RunError> {
     let mut shutdown = Shutdown::listen()?;
     let clock = Clock::start();

@@ -12,7 +12,7 @@ use crate::{
         engine::Settings,
     },
     k8s::Target,
-    process::{admin::Pulse, listen::ListenAddress},
+    process::{admin::Heartbeat, listen::ListenAddress},
 };
 
 const KEPT_DIFFERENCES: usize = 1000;
@@ -28,7 +28,7 @@ pub async fn run(
     let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
     let reader = comparison.clone();
     let report = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
-    let Some(Service { api, metrics, clock, pulse, mut shutdown }) =
+    let Some(Service { api, metrics, clock, heartbeat, mut shutdown }) =
         Service::start(target, listen, Some(report)).await?
     else {
         return Ok(());
@@ -51,7 +51,7 @@ pub async fn run(
         }
         let at = clock.moment();
         let status = comparison.lock().status(at);
-        pulse.send_replace(Pulse { at, status, leader: false });
+        heartbeat.send_replace(Heartbeat { at, status, leader: false });
     }
     info!("stopped");
     Ok(())

@@ -18,7 +18,7 @@ use crate::{
         engine::Reply,
     },
     k8s::{self, Api, Watches},
-    process::{admin::HEARTBEAT, clock::Clock},
+    process::{admin::HEARTBEAT_PERIOD, clock::Clock},
 };
 
 /// A comparison that the loop and the HTTP server both reach.
@@ -49,7 +49,7 @@ pub struct WatchLoop {
 
 impl WatchLoop {
     pub fn start(comparison: Shared, api: &Api, clock: Clock) -> Self {
-        let api = api.with_exposure();
+        let api = api.with_pdb_inputs();
         let (sender, budgets) = mpsc::channel(64);
         let mut budget_watch = JoinSet::new();
         budget_watch.spawn(k8s::watch_budgets(api.clone(), sender));
@@ -89,7 +89,7 @@ impl WatchLoop {
         while let Some(list) = comparison.poll_list(clock.moment()) {
             self.lists.spawn(k8s::perform(self.api.clone(), list));
         }
-        self.idle = comparison.next_wake().since(clock.moment()).min(HEARTBEAT);
+        self.idle = comparison.next_wake().since(clock.moment()).min(HEARTBEAT_PERIOD);
         Ok(())
     }
 }

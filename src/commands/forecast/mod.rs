@@ -15,7 +15,7 @@ use crate::{
         engine::Settings,
         forecast::{
             fit,
-            plan::{self, Change, Choice, PlanError},
+            plan::{self, NodeChoice, PlanError, TaintChange},
         },
     },
     k8s::{
@@ -52,8 +52,8 @@ pub enum ForecastError {
 
 /// What `plan` is asked.
 pub struct PlanRequest {
-    pub choice: Choice,
-    pub changes: Vec<Change>,
+    pub choice: NodeChoice,
+    pub changes: Vec<TaintChange>,
     pub settings: Settings,
     pub output: Output,
 }
@@ -91,7 +91,7 @@ pub async fn fit(source: Source, request: FitRequest) -> Result<bool, ForecastEr
     let mut snapshot = source.read(Purpose::Fit).await?;
     let workloads = manifests.finish(&mut snapshot);
     let nodes = request.output != Output::Table;
-    let options = fit::Options { each: request.each, nodes, refused: request.wide };
+    let options = fit::FitOptions { each: request.each, nodes, refused: request.wide };
     let report = fit::fit(&snapshot, &workloads, options);
     output::print(request.output, &report, |out| {
         tables::forecast::fit(out, &report, snapshot.nodes.len())

@@ -17,7 +17,7 @@ use crate::{
     domain::engine::{Engine, Reply, Settings},
     k8s::{self, Api, Warmer, Watches},
     process::{
-        admin::{HEARTBEAT, Pulse},
+        admin::{HEARTBEAT_PERIOD, Heartbeat},
         clock::Clock,
         metrics::Metrics,
         shutdown::Shutdown,
@@ -45,7 +45,7 @@ pub struct ControlLoop {
     leadership: Leadership,
     was_leader: bool,
     reporter: Reporter,
-    pulse: watch::Sender<Pulse>,
+    heartbeat: watch::Sender<Heartbeat>,
     /// How long the next turn may wait.
     idle: Duration,
 }
@@ -58,9 +58,9 @@ impl ControlLoop {
         api: Api,
         metrics: Arc<Metrics>,
         clock: Clock,
-        pulse: watch::Sender<Pulse>,
+        heartbeat: watch::Sender<Heartbeat>,
     ) -> Self {
-        let leader_api = api.under(leadership.mandate());
+        let leader_api = api.under(leadership.lease_guard());
         Self {
             engine: Engine::new(settings, fastrand::u64(..)),
             reporter: Reporter::new(leader_api.clone(), metrics),
@@ -73,7 +73,7 @@ impl ControlLoop {
             leader_api,
             clock,
             leadership,
-            pulse,
+            heartbeat,
         }
     }
 
@@ -162,8 +162,8 @@ impl ControlLoop {
         while let Some(warning) = self.engine.poll_warning() {
             self.reporter.unreadable_hold(warning, now);
         }
-        self.pulse.send_replace(Pulse { at: now.moment, status, leader });
+        self.heartbeat.send_replace(Heartbeat { at: now.moment, status, leader });
         let engine_idle = self.engine.next_wake().since(self.clock.moment());
-        self.idle = engine_idle.min(election_idle).min(HEARTBEAT);
+        self.idle = engine_idle.min(election_idle).min(HEARTBEAT_PERIOD);
     }
 }

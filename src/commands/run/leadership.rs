@@ -13,8 +13,8 @@ use crate::{
         election::{Election, LeaseReply, Timings},
         model::Moment,
     },
-    k8s::{Api, ApiError, LeaseClient, LeaseObject, Mandate},
-    process::{clock::Clock, logging::Complaints},
+    k8s::{Api, ApiError, LeaseClient, LeaseGuard, LeaseObject},
+    process::{clock::Clock, logging::LogLimiter},
 };
 
 /// Which Lease to contend for.
@@ -30,14 +30,14 @@ pub struct ElectionSettings {
 pub struct Leadership {
     contest: Option<Contest>,
     clock: Clock,
-    mandate: watch::Sender<Moment>,
+    lease_guard: watch::Sender<Moment>,
 }
 
 struct Contest {
     election: Election<LeaseObject>,
     client: LeaseClient,
     call: JoinSet<Result<LeaseReply<LeaseObject>, ApiError>>,
-    complaints: Complaints,
+    log_limiter: LogLimiter,
     leading: bool,
 }
 
@@ -45,13 +45,13 @@ impl Leadership {
     pub fn new(settings: Option<ElectionSettings>, api: &Api, clock: Clock) -> Self {
         let contest = settings.map(|settings| Contest::new(settings, api));
         let until = if contest.is_some() { Moment::LONG_AGO } else { Moment::NEVER };
-        let mandate = watch::Sender::new(until);
-        Self { contest, clock, mandate }
+        let lease_guard = watch::Sender::new(until);
+        Self { contest, clock, lease_guard }
     }
 
     /// For calls that must be abandoned if the leadership runs out while they are in flight.
-    pub fn mandate(&self) -> Mandate {
-        Mandate { until: self.mandate.subscribe(), clock: self.clock }
+    pub fn lease_guard(&self) -> LeaseGuard {
+        LeaseGuard { until: self.lease_guard.subscribe(), clock: self.clock }
     }
 
     /// Reads the clock, so the answer is right even straight after the process was frozen.
@@ -86,7 +86,7 @@ impl Leadership {
             Err(crash) => return Some(Err(crash)),
         };
         if let Err(error) = &result
-            && contest.complaints.allow()
+            && contest.log_limiter.allow()
         {
             warn!(lease = contest.lease(), cause = error.to_string(), "cannot reach the Lease");
         }
@@ -97,7 +97,7 @@ impl Leadership {
             info!(lease = contest.lease(), leader, "standing by");
         }
         if !contest.election.has_resigned() {
-            self.mandate.send_replace(contest.election.leads_until());
+            self.lease_guard.send_replace(contest.election.leads_until());
         }
         Some(Ok(()))
     }
@@ -105,7 +105,7 @@ impl Leadership {
     /// Begins no more calls, and frees the Lease. The calls in flight may still finish.
     pub fn resign(&mut self) {
         if self.is_leader() {
-            self.mandate.send_replace(Moment::NEVER);
+            self.lease_guard.send_replace(Moment::NEVER);
         }
         if let Some(contest) = &mut self.contest {
             contest.election.resign();
@@ -134,7 +134,7 @@ impl Contest {
                 duration: settings.timings.lease_duration,
             },
             call: JoinSet::new(),
-            complaints: Complaints::default(),
+            log_limiter: LogLimiter::default(),
             leading: false,
         }
     }

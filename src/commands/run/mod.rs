@@ -42,13 +42,13 @@ pub async fn run(
     settings: Settings,
     election: Option<ElectionSettings>,
 ) -> Result<(), RunError> {
-    let Some(Service { api, metrics, clock, pulse, shutdown }) =
+    let Some(Service { api, metrics, clock, heartbeat, shutdown }) =
         Service::start(target, listen, None).await?
     else {
         return Ok(());
     };
     let leadership = Leadership::new(election, &api, clock);
-    ControlLoop::start(settings, leadership, api, metrics, clock, pulse).run(shutdown).await?;
+    ControlLoop::start(settings, leadership, api, metrics, clock, heartbeat).run(shutdown).await?;
     info!("stopped");
     Ok(())
 }

@@ -8,7 +8,7 @@ use super::wording;
 use crate::{
     domain::{
         engine::{
-            BrakeState, Failure, Method, News, Notice, Outcome, Reply, Status, UnreadableHold,
+            BrakeState, Failure, Method, Notice, NoticeKind, Outcome, Reply, Status, UnreadableHold,
         },
         model::{Exemption, Now},
     },
@@ -60,24 +60,27 @@ impl Reporter {
     pub fn notice(&self, notice: Notice, now: Now) {
         // The leader sees the same countdowns, and tells of them.
         if !self.leader
-            && matches!(notice.news, News::Scheduled | News::Cancelled | News::Delayed(_))
+            && matches!(
+                notice.kind,
+                NoticeKind::Scheduled | NoticeKind::Cancelled | NoticeKind::Delayed(_)
+            )
         {
             return;
         }
         log(&notice, now);
-        let kind = match &notice.news {
-            News::Scheduled => EventKind::Scheduled,
-            News::Cancelled => EventKind::Cancelled,
-            News::Held { .. } => EventKind::Held,
-            News::Delayed(_) => EventKind::Delayed,
-            News::Denied { repeat, .. } => {
+        let kind = match &notice.kind {
+            NoticeKind::Scheduled => EventKind::Scheduled,
+            NoticeKind::Cancelled => EventKind::Cancelled,
+            NoticeKind::Held { .. } => EventKind::Held,
+            NoticeKind::Delayed(_) => EventKind::Delayed,
+            NoticeKind::Denied { repeat, .. } => {
                 self.metrics.removal_denied();
                 if *repeat {
                     return;
                 }
                 EventKind::Denied
             }
-            News::Removed(method) => {
+            NoticeKind::Removed(method) => {
                 let late = now.moment.since(notice.deadline.at);
                 self.metrics.removed(&notice.deadline.taint, method, late);
                 EventKind::Removed
@@ -142,22 +145,24 @@ pub fn log_reply(reply: &Reply) {
 fn log(notice: &Notice, now: Now) {
     let (pod, node, taint) = (&notice.pod, &*notice.pod.node, &notice.deadline.taint);
     let deadline = wording::time(notice.deadline.at, now);
-    match &notice.news {
-        News::Scheduled => info!(%pod, node, %taint, deadline, "eviction scheduled"),
-        News::Cancelled => info!(%pod, node, %taint, deadline, "eviction cancelled"),
-        News::Held { by, until } => {
+    match &notice.kind {
+        NoticeKind::Scheduled => info!(%pod, node, %taint, deadline, "eviction scheduled"),
+        NoticeKind::Cancelled => info!(%pod, node, %taint, deadline, "eviction cancelled"),
+        NoticeKind::Held { by, until } => {
             let until = until.map_or("never".to_owned(), |at| wording::time(at, now));
             warn!(%pod, node, %taint, deadline, by = by.to_string(), until, "eviction held");
         }
-        News::Delayed(delay) => {
+        NoticeKind::Delayed(delay) => {
             let until = delay.until.map(|at| wording::time(at, now));
             let by = delay.control.setting();
             warn!(%pod, node, %taint, deadline, by, until, "eviction delayed");
         }
-        News::Denied { cause, .. } => warn!(%pod, node, %taint, deadline, cause, "removal denied"),
-        News::Removed(Method::Evicted) => info!(%pod, node, %taint, deadline, "pod evicted"),
-        News::Removed(Method::Deleted(grounds)) => {
-            warn!(%pod, node, %taint, deadline, cause = wording::grounds(grounds), "pod deleted");
+        NoticeKind::Denied { cause, .. } => {
+            warn!(%pod, node, %taint, deadline, cause, "removal denied");
+        }
+        NoticeKind::Removed(Method::Evicted) => info!(%pod, node, %taint, deadline, "pod evicted"),
+        NoticeKind::Removed(Method::Deleted(delete_reason)) => {
+            warn!(%pod, node, %taint, deadline, cause = wording::delete_reason(delete_reason), "pod deleted");
         }
     }
 }

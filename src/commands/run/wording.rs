@@ -3,43 +3,43 @@
 use chrono::{Datelike, SecondsFormat};
 
 use crate::domain::{
-    engine::{Grounds, Method, News, Notice},
+    engine::{DeleteReason, Method, Notice, NoticeKind},
     model::{Moment, Now},
 };
 
 /// The message of the Event for `notice`.
 pub fn event_message(notice: &Notice, now: Now) -> String {
     let (node, taint) = (&notice.pod.node, &notice.deadline.taint);
-    match &notice.news {
-        News::Scheduled => format!(
+    match &notice.kind {
+        NoticeKind::Scheduled => format!(
             "Will be evicted at {} unless taint {taint} is removed from node {node}",
             time(notice.deadline.at, now)
         ),
-        News::Cancelled => {
+        NoticeKind::Cancelled => {
             format!("Eviction cancelled: taint {taint} is gone from node {node}, or now tolerated")
         }
-        News::Held { by, until: Some(until) } => format!(
+        NoticeKind::Held { by, until: Some(until) } => format!(
             "Eviction for taint {taint} is held by {by} until {}, when the pod will be deleted",
             time(*until, now)
         ),
-        News::Held { by, until: None } => {
+        NoticeKind::Held { by, until: None } => {
             format!(
                 "Eviction for taint {taint} is held by {by} until that allows it, with no time-out"
             )
         }
-        News::Delayed(delay) => {
+        NoticeKind::Delayed(delay) => {
             let until =
                 delay.until.map(|at| format!(" until {}", time(at, now))).unwrap_or_default();
             format!("Eviction for taint {taint} is delayed by {}{until}", delay.control.setting())
         }
-        News::Denied { cause, .. } => {
+        NoticeKind::Denied { cause, .. } => {
             format!("Removal for taint {taint} was denied and will be retried: {cause}")
         }
-        News::Removed(Method::Evicted) => {
+        NoticeKind::Removed(Method::Evicted) => {
             format!("Evicted from node {node} because of taint {taint}")
         }
-        News::Removed(Method::Deleted(why)) => {
-            format!("Deleted from node {node} because of taint {taint}: {}", grounds(why))
+        NoticeKind::Removed(Method::Deleted(why)) => {
+            format!("Deleted from node {node} because of taint {taint}: {}", delete_reason(why))
         }
     }
 }
@@ -53,11 +53,13 @@ pub fn unreadable_hold(value: &str) -> String {
 }
 
 /// Why a pod was deleted rather than evicted.
-pub fn grounds(grounds: &Grounds) -> String {
-    match grounds {
-        Grounds::DeadNode(by) => format!("{by} refused the eviction, but the node is down"),
-        Grounds::TimedOut(by) => format!("{by} refused the eviction for longer than --pdb-timeout"),
-        Grounds::NamespaceTerminating => {
+pub fn delete_reason(delete_reason: &DeleteReason) -> String {
+    match delete_reason {
+        DeleteReason::DeadNode(by) => format!("{by} refused the eviction, but the node is down"),
+        DeleteReason::TimedOut(by) => {
+            format!("{by} refused the eviction for longer than --pdb-timeout")
+        }
+        DeleteReason::NamespaceTerminating => {
             "its namespace is terminating and takes no evictions".to_owned()
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::report::{Finding, Totals};
-use crate::domain::model::{Stamp, Uid};
+use crate::domain::model::{Timestamp, Uid};
 
 /// How many decided pods are remembered, so that none is judged twice.
 const DECIDED: usize = 50_000;
@@ -59,7 +59,7 @@ impl Archive {
     }
 
     /// The built-in controller has got round to a pod that it was late for.
-    pub fn removed_at_last(&mut self, uid: &Uid, at: Option<Stamp>) {
+    pub fn removed_at_last(&mut self, uid: &Uid, at: Option<Timestamp>) {
         if let Some(finding) = self.findings.iter_mut().rfind(|it| it.uid == *uid) {
             finding.builtin_at = finding.builtin_at.or(at);
         }

@@ -72,12 +72,12 @@ impl Budgets {
 
     /// Evicts `pod` on paper, unless the API server would refuse.
     pub fn evict(&mut self, pod: &Pod, now: Moment) -> Result<(), Refusal> {
-        let (Some(accounts), Some(exposure)) =
-            (self.namespaces.get_mut(&*pod.namespace), &pod.exposure)
+        let (Some(accounts), Some(pdb_inputs)) =
+            (self.namespaces.get_mut(&*pod.namespace), &pod.pdb_inputs)
         else {
             return Ok(());
         };
-        let name = match protection(exposure, accounts.values().map(|it| &it.budget)) {
+        let name = match protection(pdb_inputs, accounts.values().map(|it| &it.budget)) {
             Protection::None => return Ok(()),
             Protection::Ambiguous(..) => {
                 return Err(Refusal::Other("two budgets select the pod".into()));

@@ -6,7 +6,7 @@ use chrono::SubsecRound;
 
 use super::report::{Finding, Verdict};
 use crate::domain::{
-    engine::{Outlook, Shift},
+    engine::{PodState, Shift},
     model::{Exemption, Moment, Now, Pod},
 };
 
@@ -23,7 +23,7 @@ pub struct Case {
     /// When someone else did.
     pub other: Option<Moment>,
     /// The engine's last word on the pod; `None` if it has no deadline.
-    pub outlook: Option<Outlook>,
+    pub pod_state: Option<PodState>,
 }
 
 /// What a case is judged in the light of.
@@ -37,7 +37,7 @@ pub struct Circumstances {
 
 impl Case {
     pub fn new(pod: Arc<Pod>) -> Self {
-        Self { pod, ours: None, theirs: None, other: None, outlook: None }
+        Self { pod, ours: None, theirs: None, other: None, pod_state: None }
     }
 
     pub fn finding(&self, circumstances: &Circumstances, now: Now) -> Finding {
@@ -57,11 +57,11 @@ impl Case {
 
     /// When the shadow removed the pod, or would if nothing changed.
     fn our_time(&self, circumstances: &Circumstances) -> Option<Moment> {
-        let outlook = self.outlook.as_ref();
+        let pod_state = self.pod_state.as_ref();
         if self.predates(circumstances) {
-            return outlook.map(|it| it.deadline.at);
+            return pod_state.map(|it| it.deadline.at);
         }
-        self.ours.or_else(|| outlook?.leaves_at)
+        self.ours.or_else(|| pod_state?.leaves_at)
     }
 
     fn predates(&self, circumstances: &Circumstances) -> bool {
@@ -81,7 +81,9 @@ impl Case {
             Some(theirs) if close(ours, theirs) => return undecided(TOO_SOON),
             // Its taint may not have reached the shadow yet.
             Some(theirs)
-                if self.outlook.is_none() && self.pod.exemption.is_none() && close(theirs, now) =>
+                if self.pod_state.is_none()
+                    && self.pod.exemption.is_none()
+                    && close(theirs, now) =>
             {
                 return undecided(TOO_SOON);
             }
@@ -107,22 +109,22 @@ impl Case {
         if self.pod.exemption == Some(Exemption::Mirror) {
             return Some("it is a mirror pod, which taint-evictor leaves alone".into());
         }
-        let outlook = self.outlook.as_ref()?;
+        let pod_state = self.pod_state.as_ref()?;
         let earlier = verdict == Verdict::BuiltinEarlier;
-        if let Some(control) = outlook.delayed_by.filter(|_| earlier) {
+        if let Some(control) = pod_state.delayed_by.filter(|_| earlier) {
             return Some(format!("{} would have delayed it", control.setting()));
         }
-        let words = match (&outlook.held_by, outlook.shift) {
+        let words = match (&pod_state.held_by, pod_state.shift) {
             (Some(holder), _) if earlier => return Some(format!("{holder} would have held it")),
-            _ if earlier && outlook.defaulted => "a default toleration applied",
-            _ if earlier && outlook.in_grace => "the recovery grace applied",
+            _ if earlier && pod_state.defaulted => "a default toleration applied",
+            _ if earlier && pod_state.in_grace => "the recovery grace applied",
             (_, Some(Shift::Edited)) => "its tolerationSeconds were edited during the countdown",
             (_, Some(Shift::Sooner)) => "a stricter taint came during the countdown",
             (_, Some(Shift::Later)) => "a stricter taint went during the countdown",
-            _ if outlook.deadline.at.since(Moment::START) > GO_DURATION_MAX => {
+            _ if pod_state.deadline.at.since(Moment::START) > GO_DURATION_MAX => {
                 "its tolerationSeconds overflow in the built-in controller"
             }
-            _ if outlook.defaulted => "a default toleration applied",
+            _ if pod_state.defaulted => "a default toleration applied",
             _ => return None,
         };
         Some(words.to_owned())

@@ -183,14 +183,14 @@ impl Comparison {
             }
             return None;
         }
-        let outlook = self.engine.outlook(&pod.uid);
-        if !by_built_in && outlook.is_none() && !self.open.contains_key(&pod.uid) {
+        let pod_state = self.engine.pod_state(&pod.uid);
+        if !by_built_in && pod_state.is_none() && !self.open.contains_key(&pod.uid) {
             return None;
         }
         let case = self.case(&Pod { terminating: false, ..pod.clone() }, now.moment);
         if case.theirs.is_none() && case.other.is_none() {
             *if by_built_in { &mut case.theirs } else { &mut case.other } = Some(at);
-            case.outlook = case.outlook.take().or(outlook);
+            case.pod_state = case.pod_state.take().or(pod_state);
         }
         is_ghost(case).then(|| Pod::clone(&case.pod))
     }
@@ -210,10 +210,10 @@ impl Comparison {
         if matches!(outcome, Outcome::Evicted | Outcome::Deleted)
             && !self.archive.has_decided(&call.pod.uid)
         {
-            let outlook = self.engine.outlook(&call.pod.uid);
+            let pod_state = self.engine.pod_state(&call.pod.uid);
             let case = self.case(&call.pod, now);
             if case.ours.is_none() {
-                (case.ours, case.outlook) = (Some(now), outlook);
+                (case.ours, case.pod_state) = (Some(now), pod_state);
             }
         }
         outcome
@@ -249,9 +249,9 @@ impl Comparison {
         if !is_ghost(case) {
             return case.finding(&self.circumstances, now);
         }
-        let outlook = self.engine.outlook(&case.pod.uid).or(case.outlook.clone());
+        let pod_state = self.engine.pod_state(&case.pod.uid).or(case.pod_state.clone());
         let pod = case.pod.clone();
-        Case { pod, outlook, ..*case }.finding(&self.circumstances, now)
+        Case { pod, pod_state, ..*case }.finding(&self.circumstances, now)
     }
 
     fn note_gaps(&mut self, now: Moment) {

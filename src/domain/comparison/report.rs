@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::domain::model::{Stamp, Uid};
+use crate::domain::model::{Timestamp, Uid};
 
 /// How the built-in controller's handling of a pod compares with this one's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -42,9 +42,9 @@ pub struct Finding {
     pub verdict: Verdict,
     pub cause: Option<String>,
     /// When the built-in controller removed it, if it has.
-    pub builtin_at: Option<Stamp>,
+    pub builtin_at: Option<Timestamp>,
     /// When taint-evictor would have removed it, if ever.
-    pub evictor_at: Option<Stamp>,
+    pub evictor_at: Option<Timestamp>,
 }
 
 /// What was watched, and how many pods got each verdict.
@@ -57,8 +57,8 @@ pub struct Summary {
     pub pending: usize,
     pub tainted_nodes: usize,
     pub in_sync: bool,
-    pub from: Stamp,
-    pub until: Stamp,
+    pub from: Timestamp,
+    pub until: Timestamp,
     pub tolerance_seconds: f64,
 }
 

@@ -6,8 +6,8 @@ use testbed::objects::tolerating;
 use super::*;
 use crate::{
     domain::{
-        engine::{Feed, PodList, tests::sim::settings},
-        model::{Budget, Node, Stamp, Version},
+        engine::{PodList, WatchKind, tests::sim::settings},
+        model::{Budget, Node, ResourceVersion, Timestamp},
     },
     fixtures::{decode_pod, taint},
 };
@@ -31,7 +31,7 @@ impl Bench {
 
     fn now(&self) -> Now {
         let time = Duration::from_millis(self.millis);
-        Now { moment: Moment::START + time, wall: Stamp::UNIX_EPOCH + time }
+        Now { moment: Moment::START + time, wall: Timestamp::UNIX_EPOCH + time }
     }
 
     fn send(&mut self, input: Input) {
@@ -44,19 +44,19 @@ impl Bench {
         for _ in 0..Duration::from_secs_f64(seconds).as_millis() / 100 {
             while let Some(Call::ListPods(call)) = self.comparison.poll_list(self.now().moment) {
                 let list = PodList {
-                    version: Version(self.version),
+                    version: ResourceVersion(self.version),
                     pods: self.pods.values().cloned().collect(),
                 };
                 self.comparison.finish(Reply::ListPods(call, Ok(list)), self.now());
             }
-            self.send(Input::Connected(Feed::Nodes));
-            self.send(Input::Connected(Feed::Pods));
+            self.send(Input::Connected(WatchKind::Nodes));
+            self.send(Input::Connected(WatchKind::Pods));
             self.millis += 100;
         }
     }
 
     fn taint(&mut self) {
-        let (name, uid, version) = ("n".into(), "n".into(), Version(1));
+        let (name, uid, version) = ("n".into(), "n".into(), ResourceVersion(1));
         self.send(Input::NodeChanged(Node {
             name,
             uid,
@@ -80,7 +80,7 @@ impl Bench {
     fn write(&mut self, name: &str, event: fn(Pod) -> PodEvent, change: impl FnOnce(&mut Pod)) {
         self.version += 1;
         let pod = self.pods.get_mut(name).unwrap();
-        pod.version = Version(self.version);
+        pod.version = ResourceVersion(self.version);
         change(pod);
         let event = event(pod.clone());
         self.send(Input::Pod(event));
@@ -184,7 +184,7 @@ fn a_gap_in_the_watches_is_not_blamed_on_either_side() {
     bench.add("p", Some(5));
     bench.taint();
     bench.wait(1.0);
-    bench.send(Input::Lost(Feed::Pods));
+    bench.send(Input::Lost(WatchKind::Pods));
     bench.millis += 60_000;
     bench.wait(5.0);
     assert_eq!(bench.verdicts(), ["p: Undecided (the watches were down at the time)"]);

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::removals::Lane;
-use crate::domain::model::{Moment, Node, NodeName, Pod, Taint, Version};
+use crate::domain::model::{Moment, Node, NodeName, Pod, ResourceVersion, Taint};
 
 /// A call to make now. Each must be answered with its [`Reply`].
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub enum Reply {
 #[derive(Clone, Debug)]
 pub struct ListPods {
     pub node: NodeName,
-    pub not_older_than: Version,
+    pub not_older_than: ResourceVersion,
     /// Tells this list from an earlier one for the same node.
     pub(super) ticket: u64,
 }
@@ -34,7 +34,7 @@ pub struct ListPods {
 /// The pods of one node, as of one version.
 #[derive(Clone, Debug)]
 pub struct PodList {
-    pub version: Version,
+    pub version: ResourceVersion,
     pub pods: Vec<Pod>,
 }
 
@@ -66,7 +66,7 @@ pub enum Step {
     /// Set the `DisruptionTarget` condition.
     Mark,
     /// Delete the pod, if it is still at the version that [`Step::Mark`] gave it.
-    Delete(Version),
+    Delete(ResourceVersion),
     /// Set the condition back to False.
     Unmark,
 }

@@ -1,10 +1,10 @@
 //! What the watches tell the engine.
 
-use crate::domain::model::{Node, Pod, Version};
+use crate::domain::model::{Node, Pod, ResourceVersion};
 
 /// One of the two watches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feed {
+pub enum WatchKind {
     Nodes,
     Pods,
 }
@@ -13,9 +13,9 @@ pub enum Feed {
 #[derive(Clone, Debug)]
 pub enum Input {
     /// The server accepted a watch request.
-    Connected(Feed),
+    Connected(WatchKind),
     /// The watch failed. The view is stale until it is connected again.
-    Lost(Feed),
+    Lost(WatchKind),
     /// Every node, at start-up or after the watch missed events.
     NodesListed {
         nodes: Vec<Node>,
@@ -25,19 +25,19 @@ pub enum Input {
     NodeChanged(Node),
     NodeDeleted(Node),
     /// The pod watch starts afresh from this version. Earlier events are lost.
-    PodsFrom(Version),
+    PodsFrom(ResourceVersion),
     /// The pod watch has reached this version, with nothing to tell.
-    PodsReached(Version),
+    PodsReached(ResourceVersion),
     Pod(PodEvent),
 }
 
 impl Input {
     /// The watch that this shows to be up. A list does not: watching may still be forbidden.
-    pub(super) fn sign_of_life(&self) -> Option<Feed> {
+    pub(super) fn sign_of_life(&self) -> Option<WatchKind> {
         match self {
-            Self::Connected(feed) => Some(*feed),
-            Self::NodeChanged(_) | Self::NodeDeleted(_) => Some(Feed::Nodes),
-            Self::PodsReached(_) | Self::Pod(_) => Some(Feed::Pods),
+            Self::Connected(kind) => Some(*kind),
+            Self::NodeChanged(_) | Self::NodeDeleted(_) => Some(WatchKind::Nodes),
+            Self::PodsReached(_) | Self::Pod(_) => Some(WatchKind::Pods),
             Self::Lost(_) | Self::NodesListed { .. } | Self::PodsFrom(_) => None,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Feed;
+use super::WatchKind;
 use crate::domain::model::Moment;
 
 /// Each watch is renewed this often, so that even a quiet cluster is heard from.
@@ -13,18 +13,18 @@ const SILENCE: Duration = WATCH_RENEWAL.saturating_mul(2);
 
 /// When each watch last gave a sign of life; `None` while it is down.
 #[derive(Default)]
-pub struct Freshness {
+pub struct Liveness {
     nodes: Option<Moment>,
     pods: Option<Moment>,
 }
 
-impl Freshness {
-    pub fn heard(&mut self, feed: Feed, now: Moment) {
-        *self.of(feed) = Some(now);
+impl Liveness {
+    pub fn heard(&mut self, kind: WatchKind, now: Moment) {
+        *self.of(kind) = Some(now);
     }
 
-    pub fn lost(&mut self, feed: Feed) {
-        *self.of(feed) = None;
+    pub fn lost(&mut self, kind: WatchKind) {
+        *self.of(kind) = None;
     }
 
     /// Whether both watches are up.
@@ -34,10 +34,10 @@ impl Freshness {
             .all(|heard| heard.is_some_and(|at| now.since(at) <= SILENCE))
     }
 
-    fn of(&mut self, feed: Feed) -> &mut Option<Moment> {
-        match feed {
-            Feed::Nodes => &mut self.nodes,
-            Feed::Pods => &mut self.pods,
+    fn of(&mut self, kind: WatchKind) -> &mut Option<Moment> {
+        match kind {
+            WatchKind::Nodes => &mut self.nodes,
+            WatchKind::Pods => &mut self.pods,
         }
     }
 }

@@ -27,19 +27,19 @@ pub use self::{
     brake::BrakeState,
     call::{Call, Failure, ListPods, Outcome, PodCall, PodList, ReadNode, Refusal, Reply, Step},
     controls::{Control, Controls, Delay, NodeLimit},
-    input::{Feed, Input, PodEvent},
+    input::{Input, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
     node_index::UnreadableHold,
-    notice::{Deadline, Grounds, Method, News, Notice},
-    pod_state::{Outlook, Shift},
+    notice::{Deadline, DeleteReason, Method, Notice, NoticeKind},
+    pod_state::{PodState, Shift},
     settings::Settings,
     status::{Overdue, Status},
 };
 use self::{
     brake::Brake,
-    countdowns::{Change, Countdowns},
-    liveness::Freshness,
-    node_index::Census,
+    countdowns::{Countdowns, Update},
+    liveness::Liveness,
+    node_index::NodeIndex,
     pod_lists::PodLists,
     removals::{NodeCheck, Removals},
 };
@@ -51,8 +51,8 @@ pub const OUTAGE: Duration = Duration::from_secs(30);
 /// Decides which pod leaves when, and by which calls.
 pub struct Engine {
     settings: Settings,
-    freshness: Freshness,
-    census: Census,
+    liveness: Liveness,
+    node_index: NodeIndex,
     lists: PodLists,
     brake: Brake,
     countdowns: Countdowns,
@@ -68,9 +68,9 @@ impl Engine {
         let mut backoff = Backoff::new(seed);
         Self {
             settings,
-            freshness: Freshness::default(),
+            liveness: Liveness::default(),
             lists: PodLists::new(backoff.fork()),
-            census: Census::default(),
+            node_index: NodeIndex::default(),
             brake: Brake::new(settings.controls.max_affected_nodes),
             countdowns: Countdowns::new(&settings),
             removals: Removals::new(&settings, backoff),
@@ -83,23 +83,23 @@ impl Engine {
     /// Takes news from a watch.
     pub fn handle(&mut self, input: Input, now: Now) {
         let catching_up = matches!(input, Input::NodesListed { .. });
-        if let Some(feed) = input.sign_of_life() {
-            self.freshness.heard(feed, now.moment);
+        if let Some(kind) = input.sign_of_life() {
+            self.liveness.heard(kind, now.moment);
         }
         match input {
             Input::Connected(_) => {}
-            Input::Lost(feed) => self.freshness.lost(feed),
+            Input::Lost(kind) => self.liveness.lost(kind),
             Input::NodesListed { nodes, after_outage } => {
                 self.nodes_listed(nodes, after_outage, now);
             }
             Input::NodeChanged(node) => {
                 let node = self.as_allowed(node);
-                if self.census.admit(&node, false) {
+                if self.node_index.admit(&node, false) {
                     self.countdowns.node_changed(node, now);
                 }
             }
             Input::NodeDeleted(node) => {
-                if self.census.admit(&node, true) {
+                if self.node_index.admit(&node, true) {
                     self.countdowns.node_deleted(&node.name, now.moment);
                 }
             }
@@ -170,7 +170,7 @@ impl Engine {
 
     /// The next list to make. There is none while a watch is down.
     pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
-        let may = self.freshness.is_live(now) && !self.winding_down;
+        let may = self.liveness.is_live(now) && !self.winding_down;
         may.then(|| self.lists.poll())?.map(Call::ListPods)
     }
 
@@ -179,15 +179,17 @@ impl Engine {
     /// A standby never asks, and keeps the same clocks all the same.
     pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
         let is_listed = |node: &NodeName| self.lists.is_listed(node);
-        self.freshness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
+        self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
     }
 
     /// Gives notice again of all that lasts: countdowns, delays, and holds that cannot be read.
     pub fn repeat_notices(&mut self) {
         self.gather_notices();
-        self.notices.retain(|notice| !matches!(notice.news, News::Scheduled | News::Delayed(_)));
+        self.notices.retain(|notice| {
+            !matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Delayed(_))
+        });
         self.notices.extend(self.countdowns.running().chain(self.removals.delayed()));
-        self.census.repeat_warnings();
+        self.node_index.repeat_warnings();
     }
 
     /// The next thing to tell people about a pod.
@@ -198,7 +200,7 @@ impl Engine {
 
     /// The next thing to tell people about a node.
     pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
-        self.census.poll_warning()
+        self.node_index.poll_warning()
     }
 
     /// Begins no more removals. Those that are between their two writes are still finished.
@@ -208,7 +210,7 @@ impl Engine {
     }
 
     pub fn status(&self, now: Moment) -> Status {
-        let live = self.freshness.is_live(now);
+        let live = self.liveness.is_live(now);
         let (due, held, delayed) = self.removals.overdue();
         Status {
             watching: live,
@@ -225,7 +227,7 @@ impl Engine {
 
     fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
         let nodes: Vec<Node> = nodes.into_iter().map(|node| self.as_allowed(node)).collect();
-        self.census.listed(&nodes);
+        self.node_index.listed(&nodes);
         let starting = !std::mem::replace(&mut self.nodes_found, true);
         if starting {
             self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
@@ -254,25 +256,25 @@ impl Engine {
     /// Carries the changes of the view to the lists, the brake and the removals.
     fn propagate(&mut self, catching_up: bool, now: Moment) {
         self.gather_notices();
-        while let Some(change) = self.countdowns.poll_change() {
-            match change {
-                Change::NodeFollowed(node) => self.lists.follow(node, catching_up),
-                Change::NodeRetainted(node) => self.removals.node_retainted(&node),
-                Change::NodeDropped(node) => {
+        while let Some(update) = self.countdowns.poll_update() {
+            match update {
+                Update::NodeFollowed(node) => self.lists.follow(node, catching_up),
+                Update::NodeRetainted(node) => self.removals.node_retainted(&node),
+                Update::NodeDropped(node) => {
                     self.lists.forget(&node);
                     self.removals.node_dropped(&node);
                 }
-                Change::Due(due) => {
+                Update::Due(due) => {
                     self.brake.set_deadline(&due.pod, due.deadline.at, now);
                     self.removals.want(due, now);
                 }
-                Change::Gone(uid) => {
+                Update::Gone(uid) => {
                     self.brake.clear_deadline(&uid);
                     self.removals.withdraw(&uid, true);
                 }
-                Change::NotDue(notice) => {
-                    match notice.news {
-                        News::Scheduled => {
+                Update::NotDue(notice) => {
+                    match notice.kind {
+                        NoticeKind::Scheduled => {
                             self.brake.set_deadline(&notice.pod, notice.deadline.at, now);
                         }
                         _ => self.brake.clear_deadline(&notice.pod.uid),
@@ -282,7 +284,7 @@ impl Engine {
                 }
             }
         }
-        let brake = self.brake.state(self.lists.unlisted(), self.census.nodes());
+        let brake = self.brake.state(self.lists.unlisted(), self.node_index.nodes());
         self.removals.set_brake(brake, now);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
-use crate::domain::model::{Hold, Node, NodeName, Uid, Version};
+use crate::domain::model::{HoldUntil, Node, NodeName, ResourceVersion, Uid};
 
 /// A node whose `taint-evictor/hold-until` annotation is not a time.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,17 +14,17 @@ pub struct UnreadableHold {
 
 /// The names of the nodes, the node watch's position, and the holds that cannot be read.
 #[derive(Default)]
-pub struct Census {
+pub struct NodeIndex {
     names: HashSet<NodeName>,
-    position: Version,
+    position: ResourceVersion,
     unreadable: BTreeMap<NodeName, UnreadableHold>,
     warnings: VecDeque<UnreadableHold>,
 }
 
-impl Census {
+impl NodeIndex {
     pub fn listed(&mut self, nodes: &[Node]) {
         self.names.clear();
-        self.position = Version::default();
+        self.position = ResourceVersion::default();
         for node in nodes {
             self.note(node);
         }
@@ -61,7 +61,7 @@ impl Census {
     fn note(&mut self, node: &Node) {
         self.position = self.position.max(node.version);
         self.names.insert(node.name.clone());
-        let Some(Hold::Unreadable(value)) = &node.hold else {
+        let Some(HoldUntil::Unreadable(value)) = &node.hold else {
             self.unreadable.remove(&node.name);
             return;
         };

@@ -18,12 +18,12 @@ pub struct Notice {
     pub pod: Arc<Pod>,
     /// The deadline that it concerns; for a cancellation, the one that no longer holds.
     pub deadline: Deadline,
-    pub news: News,
+    pub kind: NoticeKind,
 }
 
 /// The kinds of [`Notice`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum News {
+pub enum NoticeKind {
     /// A countdown began, or its end moved.
     Scheduled,
     Cancelled,
@@ -47,12 +47,12 @@ pub enum News {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Method {
     Evicted,
-    Deleted(Grounds),
+    Deleted(DeleteReason),
 }
 
 /// What justifies deleting a pod that could not be evicted.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Grounds {
+pub enum DeleteReason {
     DeadNode(Refusal),
     TimedOut(Refusal),
     NamespaceTerminating,

@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Backoff, Failure, ListPods, PodEvent, PodList, wheel::Wheel};
-use crate::domain::model::{Moment, NodeName, Pod, Version};
+use crate::domain::model::{Moment, NodeName, Pod, ResourceVersion};
 
 /// Few, because an API server with no watch cache scans every pod for each list.
 const MAX_IN_FLIGHT: usize = 4;
 
 /// Which nodes' pods are wanted, and how far each list has got.
 pub struct PodLists {
-    nodes: BTreeMap<NodeName, Entry>,
+    nodes: BTreeMap<NodeName, FollowedNode>,
     /// Lists to send. `false` sorts first: a fresh taint does not wait for catching up to end.
     queue: BTreeSet<(bool, NodeName)>,
     /// Nodes whose missing list means that the view is not in sync.
@@ -21,13 +21,13 @@ pub struct PodLists {
     /// How many of `nodes` are [`State::Listed`].
     listed: usize,
     retries: Wheel<NodeName>,
-    position: Version,
+    position: ResourceVersion,
     in_flight: usize,
     tickets: u64,
     backoff: Backoff,
 }
 
-struct Entry {
+struct FollowedNode {
     state: State,
     failures: u32,
 }
@@ -39,7 +39,7 @@ enum State {
         ticket: u64,
         events: Vec<PodEvent>,
     },
-    Listed(Version),
+    Listed(ResourceVersion),
 }
 
 impl PodLists {
@@ -50,7 +50,7 @@ impl PodLists {
             behind: BTreeSet::new(),
             listed: 0,
             retries: Wheel::default(),
-            position: Version::default(),
+            position: ResourceVersion::default(),
             in_flight: 0,
             tickets: 0,
             backoff,
@@ -64,7 +64,7 @@ impl PodLists {
             self.behind.insert(node.clone());
         }
         self.queue.insert((catching_up, node.clone()));
-        let entry = Entry { state: State::Wanted, failures: 0 };
+        let entry = FollowedNode { state: State::Wanted, failures: 0 };
         self.nodes.insert(node, entry);
     }
 
@@ -77,7 +77,7 @@ impl PodLists {
     }
 
     /// The watch starts afresh, so every list is due again.
-    pub fn restart_from(&mut self, position: Version) {
+    pub fn restart_from(&mut self, position: ResourceVersion) {
         self.position = position;
         for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
             self.follow(node, true);
@@ -85,7 +85,7 @@ impl PodLists {
     }
 
     /// The watch has delivered everything up to `position`.
-    pub fn reached(&mut self, position: Version) {
+    pub fn reached(&mut self, position: ResourceVersion) {
         self.position = self.position.max(position);
     }
 

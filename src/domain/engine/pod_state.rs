@@ -5,7 +5,7 @@ use crate::domain::model::{Moment, NodeName, Pod, Uid};
 
 /// The prospects of a pod that has a deadline.
 #[derive(Clone, Debug)]
-pub struct Outlook {
+pub struct PodState {
     pub deadline: Deadline,
     /// When it leaves if nothing changes; `None` if there is no telling.
     pub leaves_at: Option<Moment>,
@@ -35,10 +35,10 @@ pub enum Shift {
 
 impl Engine {
     /// `None` if the pod has no deadline.
-    pub fn outlook(&self, uid: &Uid) -> Option<Outlook> {
-        let mut outlook = self.countdowns.outlook(uid)?;
-        self.removals.amend(uid, &mut outlook);
-        Some(outlook)
+    pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
+        let mut pod_state = self.countdowns.pod_state(uid)?;
+        self.removals.amend(uid, &mut pod_state);
+        Some(pod_state)
     }
 
     /// Whether the pods of `node` are wanted, and not known yet.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::domain::{
     forecast::snapshot::{OwnerKind, PodRecord, Snapshot},
     model::{NodeName, Selector, Test},
-    scheduler::{Candidate, Cluster, NodeTerm, ResidentId, Verdict},
+    scheduler::{AssumedPodId, Cluster, NodeTerm, PodInfo, Schedulability},
 };
 
 /// The kinds that make pods.
@@ -33,13 +33,13 @@ pub struct Workload {
 
 /// The pods that a workload makes.
 pub enum Count {
-    Named(Vec<(String, Candidate)>),
+    Named(Vec<(String, PodInfo)>),
     /// One like this on each node where it may run.
-    OnEachNode(Candidate),
+    OnEachNode(PodInfo),
 }
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct FitOptions {
     /// Each workload is judged without the others.
     pub each: bool,
     /// These two fill in the fields of those names, which are long in a large cluster.
@@ -48,18 +48,18 @@ pub struct Options {
 }
 
 #[derive(Default, Serialize)]
-pub struct Report {
-    pub pods: Vec<Entry>,
+pub struct Fit {
+    pub pods: Vec<PlacedPod>,
     /// What is worth knowing about whole workloads.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct Entry {
+pub struct PlacedPod {
     pub namespace: Arc<str>,
     pub name: String,
-    pub verdict: Verdict,
+    pub verdict: Schedulability,
     pub nodes: Vec<NodeName>,
     pub node: Option<NodeName>,
     pub message: String,
@@ -86,15 +86,15 @@ impl Kind {
 }
 
 /// Places the workloads in their order. One that is there already is replaced, as applying it does.
-pub fn fit(snapshot: &Snapshot, workloads: &[Workload], options: Options) -> Report {
-    let (mut cluster, residents) = snapshot.cluster();
-    let mut running: HashMap<_, Vec<ResidentId>> = HashMap::new();
-    for (record, resident) in snapshot.pods.iter().zip(residents) {
-        if let Some(((kind, name), resident)) = workload_of(record).zip(resident) {
-            running.entry((kind, &*record.pod.namespace, name)).or_default().push(resident);
+pub fn fit(snapshot: &Snapshot, workloads: &[Workload], options: FitOptions) -> Fit {
+    let (mut cluster, assumed_pods) = snapshot.cluster();
+    let mut running: HashMap<_, Vec<AssumedPodId>> = HashMap::new();
+    for (record, assumed) in snapshot.pods.iter().zip(assumed_pods) {
+        if let Some(((kind, name), assumed)) = workload_of(record).zip(assumed) {
+            running.entry((kind, &*record.pod.namespace, name)).or_default().push(assumed);
         }
     }
-    let mut report = Report::default();
+    let mut report = Fit::default();
     for workload in workloads {
         let Workload { kind, namespace, name, .. } = workload;
         let own = running.entry((*kind, namespace, name)).or_default();
@@ -110,11 +110,11 @@ pub fn fit(snapshot: &Snapshot, workloads: &[Workload], options: Options) -> Rep
         for (name, pod) in pods {
             let placement = cluster.judge(&pod);
             let passing = placement.passing().iter().filter(|_| options.nodes);
-            let mut entry = Entry {
+            let mut entry = PlacedPod {
                 namespace: namespace.clone(),
                 name,
                 verdict: placement.verdict,
-                nodes: passing.map(|&node| cluster.host(node).name.clone()).collect(),
+                nodes: passing.map(|&node| cluster.node_info(node).name.clone()).collect(),
                 node: placement.node(&cluster),
                 passing: placement.passing().len(),
                 refused: if options.refused { placement.refused(&cluster, &pod) } else { vec![] },
@@ -149,27 +149,24 @@ fn workload_of(record: &PodRecord) -> Option<(Kind, &str)> {
     }
 }
 
-fn pods_of(
-    workload: &Workload,
-    cluster: &Cluster,
-    snapshot: &Snapshot,
-) -> Vec<(String, Candidate)> {
+fn pods_of(workload: &Workload, cluster: &Cluster, snapshot: &Snapshot) -> Vec<(String, PodInfo)> {
     let mut pods = match &workload.count {
         Count::Named(pods) => pods.clone(),
         Count::OnEachNode(pod) => {
-            let (rules, named) = (&pod.needs.node_rules, pod.needs.node_name.as_deref());
-            let hosts = cluster.hosts().iter().filter(|host| {
-                rules.select(host)
-                    && rules.tolerate(host)
-                    && named.is_none_or(|it| *it == *host.name)
+            let (rules, named) =
+                (&pod.requirements.node_rules, pod.requirements.node_name.as_deref());
+            let node_infos = cluster.node_infos().iter().filter(|node_info| {
+                rules.select(node_info)
+                    && rules.tolerate(node_info)
+                    && named.is_none_or(|it| *it == *node_info.name)
             });
-            hosts
+            node_infos
                 .map(|it| (format!("{}-{}", workload.name, it.name), pinned(pod, &it.name)))
                 .collect()
         }
     };
-    for (_, pod) in pods.iter_mut().filter(|(_, pod)| pod.needs.priority.value.is_none()) {
-        let priority = &mut Arc::make_mut(&mut pod.needs).priority;
+    for (_, pod) in pods.iter_mut().filter(|(_, pod)| pod.requirements.priority.value.is_none()) {
+        let priority = &mut Arc::make_mut(&mut pod.requirements).priority;
         priority.value =
             priority.class.as_ref().and_then(|it| snapshot.priorities.get(it)).copied();
     }
@@ -177,10 +174,10 @@ fn pods_of(
 }
 
 /// The `DaemonSet` controller ties a pod to its node by putting this in place of the node affinity.
-fn pinned(pod: &Candidate, node: &str) -> Candidate {
+fn pinned(pod: &PodInfo, node: &str) -> PodInfo {
     let mut pod = pod.clone();
     let name = vec![Test::In([node.to_owned()].into())];
-    Arc::make_mut(&mut Arc::make_mut(&mut pod.needs).node_rules).required =
+    Arc::make_mut(&mut Arc::make_mut(&mut pod.requirements).node_rules).required =
         Some(vec![NodeTerm { labels: Selector::default(), name }]);
     pod
 }

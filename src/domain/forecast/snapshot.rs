@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use crate::domain::{
     model::{Budget, Labels, Node, Pod},
-    scheduler::{Candidate, Cluster, Host, Needs, Resident, ResidentId},
+    scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, PodRequirements},
 };
 
 #[derive(Default)]
@@ -24,15 +24,15 @@ pub struct Snapshot {
 /// A node, as the controller and as the scheduler see it.
 pub struct NodeRecord {
     pub node: Node,
-    pub host: Host,
+    pub node_info: NodeInfo,
 }
 
 pub struct PodRecord {
     pub pod: Pod,
     /// The pod as it is on its node.
-    pub present: Candidate,
+    pub present: PodInfo,
     /// What another like it would need. That differs only while it is being resized.
-    pub needs: Arc<Needs>,
+    pub requirements: Arc<PodRequirements>,
     pub owner: Option<Arc<Owner>>,
     /// It has Succeeded or Failed, and takes no room.
     pub finished: bool,
@@ -72,21 +72,21 @@ impl OwnerKind {
 }
 
 impl Snapshot {
-    pub fn host(&self, name: &str) -> Option<&Host> {
-        let position = self.nodes.binary_search_by(|it| (*it.host.name).cmp(name)).ok()?;
-        Some(&self.nodes[position].host)
+    pub fn node_info(&self, name: &str) -> Option<&NodeInfo> {
+        let position = self.nodes.binary_search_by(|it| (*it.node_info.name).cmp(name)).ok()?;
+        Some(&self.nodes[position].node_info)
     }
 
     /// The scheduler's view, and what it calls each of `pods` that takes room.
-    pub fn cluster(&self) -> (Cluster, Vec<Option<ResidentId>>) {
-        let hosts = self.nodes.iter().map(|it| it.host.clone()).collect();
-        let mut cluster = Cluster::new(hosts, self.namespaces.clone());
+    pub fn cluster(&self) -> (Cluster, Vec<Option<AssumedPodId>>) {
+        let node_infos = self.nodes.iter().map(|it| it.node_info.clone()).collect();
+        let mut cluster = Cluster::new(node_infos, self.namespaces.clone());
         let add = |record: &PodRecord| {
             let node = cluster.find(&record.pod.node).filter(|_| !record.finished)?;
             let (pod, terminating) = (record.present.clone(), record.pod.terminating);
-            Some(cluster.add(Resident { pod, node, terminating }))
+            Some(cluster.add(AssumedPod { pod, node, terminating }))
         };
-        let residents = self.pods.iter().map(add).collect();
-        (cluster, residents)
+        let assumed_pods = self.pods.iter().map(add).collect();
+        (cluster, assumed_pods)
     }
 }

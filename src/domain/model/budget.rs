@@ -19,7 +19,7 @@ pub struct Budget {
 
 /// What decides whether a budget protects a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Exposure {
+pub struct PdbInputs {
     pub labels: Arc<Labels>,
     /// It is not Pending, Succeeded or Failed.
     pub running: bool,

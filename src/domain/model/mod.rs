@@ -10,16 +10,16 @@ mod time;
 
 use std::{fmt, sync::Arc};
 
-pub use budget::{Budget, Exposure};
+pub use budget::{Budget, PdbInputs};
 pub use index::{LabelIndex, SelectorIndex};
 pub use labels::{Labels, PER_POD_LABELS, Requirement, Selector, Test};
 pub use node::{
-    DISK_PRESSURE, Effect, Hold, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node, NodeTaint,
-    PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE,
+    DISK_PRESSURE, Effect, HoldUntil, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node,
+    NodeTaint, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE,
 };
 pub use pod::{Exemption, Operator, Pod, Toleration};
 pub use pool::Pool;
-pub use time::{Moment, Now, Stamp};
+pub use time::{Moment, Now, Timestamp};
 
 /// The name of a node.
 pub type NodeName = Arc<str>;
@@ -29,16 +29,16 @@ pub type Uid = Arc<str>;
 
 /// A `resourceVersion`. Among objects of one kind, a later write has a greater one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version(pub u64);
+pub struct ResourceVersion(pub u64);
 
-impl Version {
+impl ResourceVersion {
     /// Reads the decimal form that the API server writes.
     pub fn parse(text: &str) -> Option<Self> {
         text.parse().ok().map(Self)
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for ResourceVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

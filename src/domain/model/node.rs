@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{NodeName, Stamp, Uid, Version};
+use super::{NodeName, ResourceVersion, Timestamp, Uid};
 
 /// The taint of a node that reports `Ready=False`.
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -23,18 +23,18 @@ const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub struct Node {
     pub name: NodeName,
     pub uid: Uid,
-    pub version: Version,
+    pub version: ResourceVersion,
     /// Its `NoExecute` taints. No other effect removes a pod.
     pub taints: Vec<Arc<Taint>>,
     /// When `spec.taints` was last written, where `managedFields` can vouch for that.
-    pub taints_written: Option<Stamp>,
-    pub hold: Option<Hold>,
+    pub taints_written: Option<Timestamp>,
+    pub hold: Option<HoldUntil>,
 }
 
 /// The value of a node's `taint-evictor/hold-until` annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Hold {
-    Until(Stamp),
+pub enum HoldUntil {
+    Until(Timestamp),
     Unreadable(String),
 }
 
@@ -43,7 +43,7 @@ pub enum Hold {
 pub struct Taint {
     pub key: Arc<str>,
     pub value: String,
-    pub time_added: Option<Stamp>,
+    pub time_added: Option<Timestamp>,
 }
 
 impl Taint {

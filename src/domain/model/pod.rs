@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Effect, Exposure, NodeName, Stamp, Uid, Version};
+use super::{Effect, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
 
 /// A pod that is bound to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,18 +10,18 @@ pub struct Pod {
     pub namespace: Arc<str>,
     pub name: String,
     pub uid: Uid,
-    pub version: Version,
+    pub version: ResourceVersion,
     pub node: NodeName,
     pub tolerations: Arc<[Toleration]>,
     /// The latest record of its creation, its binding or a write to its tolerations.
-    pub settled: Option<Stamp>,
+    pub settled: Option<Timestamp>,
     pub terminating: bool,
     /// Why no taint ever removes it, if that is so.
     pub exemption: Option<Exemption>,
     /// When the built-in controller marked it for deletion, if it has.
-    pub built_in_mark: Option<Stamp>,
+    pub built_in_mark: Option<Timestamp>,
     /// Kept only for a comparison. `run` leaves budgets to the API server.
-    pub exposure: Option<Box<Exposure>>,
+    pub pdb_inputs: Option<Box<PdbInputs>>,
 }
 
 impl Pod {

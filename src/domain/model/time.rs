@@ -5,7 +5,7 @@ use std::{ops::Add, time::Duration};
 use chrono::{DateTime, TimeDelta, Utc};
 
 /// A wall-clock time recorded in an object.
-pub type Stamp = DateTime<Utc>;
+pub type Timestamp = DateTime<Utc>;
 
 /// A point on the monotonic clock, in milliseconds since the process started.
 ///
@@ -42,18 +42,18 @@ pub struct Now {
     /// Times every countdown.
     pub moment: Moment,
     /// Only places recorded stamps, and words times for people.
-    pub wall: Stamp,
+    pub wall: Timestamp,
 }
 
 impl Now {
-    /// The moment at which the wall clock showed `stamp`.
-    pub fn moment_of(self, stamp: Stamp) -> Moment {
-        let age = (self.wall - stamp).num_milliseconds();
+    /// The moment at which the wall clock showed `timestamp`.
+    pub fn moment_of(self, timestamp: Timestamp) -> Moment {
+        let age = (self.wall - timestamp).num_milliseconds();
         Moment(self.moment.0.saturating_sub(age))
     }
 
     /// What the wall clock will show at `moment`, unless that is beyond the calendar.
-    pub fn wall_at(self, moment: Moment) -> Option<Stamp> {
+    pub fn wall_at(self, moment: Moment) -> Option<Timestamp> {
         let ahead = TimeDelta::try_milliseconds(moment.0.saturating_sub(self.moment.0))?;
         self.wall.checked_add_signed(ahead)
     }

@@ -1,6 +1,6 @@
 //! How the Eviction API applies budgets. Only forecasts need this: `run` asks the API itself.
 
-use crate::domain::model::{Budget, Exposure};
+use crate::domain::model::{Budget, PdbInputs};
 
 /// What stands between a pod and its eviction.
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +13,10 @@ pub enum Protection<'a> {
 }
 
 /// The protection of a pod, given the budgets of its namespace.
-pub fn protection<'a>(pod: &Exposure, budgets: impl Iterator<Item = &'a Budget>) -> Protection<'a> {
+pub fn protection<'a>(
+    pod: &PdbInputs,
+    budgets: impl Iterator<Item = &'a Budget>,
+) -> Protection<'a> {
     let selects =
         |budget: &&Budget| budget.selector.as_ref().is_some_and(|it| it.matches(&pod.labels));
     let mut selecting = budgets.filter(selects);

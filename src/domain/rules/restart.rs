@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::domain::model::{Moment, Node, Now, Pod, Stamp, Taint};
+use crate::domain::model::{Moment, Node, Now, Pod, Taint, Timestamp};
 
 /// Stamps are cut to the second, so the real time may be up to this much later.
-const STAMP_RESOLUTION: Duration = Duration::from_secs(1);
+const TIMESTAMP_RESOLUTION: Duration = Duration::from_secs(1);
 
 /// What to make of a taint that is already there at start-up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,9 @@ pub fn pod_settled(pod: &Pod, now: Now) -> Moment {
     surely_after(pod.settled, now)
 }
 
-/// The earliest moment that is surely no earlier than what `stamp` records.
-pub fn surely_after(stamp: Option<Stamp>, now: Now) -> Moment {
-    stamp.map_or(now.moment, |stamp| (now.moment_of(stamp) + STAMP_RESOLUTION).min(now.moment))
+/// The earliest moment that is surely no earlier than what `timestamp` records.
+pub fn surely_after(timestamp: Option<Timestamp>, now: Now) -> Moment {
+    timestamp.map_or(now.moment, |timestamp| {
+        (now.moment_of(timestamp) + TIMESTAMP_RESOLUTION).min(now.moment)
+    })
 }

@@ -3,14 +3,14 @@
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
 
 use super::{
-    Candidate, NodeRules, PodTerm, Resources,
+    NodeRules, PodInfo, PodTerm, Resources,
     index::{Counts, Index},
-    node_rules::Standing,
+    node_rules::NodeMatch,
     resources::Usage,
 };
 use crate::domain::model::{Labels, NodeName, NodeTaint};
 
-/// So many pods' [`Standing`]s are remembered. Most pods of a cluster have one of a few.
+/// So many pods' [`NodeMatch`]s are remembered. Most pods of a cluster have one of a few.
 const REMEMBERED: usize = 128;
 
 /// A node's place in the order of names.
@@ -18,11 +18,11 @@ pub type NodeId = usize;
 
 /// Names a pod that was added.
 #[derive(Clone, Copy, Debug)]
-pub struct ResidentId(usize);
+pub struct AssumedPodId(usize);
 
 /// A node, as the scheduler sees it.
 #[derive(Clone, Debug)]
-pub struct Host {
+pub struct NodeInfo {
     pub name: NodeName,
     pub labels: Labels,
     pub taints: Vec<NodeTaint>,
@@ -33,16 +33,16 @@ pub struct Host {
 
 /// A pod on a node.
 #[derive(Clone, Debug)]
-pub struct Resident {
-    pub pod: Candidate,
+pub struct AssumedPod {
+    pub pod: PodInfo,
     pub node: NodeId,
     /// It keeps its room and its affinities, and no longer counts for spreading.
     pub terminating: bool,
 }
 
-impl Resident {
+impl AssumedPod {
     pub(super) fn priority(&self) -> i32 {
-        self.pod.needs.priority.value.unwrap_or(0)
+        self.pod.requirements.priority.value.unwrap_or(0)
     }
 }
 
@@ -65,65 +65,65 @@ impl Topology {
 
 /// Pods come and go. The nodes stay as they were given, so what follows from them is remembered.
 pub struct Cluster {
-    hosts: Vec<Host>,
+    node_infos: Vec<NodeInfo>,
     namespaces: HashMap<Arc<str>, Labels>,
-    residents: Vec<Option<Resident>>,
+    assumed_pods: Vec<Option<AssumedPod>>,
     /// These two are for each node.
-    on_node: Vec<Vec<ResidentId>>,
+    on_node: Vec<Vec<AssumedPodId>>,
     usage: Vec<Usage>,
     index: Index,
     /// No pod has ever had a lower one.
     lowest_priority: i32,
     topologies: RefCell<HashMap<String, Rc<Topology>>>,
-    standings: RefCell<HashMap<Arc<NodeRules>, Rc<[Standing]>>>,
+    node_matches: RefCell<HashMap<Arc<NodeRules>, Rc<[NodeMatch]>>>,
 }
 
 impl Cluster {
     /// A cluster with no pods. `namespaces` gives the labels of each.
-    pub fn new(mut hosts: Vec<Host>, namespaces: HashMap<Arc<str>, Labels>) -> Self {
-        hosts.sort_by(|a, b| a.name.cmp(&b.name));
+    pub fn new(mut node_infos: Vec<NodeInfo>, namespaces: HashMap<Arc<str>, Labels>) -> Self {
+        node_infos.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
-            on_node: vec![Vec::new(); hosts.len()],
-            usage: hosts.iter().map(Usage::none_of).collect(),
-            hosts,
+            on_node: vec![Vec::new(); node_infos.len()],
+            usage: node_infos.iter().map(Usage::none_of).collect(),
+            node_infos,
             namespaces,
-            residents: Vec::new(),
+            assumed_pods: Vec::new(),
             index: Index::default(),
             lowest_priority: i32::MAX,
             topologies: RefCell::default(),
-            standings: RefCell::default(),
+            node_matches: RefCell::default(),
         }
     }
 
-    pub fn hosts(&self) -> &[Host] {
-        &self.hosts
+    pub fn node_infos(&self) -> &[NodeInfo] {
+        &self.node_infos
     }
 
-    pub fn host(&self, node: NodeId) -> &Host {
-        &self.hosts[node]
+    pub fn node_info(&self, node: NodeId) -> &NodeInfo {
+        &self.node_infos[node]
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {
-        self.hosts.binary_search_by(|it| (*it.name).cmp(name)).ok()
+        self.node_infos.binary_search_by(|it| (*it.name).cmp(name)).ok()
     }
 
-    pub fn add(&mut self, resident: Resident) -> ResidentId {
-        let id = ResidentId(self.residents.len());
-        self.index.count(&resident, 1);
-        self.lowest_priority = self.lowest_priority.min(resident.priority());
-        self.usage[resident.node].add(&resident.pod.needs);
-        self.on_node[resident.node].push(id);
-        self.residents.push(Some(resident));
+    pub fn add(&mut self, assumed: AssumedPod) -> AssumedPodId {
+        let id = AssumedPodId(self.assumed_pods.len());
+        self.index.count(&assumed, 1);
+        self.lowest_priority = self.lowest_priority.min(assumed.priority());
+        self.usage[assumed.node].add(&assumed.pod.requirements);
+        self.on_node[assumed.node].push(id);
+        self.assumed_pods.push(Some(assumed));
         id
     }
 
     /// `None` if it was removed before.
-    pub fn remove(&mut self, id: ResidentId) -> Option<Resident> {
-        let resident = self.residents[id.0].take()?;
-        self.index.count(&resident, -1);
-        self.on_node[resident.node].retain(|it| it.0 != id.0);
-        self.usage[resident.node] = self.usage_by(resident.node, |_| true);
-        Some(resident)
+    pub fn remove(&mut self, id: AssumedPodId) -> Option<AssumedPod> {
+        let assumed = self.assumed_pods[id.0].take()?;
+        self.index.count(&assumed, -1);
+        self.on_node[assumed.node].retain(|it| it.0 != id.0);
+        self.usage[assumed.node] = self.usage_by(assumed.node, |_| true);
+        Some(assumed)
     }
 
     pub(super) fn usage(&self, node: NodeId) -> &Usage {
@@ -131,14 +131,14 @@ impl Cluster {
     }
 
     /// What the node's pods would use, were only the `kept` ones there.
-    pub(super) fn usage_by(&self, node: NodeId, kept: impl Fn(&Resident) -> bool) -> Usage {
-        let mut usage = Usage::none_of(self.host(node));
-        self.residents_of(node).filter(|it| kept(it)).for_each(|it| usage.add(&it.pod.needs));
+    pub(super) fn usage_by(&self, node: NodeId, kept: impl Fn(&AssumedPod) -> bool) -> Usage {
+        let mut usage = Usage::none_of(self.node_info(node));
+        self.pods_of(node).filter(|it| kept(it)).for_each(|it| usage.add(&it.pod.requirements));
         usage
     }
 
-    pub(super) fn residents_of(&self, node: NodeId) -> impl Iterator<Item = &Resident> {
-        self.on_node[node].iter().filter_map(|id| self.residents[id.0].as_ref())
+    pub(super) fn pods_of(&self, node: NodeId) -> impl Iterator<Item = &AssumedPod> {
+        self.on_node[node].iter().filter_map(|id| self.assumed_pods[id.0].as_ref())
     }
 
     pub(super) fn lowest_priority(&self) -> i32 {
@@ -181,7 +181,7 @@ impl Cluster {
                 let next = numbers.len() + 1;
                 *numbers.entry(value).or_insert(next)
             };
-            let values = self.hosts.iter().map(|host| host.labels.get(key));
+            let values = self.node_infos.iter().map(|node_info| node_info.labels.get(key));
             let domains = values.map(|it| it.map_or(Topology::UNLABELLED, &mut number)).collect();
             Rc::new(Topology { domains, size: numbers.len() + 1 })
         };
@@ -189,12 +189,13 @@ impl Cluster {
     }
 
     /// How each node stands by these rules.
-    pub(super) fn standings(&self, rules: &Arc<NodeRules>) -> Rc<[Standing]> {
-        let mut remembered = self.standings.borrow_mut();
+    pub(super) fn node_matches(&self, rules: &Arc<NodeRules>) -> Rc<[NodeMatch]> {
+        let mut remembered = self.node_matches.borrow_mut();
         if remembered.len() > REMEMBERED {
             remembered.clear();
         }
-        let build = || self.hosts.iter().map(|host| Standing::of(host, rules)).collect();
+        let build =
+            || self.node_infos.iter().map(|node_info| NodeMatch::of(node_info, rules)).collect();
         remembered.entry(rules.clone()).or_insert_with(build).clone()
     }
 }

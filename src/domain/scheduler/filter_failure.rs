@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, Needs, NodeId};
+use super::{Cluster, NodeId, PodRequirements};
 
 /// The first filter that a node fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Refusal {
+pub enum FilterFailure {
     /// The pod's node affinity lists other nodes by name.
     NotNamed,
     NodeName,
@@ -22,9 +22,14 @@ pub enum Refusal {
     OthersAntiAffinity,
 }
 
-impl Refusal {
+impl FilterFailure {
     /// There are several only where several resources are short.
-    pub fn reasons(self, cluster: &Cluster, node: NodeId, needs: &Needs) -> Vec<String> {
+    pub fn reasons(
+        self,
+        cluster: &Cluster,
+        node: NodeId,
+        requirements: &PodRequirements,
+    ) -> Vec<String> {
         let words = match self {
             Self::NotNamed => "didn't satisfy plugin(s) [NodeAffinity]",
             Self::NodeName => "didn't match the requested node name",
@@ -32,7 +37,7 @@ impl Refusal {
             Self::Taint => "had untolerated taint(s)",
             Self::NodeAffinity => "didn't match Pod's node affinity/selector",
             Self::Ports => "didn't have free ports for the requested pod ports",
-            Self::Resources => return shortages(cluster, node, needs),
+            Self::Resources => return shortages(cluster, node, requirements),
             Self::SpreadLabel => {
                 "didn't match pod topology spread constraints (missing required label)"
             }
@@ -45,10 +50,10 @@ impl Refusal {
     }
 }
 
-fn shortages(cluster: &Cluster, node: NodeId, needs: &Needs) -> Vec<String> {
+fn shortages(cluster: &Cluster, node: NodeId, requirements: &PodRequirements) -> Vec<String> {
     let mut reasons = Vec::new();
     let lacks = |name| reasons.push(shortage(name));
-    cluster.usage(node).shortages(cluster.host(node), &needs.requests, lacks);
+    cluster.usage(node).shortages(cluster.node_info(node), &requirements.requests, lacks);
     reasons
 }
 
@@ -60,25 +65,34 @@ fn shortage(resource: &str) -> String {
 }
 
 /// The message for a pod that every node refuses.
-pub fn summary(cluster: &Cluster, needs: &Needs, refusals: &[Option<Refusal>]) -> String {
-    let nodes = refusals.len();
-    if needs.node_name.is_none() && needs.node_rules.terms_conflict() {
+pub fn summary(
+    cluster: &Cluster,
+    requirements: &PodRequirements,
+    failures: &[Option<FilterFailure>],
+) -> String {
+    let nodes = failures.len();
+    if requirements.node_name.is_none() && requirements.node_rules.terms_conflict() {
         return format!("0/{nodes} nodes are available: pod affinity terms conflict.");
     }
     // Thousands of nodes are refused for thousands of pods, so each reason is worded only once.
-    let mut alike: BTreeMap<Refusal, (NodeId, usize)> = BTreeMap::new();
+    let mut alike: BTreeMap<FilterFailure, (NodeId, usize)> = BTreeMap::new();
     let mut short: BTreeMap<&str, usize> = BTreeMap::new();
-    for (node, refusal) in refusals.iter().enumerate() {
-        match refusal {
-            Some(Refusal::Resources) => {
+    for (node, failure) in failures.iter().enumerate() {
+        match failure {
+            Some(FilterFailure::Resources) => {
                 let count = |name| *short.entry(name).or_default() += 1;
-                cluster.usage(node).shortages(cluster.host(node), &needs.requests, count);
+                cluster.usage(node).shortages(
+                    cluster.node_info(node),
+                    &requirements.requests,
+                    count,
+                );
             }
-            Some(refusal) => alike.entry(*refusal).or_insert((node, 0)).1 += 1,
+            Some(failure) => alike.entry(*failure).or_insert((node, 0)).1 += 1,
             None => {}
         }
     }
-    let alike = alike.iter().map(|(it, &(node, n))| (n, it.reasons(cluster, node, needs).concat()));
+    let alike =
+        alike.iter().map(|(it, &(node, n))| (n, it.reasons(cluster, node, requirements).concat()));
     let short = short.iter().map(|(name, &count)| (count, shortage(name)));
     let mut parts: Vec<_> = alike.chain(short).map(|(n, reason)| format!("{n} {reason}")).collect();
     // As text, so 10 comes before 2.

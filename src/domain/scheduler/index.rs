@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{NodeId, PodTerm, Resident};
+use super::{AssumedPod, NodeId, PodTerm};
 use crate::domain::model::{LabelIndex, Labels, Selector, SelectorIndex};
 
 /// How many there are on each node that has any.
@@ -49,15 +49,15 @@ pub struct Index {
 }
 
 impl Index {
-    /// Counts `resident` in with 1, and out with -1.
-    pub fn count(&mut self, resident: &Resident, by: i64) {
-        let group = self.group_of(&resident.pod.namespace, &resident.pod.labels);
-        group.all.change(resident.node, by);
-        if resident.terminating {
-            group.terminating.change(resident.node, by);
+    /// Counts `assumed` in with 1, and out with -1.
+    pub fn count(&mut self, assumed: &AssumedPod, by: i64) {
+        let group = self.group_of(&assumed.pod.namespace, &assumed.pod.labels);
+        group.all.change(assumed.node, by);
+        if assumed.terminating {
+            group.terminating.change(assumed.node, by);
         }
-        for term in &resident.pod.needs.pod_terms {
-            self.holders_of(term).change(resident.node, by);
+        for term in &assumed.pod.requirements.pod_terms {
+            self.holders_of(term).change(assumed.node, by);
         }
     }
 

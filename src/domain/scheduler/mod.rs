@@ -16,59 +16,60 @@ mod scores;
 mod spread;
 
 pub use self::{
-    cluster::{Cluster, Host, NodeId, Resident, ResidentId},
-    placement::{Placement, Verdict},
+    cluster::{AssumedPod, AssumedPodId, Cluster, NodeId, NodeInfo},
+    placement::{Placement, Schedulability},
     pod_info::{
-        Candidate, Force, HostPort, Needs, NodeRules, NodeTerm, PodTerm, Priority, Resources,
-        Spread, Unmodelled, Weight,
+        Force, HostPort, NodeRules, NodeTerm, PodInfo, PodRequirements, PodTerm, Priority,
+        Resources, Spread, Unmodelled, Weight,
     },
 };
-use self::{filter_failure::Refusal, pod_affinity::Neighbours, scores::Scores};
+use self::{filter_failure::FilterFailure, pod_affinity::Neighbours, scores::Scores};
 
 /// The nodes that have passed so far, and why each of the others has not.
-struct Sieve {
+struct FilterResults {
     /// In the order of their names.
     passing: Vec<NodeId>,
-    refusals: Vec<Option<Refusal>>,
+    failures: Vec<Option<FilterFailure>>,
 }
 
-impl Sieve {
-    fn apply(&mut self, mut filter: impl FnMut(NodeId) -> Option<Refusal>) {
+impl FilterResults {
+    fn apply(&mut self, mut filter: impl FnMut(NodeId) -> Option<FilterFailure>) {
         self.passing.retain(|&node| {
-            self.refusals[node] = filter(node);
-            self.refusals[node].is_none()
+            self.failures[node] = filter(node);
+            self.failures[node].is_none()
         });
     }
 }
 
 impl Cluster {
     /// Where `pod` could run, and where it is likely to. The cluster stays as it is.
-    pub fn judge(&self, pod: &Candidate) -> Placement {
-        let nodes = self.hosts().len();
-        let mut sieve = Sieve { passing: (0..nodes).collect(), refusals: vec![None; nodes] };
-        let needs = &*pod.needs;
-        if let Some(name) = &needs.node_name {
+    pub fn judge(&self, pod: &PodInfo) -> Placement {
+        let nodes = self.node_infos().len();
+        let mut filtered =
+            FilterResults { passing: (0..nodes).collect(), failures: vec![None; nodes] };
+        let requirements = &*pod.requirements;
+        if let Some(name) = &requirements.node_name {
             // It never meets the scheduler. These are the kubelet's own checks.
-            sieve.apply(|node| {
-                node_rules::kubelet_refusal(&needs.node_rules, name, self.host(node))
+            filtered.apply(|node| {
+                node_rules::kubelet_failure(&requirements.node_rules, name, self.node_info(node))
             });
-            resources::filter(self, needs, &mut sieve);
-            let likely = sieve.passing.first().copied();
-            return Placement::new(self, pod, sieve, likely);
+            resources::filter(self, requirements, &mut filtered);
+            let likely = filtered.passing.first().copied();
+            return Placement::new(self, pod, filtered, likely);
         }
-        let standings = self.standings(&needs.node_rules);
+        let node_matches = self.node_matches(&requirements.node_rules);
         let neighbours = Neighbours::of(self, pod);
-        sieve.apply(|node| standings[node].refusal);
-        resources::filter(self, needs, &mut sieve);
-        spread::filter(self, pod, &standings, &mut sieve);
-        neighbours.filter(&mut sieve);
+        filtered.apply(|node| node_matches[node].failure);
+        resources::filter(self, requirements, &mut filtered);
+        spread::filter(self, pod, &node_matches, &mut filtered);
+        neighbours.filter(&mut filtered);
 
-        let mut scores = Scores::new(&sieve.passing);
-        node_rules::score(&standings, &mut scores);
-        resources::score(self, needs, &mut scores);
-        spread::score(self, pod, &standings, &mut scores);
+        let mut scores = Scores::new(&filtered.passing);
+        node_rules::score(&node_matches, &mut scores);
+        resources::score(self, requirements, &mut scores);
+        spread::score(self, pod, &node_matches, &mut scores);
         neighbours.score(&mut scores);
         let likely = scores.best();
-        Placement::new(self, pod, sieve, likely)
+        Placement::new(self, pod, filtered, likely)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Host, NodeRules, NodeTerm, Refusal, Scores};
+use super::{FilterFailure, NodeInfo, NodeRules, NodeTerm, Scores};
 use crate::domain::{
     model::{Effect, NodeTaint, Test, UNSCHEDULABLE},
     rules::tolerated,
@@ -13,8 +13,8 @@ const AFFINITY_WEIGHT: i64 = 2;
 
 /// How one node stands by one pod's [`NodeRules`].
 #[derive(Clone, Copy)]
-pub struct Standing {
-    pub refusal: Option<Refusal>,
+pub struct NodeMatch {
+    pub failure: Option<FilterFailure>,
     pub matches_affinity: bool,
     pub taints_tolerated: bool,
     /// Its `PreferNoSchedule` taints that the pod does not tolerate.
@@ -22,58 +22,69 @@ pub struct Standing {
     preference: i64,
 }
 
-impl Standing {
-    pub fn of(host: &Host, rules: &NodeRules) -> Self {
-        let (matches_affinity, taints_tolerated) = (rules.select(host), rules.tolerate(host));
+impl NodeMatch {
+    pub fn of(node_info: &NodeInfo, rules: &NodeRules) -> Self {
+        let (matches_affinity, taints_tolerated) =
+            (rules.select(node_info), rules.tolerate(node_info));
         let cordon = || NodeTaint::new(UNSCHEDULABLE, "", Effect::NoSchedule);
-        let refusal = if !rules.may_name(&host.name) {
-            Some(Refusal::NotNamed)
-        } else if host.cordoned && !tolerated(&rules.tolerations, &cordon()) {
-            Some(Refusal::Cordoned)
+        let failure = if !rules.may_name(&node_info.name) {
+            Some(FilterFailure::NotNamed)
+        } else if node_info.cordoned && !tolerated(&rules.tolerations, &cordon()) {
+            Some(FilterFailure::Cordoned)
         } else if !taints_tolerated {
-            Some(Refusal::Taint)
+            Some(FilterFailure::Taint)
         } else {
-            (!matches_affinity).then_some(Refusal::NodeAffinity)
+            (!matches_affinity).then_some(FilterFailure::NodeAffinity)
         };
-        let preferred = rules.preferred.iter().filter(|(_, term)| term.matches(host));
+        let preferred = rules.preferred.iter().filter(|(_, term)| term.matches(node_info));
         Self {
-            refusal,
+            failure,
             matches_affinity,
             taints_tolerated,
-            discouragements: rules.untolerated(host, Effect::PreferNoSchedule).map(|_| 1).sum(),
+            discouragements: rules
+                .untolerated(node_info, Effect::PreferNoSchedule)
+                .map(|_| 1)
+                .sum(),
             preference: preferred.map(|(weight, _)| weight).sum(),
         }
     }
 }
 
 /// The kubelet admits a pod that names its node whatever the cordon and the `NoSchedule` taints.
-pub fn kubelet_refusal(rules: &NodeRules, node_name: &str, host: &Host) -> Option<Refusal> {
-    if *host.name != *node_name {
-        Some(Refusal::NodeName)
-    } else if rules.untolerated(host, Effect::NoExecute).next().is_some() {
-        Some(Refusal::Taint)
+pub fn kubelet_failure(
+    rules: &NodeRules,
+    node_name: &str,
+    node_info: &NodeInfo,
+) -> Option<FilterFailure> {
+    if *node_info.name != *node_name {
+        Some(FilterFailure::NodeName)
+    } else if rules.untolerated(node_info, Effect::NoExecute).next().is_some() {
+        Some(FilterFailure::Taint)
     } else {
-        (!rules.select(host)).then_some(Refusal::NodeAffinity)
+        (!rules.select(node_info)).then_some(FilterFailure::NodeAffinity)
     }
 }
 
-pub fn score(standings: &[Standing], scores: &mut Scores) {
+pub fn score(node_matches: &[NodeMatch], scores: &mut Scores) {
     // Taking the share off, where the scheduler adds what is left of 100, keeps the same order.
-    scores.add_share_of_highest(-TAINT_WEIGHT, |node| standings[node].discouragements);
-    scores.add_share_of_highest(AFFINITY_WEIGHT, |node| standings[node].preference);
+    scores.add_share_of_highest(-TAINT_WEIGHT, |node| node_matches[node].discouragements);
+    scores.add_share_of_highest(AFFINITY_WEIGHT, |node| node_matches[node].preference);
 }
 
 impl NodeRules {
     /// Whether the node matches the `nodeSelector` and the required node affinity.
-    pub fn select(&self, host: &Host) -> bool {
-        self.selector.matches(&host.labels)
-            && self.required.as_ref().is_none_or(|terms| terms.iter().any(|it| it.matches(host)))
+    pub fn select(&self, node_info: &NodeInfo) -> bool {
+        self.selector.matches(&node_info.labels)
+            && self
+                .required
+                .as_ref()
+                .is_none_or(|terms| terms.iter().any(|it| it.matches(node_info)))
     }
 
     /// Whether no taint of the node keeps a new pod off.
-    pub fn tolerate(&self, host: &Host) -> bool {
+    pub fn tolerate(&self, node_info: &NodeInfo) -> bool {
         let mut effects = [Effect::NoSchedule, Effect::NoExecute].into_iter();
-        effects.all(|effect| self.untolerated(host, effect).next().is_none())
+        effects.all(|effect| self.untolerated(node_info, effect).next().is_none())
     }
 
     /// Whether each required term asks for two different names at once.
@@ -93,20 +104,21 @@ impl NodeRules {
 
     fn untolerated<'a>(
         &'a self,
-        host: &'a Host,
+        node_info: &'a NodeInfo,
         effect: Effect,
     ) -> impl Iterator<Item = &'a NodeTaint> {
-        host.taints
+        node_info
+            .taints
             .iter()
             .filter(move |it| it.effect == effect && !tolerated(&self.tolerations, it))
     }
 }
 
 impl NodeTerm {
-    fn matches(&self, host: &Host) -> bool {
+    fn matches(&self, node_info: &NodeInfo) -> bool {
         !(self.labels.0.is_empty() && self.name.is_empty())
-            && self.labels.matches(&host.labels)
-            && self.name.iter().all(|test| test.passes(Some(&host.name)))
+            && self.labels.matches(&node_info.labels)
+            && self.name.iter().all(|test| test.passes(Some(&node_info.name)))
     }
 
     fn may_name(&self, name: &str) -> bool {

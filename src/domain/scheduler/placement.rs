@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::{
-    Candidate, Cluster, NodeId, Resident, ResidentId, Sieve, Unmodelled, filter_failure, preemption,
+    AssumedPod, AssumedPodId, Cluster, FilterResults, NodeId, PodInfo, Unmodelled, filter_failure,
+    preemption,
 };
 use crate::domain::{
     model::{NodeName, NodeTaint},
@@ -12,7 +13,7 @@ use crate::domain::{
 
 /// Whether a pod will have a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Verdict {
+pub enum Schedulability {
     Fits,
     Unschedulable,
     /// It depends on something that is not modelled.
@@ -21,7 +22,7 @@ pub enum Verdict {
     NotRecreated,
 }
 
-impl Verdict {
+impl Schedulability {
     /// Whether `--check` fails on it.
     pub fn is_worrying(self) -> bool {
         matches!(self, Self::Unschedulable | Self::Unknown)
@@ -30,35 +31,35 @@ impl Verdict {
 
 /// The judgement of one pod.
 pub struct Placement {
-    pub verdict: Verdict,
+    pub verdict: Schedulability,
     /// Why the verdict is not `Fits`; empty if it is.
     pub message: String,
     /// What else is worth knowing.
     pub hint: Option<String>,
     /// The choice by the rules that are modelled, whatever the verdict.
     likely: Option<NodeId>,
-    sieve: Sieve,
+    filtered: FilterResults,
 }
 
 impl Placement {
     pub(super) fn new(
         cluster: &Cluster,
-        pod: &Candidate,
-        sieve: Sieve,
+        pod: &PodInfo,
+        filtered: FilterResults,
         likely: Option<NodeId>,
     ) -> Self {
-        let needs = &*pod.needs;
+        let requirements = &*pod.requirements;
         let (verdict, message, hint) = match likely {
-            Some(node) => (Verdict::Fits, String::new(), short_stay(cluster, pod, node)),
+            Some(node) => (Schedulability::Fits, String::new(), short_stay(cluster, pod, node)),
             None => (
-                Verdict::Unschedulable,
-                filter_failure::summary(cluster, needs, &sieve.refusals),
-                preemption::hint(cluster, needs, &sieve.refusals),
+                Schedulability::Unschedulable,
+                filter_failure::summary(cluster, requirements, &filtered.failures),
+                preemption::hint(cluster, requirements, &filtered.failures),
             ),
         };
-        let mut placement = Self { verdict, message, hint, likely, sieve };
-        if !needs.unmodelled.is_empty() {
-            let causes: Vec<_> = needs.unmodelled.iter().map(ToString::to_string).collect();
+        let mut placement = Self { verdict, message, hint, likely, filtered };
+        if !requirements.unmodelled.is_empty() {
+            let causes: Vec<_> = requirements.unmodelled.iter().map(ToString::to_string).collect();
             placement.doubt(cluster, &format!("Not modelled: {}.", causes.join(", ")));
         }
         placement
@@ -68,51 +69,52 @@ impl Placement {
     pub fn doubt(&mut self, cluster: &Cluster, cause: &str) {
         self.message = match (self.node(cluster), self.verdict) {
             (Some(node), _) => format!("{cause} Apart from that, it would go to {node}."),
-            (None, Verdict::Unknown) => format!("{cause} {}", self.message),
+            (None, Schedulability::Unknown) => format!("{cause} {}", self.message),
             (None, _) => format!("{cause} Apart from that, {}", self.message),
         };
-        self.verdict = Verdict::Unknown;
+        self.verdict = Schedulability::Unknown;
     }
 
     /// The node that it is likely to get, if it surely fits.
     pub fn node(&self, cluster: &Cluster) -> Option<NodeName> {
-        let node = self.likely.filter(|_| self.verdict == Verdict::Fits)?;
-        Some(cluster.host(node).name.clone())
+        let node = self.likely.filter(|_| self.verdict == Schedulability::Fits)?;
+        Some(cluster.node_info(node).name.clone())
     }
 
     /// The nodes that pass the rules that are modelled.
     pub fn passing(&self) -> &[NodeId] {
-        &self.sieve.passing
+        &self.filtered.passing
     }
 
     /// Each of the other nodes with its reasons. The cluster must be as it was for the judgement.
-    pub fn refused(&self, cluster: &Cluster, pod: &Candidate) -> Vec<(NodeName, String)> {
-        let refusals = self.sieve.refusals.iter().enumerate();
-        let worded = refusals.filter_map(|(node, refusal)| {
-            let reasons = refusal.as_ref()?.reasons(cluster, node, &pod.needs);
-            Some((cluster.host(node).name.clone(), reasons.join(", ")))
+    pub fn refused(&self, cluster: &Cluster, pod: &PodInfo) -> Vec<(NodeName, String)> {
+        let failures = self.filtered.failures.iter().enumerate();
+        let worded = failures.filter_map(|(node, failure)| {
+            let reasons = failure.as_ref()?.reasons(cluster, node, &pod.requirements);
+            Some((cluster.node_info(node).name.clone(), reasons.join(", ")))
         });
         worded.collect()
     }
 
     /// Lets the pod take up its room. One whose verdict is unknown does so too, unless it is gated,
     /// so that no later pod counts on room that may well be taken.
-    pub fn occupy(&self, cluster: &mut Cluster, pod: &Candidate) -> Option<ResidentId> {
+    pub fn occupy(&self, cluster: &mut Cluster, pod: &PodInfo) -> Option<AssumedPodId> {
         let is_gate = |it: &Unmodelled| matches!(it, Unmodelled::SchedulingGate(_));
-        let node = self.likely.filter(|_| !pod.needs.unmodelled.iter().any(is_gate))?;
-        Some(cluster.add(Resident { pod: pod.clone(), node, terminating: false }))
+        let node = self.likely.filter(|_| !pod.requirements.unmodelled.iter().any(is_gate))?;
+        Some(cluster.add(AssumedPod { pod: pod.clone(), node, terminating: false }))
     }
 }
 
 /// The scheduler ignores `tolerationSeconds`, so it can choose a node that the pod must leave again.
-fn short_stay(cluster: &Cluster, pod: &Candidate, node: NodeId) -> Option<String> {
-    let (host, tolerations) = (cluster.host(node), &pod.needs.node_rules.tolerations);
-    let taints = NodeTaint::no_execute(&host.taints).into_iter();
+fn short_stay(cluster: &Cluster, pod: &PodInfo, node: NodeId) -> Option<String> {
+    let (node_info, tolerations) =
+        (cluster.node_info(node), &pod.requirements.node_rules.tolerations);
+    let taints = NodeTaint::no_execute(&node_info.taints).into_iter();
     let limits = taints.filter_map(|it| Some((rules::limit(tolerations, &it)?, it)));
     let (limit, taint) = limits.min_by_key(|it| it.0)?;
     Some(format!(
         "It must leave {} again after {}s, because of {taint}.",
-        host.name,
+        node_info.name,
         limit.as_secs()
     ))
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{
-    Candidate, Cluster, Force, NodeId, PodTerm, Refusal, Scores, Sieve,
+    Cluster, FilterFailure, FilterResults, Force, NodeId, PodInfo, PodTerm, Scores,
     cluster::Topology,
     index::Counts,
     scores::{FULL, float, truncated},
@@ -67,10 +67,10 @@ pub struct Neighbours {
 }
 
 impl Neighbours {
-    pub fn of(cluster: &Cluster, pod: &Candidate) -> Self {
+    pub fn of(cluster: &Cluster, pod: &PodInfo) -> Self {
         let mut this = Self::default();
         let selects_it = |term: &PodTerm| cluster.selects(term, &pod.namespace, &pod.labels);
-        let terms: Vec<PodTerm> = pod.needs.pod_terms.iter().map(as_scheduled).collect();
+        let terms: Vec<PodTerm> = pod.requirements.pod_terms.iter().map(as_scheduled).collect();
         let required: Vec<_> = terms.iter().filter(|it| it.force == Force::Requires).collect();
         for term in &terms {
             let (topology, alone) = (cluster.topology(&term.topology_key), [term]);
@@ -100,20 +100,20 @@ impl Neighbours {
         this
     }
 
-    pub(super) fn filter(&self, sieve: &mut Sieve) {
+    pub(super) fn filter(&self, filtered: &mut FilterResults) {
         if self.required.is_empty() && self.forbidden.0.is_empty() && self.forbidding.0.is_empty() {
             return;
         }
-        sieve.apply(|node| {
+        filtered.apply(|node| {
             let is_met = |(topology, field): &(Rc<Topology>, Field)| {
                 topology.domain(node).is_some() && (self.is_first || field.at(node) > 0)
             };
             if !self.required.iter().all(is_met) {
-                Some(Refusal::PodAffinity)
+                Some(FilterFailure::PodAffinity)
             } else if self.forbidden.at(node) > 0 {
-                Some(Refusal::AntiAffinity)
+                Some(FilterFailure::AntiAffinity)
             } else {
-                (self.forbidding.at(node) > 0).then_some(Refusal::OthersAntiAffinity)
+                (self.forbidding.at(node) > 0).then_some(FilterFailure::OthersAntiAffinity)
             }
         });
     }

@@ -6,15 +6,15 @@ use crate::domain::model::{Labels, Selector, Test, Toleration};
 
 /// A pod, as the scheduler sees it.
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct PodInfo {
     pub namespace: Arc<str>,
     pub labels: Arc<Labels>,
-    pub needs: Arc<Needs>,
+    pub requirements: Arc<PodRequirements>,
 }
 
 /// The part of a pod's spec that bears on placement. Replicas have the same.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Needs {
+pub struct PodRequirements {
     /// Set only where a manifest names the node.
     pub node_name: Option<String>,
     pub node_rules: Arc<NodeRules>,

@@ -1,7 +1,7 @@
 //! Host ports, resources and the number of pods.
 
 use super::{
-    Cluster, Host, HostPort, Needs, Refusal, Resources, Scores, Sieve,
+    Cluster, FilterFailure, FilterResults, HostPort, NodeInfo, PodRequirements, Resources, Scores,
     scores::{FULL, float, truncated},
 };
 
@@ -16,36 +16,44 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn none_of(host: &Host) -> Self {
+    pub fn none_of(node_info: &NodeInfo) -> Self {
         Self {
-            allocatable: [host.allocatable.cpu, host.allocatable.memory],
-            free_pods: host.max_pods,
+            allocatable: [node_info.allocatable.cpu, node_info.allocatable.memory],
+            free_pods: node_info.max_pods,
             requested: Resources::default(),
             nominal: [0; 2],
             ports: Vec::new(),
         }
     }
 
-    pub fn add(&mut self, needs: &Needs) {
+    pub fn add(&mut self, requirements: &PodRequirements) {
         self.free_pods -= 1;
-        self.requested.add(&needs.requests);
-        self.nominal = sum(self.nominal, needs.weight.placed);
-        self.ports.extend_from_slice(&needs.ports);
+        self.requested.add(&requirements.requests);
+        self.nominal = sum(self.nominal, requirements.weight.placed);
+        self.ports.extend_from_slice(&requirements.ports);
     }
 
-    pub fn refusal(&self, host: &Host, needs: &Needs) -> Option<Refusal> {
-        if needs.ports.iter().any(|port| self.ports.iter().any(|taken| taken.clashes_with(port))) {
-            return Some(Refusal::Ports);
+    pub fn failure(
+        &self,
+        node_info: &NodeInfo,
+        requirements: &PodRequirements,
+    ) -> Option<FilterFailure> {
+        if requirements
+            .ports
+            .iter()
+            .any(|port| self.ports.iter().any(|taken| taken.clashes_with(port)))
+        {
+            return Some(FilterFailure::Ports);
         }
         let mut short = false;
-        self.shortages(host, &needs.requests, |_| short = true);
-        short.then_some(Refusal::Resources)
+        self.shortages(node_info, &requirements.requests, |_| short = true);
+        short.then_some(FilterFailure::Resources)
     }
 
     /// Calls `lacks` with each resource of which too little is left, which may be `pods`.
     pub fn shortages<'a>(
         &self,
-        host: &Host,
+        node_info: &NodeInfo,
         wanted: &'a Resources,
         mut lacks: impl FnMut(&'a str),
     ) {
@@ -59,13 +67,13 @@ impl Usage {
         check("memory", wanted.memory, self.allocatable[1], self.requested.memory);
         for (name, &wanted) in &wanted.others {
             let of = |all: &Resources| all.others.get(name).copied().unwrap_or(0);
-            check(name, wanted, of(&host.allocatable), of(&self.requested));
+            check(name, wanted, of(&node_info.allocatable), of(&self.requested));
         }
     }
 
     /// The share of CPU and memory that would stay free.
-    fn free_room(&self, needs: &Needs) -> i64 {
-        let taken = sum(self.nominal, needs.weight.new);
+    fn least_allocated(&self, requirements: &PodRequirements) -> i64 {
+        let taken = sum(self.nominal, requirements.weight.new);
         let share = |it: usize| {
             let all = self.allocatable[it];
             (all > 0).then(|| (all - taken[it]).max(0).saturating_mul(FULL) / all)
@@ -98,15 +106,20 @@ impl HostPort {
     }
 }
 
-pub(super) fn filter(cluster: &Cluster, needs: &Needs, sieve: &mut Sieve) {
-    sieve.apply(|node| cluster.usage(node).refusal(cluster.host(node), needs));
+pub(super) fn filter(
+    cluster: &Cluster,
+    requirements: &PodRequirements,
+    filtered: &mut FilterResults,
+) {
+    filtered.apply(|node| cluster.usage(node).failure(cluster.node_info(node), requirements));
 }
 
 /// Both scores have the weight 1. A pod that requests nothing upsets no balance.
-pub fn score(cluster: &Cluster, needs: &Needs, scores: &mut Scores) {
-    let wanted = [needs.requests.cpu, needs.requests.memory];
+pub fn score(cluster: &Cluster, requirements: &PodRequirements, scores: &mut Scores) {
+    let wanted = [requirements.requests.cpu, requirements.requests.memory];
     let score = |usage: &Usage| {
-        usage.free_room(needs) + if wanted == [0; 2] { 0 } else { usage.balance(wanted) }
+        usage.least_allocated(requirements)
+            + if wanted == [0; 2] { 0 } else { usage.balance(wanted) }
     };
     scores.add(1, scores.nodes().iter().map(|&node| score(cluster.usage(node))));
 }

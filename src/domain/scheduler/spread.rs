@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::{
-    Candidate, Cluster, NodeId, Refusal, Scores, Sieve, Spread,
+    Cluster, FilterFailure, FilterResults, NodeId, PodInfo, Scores, Spread,
     cluster::Topology,
-    node_rules::Standing,
+    node_rules::NodeMatch,
     scores::{FULL, float, truncated},
 };
 use crate::domain::model::{PER_POD_LABELS, Selector};
@@ -30,9 +30,9 @@ impl<'a> Rule<'a> {
     }
 
     /// Whether the node's pods count, by `nodeAffinityPolicy` and `nodeTaintsPolicy`.
-    fn includes(&self, standing: &Standing) -> bool {
-        (standing.matches_affinity || !self.spread.honors_node_affinity)
-            && (standing.taints_tolerated || !self.spread.honors_taints)
+    fn includes(&self, node_match: &NodeMatch) -> bool {
+        (node_match.matches_affinity || !self.spread.honors_node_affinity)
+            && (node_match.taints_tolerated || !self.spread.honors_taints)
     }
 
     /// Calls `found` with the node and the number of each lot of pods that it selects.
@@ -56,17 +56,17 @@ fn has_every_label(rules: &[Rule], node: NodeId) -> bool {
 
 pub(super) fn filter(
     cluster: &Cluster,
-    pod: &Candidate,
-    standings: &[Standing],
-    sieve: &mut Sieve,
+    pod: &PodInfo,
+    node_matches: &[NodeMatch],
+    filtered: &mut FilterResults,
 ) {
-    let rules = Rule::all(cluster, &pod.needs.spread, true);
+    let rules = Rule::all(cluster, &pod.requirements.spread, true);
     for rule in &rules {
         let (spread, domains) = (rule.spread, &rule.topology.domains);
         // `None` for a domain with no node that counts.
         let mut pods: Vec<Option<i64>> = vec![None; rule.topology.size];
         let counts =
-            |node: NodeId| has_every_label(&rules, node) && rule.includes(&standings[node]);
+            |node: NodeId| has_every_label(&rules, node) && rule.includes(&node_matches[node]);
         for node in (0..domains.len()).filter(|&node| counts(node)) {
             pods[domains[node]] = Some(0);
         }
@@ -78,32 +78,33 @@ pub(super) fn filter(
         let enough_domains = pods.iter().flatten().count() >= spread.min_domains as usize;
         let fewest = pods.iter().flatten().copied().min().filter(|_| enough_domains).unwrap_or(0);
         let itself = i64::from(spread.selector.as_ref().is_some_and(|it| it.matches(&pod.labels)));
-        sieve.apply(|node| match rule.topology.domain(node) {
-            None => Some(Refusal::SpreadLabel),
+        filtered.apply(|node| match rule.topology.domain(node) {
+            None => Some(FilterFailure::SpreadLabel),
             Some(domain) => {
                 let skew = pods[domain].unwrap_or(0) + itself - fewest;
-                (skew > spread.max_skew.into()).then_some(Refusal::Spread)
+                (skew > spread.max_skew.into()).then_some(FilterFailure::Spread)
             }
         });
     }
 }
 
-pub fn score(cluster: &Cluster, pod: &Candidate, standings: &[Standing], scores: &mut Scores) {
+pub fn score(cluster: &Cluster, pod: &PodInfo, node_matches: &[NodeMatch], scores: &mut Scores) {
     let defaults = default_constraints(pod);
-    let rules = Rule::all(cluster, defaults.as_ref().map_or(&pod.needs.spread, |it| it), false);
+    let rules =
+        Rule::all(cluster, defaults.as_ref().map_or(&pod.requirements.spread, |it| it), false);
     if rules.is_empty() {
         return;
     }
     // The default constraints also apply on a node that lacks one of their labels.
     let is_scored = |node: NodeId| defaults.is_some() || has_every_label(&rules, node);
     let rated: Vec<NodeId> = scores.nodes().iter().copied().filter(|&it| is_scored(it)).collect();
-    let mut crowding = vec![0.0; standings.len()];
+    let mut crowding = vec![0.0; node_matches.len()];
     for rule in &rules {
         let per_node = rule.spread.topology_key == HOSTNAME;
         let place = |node: NodeId| if per_node { node } else { rule.topology.domains[node] };
-        let mut pods = vec![0; if per_node { standings.len() } else { rule.topology.size }];
+        let mut pods = vec![0; if per_node { node_matches.len() } else { rule.topology.size }];
         rule.count(cluster, &pod.namespace, |node, found| {
-            if per_node || (is_scored(node) && rule.includes(&standings[node])) {
+            if per_node || (is_scored(node) && rule.includes(&node_matches[node])) {
                 pods[place(node)] += found;
             }
         });
@@ -131,8 +132,8 @@ pub fn score(cluster: &Cluster, pod: &Candidate, standings: &[Standing], scores:
 
 /// The scheduler selects by the pod's owner and its Services. Their selectors are not at hand, so
 /// the labels that the replicas have in common stand in for them.
-fn default_constraints(pod: &Candidate) -> Option<[Spread; 2]> {
-    if !(pod.needs.replicated && pod.needs.spread.is_empty()) {
+fn default_constraints(pod: &PodInfo) -> Option<[Spread; 2]> {
+    if !(pod.requirements.replicated && pod.requirements.spread.is_empty()) {
         return None;
     }
     let selector = Selector::of(pod.labels.iter().filter(|(key, _)| !PER_POD_LABELS.contains(key)));

@@ -9,10 +9,10 @@ use super::{
 use crate::domain::{
     election::{Election, LeaseCall, LeaseReply, Timings},
     engine::{
-        Call, Engine, Feed, Input, Outcome, Reply, Settings, Step,
+        Call, Engine, Input, Outcome, Reply, Settings, Step, WatchKind,
         tests::sim::{overloaded, settings},
     },
-    model::{Moment, NodeName, Now, Version},
+    model::{Moment, NodeName, Now, ResourceVersion},
 };
 
 const TIMINGS: Timings = Timings {
@@ -34,7 +34,7 @@ enum Message {
 #[derive(Default)]
 struct Watch {
     /// `None` until it has listed.
-    position: Option<Version>,
+    position: Option<ResourceVersion>,
     up: bool,
     /// It delivers nothing before then, and does not say so.
     silent_until: Duration,
@@ -88,8 +88,8 @@ impl Replica {
         }
         let awake = server.time >= self.frozen_until;
         if awake {
-            self.watch(Feed::Nodes, server, stormy);
-            self.watch(Feed::Pods, server, stormy);
+            self.watch(WatchKind::Nodes, server, stormy);
+            self.watch(WatchKind::Pods, server, stormy);
             self.act(server, stormy);
         }
         let receivable = |message: &Message| {
@@ -115,10 +115,11 @@ impl Replica {
         Now { moment: Moment::START + server.time.saturating_sub(self.booted), wall: server.wall() }
     }
 
-    fn watch(&mut self, feed: Feed, server: &Server, stormy: bool) {
+    fn watch(&mut self, kind: WatchKind, server: &Server, stormy: bool) {
         let now = self.now(server);
-        let watch = &mut self.watches[feed as usize];
-        let events = if feed == Feed::Nodes { &server.node_events } else { &server.pod_events };
+        let watch = &mut self.watches[kind as usize];
+        let events =
+            if kind == WatchKind::Nodes { &server.node_events } else { &server.pod_events };
         match if stormy { self.rng.u8(0..60) } else { u8::MAX } {
             0..3 => watch.silent_until = server.time + TICK * self.rng.u32(1..16),
             fault @ (3 | 4) => {
@@ -126,7 +127,7 @@ impl Replica {
                 // next.
                 watch.position = watch.position.filter(|_| fault == 3);
                 (watch.up, watch.silent_until) = (false, server.time + TICK * self.rng.u32(1..8));
-                self.engine.handle(Input::Lost(feed), now);
+                self.engine.handle(Input::Lost(kind), now);
             }
             5 | 6 if watch.up => {
                 let seen = events.partition_point(|it| Some(it.0) <= watch.position);
@@ -140,15 +141,17 @@ impl Replica {
             return;
         }
         let position = watch.position.replace(server.version).unwrap_or_else(|| {
-            let listed = match feed {
-                Feed::Nodes => Input::NodesListed { nodes: server.nodes(), after_outage: false },
-                Feed::Pods => Input::PodsFrom(server.version),
+            let listed = match kind {
+                WatchKind::Nodes => {
+                    Input::NodesListed { nodes: server.nodes(), after_outage: false }
+                }
+                WatchKind::Pods => Input::PodsFrom(server.version),
             };
             self.engine.handle(listed, now);
             server.version
         });
         watch.up = true;
-        self.engine.handle(Input::Connected(feed), now);
+        self.engine.handle(Input::Connected(kind), now);
         for (_, event) in &events[events.partition_point(|it| it.0 <= position)..] {
             self.engine.handle(event.clone(), now);
         }

@@ -8,7 +8,10 @@ use crate::{
     domain::{
         election::tests::Store,
         engine::{Input, Outcome, PodCall, PodEvent, PodList, Refusal, Step},
-        model::{Effect, Node, NodeName, Operator, Pod, Stamp, Toleration, UNREACHABLE, Version},
+        model::{
+            Effect, Node, NodeName, Operator, Pod, ResourceVersion, Timestamp, Toleration,
+            UNREACHABLE,
+        },
     },
     fixtures::taint,
 };
@@ -27,9 +30,9 @@ pub struct Server {
     pub time: Duration,
     pub lease: Store,
     /// Every write to a node, and to a pod.
-    pub node_events: Vec<(Version, Input)>,
-    pub pod_events: Vec<(Version, Input)>,
-    pub version: Version,
+    pub node_events: Vec<(ResourceVersion, Input)>,
+    pub pod_events: Vec<(ResourceVersion, Input)>,
+    pub version: ResourceVersion,
     /// Pods evicted, and pods deleted.
     pub removals: [u64; 2],
     nodes: BTreeMap<NodeName, (Node, Arrivals)>,
@@ -50,7 +53,7 @@ impl Server {
             lease: Store::default(),
             node_events: Vec::new(),
             pod_events: Vec::new(),
-            version: Version(1),
+            version: ResourceVersion(1),
             removals: [0; 2],
             nodes: BTreeMap::new(),
             pods: BTreeMap::new(),
@@ -65,8 +68,8 @@ impl Server {
         server
     }
 
-    pub fn wall(&self) -> Stamp {
-        Stamp::UNIX_EPOCH + self.time
+    pub fn wall(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH + self.time
     }
 
     /// Perhaps changes a taint or a pod.
@@ -185,7 +188,7 @@ impl Server {
             terminating: false,
             exemption: None,
             built_in_mark: None,
-            exposure: None,
+            pdb_inputs: None,
         };
         let stored = StoredPod { pod, bound: self.time, first_refusal: None };
         if let Some(StoredPod { mut pod, .. }) = self.pods.insert(name.into(), stored) {

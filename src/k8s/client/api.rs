@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::error::{Action, ApiError, Problem, Rejection};
 use crate::{
-    k8s::{Connection, Mandate, decode::Detail},
+    k8s::{Connection, LeaseGuard, decode::Detail},
     process::metrics::Metrics,
 };
 
@@ -20,7 +20,7 @@ use crate::{
 pub struct Api {
     connection: Connection,
     metrics: Arc<Metrics>,
-    mandate: Option<Mandate>,
+    lease_guard: Option<LeaseGuard>,
     time_limit: Option<Duration>,
     pub(in crate::k8s) detail: Detail,
 }
@@ -40,12 +40,12 @@ pub(in crate::k8s) fn or_protobuf(mut request: Request<Vec<u8>>) -> Request<Vec<
 
 impl Api {
     pub fn new(connection: Connection, metrics: Arc<Metrics>) -> Self {
-        Self { connection, metrics, mandate: None, time_limit: None, detail: Detail::Slim }
+        Self { connection, metrics, lease_guard: None, time_limit: None, detail: Detail::Slim }
     }
 
-    /// The same, but a call is refused or abandoned once `mandate` has lapsed.
-    pub fn under(&self, mandate: Mandate) -> Self {
-        Self { mandate: Some(mandate), ..self.clone() }
+    /// The same, but a call is refused or abandoned once `lease_guard` has lapsed.
+    pub fn under(&self, lease_guard: LeaseGuard) -> Self {
+        Self { lease_guard: Some(lease_guard), ..self.clone() }
     }
 
     /// The same, with this time limit on every call.
@@ -54,8 +54,8 @@ impl Api {
     }
 
     /// The same, but pods keep what budgets look at.
-    pub fn with_exposure(&self) -> Self {
-        Self { detail: Detail::WithExposure, ..self.clone() }
+    pub fn with_pdb_inputs(&self) -> Self {
+        Self { detail: Detail::WithPdbInputs, ..self.clone() }
     }
 
     /// The pod's own namespace, or that of the kubeconfig's context.
@@ -164,7 +164,7 @@ impl Api {
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         let limit = self.time_limit.unwrap_or(time_limit(action));
-        let lapsed = OptionFuture::from(self.mandate.as_ref().map(Mandate::lapsed));
+        let lapsed = OptionFuture::from(self.lease_guard.as_ref().map(LeaseGuard::lapsed));
         let result = tokio::select! {
             biased;
             Some(()) = lapsed => {

@@ -6,12 +6,12 @@ use crate::{domain::model::Moment, process::clock::Clock};
 
 /// Says, on the monotonic clock, until when this replica may act.
 #[derive(Clone)]
-pub struct Mandate {
+pub struct LeaseGuard {
     pub until: watch::Receiver<Moment>,
     pub clock: Clock,
 }
 
-impl Mandate {
+impl LeaseGuard {
     /// Ends when the mandate has, which may be at once.
     pub(in crate::k8s) async fn lapsed(&self) {
         loop {

@@ -19,7 +19,7 @@ pub use self::{
     pod::{ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
     selector::{ApiRequirement, ApiSelector},
 };
-use crate::domain::model::{Effect, Stamp, Version};
+use crate::domain::model::{Effect, ResourceVersion, Timestamp};
 
 /// A field that is not trusted to have the right shape.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -41,13 +41,13 @@ impl<T> Lenient<T> {
     }
 }
 
-impl Lenient<Stamp> {
+impl Lenient<Timestamp> {
     /// A stamp that cannot be read could be any time, so it counts as the latest of all.
-    fn stamp(&self) -> Option<Stamp> {
+    fn timestamp(&self) -> Option<Timestamp> {
         match self {
             Self::Missing => None,
-            Self::Good(stamp) => Some(*stamp),
-            Self::Odd(_) => Some(Stamp::MAX_UTC),
+            Self::Good(timestamp) => Some(*timestamp),
+            Self::Odd(_) => Some(Timestamp::MAX_UTC),
         }
     }
 }
@@ -59,7 +59,7 @@ struct Metadata {
     namespace: Option<String>,
     uid: Option<String>,
     resource_version: Option<String>,
-    creation_timestamp: Lenient<Stamp>,
+    creation_timestamp: Lenient<Timestamp>,
     deletion_timestamp: Option<IgnoredAny>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<Annotations>,
@@ -67,8 +67,8 @@ struct Metadata {
 }
 
 impl Metadata {
-    fn version(&self) -> Option<Version> {
-        Version::parse(self.resource_version.as_deref()?)
+    fn version(&self) -> Option<ResourceVersion> {
+        ResourceVersion::parse(self.resource_version.as_deref()?)
     }
 
     /// The `managedFields` entries that own the part of the spec that `owns` picks out.
@@ -92,7 +92,7 @@ struct Annotations {
 #[serde(default, rename_all = "camelCase")]
 struct ManagedFields {
     operation: Option<String>,
-    time: Lenient<Stamp>,
+    time: Lenient<Timestamp>,
     fields_v1: Option<OwnedFields>,
 }
 

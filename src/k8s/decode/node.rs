@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{Lenient, Metadata, effect, watchable};
 use crate::{
-    domain::model::{Effect, Hold, Node, Stamp, Taint},
+    domain::model::{Effect, HoldUntil, Node, Taint, Timestamp},
     process::text::one_line,
 };
 
@@ -41,7 +41,7 @@ struct WireTaint {
     value: Option<String>,
     effect: Option<String>,
     #[serde(default)]
-    time_added: Lenient<Stamp>,
+    time_added: Lenient<Timestamp>,
 }
 
 impl From<Wire> for ApiNode {
@@ -68,24 +68,26 @@ fn no_execute(wire: &WireTaint) -> Option<Arc<Taint>> {
         Arc::new(Taint {
             key: wire.key.as_str().into(),
             value: wire.value.clone().unwrap_or_default(),
-            time_added: wire.time_added.stamp(),
+            time_added: wire.time_added.timestamp(),
         })
     })
 }
 
-fn hold(metadata: &Metadata) -> Option<Hold> {
+fn hold(metadata: &Metadata) -> Option<HoldUntil> {
     let value = metadata.annotations.as_ref()?.hold_until.as_ref()?;
     Some(match DateTime::parse_from_rfc3339(value.trim()) {
-        Ok(time) => Hold::Until(time.to_utc()),
-        Err(_) => Hold::Unreadable(one_line(value)),
+        Ok(time) => HoldUntil::Until(time.to_utc()),
+        Err(_) => HoldUntil::Unreadable(one_line(value)),
     })
 }
 
 /// Only a sole owner by `Update` is sure to have been stamped by the last write to the taints.
-fn taints_written(metadata: &Metadata) -> Option<Stamp> {
+fn taints_written(metadata: &Metadata) -> Option<Timestamp> {
     let mut owners = metadata.owners(|spec| spec.taints.is_some());
     match (owners.next(), owners.next()) {
-        (Some(owner), None) if owner.operation.as_deref() == Some("Update") => owner.time.stamp(),
+        (Some(owner), None) if owner.operation.as_deref() == Some("Update") => {
+            owner.time.timestamp()
+        }
         _ => None,
     }
 }

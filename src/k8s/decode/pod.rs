@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Lenient, Metadata, effect};
 use crate::domain::{
     engine::PodList,
-    model::{Exemption, Exposure, Operator, Pod, Stamp, Toleration, Version},
+    model::{Exemption, Operator, PdbInputs, Pod, ResourceVersion, Timestamp, Toleration},
 };
 
 /// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
@@ -19,7 +19,7 @@ pub const SIGNATURE: &str = "taint-evictor: ";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     Slim,
-    WithExposure,
+    WithPdbInputs,
 }
 
 /// The fields of a pod that are in use.
@@ -69,11 +69,11 @@ pub(super) struct Condition {
     pub(super) status: Option<String>,
     pub(super) reason: Option<String>,
     pub(super) message: Option<String>,
-    pub(super) last_transition_time: Lenient<Stamp>,
+    pub(super) last_transition_time: Lenient<Timestamp>,
 }
 
 impl ApiPod {
-    pub fn version(&self) -> Option<Version> {
+    pub fn version(&self) -> Option<ResourceVersion> {
         self.metadata.as_ref()?.version()
     }
 
@@ -91,7 +91,7 @@ impl ApiPod {
         let (settled, version) = (self.settled(), self.version()?);
         let mark = self.deletion_mark().filter(|mark| !is_ours(mark));
         let built_in_mark =
-            mark.map(|it| it.last_transition_time.stamp().unwrap_or(Stamp::MAX_UTC));
+            mark.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
         let phase = self.status.as_ref().and_then(|it| it.phase.as_deref());
         let running = !matches!(phase, Some("Pending" | "Succeeded" | "Failed"));
         let ready = self.true_condition("Ready").is_some();
@@ -101,9 +101,9 @@ impl ApiPod {
         } else {
             matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
         };
-        let exposure = (detail == Detail::WithExposure).then(|| {
+        let pdb_inputs = (detail == Detail::WithPdbInputs).then(|| {
             let labels = Arc::new(metadata.labels.into_iter().flatten().collect());
-            Box::new(Exposure { labels, running, ready })
+            Box::new(PdbInputs { labels, running, ready })
         });
         let tolerations = spec.tolerations.into_model().unwrap_or_default();
         Some(Pod {
@@ -117,7 +117,7 @@ impl ApiPod {
             terminating: metadata.deletion_timestamp.is_some(),
             exemption,
             built_in_mark,
-            exposure,
+            pdb_inputs,
         })
     }
 
@@ -126,12 +126,12 @@ impl ApiPod {
         self.spec?.tolerations.into_model()
     }
 
-    fn settled(&self) -> Option<Stamp> {
+    fn settled(&self) -> Option<Timestamp> {
         let metadata = self.metadata.as_ref()?;
         let writes = metadata.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
         let bound = self.condition("PodScheduled").map(|it| &it.last_transition_time);
-        let stamps = writes.chain(bound).chain([&metadata.creation_timestamp]);
-        stamps.filter_map(Lenient::stamp).max()
+        let timestamps = writes.chain(bound).chain([&metadata.creation_timestamp]);
+        timestamps.filter_map(Lenient::timestamp).max()
     }
 
     fn deletion_mark(&self) -> Option<&Condition> {

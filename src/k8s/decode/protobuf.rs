@@ -15,7 +15,7 @@ use super::{
     Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
     pod::{self, Detail},
 };
-use crate::domain::model::Stamp;
+use crate::domain::model::Timestamp;
 
 /// Begins every object.
 const MAGIC: &[u8] = b"k8s\0";
@@ -148,10 +148,10 @@ fn text(bytes: &[u8]) -> Option<String> {
     (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
-fn stamp(time: Option<Time>) -> Lenient<Stamp> {
-    match time.and_then(|it| it.seconds).map(Stamp::from_timestamp_secs) {
+fn timestamp(time: Option<Time>) -> Lenient<Timestamp> {
+    match time.and_then(|it| it.seconds).map(Timestamp::from_timestamp_secs) {
         None => Lenient::Missing,
-        Some(Some(stamp)) => Lenient::Good(stamp),
+        Some(Some(timestamp)) => Lenient::Good(timestamp),
         Some(None) => Lenient::Odd(IgnoredAny),
     }
 }
@@ -170,7 +170,7 @@ impl Pod {
             status: text(&it.status),
             reason: text(&it.reason),
             message: text(&it.message),
-            last_transition_time: stamp(it.last_transition_time),
+            last_transition_time: timestamp(it.last_transition_time),
         };
         ApiPod {
             metadata: self.metadata.map(|it| it.into_api(detail)),
@@ -192,7 +192,7 @@ impl ObjectMeta {
         let mirror = self.annotations.iter().find(|it| it.key == "kubernetes.io/config.mirror");
         let manager = |it: Manager| ManagedFields {
             operation: text(&it.operation),
-            time: stamp(it.time),
+            time: timestamp(it.time),
             fields_v1: it.fields_json.and_then(|json| serde_json::from_slice(&json.raw).ok()),
         };
         Metadata {
@@ -200,9 +200,9 @@ impl ObjectMeta {
             namespace: text(&self.namespace),
             uid: text(&self.uid),
             resource_version: text(&self.resource_version),
-            creation_timestamp: stamp(self.creation_timestamp),
+            creation_timestamp: timestamp(self.creation_timestamp),
             deletion_timestamp: self.deletion_timestamp.map(|_| IgnoredAny),
-            labels: (detail == Detail::WithExposure)
+            labels: (detail == Detail::WithPdbInputs)
                 .then(|| self.labels.iter().filter_map(label).collect()),
             annotations: Some(Annotations { mirror: mirror.map(|_| IgnoredAny), hold_until: None }),
             managed_fields: Some(self.managed_fields.into_iter().map(manager).collect()),

@@ -85,7 +85,7 @@ fn a_pod_settled_at_the_latest_of_its_three_stamps() {
 fn an_unreadable_stamp_cannot_shorten_a_countdown() {
     assert_eq!(
         pod(&[("metadata.creationTimestamp", "yesterday".into())]).settled,
-        Some(Stamp::MAX_UTC)
+        Some(Timestamp::MAX_UTC)
     );
     assert_eq!(pod(&[("metadata.creationTimestamp", Value::Null)]).settled, None);
 }
@@ -176,15 +176,17 @@ async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow
     }
     let (json, bytes) =
         (client.get("/api/v1/pods").await?, protobuf_of(client, "/api/v1/pods").await?);
-    for detail in [Detail::Slim, Detail::WithExposure] {
+    for detail in [Detail::Slim, Detail::WithPdbInputs] {
         let (from_json, from_bytes) =
             (ApiPodList::deserialize(&json)?, protobuf::pod_list(&bytes, detail)?);
-        let stamps = |list: &ApiPodList| -> Vec<_> {
+        let timestamps = |list: &ApiPodList| -> Vec<_> {
             let metadata = list.items.iter().flatten().flat_map(|it| &it.metadata);
             let owners = metadata.flat_map(|it| it.owners(|spec| spec.tolerations.is_some()));
-            owners.map(|it| it.time.stamp()).collect()
+            owners.map(|it| it.time.timestamp()).collect()
         };
-        assert!(stamps(&from_json).len() > 20 && stamps(&from_json) == stamps(&from_bytes));
+        assert!(
+            timestamps(&from_json).len() > 20 && timestamps(&from_json) == timestamps(&from_bytes)
+        );
         let [want, got] = [from_json, from_bytes].map(|it| it.into_model(detail).unwrap().pods);
         assert_eq!((got.len(), got), (40, want));
     }

@@ -7,11 +7,11 @@ use serde_json::{Map, Value};
 
 use super::{
     Fault, Sink,
-    reader::{Source, too_deep},
+    reader::{TextReader, too_deep},
 };
 
 /// Reads documents for as long as what comes next begins with `{"`. Anything else may be YAML.
-pub(super) fn read(source: &mut Source<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
+pub(super) fn read(source: &mut TextReader<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
     let meter = sink.meter;
     let here = |cause: &dyn fmt::Display| Fault::at(meter.line(), cause);
     loop {

@@ -14,7 +14,7 @@ use std::{
 
 use serde_json::{Map, Value};
 
-use self::reader::{Meter, Source};
+use self::reader::{Meter, TextReader};
 use crate::cli::progress::Reading;
 
 /// A snapshot of 150,000 pods has 2 GiB as JSON. This leaves room for `managedFields` and UTF-16.
@@ -111,7 +111,7 @@ fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
 fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputError> {
     let (meter, file) = (Meter::default(), name_of(path));
     let mut sink = Sink { take, meter: &meter, progress: Reading::of(&file) };
-    let mut source = Source::new(bytes, &meter);
+    let mut source = TextReader::new(bytes, &meter);
     // What follows any JSON is read as YAML, which covers JSON documents with `---` between them.
     let result = json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink));
     result.map_err(|fault| InputError { file, fault })

@@ -11,7 +11,7 @@ use super::{MAX_DEPTH, MAX_FILE_BYTES, MAX_OBJECT_BYTES};
 
 const CHUNK: usize = 64 << 10;
 
-/// How far the reading has got. The parsers own the [`Source`], so this is shared.
+/// How far the reading has got. The parsers own the [`TextReader`], so this is shared.
 #[derive(Default)]
 pub struct Meter {
     bytes: Cell<u64>,
@@ -46,14 +46,14 @@ pub fn object_too_large() -> String {
 }
 
 /// Gives one byte or one character at a time, as both parsers ask for them.
-pub struct Source<'a, R> {
+pub struct TextReader<'a, R> {
     decoded: DecodeReaderBytes<R, Vec<u8>>,
     chunk: Vec<u8>,
     position: usize,
     meter: &'a Meter,
 }
 
-impl<'a, R: Read> Source<'a, R> {
+impl<'a, R: Read> TextReader<'a, R> {
     pub fn new(bytes: R, meter: &'a Meter) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
         Self { decoded, chunk: Vec::new(), position: 0, meter }
@@ -114,7 +114,7 @@ impl<'a, R: Read> Source<'a, R> {
     }
 }
 
-impl<R: Read> Read for Source<'_, R> {
+impl<R: Read> Read for TextReader<'_, R> {
     #[inline]
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let Some(first) = into.first_mut() else {

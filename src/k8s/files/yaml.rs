@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Sink,
-    reader::{Source, object_too_large, too_deep},
+    reader::{TextReader, object_too_large, too_deep},
     scalar,
 };
 
@@ -19,7 +19,7 @@ const VALUE_WEIGHT: u64 = 16;
 /// What anchors and aliases may add in all: one largest object, and this much for each byte read.
 const EXPANSION: u64 = 20;
 
-pub(super) fn read(mut source: Source<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
+pub(super) fn read(mut source: TextReader<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
     let (meter, unreadable) = (sink.meter, Cell::new(None));
     let chars = std::iter::from_fn(|| {
         source.next_char().unwrap_or_else(|error| {

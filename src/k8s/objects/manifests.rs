@@ -18,7 +18,7 @@ use crate::domain::{
     },
     model::{Effect, Labels, Operator, PER_POD_LABELS},
     rules::Defaults,
-    scheduler::{Candidate, Needs, Unmodelled},
+    scheduler::{PodInfo, PodRequirements, Unmodelled},
 };
 
 /// Kubernetes' stated maximum for a cluster.
@@ -117,8 +117,8 @@ impl Manifests {
             let (pod_name, ordinal) = (format!("{name}-{number}"), number.to_string());
             let added = added_labels(kind, name, &revision, [&pod_name, &ordinal]);
             let labels = Arc::new(written.iter().chain(added).collect());
-            let needs = Arc::new(needs_of(kind, &spec, &counts, namespace, &labels));
-            Candidate { namespace: namespace.into(), labels, needs }
+            let requirements = Arc::new(requirements_of(kind, &spec, &counts, namespace, &labels));
+            PodInfo { namespace: namespace.into(), labels, requirements }
         };
         let count = match kind {
             Kind::Pod => Count::Named(vec![(name.to_owned(), pod(0))]),
@@ -194,20 +194,29 @@ fn added_labels<'a>(
 }
 
 /// The needs of a pod once its controller and admission have had their say.
-fn needs_of(kind: Kind, spec: &PodSpec, counts: &Spec, namespace: &str, labels: &Labels) -> Needs {
+fn requirements_of(
+    kind: Kind,
+    spec: &PodSpec,
+    counts: &Spec,
+    namespace: &str,
+    labels: &Labels,
+) -> PodRequirements {
     let replicated = kind.owner().is_some_and(|it| it.is_spread_by_default());
-    let mut needs = spec.needs(namespace, labels, replicated);
+    let mut requirements = spec.requirements(namespace, labels, replicated);
     let mut tolerations = spec.tolerations();
     if kind == Kind::DaemonSet {
         daemon::add_tolerations(&mut tolerations, spec.host_network);
     }
-    Arc::make_mut(&mut needs.node_rules).tolerations = Defaults::STOCK.apply(&tolerations).into();
-    needs.node_name = Some(spec.node_name.clone()).filter(|it| !it.is_empty());
+    Arc::make_mut(&mut requirements.node_rules).tolerations =
+        Defaults::STOCK.apply(&tolerations).into();
+    requirements.node_name = Some(spec.node_name.clone()).filter(|it| !it.is_empty());
     let claims = counts.volume_claim_templates.iter().map(|it| it.metadata.name.clone());
-    needs.unmodelled.extend(claims.map(|it| Unmodelled::VolumeClaim(it.unwrap_or_default())));
+    requirements
+        .unmodelled
+        .extend(claims.map(|it| Unmodelled::VolumeClaim(it.unwrap_or_default())));
     // A pod that has the class's overhead has been through admission, and has the rest of it too.
     if !spec.runtime_class_name.is_empty() && spec.overhead.0.is_empty() {
-        needs.unmodelled.push(Unmodelled::RuntimeClass(spec.runtime_class_name.clone()));
+        requirements.unmodelled.push(Unmodelled::RuntimeClass(spec.runtime_class_name.clone()));
     }
-    needs
+    requirements
 }

@@ -6,12 +6,12 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     affinity::{Affinity, WireSpread},
-    requests::{Amounts, Requirements},
+    requests::{Amounts, ResourceRequirements},
 };
 use crate::{
     domain::{
         model::{Labels, Selector, Toleration},
-        scheduler::{HostPort, Needs, NodeRules, Priority, Unmodelled},
+        scheduler::{HostPort, NodeRules, PodRequirements, Priority, Unmodelled},
     },
     k8s::ApiToleration,
 };
@@ -38,7 +38,7 @@ pub struct PodSpec {
     topology_spread_constraints: Vec<WireSpread>,
     init_containers: Vec<Container>,
     pub containers: Vec<Container>,
-    pub resources: Requirements,
+    pub resources: ResourceRequirements,
     pub overhead: Amounts,
     pub host_network: bool,
     priority: Option<i32>,
@@ -55,7 +55,7 @@ pub struct PodSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
-    pub resources: Requirements,
+    pub resources: ResourceRequirements,
     ports: Vec<Port>,
     restart_policy: String,
 }
@@ -94,11 +94,16 @@ struct Named {
 
 impl PodSpec {
     /// The needs of a pod with this spec that has yet to get a node.
-    pub fn needs(&self, namespace: &str, labels: &Labels, replicated: bool) -> Needs {
+    pub fn requirements(
+        &self,
+        namespace: &str,
+        labels: &Labels,
+        replicated: bool,
+    ) -> PodRequirements {
         let (requests, weight) = self.requests(|_, _| {});
         let selector = self.node_selector.iter().map(|(key, value)| (&**key, &**value));
         let class = self.priority_class_name.clone().filter(|it| !it.is_empty());
-        Needs {
+        PodRequirements {
             node_name: None,
             node_rules: Arc::new(NodeRules {
                 tolerations: self.tolerations().into(),

@@ -17,7 +17,7 @@ pub struct Amounts(pub BTreeMap<String, Quantity>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Requirements {
+pub struct ResourceRequirements {
     pub requests: Amounts,
     limits: Amounts,
 }
@@ -52,7 +52,7 @@ impl Amounts {
     }
 }
 
-impl Requirements {
+impl ResourceRequirements {
     /// A limit with no request is the request too.
     fn defaulted(&self) -> Amounts {
         Amounts(self.limits.0.clone().into_iter().chain(self.requests.0.clone()).collect())

@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::{
     fields::{Metadata, built_in_kind, decoding, field, is_built_in},
     pod_spec::PodSpec,
-    requests::{Amounts, Requirements},
+    requests::{Amounts, ResourceRequirements},
 };
 use crate::{
     domain::{
         forecast::snapshot::{JobPolicy, NodeRecord, Owner, OwnerKind, PodRecord, Snapshot},
         model::{Effect, Labels, NodeTaint, Pool},
-        scheduler::{Candidate, Host, Needs, NodeRules},
+        scheduler::{NodeInfo, NodeRules, PodInfo, PodRequirements},
     },
     k8s::{ApiBudget, ApiNode, ApiPod, Detail},
 };
@@ -28,7 +28,7 @@ pub struct SnapshotBuilder {
     names: Pool<str>,
     labels: Pool<Labels>,
     node_rules: Pool<NodeRules>,
-    needs: Pool<Needs>,
+    requirements: Pool<PodRequirements>,
     owners: Pool<Owner>,
 }
 
@@ -80,7 +80,7 @@ struct PodStatus {
 #[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: String,
-    resources: Requirements,
+    resources: ResourceRequirements,
     allocated_resources: Amounts,
 }
 
@@ -123,7 +123,7 @@ impl SnapshotBuilder {
 
     pub fn finish(self) -> Snapshot {
         let mut snapshot = self.snapshot;
-        snapshot.nodes.sort_unstable_by(|a, b| a.host.name.cmp(&b.host.name));
+        snapshot.nodes.sort_unstable_by(|a, b| a.node_info.name.cmp(&b.node_info.name));
         snapshot.pods.sort_unstable_by(|PodRecord { pod: a, .. }, PodRecord { pod: b, .. }| {
             (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name))
         });
@@ -150,7 +150,7 @@ impl SnapshotBuilder {
             let stamped = kept.map(|taint| NodeTaint { taint: taint.clone(), effect });
             stamped.unwrap_or_else(|| NodeTaint::new(&it.key, &it.value, effect))
         };
-        let host = Host {
+        let node_info = NodeInfo {
             name: node.name.clone(),
             labels: metadata.labels(),
             taints: spec.taints.iter().map(taint).collect(),
@@ -158,7 +158,7 @@ impl SnapshotBuilder {
             max_pods: allocatable.others.remove("pods").unwrap_or(0),
             allocatable,
         };
-        self.snapshot.nodes.push(NodeRecord { node, host });
+        self.snapshot.nodes.push(NodeRecord { node, node_info });
         Ok(())
     }
 
@@ -168,26 +168,27 @@ impl SnapshotBuilder {
         if let Some((class, value)) = spec.priority_class() {
             self.snapshot.priorities.entry(class.to_owned()).or_insert(value);
         }
-        let Some(mut pod) = field::<ApiPod>(object, "")?.into_model(Detail::WithExposure) else {
+        let Some(mut pod) = field::<ApiPod>(object, "")?.into_model(Detail::WithPdbInputs) else {
             return Ok(());
         };
         let owner =
             field::<Ownership>(object, "metadata")?.controller().map(|it| self.owners.keep(it));
         let labels = self.labels.keep(metadata.labels());
         let replicated = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
-        let mut needs = spec.needs(&pod.namespace, &labels, replicated);
-        self.node_rules.share(&mut needs.node_rules);
+        let mut requirements = spec.requirements(&pod.namespace, &labels, replicated);
+        self.node_rules.share(&mut requirements.node_rules);
         self.names.share(&mut pod.namespace);
         self.names.share(&mut pod.node);
-        pod.tolerations = needs.node_rules.tolerations.clone();
-        if let Some(exposure) = &mut pod.exposure {
-            exposure.labels = labels.clone();
+        pod.tolerations = requirements.node_rules.tolerations.clone();
+        if let Some(pdb_inputs) = &mut pod.pdb_inputs {
+            pdb_inputs.labels = labels.clone();
         }
         let (requests, weight) = spec.requests(|name, amounts| status.raise(name, amounts));
-        let present = self.needs.keep(Needs { requests, weight, ..needs.clone() });
+        let present =
+            self.requirements.keep(PodRequirements { requests, weight, ..requirements.clone() });
         self.snapshot.pods.push(PodRecord {
-            present: Candidate { namespace: pod.namespace.clone(), labels, needs: present },
-            needs: self.needs.keep(needs),
+            present: PodInfo { namespace: pod.namespace.clone(), labels, requirements: present },
+            requirements: self.requirements.keep(requirements),
             finished: matches!(&*status.phase, "Succeeded" | "Failed"),
             owner,
             pod,

@@ -3,7 +3,7 @@
 use tokio::sync::mpsc;
 
 use super::{
-    health::Link,
+    health::WatchHealth,
     listing::{Listed, follow},
 };
 use crate::{
@@ -13,9 +13,12 @@ use crate::{
 
 /// Lists and watches the budgets for ever.
 pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
-    let link =
-        Link::new("poddisruptionbudgets", inputs, [BudgetInput::Connected, BudgetInput::Lost]);
-    follow::<ApiBudget>(api, link).await;
+    let health = WatchHealth::new(
+        "poddisruptionbudgets",
+        inputs,
+        [BudgetInput::Connected, BudgetInput::Lost],
+    );
+    follow::<ApiBudget>(api, health).await;
 }
 
 impl Listed for ApiBudget {

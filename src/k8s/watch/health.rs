@@ -7,9 +7,9 @@ use tokio::{sync::mpsc, time::Instant};
 use tracing::{info, warn};
 
 use crate::{
-    domain::engine::{Backoff, Failure, Feed, Input, OUTAGE, WATCH_RENEWAL},
+    domain::engine::{Backoff, Failure, Input, OUTAGE, WATCH_RENEWAL, WatchKind},
     k8s::client::error::{ApiError, Problem},
-    process::logging::Complaints,
+    process::logging::LogLimiter,
 };
 
 /// The `timeoutSeconds` of each watch request.
@@ -24,7 +24,7 @@ pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_sec
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 
 /// One watch's line to the API server and to whoever takes its inputs.
-pub struct Link<I = Input> {
+pub struct WatchHealth<I = Input> {
     resource: &'static str,
     inputs: mpsc::Sender<I>,
     /// The inputs that say that the watch is up, and that it is down.
@@ -36,20 +36,20 @@ pub struct Link<I = Input> {
     contact: Instant,
     /// When the current watch was accepted; `None` while there is none.
     opened: Option<Instant>,
-    complaints: Complaints,
+    log_limiter: LogLimiter,
 }
 
-impl Link {
-    pub fn of_feed(feed: Feed, inputs: mpsc::Sender<Input>) -> Self {
-        let resource = match feed {
-            Feed::Nodes => "nodes",
-            Feed::Pods => "pods",
+impl WatchHealth {
+    pub fn of_kind(kind: WatchKind, inputs: mpsc::Sender<Input>) -> Self {
+        let resource = match kind {
+            WatchKind::Nodes => "nodes",
+            WatchKind::Pods => "pods",
         };
-        Self::new(resource, inputs, [Input::Connected(feed), Input::Lost(feed)])
+        Self::new(resource, inputs, [Input::Connected(kind), Input::Lost(kind)])
     }
 }
 
-impl<I: Clone> Link<I> {
+impl<I: Clone> WatchHealth<I> {
     pub fn new(resource: &'static str, inputs: mpsc::Sender<I>, [up, down]: [I; 2]) -> Self {
         Self {
             resource,
@@ -60,7 +60,7 @@ impl<I: Clone> Link<I> {
             failures: 0,
             contact: Instant::now(),
             opened: None,
-            complaints: Complaints::default(),
+            log_limiter: LogLimiter::default(),
         }
     }
 
@@ -87,7 +87,7 @@ impl<I: Clone> Link<I> {
             None => {}
         }
         self.opened = Some(Instant::now());
-        if self.complaints.end() {
+        if self.log_limiter.end() {
             info!(resource = self.resource(), "the watch is up");
         }
         self.send(self.up.clone()).await;
@@ -113,7 +113,7 @@ impl<I: Clone> Link<I> {
         let failure = Failure::from(error);
         if expired {
             info!(resource = self.resource(), "the watch has expired; listing again");
-        } else if self.complaints.allow() {
+        } else if self.log_limiter.allow() {
             warn!(
                 cause = failure.cause(),
                 "waiting for the API server; no pod is removed meanwhile"

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::{
     errors::{is_odd_event, watcher_error},
-    health::{Link, WATCH_SECONDS},
+    health::{WATCH_SECONDS, WatchHealth},
 };
 use crate::k8s::Api;
 
@@ -34,11 +34,11 @@ pub trait Listed:
     fn deleted(one: Self::Model) -> Self::Input;
 }
 
-pub async fn follow<K: Listed>(api: Api, mut link: Link<K::Input>) {
+pub async fn follow<K: Listed>(api: Api, mut health: WatchHealth<K::Input>) {
     let mut after_outage = false;
     loop {
-        list_and_watch::<K>(&api, &mut link, &mut after_outage).await;
-        link.lost().await;
+        list_and_watch::<K>(&api, &mut health, &mut after_outage).await;
+        health.lost().await;
     }
 }
 
@@ -46,10 +46,14 @@ pub async fn follow<K: Listed>(api: Api, mut link: Link<K::Input>) {
 ///
 /// That includes the end of an outage: a replay would pass off old taints as arriving now, and
 /// they would miss the recovery grace.
-async fn list_and_watch<K: Listed>(api: &Api, link: &mut Link<K::Input>, after_outage: &mut bool) {
+async fn list_and_watch<K: Listed>(
+    api: &Api,
+    health: &mut WatchHealth<K::Input>,
+    after_outage: &mut bool,
+) {
     let accepted = Arc::new(Notify::new());
     let on_watch = accepted.clone();
-    let client = api.watch_client(link.resource(), move || on_watch.notify_one());
+    let client = api.watch_client(health.resource(), move || on_watch.notify_one());
     let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
     let mut events = pin!(watcher(kube::Api::<K>::all(client), config));
     let mut listed = Vec::new();
@@ -69,20 +73,20 @@ async fn list_and_watch<K: Listed>(api: &Api, link: &mut Link<K::Input>, after_o
                 continue;
             }
             Some(Ok(Event::InitDone)) => {
-                let after_outage = link.heard() | std::mem::take(after_outage);
-                link.send(K::listed(std::mem::take(&mut listed), after_outage)).await;
+                let after_outage = health.heard() | std::mem::take(after_outage);
+                health.send(K::listed(std::mem::take(&mut listed), after_outage)).await;
                 continue;
             }
             Some(Err(watcher::Error::WatchFailed(cause))) if is_odd_event(&cause) => {
-                link.skip();
+                health.skip();
                 continue;
             }
             Some(Err(error)) => {
                 // A watch that was accepted and has failed since must not be reported as up.
                 accepted.notified().now_or_never();
-                let error = watcher_error(link.resource(), error);
+                let error = watcher_error(health.resource(), error);
                 let expired = error.has_code(StatusCode::GONE);
-                link.failed(error).await;
+                health.failed(error).await;
                 // The watcher resumes by itself, except after a 410 to the request that opens a
                 // watch.
                 if expired {
@@ -94,13 +98,13 @@ async fn list_and_watch<K: Listed>(api: &Api, link: &mut Link<K::Input>, after_o
             Some(Ok(Event::Delete(item))) => item.model().map(K::deleted),
             None => None,
         };
-        if link.heard() {
+        if health.heard() {
             *after_outage = true;
             return;
         }
         match change {
-            Some(change) => link.send(change).await,
-            None => link.connected().await,
+            Some(change) => health.send(change).await,
+            None => health.connected().await,
         }
     }
 }

@@ -3,12 +3,12 @@
 use tokio::sync::mpsc;
 
 use super::{
-    health::Link,
+    health::WatchHealth,
     listing::{Listed, follow},
 };
 use crate::{
     domain::{
-        engine::{Feed, Input},
+        engine::{Input, WatchKind},
         model::Node,
     },
     k8s::{Api, ApiNode},
@@ -16,7 +16,7 @@ use crate::{
 
 /// Lists and watches the nodes for ever.
 pub async fn watch_nodes(api: Api, inputs: mpsc::Sender<Input>) {
-    follow::<ApiNode>(api, Link::of_feed(Feed::Nodes, inputs)).await;
+    follow::<ApiNode>(api, WatchHealth::of_kind(WatchKind::Nodes, inputs)).await;
 }
 
 impl Listed for ApiNode {

@@ -6,7 +6,7 @@ use http_body_util::BodyExt;
 use kube::{api::WatchEvent, client::Body, core::Status};
 
 use crate::{
-    domain::model::Version,
+    domain::model::ResourceVersion,
     k8s::{
         client::api::PROTOBUF,
         decode::{ApiPod, Detail, protobuf},
@@ -16,7 +16,7 @@ use crate::{
 pub enum Event {
     Changed(ApiPod),
     Deleted(ApiPod),
-    Bookmark(Option<Version>),
+    Bookmark(Option<ResourceVersion>),
     Error(Box<Status>),
     /// It cannot be decoded, and the watch is still in order.
     Odd,
@@ -86,7 +86,7 @@ fn from_json(line: &[u8]) -> Option<Event> {
         Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) => Event::Changed(pod),
         Ok(WatchEvent::Deleted(pod)) => Event::Deleted(pod),
         Ok(WatchEvent::Bookmark(it)) => {
-            Event::Bookmark(Version::parse(&it.metadata.resource_version))
+            Event::Bookmark(ResourceVersion::parse(&it.metadata.resource_version))
         }
         Ok(WatchEvent::Error(status)) => Event::Error(status),
         // A proxy may send an error bare.

@@ -6,13 +6,13 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     errors::{client_error, error_event, watching},
-    health::{IDLE_LIMIT, Link, WATCH_SECONDS},
+    health::{IDLE_LIMIT, WATCH_SECONDS, WatchHealth},
     pod_events::{Event, PodEvents},
 };
 use crate::{
     domain::{
-        engine::{Feed, Input, PodEvent},
-        model::{Pod, Version},
+        engine::{Input, PodEvent, WatchKind},
+        model::{Pod, ResourceVersion},
     },
     k8s::{
         Api,
@@ -38,61 +38,65 @@ enum End {
 
 /// Watches the pods for ever.
 pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
-    let mut link = Link::of_feed(Feed::Pods, inputs);
+    let mut health = WatchHealth::of_kind(WatchKind::Pods, inputs);
     loop {
         // A watch with no version, or with version 0, would replay every pod.
-        let mut position = match list_pods(&api, NO_NODE, Version::default()).await {
+        let mut position = match list_pods(&api, NO_NODE, ResourceVersion::default()).await {
             Ok(list) => list.version,
             Err(error) => {
-                link.failed(error).await;
+                health.failed(error).await;
                 continue;
             }
         };
-        link.heard();
-        link.send(Input::PodsFrom(position)).await;
+        health.heard();
+        health.send(Input::PodsFrom(position)).await;
         loop {
-            match watch(&api, &mut link, &mut position).await {
+            match watch(&api, &mut health, &mut position).await {
                 Ok(End::Renew) => {}
-                Ok(End::StartOver) => break link.lost().await,
-                Err(error) if error.has_code(StatusCode::GONE) => break link.failed(error).await,
-                Err(error) => link.failed(error).await,
+                Ok(End::StartOver) => break health.lost().await,
+                Err(error) if error.has_code(StatusCode::GONE) => break health.failed(error).await,
+                Err(error) => health.failed(error).await,
             }
         }
     }
 }
 
-async fn watch(api: &Api, link: &mut Link, position: &mut Version) -> Result<End, ApiError> {
+async fn watch(
+    api: &Api,
+    health: &mut WatchHealth,
+    position: &mut ResourceVersion,
+) -> Result<End, ApiError> {
     let params = WatchParams::default().timeout(WATCH_SECONDS);
     let request = Request::new("/api/v1/pods").watch(&params, &position.to_string());
-    let request = request.map_err(|error| ApiError::broken(watching(link.resource()), &error))?;
-    let reply = api.watch(link.resource(), or_protobuf(request).map(Into::into)).await?;
+    let request = request.map_err(|error| ApiError::broken(watching(health.resource()), &error))?;
+    let reply = api.watch(health.resource(), or_protobuf(request).map(Into::into)).await?;
     let mut events = PodEvents::new(reply, api.detail);
-    if link.heard() {
+    if health.heard() {
         return Ok(End::StartOver);
     }
-    link.connected().await;
+    health.connected().await;
     loop {
         let next = timeout(IDLE_LIMIT, events.next()).await;
         let next = next.map_err(|_| ApiError {
-            action: watching(link.resource()),
+            action: watching(health.resource()),
             problem: Problem::TimedOut(IDLE_LIMIT),
         })?;
-        let (version, event) = match next.map_err(|error| client_error(link.resource(), error))? {
+        let (version, event) = match next.map_err(|error| client_error(health.resource(), error))? {
             None => return Ok(End::Renew),
             Some(Event::Changed(pod)) => decode(pod, api.detail, PodEvent::Changed),
             Some(Event::Deleted(pod)) => decode(pod, api.detail, PodEvent::Deleted),
             Some(Event::Bookmark(version)) => (version, None),
-            Some(Event::Error(status)) => return Err(error_event(link.resource(), *status)),
+            Some(Event::Error(status)) => return Err(error_event(health.resource(), *status)),
             Some(Event::Odd) => {
-                link.skip();
+                health.skip();
                 continue;
             }
         };
-        if link.heard() {
+        if health.heard() {
             return Ok(End::StartOver);
         }
         *position = version.unwrap_or(*position);
-        link.send(event.map_or(Input::PodsReached(*position), Input::Pod)).await;
+        health.send(event.map_or(Input::PodsReached(*position), Input::Pod)).await;
     }
 }
 
@@ -100,6 +104,6 @@ fn decode(
     pod: ApiPod,
     detail: Detail,
     wrap: fn(Pod) -> PodEvent,
-) -> (Option<Version>, Option<PodEvent>) {
+) -> (Option<ResourceVersion>, Option<PodEvent>) {
     (pod.version(), pod.into_model(detail).map(wrap))
 }

@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use taint_evictor::benchmark::{
-    Call, Controls, Defaults, Effect, Engine, Feed, Input, Moment, Node, Now, OnRestart, Outcome,
-    Pod, PodEvent, PodList, Reply, Settings, Stamp, Taint, Toleration, Version,
+    Call, Controls, Defaults, Effect, Engine, Input, Moment, Node, Now, OnRestart, Outcome, Pod,
+    PodEvent, PodList, Reply, ResourceVersion, Settings, Taint, Timestamp, Toleration, WatchKind,
 };
 use testbed::process::{self, memory_mib};
 
@@ -60,7 +60,7 @@ pub fn measure(pods: u32) -> Result<()> {
 
     let (mut rng, started) = (fastrand::Rng::with_seed(1), Instant::now());
     for version in 2..u64::from(pods) + 2 {
-        let changed = Pod { version: Version(version), ..pod(rng.u32(..pods)) };
+        let changed = Pod { version: ResourceVersion(version), ..pod(rng.u32(..pods)) };
         engine.handle(Input::Pod(PodEvent::Changed(changed)), at(0));
     }
     let event = nanos_each(started);
@@ -76,8 +76,8 @@ pub fn measure(pods: u32) -> Result<()> {
 
 /// Answers every call that the engine has at this time.
 fn turn(engine: &mut Engine, now: Now) -> Result<()> {
-    engine.handle(Input::Connected(Feed::Nodes), now);
-    engine.handle(Input::Connected(Feed::Pods), now);
+    engine.handle(Input::Connected(WatchKind::Nodes), now);
+    engine.handle(Input::Connected(WatchKind::Pods), now);
     engine.advance(now.moment);
     while let Some(call) = engine.poll_list(now.moment).or_else(|| engine.poll_removal(now.moment))
     {
@@ -85,7 +85,7 @@ fn turn(engine: &mut Engine, now: Now) -> Result<()> {
             Call::ListPods(call) => {
                 let first = call.node.parse::<u32>()? * PODS_PER_NODE;
                 let pods = (first..first + PODS_PER_NODE).map(pod).collect();
-                Reply::ListPods(call, Ok(PodList { version: Version(1), pods }))
+                Reply::ListPods(call, Ok(PodList { version: ResourceVersion(1), pods }))
             }
             Call::ReadNode(call) => {
                 let read = node(call.node.parse()?);
@@ -101,14 +101,14 @@ fn turn(engine: &mut Engine, now: Now) -> Result<()> {
 
 fn at(second: u32) -> Now {
     let span = Duration::from_secs(second.into());
-    Now { moment: Moment::START + span, wall: Stamp::UNIX_EPOCH + span }
+    Now { moment: Moment::START + span, wall: Timestamp::UNIX_EPOCH + span }
 }
 
 fn node(index: u32) -> Node {
     Node {
         name: format!("{index:012}").into(),
         uid: format!("{index:036}").into(),
-        version: Version(1),
+        version: ResourceVersion(1),
         taints: vec![Arc::new(Taint { key: "k".into(), value: String::new(), time_added: None })],
         taints_written: None,
         hold: None,
@@ -122,14 +122,14 @@ fn pod(index: u32) -> Pod {
         name: format!("{index:026}"),
         // Scattered, as real ones are.
         uid: format!("{:08x}{index:028}", index.wrapping_mul(0x9e37_79b9)).into(),
-        version: Version(1),
+        version: ResourceVersion(1),
         node: format!("{:012}", index / PODS_PER_NODE).into(),
         tolerations: [toleration].into(),
         settled: None,
         terminating: false,
         exemption: None,
         built_in_mark: None,
-        exposure: None,
+        pdb_inputs: None,
     }
 }
 

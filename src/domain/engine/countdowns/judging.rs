@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Change, Countdowns, DuePod, FollowedPod, Standing, milestones::Milestones};
+use super::{Countdown, Countdowns, DuePod, FollowedPod, Update, milestones::Milestones};
 use crate::domain::{
-    engine::{Deadline, News, Notice, Outlook, Shift},
+    engine::{Deadline, Notice, NoticeKind, PodState, Shift},
     model::{Moment, NodeName, Pod, Uid},
     rules,
 };
 
 impl Countdowns {
     /// The prospects of a pod that has a deadline, as far as its clocks go.
-    pub fn outlook(&self, uid: &Uid) -> Option<Outlook> {
+    pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
         let followed = self.pods.get(uid)?;
-        let (Standing::Counting(deadline) | Standing::Due(deadline)) = &followed.standing else {
+        let (Countdown::Counting(deadline) | Countdown::Due(deadline)) = &followed.countdown else {
             return None;
         };
         let node = self.nodes.get(&followed.pod.node)?;
@@ -21,7 +21,7 @@ impl Countdowns {
         let milestones = Milestones::new(&followed.clocks, node, self.taint_settle);
         let delay = milestones.delay_at(deadline.at);
         let effective = self.defaults.apply(written);
-        Some(Outlook {
+        Some(PodState {
             deadline: deadline.clone(),
             leaves_at: delay.map_or(Some(deadline.at), |it| it.until),
             delayed_by: delay.map(|it| it.control),
@@ -40,9 +40,11 @@ impl Countdowns {
     pub fn running(&self) -> impl Iterator<Item = Notice> {
         let uids = self.nodes.values().flat_map(|node| &node.pods);
         uids.filter_map(|uid| match self.pods.get(uid)? {
-            FollowedPod { pod, standing: Standing::Counting(deadline), .. } => {
-                Some(Notice { pod: pod.clone(), deadline: deadline.clone(), news: News::Scheduled })
-            }
+            FollowedPod { pod, countdown: Countdown::Counting(deadline), .. } => Some(Notice {
+                pod: pod.clone(),
+                deadline: deadline.clone(),
+                kind: NoticeKind::Scheduled,
+            }),
             _ => None,
         })
     }
@@ -74,7 +76,7 @@ impl Countdowns {
         let Some(node) = self.nodes.get(&pod.node) else {
             return;
         };
-        if matches!(followed.standing, Standing::Left) {
+        if matches!(followed.countdown, Countdown::Left) {
             return;
         }
         let node_deleted = node.deleted;
@@ -82,22 +84,24 @@ impl Countdowns {
         followed.clocks.update(&node.taints, &tolerations, settled);
 
         let deadline = followed.clocks.deadline();
-        followed.shift = match (&followed.standing, &deadline) {
+        followed.shift = match (&followed.countdown, &deadline) {
             (_, None) => None,
             (_, Some(new)) if node.is_end_of_grace(new.at) => followed.shift,
-            (Standing::Counting(old), Some(new)) if new.at < old.at => {
+            (Countdown::Counting(old), Some(new)) if new.at < old.at => {
                 cause.or(Some(Shift::Sooner))
             }
-            (Standing::Counting(old), Some(new)) if new.at > old.at => cause.or(Some(Shift::Later)),
+            (Countdown::Counting(old), Some(new)) if new.at > old.at => {
+                cause.or(Some(Shift::Later))
+            }
             _ => followed.shift,
         };
         match deadline {
             None => {
                 self.timers.cancel(uid);
-                if let Some(Standing::Counting(old) | Standing::Due(old)) =
-                    self.set_standing(uid, Standing::Tolerating)
+                if let Some(Countdown::Counting(old) | Countdown::Due(old)) =
+                    self.set_countdown(uid, Countdown::Tolerating)
                 {
-                    self.tell(pod, old, News::Cancelled);
+                    self.tell(pod, old, NoticeKind::Cancelled);
                 }
                 if node_deleted {
                     self.pod_deleted(uid);
@@ -105,9 +109,9 @@ impl Countdowns {
             }
             Some(deadline) if deadline.at > now => {
                 self.timers.set(uid.clone(), deadline.at);
-                let old = self.set_standing(uid, Standing::Counting(deadline.clone()));
-                if !matches!(old, Some(Standing::Counting(old)) if old.at == deadline.at) {
-                    self.tell(pod, deadline, News::Scheduled);
+                let old = self.set_countdown(uid, Countdown::Counting(deadline.clone()));
+                if !matches!(old, Some(Countdown::Counting(old)) if old.at == deadline.at) {
+                    self.tell(pod, deadline, NoticeKind::Scheduled);
                 }
             }
             Some(deadline) => {
@@ -116,8 +120,8 @@ impl Countdowns {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
                 }
-                self.set_standing(uid, Standing::Due(deadline.clone()));
-                self.changes.push_back(Change::Due(DuePod {
+                self.set_countdown(uid, Countdown::Due(deadline.clone()));
+                self.updates.push_back(Update::Due(DuePod {
                     pod,
                     deadline,
                     dead_node: milestones.dead_node <= now,
@@ -128,15 +132,15 @@ impl Countdowns {
         }
     }
 
-    fn tell(&mut self, pod: Arc<Pod>, deadline: Deadline, news: News) {
-        self.changes.push_back(Change::NotDue(Notice { pod, deadline, news }));
+    fn tell(&mut self, pod: Arc<Pod>, deadline: Deadline, kind: NoticeKind) {
+        self.updates.push_back(Update::NotDue(Notice { pod, deadline, kind }));
     }
 
     /// Returns the pod's former standing.
-    pub(super) fn set_standing(&mut self, uid: &Uid, new: Standing) -> Option<Standing> {
-        let standing = &mut self.pods.get_mut(uid)?.standing;
-        self.counting += usize::from(matches!(new, Standing::Counting(_)));
-        self.counting -= usize::from(matches!(standing, Standing::Counting(_)));
-        Some(std::mem::replace(standing, new))
+    pub(super) fn set_countdown(&mut self, uid: &Uid, new: Countdown) -> Option<Countdown> {
+        let countdown = &mut self.pods.get_mut(uid)?.countdown;
+        self.counting += usize::from(matches!(new, Countdown::Counting(_)));
+        self.counting -= usize::from(matches!(countdown, Countdown::Counting(_)));
+        Some(std::mem::replace(countdown, new))
     }
 }

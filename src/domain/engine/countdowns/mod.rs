@@ -33,7 +33,7 @@ pub struct DuePod {
 
 /// A consequence of an update, for the rest of the engine to act on.
 #[derive(Debug)]
-pub enum Change {
+pub enum Update {
     /// The node gained its first `NoExecute` taint, so its pods are needed.
     NodeFollowed(NodeName),
     /// The node's taints or its hold changed.
@@ -57,19 +57,19 @@ pub struct Countdowns {
     namespaces: Pool<str>,
     tolerations: Pool<[Toleration]>,
     timers: Wheel<Uid>,
-    /// How many of `pods` are [`Standing::Counting`].
+    /// How many of `pods` are [`Countdown::Counting`].
     counting: usize,
-    changes: VecDeque<Change>,
+    updates: VecDeque<Update>,
 }
 
 struct FollowedPod {
     pod: Arc<Pod>,
     clocks: Clocks,
-    standing: Standing,
+    countdown: Countdown,
     shift: Option<Shift>,
 }
 
-enum Standing {
+enum Countdown {
     Tolerating,
     Counting(Deadline),
     Due(Deadline),
@@ -88,7 +88,7 @@ impl Countdowns {
             tolerations: Pool::default(),
             timers: Wheel::default(),
             counting: 0,
-            changes: VecDeque::new(),
+            updates: VecDeque::new(),
         }
     }
 
@@ -132,14 +132,14 @@ impl Countdowns {
         let was_deleted = known.deleted;
         known.update(node, now);
         if untainted || !same_taints || !same_hold {
-            self.changes.push_back(Change::NodeRetainted(name.clone()));
+            self.updates.push_back(Update::NodeRetainted(name.clone()));
             self.judge_pods_of(&name, now.moment);
         }
         if untainted {
             self.drop_node(&name);
         } else if was_deleted {
             // Pods without a countdown were let go while the node was away.
-            self.changes.push_back(Change::NodeFollowed(name));
+            self.updates.push_back(Update::NodeFollowed(name));
         }
     }
 
@@ -200,10 +200,10 @@ impl Countdowns {
 
     /// A call removed the pod, or found it gone.
     pub fn pod_left(&mut self, uid: &Uid) {
-        if let Some(Standing::Counting(_) | Standing::Due(_)) =
-            self.set_standing(uid, Standing::Left)
+        if let Some(Countdown::Counting(_) | Countdown::Due(_)) =
+            self.set_countdown(uid, Countdown::Left)
         {
-            self.changes.push_back(Change::Gone(uid.clone()));
+            self.updates.push_back(Update::Gone(uid.clone()));
         }
         self.timers.cancel(uid);
     }
@@ -230,8 +230,8 @@ impl Countdowns {
         self.timers.next_wake()
     }
 
-    pub fn poll_change(&mut self) -> Option<Change> {
-        self.changes.pop_front()
+    pub fn poll_update(&mut self) -> Option<Update> {
+        self.updates.pop_front()
     }
 
     /// Whether a consistent read of a node bears out the view. A deleted node counts as tainted.
@@ -251,7 +251,7 @@ impl Countdowns {
     fn follow(&mut self, node: TaintedNode) {
         if !node.taints.is_empty() {
             let name = node.node.name.clone();
-            self.changes.push_back(Change::NodeFollowed(name.clone()));
+            self.updates.push_back(Update::NodeFollowed(name.clone()));
             self.nodes.insert(name, node);
         }
     }
@@ -259,7 +259,7 @@ impl Countdowns {
     fn drop_node(&mut self, name: &NodeName) {
         if let Some(node) = self.nodes.remove(name) {
             node.pods.iter().for_each(|uid| self.pod_deleted(uid));
-            self.changes.push_back(Change::NodeDropped(name.clone()));
+            self.updates.push_back(Update::NodeDropped(name.clone()));
         }
     }
 
@@ -292,7 +292,7 @@ impl Countdowns {
             let followed = FollowedPod {
                 pod: Arc::new(Pod { node: node.node.name.clone(), ..pod }),
                 clocks: Clocks::default(),
-                standing: Standing::Tolerating,
+                countdown: Countdown::Tolerating,
                 shift: None,
             };
             self.pods.insert(uid.clone(), followed);

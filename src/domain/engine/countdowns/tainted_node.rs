@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::domain::model::{Hold, Moment, Node, Now, Taint, Uid};
+use crate::domain::model::{HoldUntil, Moment, Node, Now, Taint, Uid};
 
 /// A taint, with what is known of its past.
 #[derive(Clone)]
@@ -110,7 +110,7 @@ impl TaintedNode {
 
 fn hold_end(node: &Node, now: Now) -> Moment {
     match node.hold {
-        Some(Hold::Until(time)) => now.moment_of(time),
-        Some(Hold::Unreadable(_)) | None => Moment::LONG_AGO,
+        Some(HoldUntil::Until(time)) => now.moment_of(time),
+        Some(HoldUntil::Unreadable(_)) | None => Moment::LONG_AGO,
     }
 }

@@ -8,7 +8,7 @@ use super::{
     removal::{Obstacle, Phase, Removal},
 };
 use crate::domain::{
-    engine::{BrakeState, Control, Delay, News, Notice, Step},
+    engine::{BrakeState, Control, Delay, Notice, NoticeKind, Step},
     model::{Moment, Uid},
 };
 
@@ -41,7 +41,7 @@ impl Removals {
     pub fn delayed(&self) -> impl Iterator<Item = Notice> {
         let removals = self.ledger.uids().into_iter().filter_map(|uid| self.ledger.get(&uid));
         removals.filter_map(|it| {
-            Some(it.notice(News::Delayed(it.delay_told.filter(|_| it.control().is_some())?)))
+            Some(it.notice(NoticeKind::Delayed(it.delay_told.filter(|_| it.control().is_some())?)))
         })
     }
 
@@ -57,7 +57,7 @@ impl Removals {
                 if by != Control::RateLimit || removal.due.machine_off =>
             {
                 self.let_go(&mut removal, now);
-                if removal.is_held() && self.grounds(&removal, now).is_none() {
+                if removal.is_held() && self.delete_reason(&removal, now).is_none() {
                     removal.phase = Phase::Parked;
                 }
             }
@@ -144,7 +144,7 @@ impl Removals {
         removal.turn = None;
         let in_doubt = delay.control == Control::Brake && self.brake == BrakeState::Unsure;
         if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
-            self.notices.push_back(removal.notice(News::Delayed(delay)));
+            self.notices.push_back(removal.notice(NoticeKind::Delayed(delay)));
         }
     }
 

@@ -20,8 +20,8 @@ use self::{
 };
 pub use self::{outcomes::NodeCheck, queue::Lane};
 use super::{
-    Backoff, BrakeState, Call, Control, Grounds, News, Notice, Outlook, Overdue, PodCall, ReadNode,
-    Settings, Step, countdowns::DuePod,
+    Backoff, BrakeState, Call, Control, DeleteReason, Notice, NoticeKind, Overdue, PodCall,
+    PodState, ReadNode, Settings, Step, countdowns::DuePod,
 };
 use crate::domain::model::{Moment, NodeName, Uid};
 
@@ -115,7 +115,7 @@ impl Removals {
             match removal.phase {
                 Phase::Resting(_) => removal.phase = Phase::Queued(Lane::Retry),
                 // Even now the pod is offered for eviction first: only a fresh refusal deletes.
-                _ if self.grounds(&removal, now).is_some() => {
+                _ if self.delete_reason(&removal, now).is_some() => {
                     removal.queue(Step::Evict, Lane::First);
                 }
                 _ => self.tell_of_hold(&mut removal),
@@ -159,15 +159,15 @@ impl Removals {
         self.ledger.queue.has_backlog()
     }
 
-    /// Adds to `outlook` whatever holds or delays the pod.
-    pub fn amend(&self, uid: &Uid, outlook: &mut Outlook) {
+    /// Adds to `pod_state` whatever holds or delays the pod.
+    pub fn amend(&self, uid: &Uid, pod_state: &mut PodState) {
         let Some(removal) = self.ledger.get(uid) else {
             return;
         };
         if let Some(control @ (Control::Brake | Control::RateLimit)) = removal.control() {
-            (outlook.delayed_by, outlook.leaves_at) = (Some(control), None);
+            (pod_state.delayed_by, pod_state.leaves_at) = (Some(control), None);
         } else if let Some(hold) = removal.hold().filter(|_| removal.is_held()) {
-            (outlook.held_by, outlook.leaves_at) =
+            (pod_state.held_by, pod_state.leaves_at) =
                 (Some(hold.refusal.clone()), self.ledger.end_of(hold));
         }
     }
@@ -195,7 +195,7 @@ impl Removals {
         now: Moment,
         is_listed: impl Fn(&NodeName) -> bool,
     ) -> Option<Call> {
-        if removal.is_deleting() && self.grounds(removal, now).is_none() {
+        if removal.is_deleting() && self.delete_reason(removal, now).is_none() {
             removal.step = Step::Evict;
         }
         if self.winding_down && !matches!(removal.step, Step::Delete(_) | Step::Unmark) {
@@ -218,7 +218,7 @@ impl Removals {
             return None;
         }
         if removal.is_deleting() {
-            removal.grounds = self.grounds(removal, now);
+            removal.delete_reason = self.delete_reason(removal, now);
         }
         removal.phase = Phase::InFlight;
         Some(Call::Pod(PodCall {
@@ -230,15 +230,14 @@ impl Removals {
     }
 
     /// What would justify deleting the pod now. Nothing else leads to a delete.
-    fn grounds(&self, removal: &Removal, now: Moment) -> Option<Grounds> {
+    fn delete_reason(&self, removal: &Removal, now: Moment) -> Option<DeleteReason> {
         match removal.obstacle.as_ref()? {
-            Obstacle::NamespaceTerminating => Some(Grounds::NamespaceTerminating),
+            Obstacle::NamespaceTerminating => Some(DeleteReason::NamespaceTerminating),
             Obstacle::Hold(hold) if removal.due.dead_node => {
-                Some(Grounds::DeadNode(hold.refusal.clone()))
+                Some(DeleteReason::DeadNode(hold.refusal.clone()))
             }
-            Obstacle::Hold(hold) => {
-                (self.ledger.end_of(hold)? <= now).then(|| Grounds::TimedOut(hold.refusal.clone()))
-            }
+            Obstacle::Hold(hold) => (self.ledger.end_of(hold)? <= now)
+                .then(|| DeleteReason::TimedOut(hold.refusal.clone())),
         }
     }
 
@@ -253,7 +252,7 @@ impl Removals {
         if hold.told != gist {
             hold.told = gist;
             let by = hold.refusal.clone();
-            self.notices.push_back(removal.notice(News::Held { by, until }));
+            self.notices.push_back(removal.notice(NoticeKind::Held { by, until }));
         }
     }
 

@@ -8,7 +8,7 @@ use super::{
     removal::{Hold, Obstacle, Phase, Removal},
 };
 use crate::domain::{
-    engine::{Failure, Method, News, Outcome, PodCall, ReadNode, Refusal, Step},
+    engine::{Failure, Method, NoticeKind, Outcome, PodCall, ReadNode, Refusal, Step},
     model::Moment,
 };
 
@@ -74,7 +74,7 @@ impl Removals {
                 return self.finish(removal, Some(Method::Evicted));
             }
             Outcome::Deleted => {
-                let method = removal.grounds.take().map(Method::Deleted);
+                let method = removal.delete_reason.take().map(Method::Deleted);
                 return self.finish(removal, method);
             }
             Outcome::Gone => return self.finish(removal, None),
@@ -107,7 +107,7 @@ impl Removals {
 
     fn finish(&mut self, mut removal: Removal, method: Option<Method>) {
         self.set_obstacle(&mut removal, None);
-        self.notices.extend(method.map(|it| removal.notice(News::Removed(it))));
+        self.notices.extend(method.map(|it| removal.notice(NoticeKind::Removed(it))));
     }
 
     /// The first conflict is settled at once; a pod that keeps changing is backed off from.
@@ -136,7 +136,7 @@ impl Removals {
             self.unpark(&other);
         }
 
-        if self.grounds(removal, now).is_some() {
+        if self.delete_reason(removal, now).is_some() {
             let lane = if removal.failures == 0 { Lane::First } else { Lane::Retry };
             removal.queue(Step::Mark, lane);
         } else if removal.marked {
@@ -174,7 +174,7 @@ impl Removals {
                 removal.denial_told = Some(now);
             }
             let cause = cause.clone();
-            self.notices.push_back(removal.notice(News::Denied { cause, repeat }));
+            self.notices.push_back(removal.notice(NoticeKind::Denied { cause, repeat }));
         }
     }
 }

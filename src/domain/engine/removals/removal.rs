@@ -5,7 +5,7 @@ use super::{
     queue::{Lane, Rank},
 };
 use crate::domain::{
-    engine::{Control, Delay, Grounds, News, Notice, Refusal, Step, countdowns::DuePod},
+    engine::{Control, Delay, DeleteReason, Notice, NoticeKind, Refusal, Step, countdowns::DuePod},
     model::Moment,
 };
 
@@ -21,7 +21,7 @@ pub struct Removal {
     pub failures: u32,
     pub obstacle: Option<Obstacle>,
     /// What justified the latest step towards a delete.
-    pub grounds: Option<Grounds>,
+    pub delete_reason: Option<DeleteReason>,
     /// The pod may carry a `DisruptionTarget` condition from this process.
     pub marked: bool,
     pub denial_told: Option<Moment>,
@@ -72,7 +72,7 @@ impl Removal {
             phase: Phase::Queued(Lane::First),
             failures: 0,
             obstacle: None,
-            grounds: None,
+            delete_reason: None,
             marked: false,
             denial_told: None,
             delay_told: None,
@@ -119,7 +119,7 @@ impl Removal {
         self.phase = Phase::Queued(lane);
     }
 
-    pub fn notice(&self, news: News) -> Notice {
-        Notice { pod: self.due.pod.clone(), deadline: self.due.deadline.clone(), news }
+    pub fn notice(&self, kind: NoticeKind) -> Notice {
+        Notice { pod: self.due.pod.clone(), deadline: self.due.deadline.clone(), kind }
     }
 }

@@ -7,7 +7,7 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, overloaded};
 use crate::domain::{
-    engine::{Call, Grounds, Method, News, Outcome, Refusal, Step},
+    engine::{Call, DeleteReason, Method, NoticeKind, Outcome, Refusal, Step},
     model::{Moment, NOT_READY, UNREACHABLE},
 };
 
@@ -26,9 +26,9 @@ fn web() -> Refusal {
     Refusal::Budget("web".into())
 }
 
-fn held_until(second: u64) -> News {
+fn held_until(second: u64) -> NoticeKind {
     let until = Some(Moment::START + Duration::from_secs(second));
-    News::Held { by: web(), until }
+    NoticeKind::Held { by: web(), until }
 }
 
 fn is_mark(call: &Call) -> bool {
@@ -43,8 +43,8 @@ fn a_held_pod_is_deleted_exactly_when_its_time_out_ends() {
     assert_eq!(sim.states(), [0, 0, 2]);
     sim.run_to(100);
     assert_eq!([sim.left("web0"), sim.left("web1")], [Some(60.0), Some(61.0)]);
-    let deleted = News::Removed(Method::Deleted(Grounds::TimedOut(web())));
-    assert_eq!(sim.news("web0"), [held_until(60), deleted]);
+    let deleted = NoticeKind::Removed(Method::Deleted(DeleteReason::TimedOut(web())));
+    assert_eq!(sim.told("web0"), [held_until(60), deleted]);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn with_no_time_out_a_budget_holds_for_ever() {
     let mut sim = guarded(1, None);
     sim.taint(&["k"]);
     sim.run_to(2000);
-    assert_eq!(sim.news("web0"), [News::Held { by: web(), until: None }]);
+    assert_eq!(sim.told("web0"), [NoticeKind::Held { by: web(), until: None }]);
 }
 
 #[test]
@@ -60,7 +60,10 @@ fn no_budget_holds_a_pod_on_a_dead_node() {
     for key in [NOT_READY, UNREACHABLE, "node.kubernetes.io/out-of-service"] {
         let mut sim = guarded(1, None);
         sim.taint(&[key]);
-        assert_eq!(sim.news("web0"), [News::Removed(Method::Deleted(Grounds::DeadNode(web())))]);
+        assert_eq!(
+            sim.told("web0"),
+            [NoticeKind::Removed(Method::Deleted(DeleteReason::DeadNode(web())))]
+        );
     }
 }
 
@@ -112,7 +115,7 @@ fn the_time_out_starts_again_when_the_budget_lets_a_pod_go() {
     let release = sim.left("web0").unwrap();
     for pod in ["web1", "web2"] {
         assert!((sim.left(pod).unwrap() - release - 60.0).abs() < 0.001);
-        let told = sim.news(pod).into_iter().filter(|it| matches!(it, News::Held { .. }));
+        let told = sim.told(pod).into_iter().filter(|it| matches!(it, NoticeKind::Held { .. }));
         assert_eq!(told.count(), 2, "the later end is announced too");
     }
 }
@@ -155,7 +158,10 @@ fn a_terminating_namespace_leads_straight_to_a_delete() {
         Box::new(|call| (call.step == Step::Evict).then_some(Outcome::NamespaceTerminating));
     sim.bind("p", NODE, &json!([]));
     sim.taint(&["k"]);
-    assert_eq!(sim.news("p"), [News::Removed(Method::Deleted(Grounds::NamespaceTerminating))]);
+    assert_eq!(
+        sim.told("p"),
+        [NoticeKind::Removed(Method::Deleted(DeleteReason::NamespaceTerminating))]
+    );
 }
 
 #[test]

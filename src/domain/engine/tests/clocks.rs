@@ -6,18 +6,18 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, overloaded};
 use crate::domain::{
-    engine::{Call, News},
+    engine::{Call, NoticeKind},
     model::{Exemption, NOT_READY, Node, Taint, UNREACHABLE},
     rules::OnRestart,
 };
 
 /// Puts on the taint `k`, with stamps this many seconds from now.
-fn taint_with_stamps(sim: &mut Sim, added: Option<i64>, written: Option<i64>) {
-    let stamp = |offset: Option<i64>| offset.map(|it| sim.now().wall + TimeDelta::seconds(it));
-    let taint = Taint { key: "k".into(), value: String::new(), time_added: stamp(added) };
+fn taint_with_timestamps(sim: &mut Sim, added: Option<i64>, written: Option<i64>) {
+    let timestamp = |offset: Option<i64>| offset.map(|it| sim.now().wall + TimeDelta::seconds(it));
+    let taint = Taint { key: "k".into(), value: String::new(), time_added: timestamp(added) };
     let node = Node {
         taints: vec![taint.into()],
-        taints_written: stamp(written),
+        taints_written: timestamp(written),
         ..sim.nodes[NODE].clone()
     };
     sim.put_node(node);
@@ -29,7 +29,7 @@ fn a_taint_seen_arriving_ignores_its_time_added() {
         let mut sim = Sim::new();
         sim.pod("p", "k", 30);
         sim.run_to(100);
-        taint_with_stamps(&mut sim, Some(offset), Some(offset));
+        taint_with_timestamps(&mut sim, Some(offset), Some(offset));
         sim.run_to(200);
         assert_eq!(sim.left("p"), Some(130.0));
     }
@@ -49,7 +49,7 @@ fn a_restart_resumes_from_the_latest_stamp_and_never_from_the_future() {
         let mut sim = Sim::new();
         sim.pod("p", "k", 30);
         sim.run_to(100);
-        taint_with_stamps(&mut sim, added, written);
+        taint_with_timestamps(&mut sim, added, written);
         sim.run_to(110);
         sim.restart();
         sim.run_to(200);
@@ -181,7 +181,7 @@ fn a_node_that_comes_back_untainted_cancels_its_countdowns() {
     sim.delete_node();
     sim.taint(&[]);
     sim.run_to(100);
-    assert_eq!(sim.news("p"), [News::Scheduled, News::Cancelled]);
+    assert_eq!(sim.told("p"), [NoticeKind::Scheduled, NoticeKind::Cancelled]);
 }
 
 #[test]
@@ -208,10 +208,13 @@ fn a_countdown_is_announced_when_it_begins_or_moves_and_not_otherwise() {
     sim.edit("p", |_| {});
     sim.taint(&["k=2"]);
     sim.relist(false);
-    assert_eq!((sim.news("p"), sim.states()), (vec![News::Scheduled], [1, 0, 0]));
+    assert_eq!((sim.told("p"), sim.states()), (vec![NoticeKind::Scheduled], [1, 0, 0]));
     sim.tolerate("p", &tolerating("k", Some(20)));
     sim.taint(&[]);
-    assert_eq!(sim.news("p"), [News::Scheduled, News::Scheduled, News::Cancelled]);
+    assert_eq!(
+        sim.told("p"),
+        [NoticeKind::Scheduled, NoticeKind::Scheduled, NoticeKind::Cancelled]
+    );
     assert_eq!(sim.states(), [0; 3]);
 }
 
@@ -236,6 +239,6 @@ fn a_deadline_that_the_recovery_grace_moved_is_not_put_down_to_the_taints() {
     sim.pod("p", UNREACHABLE, 10);
     sim.taint(&[UNREACHABLE]);
     sim.relist(true);
-    let outlook = sim.engine.outlook(&sim.pods["p"].uid).unwrap();
-    assert_eq!((outlook.in_grace, outlook.shift), (true, None));
+    let pod_state = sim.engine.pod_state(&sim.pods["p"].uid).unwrap();
+    assert_eq!((pod_state.in_grace, pod_state.shift), (true, None));
 }

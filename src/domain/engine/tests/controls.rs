@@ -7,8 +7,8 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim};
 use crate::domain::{
-    engine::{BrakeState, Call, Control, Controls, Delay, News, NodeLimit, Step},
-    model::{Hold, Moment, NOT_READY, Node, UNREACHABLE},
+    engine::{BrakeState, Call, Control, Controls, Delay, NodeLimit, NoticeKind, Step},
+    model::{HoldUntil, Moment, NOT_READY, Node, UNREACHABLE},
 };
 
 const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
@@ -20,12 +20,12 @@ fn with(set: impl FnOnce(&mut Controls)) -> Sim {
     })
 }
 
-fn annotate(sim: &mut Sim, hold: Option<Hold>) {
+fn annotate(sim: &mut Sim, hold: Option<HoldUntil>) {
     sim.put_node(Node { hold, ..sim.nodes[NODE].clone() });
 }
 
 fn hold_until(sim: &mut Sim, second: i64) {
-    annotate(sim, Some(Hold::Until(sim.epoch + TimeDelta::seconds(second))));
+    annotate(sim, Some(HoldUntil::Until(sim.epoch + TimeDelta::seconds(second))));
 }
 
 /// Puts a pod of the same name on a new node, and taints that.
@@ -55,8 +55,8 @@ fn a_taint_that_does_not_settle_removes_nothing_and_one_that_does_has_lost_no_ti
     assert_eq!([sim.left("now"), sim.left("later")], [Some(15.0), Some(18.0)]);
     let until = Some(Moment::START + Duration::from_secs(5));
     assert_eq!(
-        sim.news("now")[..2],
-        [News::Delayed(Delay { control: Control::Settle, until }), News::Cancelled]
+        sim.told("now")[..2],
+        [NoticeKind::Delayed(Delay { control: Control::Settle, until }), NoticeKind::Cancelled]
     );
 }
 
@@ -80,7 +80,7 @@ fn a_hold_expires_by_itself_and_follows_each_change_at_once() {
         (|_| {}, 20.0),
         (|sim| hold_until(sim, 40), 40.0),
         (|sim| annotate(sim, None), 10.0),
-        (|sim| annotate(sim, Some(Hold::Unreadable("soon".into()))), 10.0),
+        (|sim| annotate(sim, Some(HoldUntil::Unreadable("soon".into()))), 10.0),
     ];
     for (change, want) in changes {
         let mut sim = with(|it| it.allow_holds = true);
@@ -113,7 +113,7 @@ fn an_unreadable_hold_is_warned_of_once_for_each_value_and_only_if_holds_are_all
     for (allow, want) in [(true, vec!["soon", "later"]), (false, vec![])] {
         let mut sim = with(|it| it.allow_holds = allow);
         for value in ["soon", "soon", "later"] {
-            annotate(&mut sim, Some(Hold::Unreadable(value.into())));
+            annotate(&mut sim, Some(HoldUntil::Unreadable(value.into())));
             sim.relist(false);
         }
         assert_eq!(

@@ -6,7 +6,7 @@ use testbed::objects::tolerating;
 
 use super::sim::{Sim, overloaded};
 use crate::domain::{
-    engine::{Call, Failure, Feed, Input, News, Outcome, Step},
+    engine::{Call, Failure, Input, NoticeKind, Outcome, Step, WatchKind},
     model::UNREACHABLE,
 };
 
@@ -43,7 +43,7 @@ fn a_pod_that_is_gone_is_not_counted_as_removed_nor_tried_again() {
     sim.edit("p", |_| {});
     sim.run_to(100);
     assert_eq!(
-        (sim.times("p", Step::Evict), sim.news("p"), sim.states()),
+        (sim.times("p", Step::Evict), sim.told("p"), sim.states()),
         (vec![0.0], vec![], [0; 3])
     );
 }
@@ -77,8 +77,8 @@ fn a_denial_is_retried_every_thirty_seconds_and_is_news_only_once() {
     sim.run_to(70);
     assert_eq!(sim.times("p", Step::Evict), [0.0, 30.0, 60.0]);
     assert_eq!(
-        sim.news("p"),
-        [false, true, true].map(|repeat| News::Denied { cause: "no".into(), repeat })
+        sim.told("p"),
+        [false, true, true].map(|repeat| NoticeKind::Denied { cause: "no".into(), repeat })
     );
 }
 
@@ -91,7 +91,7 @@ fn the_earliest_deadlines_get_the_slots() {
     sim.taint(&["k"]);
     sim.run_to(0.5);
     sim.freeze();
-    sim.engine.handle(Input::Lost(Feed::Pods), sim.now());
+    sim.engine.handle(Input::Lost(WatchKind::Pods), sim.now());
     sim.run_to(10);
     sim.hold = |call| matches!(call, Call::Pod(_));
     sim.thaw();

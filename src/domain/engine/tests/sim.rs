@@ -13,7 +13,7 @@ use testbed::objects::tolerating;
 use crate::{
     domain::{
         engine::*,
-        model::{Moment, Node, Now, Pod, Stamp, Version},
+        model::{Moment, Node, Now, Pod, ResourceVersion, Timestamp},
         rules::{Defaults, OnRestart},
     },
     fixtures::{decode_tolerations, taint},
@@ -45,7 +45,7 @@ pub struct Sim {
     pub calls: Vec<(f64, Call)>,
     pub notices: Vec<(f64, Notice)>,
     /// What the wall clock showed at second 0. Changing it makes the clock jump.
-    pub epoch: Stamp,
+    pub epoch: Timestamp,
     removed: BTreeMap<String, f64>,
     time: Duration,
     booted: Duration,
@@ -113,9 +113,9 @@ impl Sim {
     pub fn relist(&mut self, after_outage: bool) {
         self.frozen = None;
         let nodes = self.nodes.values().cloned().collect();
-        self.send(Input::Lost(Feed::Pods));
+        self.send(Input::Lost(WatchKind::Pods));
         self.send(Input::NodesListed { nodes, after_outage });
-        self.send(Input::PodsFrom(Version(self.version)));
+        self.send(Input::PodsFrom(ResourceVersion(self.version)));
         self.heartbeat();
     }
 
@@ -139,9 +139,9 @@ impl Sim {
         let node = Node {
             name: name.into(),
             uid: name.into(),
-            version: Version::default(),
+            version: ResourceVersion::default(),
             taints: taints.iter().map(|text| taint(text)).collect(),
-            taints_written: Some(self.stamp()),
+            taints_written: Some(self.timestamp()),
             hold: self.nodes.get(name).and_then(|it| it.hold.clone()),
         };
         self.put_node(node);
@@ -170,21 +170,21 @@ impl Sim {
             namespace: "default".into(),
             name: name.into(),
             uid: format!("{name}-{}", self.version).into(),
-            version: Version::default(),
+            version: ResourceVersion::default(),
             node: node.into(),
             tolerations: decode_tolerations(tolerations).into(),
-            settled: Some(self.stamp()),
+            settled: Some(self.timestamp()),
             terminating: false,
             exemption: None,
             built_in_mark: None,
-            exposure: None,
+            pdb_inputs: None,
         };
         self.pods.insert(name.into(), pod);
         self.edit(name, |_| {});
     }
 
     pub fn tolerate(&mut self, name: &str, tolerations: &Value) {
-        let settled = Some(self.stamp());
+        let settled = Some(self.timestamp());
         self.edit(name, |pod| {
             (pod.tolerations, pod.settled) = (decode_tolerations(tolerations).into(), settled);
         });
@@ -240,9 +240,9 @@ impl Sim {
         self.calls.iter().filter(|(_, call)| wanted(call)).map(|&(at, _)| at).collect()
     }
 
-    pub fn news(&self, name: &str) -> Vec<News> {
+    pub fn told(&self, name: &str) -> Vec<NoticeKind> {
         let own = self.notices.iter().filter(|(_, notice)| notice.pod.name == name);
-        own.map(|(_, notice)| notice.news.clone()).collect()
+        own.map(|(_, notice)| notice.kind.clone()).collect()
     }
 
     /// How many pods are counting down, due and held.
@@ -295,7 +295,7 @@ impl Sim {
             Call::ListPods(call) => {
                 let pods =
                     self.pods.values().filter(|pod| pod.node == call.node).cloned().collect();
-                let version = Version(self.version);
+                let version = ResourceVersion(self.version);
                 Reply::ListPods(call, reachable.map(|()| PodList { version, pods }))
             }
             Call::ReadNode(call) => {
@@ -368,16 +368,16 @@ impl Sim {
     }
 
     fn heartbeat(&mut self) {
-        self.deliver(Input::Connected(Feed::Nodes));
-        self.send(Input::Connected(Feed::Pods));
+        self.deliver(Input::Connected(WatchKind::Nodes));
+        self.send(Input::Connected(WatchKind::Pods));
     }
 
-    fn next_version(&mut self) -> Version {
+    fn next_version(&mut self) -> ResourceVersion {
         self.version += 1;
-        Version(self.version)
+        ResourceVersion(self.version)
     }
 
-    fn stamp(&self) -> Stamp {
+    fn timestamp(&self) -> Timestamp {
         self.now().wall.trunc_subsecs(0)
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, overloaded};
-use crate::domain::engine::{Call, Feed, Input, Step};
+use crate::domain::engine::{Call, Input, Step, WatchKind};
 
 fn is_list(call: &Call) -> bool {
     matches!(call, Call::ListPods(_))
@@ -135,12 +135,12 @@ fn a_taint_that_is_gone_when_the_node_is_read_removes_nothing() {
 
 #[test]
 fn nothing_is_called_while_a_watch_is_down_or_silent() {
-    for lost in [Some(Feed::Nodes), Some(Feed::Pods), None] {
+    for lost in [Some(WatchKind::Nodes), Some(WatchKind::Pods), None] {
         let mut sim = Sim::new();
         sim.pod("p", "k", if lost.is_some() { 5 } else { 25 });
         sim.taint(&["k"]);
-        if let Some(feed) = lost {
-            sim.send(Input::Lost(feed));
+        if let Some(kind) = lost {
+            sim.send(Input::Lost(kind));
         }
         sim.freeze();
         sim.run_to(28);

@@ -4,9 +4,11 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crate::domain::{
-    engine::{BrakeState, Call, Control, Engine, Feed, Input, PodList, Reply, Settings},
+    engine::{BrakeState, Call, Control, Engine, Input, PodList, Reply, Settings, WatchKind},
     forecast::snapshot::Snapshot,
-    model::{Budget, Moment, Node, NodeTaint, Now, Pod, SelectorIndex, Stamp, Taint, Version},
+    model::{
+        Budget, Moment, Node, NodeTaint, Now, Pod, ResourceVersion, SelectorIndex, Taint, Timestamp,
+    },
     rules::{Protection, protection},
 };
 
@@ -18,13 +20,13 @@ pub struct Departure {
     /// When its eviction is first asked for, unless the brake is on.
     pub at: Moment,
     pub delayed_by: Option<Control>,
-    pub hold: Option<Hold>,
+    pub hold: Option<BudgetHold>,
     dead_node_at: Moment,
     machine_off_at: Moment,
 }
 
 /// A budget's refusal.
-pub struct Hold {
+pub struct BudgetHold {
     pub budget: Arc<str>,
     /// A second budget that selects the pod, which makes the API server refuse whatever they allow.
     pub rival: Option<Arc<str>>,
@@ -43,26 +45,26 @@ impl Departure {
 }
 
 /// The pods that will be due, in the order in which they leave. The change is at [`Moment::START`].
-pub fn forecast(snapshot: &Snapshot, settings: Settings, now: Stamp) -> Vec<Departure> {
+pub fn forecast(snapshot: &Snapshot, settings: Settings, now: Timestamp) -> Vec<Departure> {
     let now = Now { moment: Moment::START, wall: now };
     let engine = shown(snapshot, settings, now);
     let braked = engine.status(now.moment).brake == BrakeState::Engaged;
     let depart = |(pod, uid)| {
-        let outlook = engine.outlook(uid).filter(|it| it.deadline.at < Moment::NEVER)?;
-        let at = outlook.leaves_at.unwrap_or(outlook.deadline.at);
-        let (at, delayed_by) = match outlook.machine_off_at {
-            _ if !braked => (at, outlook.delayed_by),
+        let pod_state = engine.pod_state(uid).filter(|it| it.deadline.at < Moment::NEVER)?;
+        let at = pod_state.leaves_at.unwrap_or(pod_state.deadline.at);
+        let (at, delayed_by) = match pod_state.machine_off_at {
+            _ if !braked => (at, pod_state.delayed_by),
             Moment::NEVER => (at, Some(Control::Brake)),
             machine_off_at => (machine_off_at, None),
         };
         Some(Departure {
             pod,
-            taint: outlook.deadline.taint,
+            taint: pod_state.deadline.taint,
             at: at.max(now.moment),
             delayed_by,
             hold: None,
-            dead_node_at: outlook.dead_node_at,
-            machine_off_at: outlook.machine_off_at,
+            dead_node_at: pod_state.dead_node_at,
+            machine_off_at: pod_state.machine_off_at,
         })
     };
     let uids = snapshot.pods.iter().map(|it| &it.pod.uid);
@@ -100,11 +102,11 @@ fn shown(snapshot: &Snapshot, settings: Settings, now: Now) -> Engine {
     let nodes = snapshot.nodes.iter().map(|it| it.node.clone()).collect();
     let start = [
         Input::NodesListed { nodes, after_outage: false },
-        Input::Connected(Feed::Nodes),
-        Input::Connected(Feed::Pods),
+        Input::Connected(WatchKind::Nodes),
+        Input::Connected(WatchKind::Pods),
     ];
     let changed = snapshot.nodes.iter().filter_map(|record| {
-        let taints = NodeTaint::no_execute(&record.host.taints);
+        let taints = NodeTaint::no_execute(&record.node_info.taints);
         (taints != record.node.taints)
             .then(|| Input::NodeChanged(Node { taints, ..record.node.clone() }))
     });
@@ -115,7 +117,10 @@ fn shown(snapshot: &Snapshot, settings: Settings, now: Now) -> Engine {
         while let Some(Call::ListPods(call)) = engine.poll_list(now.moment) {
             let pods =
                 pods_of.get(&*call.node).into_iter().flatten().map(|&it| it.clone()).collect();
-            engine.finish(Reply::ListPods(call, Ok(PodList { version: Version(1), pods })), now);
+            engine.finish(
+                Reply::ListPods(call, Ok(PodList { version: ResourceVersion(1), pods })),
+                now,
+            );
             while engine.poll_notice().is_some() {}
         }
     }
@@ -140,10 +145,11 @@ impl<'a> Allowances<'a> {
     }
 
     /// Evicts `pod` on paper, or gives the refusal, which lasts `until` then.
-    fn evict(&mut self, pod: &Pod, until: Moment) -> Option<Hold> {
-        let (index, exposure) = (self.by_namespace.get(&*pod.namespace)?, pod.exposure.as_ref()?);
-        let budgets = index.find(&exposure.labels).map(|number| &self.budgets[number]);
-        let (budget, rival) = match protection(exposure, budgets) {
+    fn evict(&mut self, pod: &Pod, until: Moment) -> Option<BudgetHold> {
+        let (index, pdb_inputs) =
+            (self.by_namespace.get(&*pod.namespace)?, pod.pdb_inputs.as_ref()?);
+        let budgets = index.find(&pdb_inputs.labels).map(|number| &self.budgets[number]);
+        let (budget, rival) = match protection(pdb_inputs, budgets) {
             Protection::None => return None,
             Protection::Budget(budget) => (budget, None),
             Protection::Ambiguous(budget, rival) => (budget, Some(rival.name.clone())),
@@ -153,6 +159,6 @@ impl<'a> Allowances<'a> {
             *used += 1;
             return None;
         }
-        Some(Hold { budget: budget.name.clone(), rival, until })
+        Some(BudgetHold { budget: budget.name.clone(), rival, until })
     }
 }

@@ -6,10 +6,10 @@ mod report;
 mod taint_change;
 
 pub use self::{
-    report::{Entry, Report},
-    taint_change::{Change, Choice, PlanError},
+    report::{Plan, PlannedPod},
+    taint_change::{NodeChoice, PlanError, TaintChange},
 };
-use crate::domain::{engine::Settings, forecast::snapshot::Snapshot, model::Stamp};
+use crate::domain::{engine::Settings, forecast::snapshot::Snapshot, model::Timestamp};
 
 /// Plans `changes` to the chosen nodes, as if they were made at `now`.
 ///
@@ -17,14 +17,14 @@ use crate::domain::{engine::Settings, forecast::snapshot::Snapshot, model::Stamp
 /// budgets and the same room. Only the chosen nodes' pods are reported.
 pub fn plan(
     mut snapshot: Snapshot,
-    choice: &Choice,
-    changes: &[Change],
+    choice: &NodeChoice,
+    changes: &[TaintChange],
     settings: Settings,
-    now: Stamp,
-) -> Result<Report, PlanError> {
+    now: Timestamp,
+) -> Result<Plan, PlanError> {
     let chosen = choice.among(&snapshot.nodes)?;
     taint_change::apply(changes, &chosen, &mut snapshot.nodes)?;
     let departures = departures::forecast(&snapshot, settings, now);
     let replacements = replacements::place(&snapshot, &departures);
-    Ok(Report::new(&snapshot, &chosen, departures.iter().zip(replacements), &settings.defaults))
+    Ok(Plan::new(&snapshot, &chosen, departures.iter().zip(replacements), &settings.defaults))
 }

@@ -6,14 +6,14 @@ use super::departures::Departure;
 use crate::domain::{
     forecast::snapshot::{JobPolicy, OwnerKind, PodRecord, Snapshot},
     model::{NodeName, UNREACHABLE},
-    scheduler::{Candidate, Cluster, Host, Resident, Verdict},
+    scheduler::{AssumedPod, Cluster, NodeInfo, PodInfo, Schedulability},
 };
 
 const UNTIL_RELEASED: &str = "until the node is deleted or marked out-of-service";
 
 #[derive(Debug, Serialize)]
 pub struct Replacement {
-    pub verdict: Verdict,
+    pub verdict: Schedulability,
     pub node: Option<NodeName>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,16 +30,16 @@ enum Succession {
 
 /// One for each of `departures`, in their order.
 pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> {
-    let (mut cluster, residents) = snapshot.cluster();
+    let (mut cluster, assumed_pods) = snapshot.cluster();
     let mut replacements = Vec::new();
     let mut before_last_wave = 0;
     // Pods that leave together are all gone, or terminating, before the first is replaced.
     for wave in departures.chunk_by(|a, b| a.latest() == b.latest()) {
-        for id in wave.iter().filter_map(|it| residents[it.pod]) {
+        for id in wave.iter().filter_map(|it| assumed_pods[it.pod]) {
             if let Some(left) =
-                cluster.remove(id).filter(|it| pods_linger_on(cluster.host(it.node)))
+                cluster.remove(id).filter(|it| pods_linger_on(cluster.node_info(it.node)))
             {
-                cluster.add(Resident { terminating: true, ..left });
+                cluster.add(AssumedPod { terminating: true, ..left });
             }
         }
         before_last_wave = replacements.len();
@@ -47,7 +47,7 @@ pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> 
     }
     // A pending pod is tried again, and what kept it out may have left since.
     for (replacement, departure) in replacements.iter_mut().zip(departures).take(before_last_wave) {
-        if replacement.verdict == Verdict::Unschedulable {
+        if replacement.verdict == Schedulability::Unschedulable {
             *replacement = replace(snapshot, departure, &mut cluster);
         }
     }
@@ -55,22 +55,28 @@ pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> 
 }
 
 /// With no kubelet to confirm it, a pod stays Terminating, unless the machine is declared off.
-fn pods_linger_on(host: &Host) -> bool {
-    let mut taints = host.taints.iter().map(|it| &it.taint);
+fn pods_linger_on(node_info: &NodeInfo) -> bool {
+    let mut taints = node_info.taints.iter().map(|it| &it.taint);
     taints.clone().any(|it| *it.key == *UNREACHABLE) && !taints.any(|it| it.is_out_of_service())
 }
 
 fn replace(snapshot: &Snapshot, departure: &Departure, cluster: &mut Cluster) -> Replacement {
     let record = &snapshot.pods[departure.pod];
-    let lingers = cluster.find(&record.pod.node).is_some_and(|it| pods_linger_on(cluster.host(it)));
+    let lingers =
+        cluster.find(&record.pod.node).is_some_and(|it| pods_linger_on(cluster.node_info(it)));
     let doubt = match succession(snapshot, record, lingers) {
         Succession::Replaces => None,
         Succession::Doubtful(cause) => Some(cause),
         Succession::None(message) => {
-            return Replacement { verdict: Verdict::NotRecreated, node: None, message, hint: None };
+            return Replacement {
+                verdict: Schedulability::NotRecreated,
+                node: None,
+                message,
+                hint: None,
+            };
         }
     };
-    let pod = Candidate { needs: record.needs.clone(), ..record.present.clone() };
+    let pod = PodInfo { requirements: record.requirements.clone(), ..record.present.clone() };
     let mut placement = cluster.judge(&pod);
     if let Some(cause) = doubt {
         placement.doubt(cluster, &cause);

@@ -10,13 +10,13 @@ use crate::domain::{
     forecast::snapshot::Snapshot,
     model::{Exemption, Moment, NodeName, NodeTaint, Pod},
     rules::{self, Defaults},
-    scheduler::Verdict,
+    scheduler::Schedulability,
 };
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct Plan {
     /// In the order of leaving, and then those that stay.
-    pub pods: Vec<Entry>,
+    pub pods: Vec<PlannedPod>,
     /// How many were chosen.
     #[serde(skip)]
     pub nodes: usize,
@@ -24,7 +24,7 @@ pub struct Report {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct PlannedPod {
     pub namespace: Arc<str>,
     pub name: String,
     pub node: NodeName,
@@ -45,7 +45,7 @@ pub struct Entry {
     pub braked: bool,
 }
 
-impl Report {
+impl Plan {
     pub(super) fn new<'a>(
         snapshot: &Snapshot,
         chosen: &BTreeSet<NodeName>,
@@ -57,26 +57,28 @@ impl Report {
         let mut pods = Vec::new();
         for (departure, replacement) in departures {
             if let Some(pod) = staying[departure.pod].take().filter(is_chosen) {
-                pods.push(Entry::leaving(pod, departure, replacement, defaults));
+                pods.push(PlannedPod::leaving(pod, departure, replacement, defaults));
             }
         }
         let staying = staying.into_iter().flatten().filter(is_chosen);
-        pods.extend(staying.map(|pod| Entry::staying(pod, snapshot, defaults)));
+        pods.extend(staying.map(|pod| PlannedPod::staying(pod, snapshot, defaults)));
         Self { pods, nodes: chosen.len() }
     }
 
     /// Whether `--check` fails.
     pub fn is_worrying(&self) -> bool {
-        self.pods.iter().any(|it| it.is_held() || it.verdict().is_some_and(Verdict::is_worrying))
+        self.pods
+            .iter()
+            .any(|it| it.is_held() || it.verdict().is_some_and(Schedulability::is_worrying))
     }
 }
 
-impl Entry {
+impl PlannedPod {
     pub fn is_held(&self) -> bool {
         self.held_by.is_some() || self.braked
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<Schedulability> {
         self.replacement.as_ref().map(|it| it.verdict)
     }
 
@@ -116,7 +118,7 @@ impl Entry {
             None => None,
         };
         let tolerations = defaults.apply(&pod.tolerations);
-        let taints = snapshot.host(&pod.node).map(|it| NodeTaint::no_execute(&it.taints));
+        let taints = snapshot.node_info(&pod.node).map(|it| NodeTaint::no_execute(&it.taints));
         let toleration = taints.and_then(|it| rules::answer(&tolerations, it.first()?));
         Self {
             toleration: toleration.filter(|_| hint.is_none()).map(ToString::to_string),

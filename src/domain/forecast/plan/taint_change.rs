@@ -9,7 +9,7 @@ use crate::domain::{
 
 /// How the nodes are chosen.
 #[derive(Clone, Debug)]
-pub enum Choice {
+pub enum NodeChoice {
     Named(Vec<String>),
     Selected(Selector),
     /// Those that have a `NoExecute` taint, which may be none.
@@ -17,7 +17,7 @@ pub enum Choice {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum TaintChange {
     /// In place of any with the same key and effect.
     Add(NodeTaint),
     /// With no effect, it removes those of every effect.
@@ -38,15 +38,15 @@ pub enum PlanError {
     NoSuchTaint(String),
 }
 
-impl Choice {
+impl NodeChoice {
     pub(super) fn among(&self, nodes: &[NodeRecord]) -> Result<BTreeSet<NodeName>, PlanError> {
         let is_chosen = |record: &&NodeRecord| match self {
-            Self::Named(names) => names.iter().any(|name| **name == *record.host.name),
-            Self::Selected(selector) => selector.matches(&record.host.labels),
+            Self::Named(names) => names.iter().any(|name| **name == *record.node_info.name),
+            Self::Selected(selector) => selector.matches(&record.node_info.labels),
             Self::Tainted => !record.node.taints.is_empty(),
         };
         let chosen: BTreeSet<_> =
-            nodes.iter().filter(is_chosen).map(|it| it.host.name.clone()).collect();
+            nodes.iter().filter(is_chosen).map(|it| it.node_info.name.clone()).collect();
         match self {
             Self::Named(names)
                 if let Some(name) = names.iter().find(|it| !chosen.contains(&***it)) =>
@@ -61,21 +61,22 @@ impl Choice {
 
 /// Changes the scheduler's view of the chosen nodes. The controller's view stays as it was before.
 pub(super) fn apply(
-    changes: &[Change],
+    changes: &[TaintChange],
     chosen: &BTreeSet<NodeName>,
     nodes: &mut [NodeRecord],
 ) -> Result<(), PlanError> {
     for change in changes {
-        let hosts = nodes.iter_mut().map(|it| &mut it.host).filter(|it| chosen.contains(&it.name));
-        let removed: usize = hosts.map(|host| change.apply(&mut host.taints)).sum();
-        if let (Change::Remove { key, .. }, 0) = (change, removed) {
+        let node_infos =
+            nodes.iter_mut().map(|it| &mut it.node_info).filter(|it| chosen.contains(&it.name));
+        let removed: usize = node_infos.map(|node_info| change.apply(&mut node_info.taints)).sum();
+        if let (TaintChange::Remove { key, .. }, 0) = (change, removed) {
             return Err(PlanError::NoSuchTaint(key.clone()));
         }
     }
     Ok(())
 }
 
-impl Change {
+impl TaintChange {
     /// Returns how many taints it took away or replaced.
     fn apply(&self, taints: &mut Vec<NodeTaint>) -> usize {
         let (key, effect, added) = match self {
