@@ -14,12 +14,14 @@ use self::flags::{
     forecasts::{FitFlags, PlanFlags},
     groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, ElectionFlags, EngineFlags},
 };
-pub use self::invocation::print_completions;
+pub use self::{
+    flags::forecasts::{FitRequest, PlanRequest, Source},
+    invocation::print_completions,
+};
 use crate::{
     cli::output::Output,
-    commands::compare::CompareOptions,
-    process::certificate::CertificateFiles,
     process::{
+        certificate::CertificateFiles,
         listen::ListenAddress,
         logging::{Format, Verbosity},
     },
@@ -136,6 +138,14 @@ pub struct WebhookFlags {
 
     #[command(flatten)]
     pub defaults: DefaultsFlags,
+}
+
+/// How to compare.
+#[derive(Clone, Copy, Debug)]
+pub struct CompareOptions {
+    pub duration: Duration,
+    pub tolerance: Duration,
+    pub output: Output,
 }
 
 impl Cli {

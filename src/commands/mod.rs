@@ -1,8 +1,8 @@
 //! One module for each command. They wire the other layers together, and decide nothing.
 
-pub mod compare;
-pub mod forecast;
-pub mod run;
+mod compare;
+mod forecast;
+mod run;
 mod service;
 mod webhook;
 

@@ -52,7 +52,10 @@ impl Service {
         admin.serve(listener).map_err(|cause| listen.error(cause))?;
         let (version, server) = (env!("CARGO_PKG_VERSION"), connection.server());
         info!(version, server, listen = %address, "starting");
-        let api = Api::new(connection, metrics.clone());
+        let counter = metrics.clone();
+        let api = Api::new(connection).observed_by(Arc::new(move |verb, resource, outcome| {
+            counter.api_call(verb, resource, outcome);
+        }));
         Ok(Some(Self { api, metrics, clock, heartbeat, shutdown }))
     }
 }

@@ -12,7 +12,6 @@ use prometheus::{
 };
 
 use crate::domain::{
-    comparison::Verdict,
     engine::{BrakeState, Control, Method, Status},
     model::{Moment, Taint},
 };
@@ -122,14 +121,14 @@ impl Metrics {
     }
 
     /// Starts each verdict at zero, so that the first of its kind shows as an increase.
-    pub fn expect_verdicts(&self) {
-        for verdict in Verdict::ALL {
-            self.verdicts.with_label_values(&[verdict.name()]);
+    pub fn expect_verdicts(&self, verdicts: &[&str]) {
+        for verdict in verdicts {
+            self.verdicts.with_label_values(&[verdict]);
         }
     }
 
-    pub fn verdict(&self, verdict: Verdict) {
-        self.verdicts.with_label_values(&[verdict.name()]).inc();
+    pub fn verdict(&self, verdict: &str) {
+        self.verdicts.with_label_values(&[verdict]).inc();
     }
 
     pub fn removal_denied(&self) {

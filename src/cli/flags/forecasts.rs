@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     cli::output::Output,
-    commands::forecast::{FitRequest, PlanRequest, Source},
     domain::{
+        engine::Settings,
         forecast::plan::{NodeChoice, TaintChange},
         model::Selector,
     },
-    k8s::files::is_standard_input,
+    k8s::{Target, files::is_standard_input},
 };
 
 #[derive(Debug, Args)]
@@ -96,6 +96,30 @@ enum FitOutput {
     Wide,
     Json,
     Yaml,
+}
+
+/// Where the cluster is to be found.
+pub enum Source {
+    File(PathBuf),
+    Live(Target),
+}
+
+/// What `plan` is asked.
+pub struct PlanRequest {
+    pub choice: NodeChoice,
+    pub changes: Vec<TaintChange>,
+    pub settings: Settings,
+    pub output: Output,
+}
+
+/// What `fit` is asked.
+pub struct FitRequest {
+    pub files: Vec<PathBuf>,
+    /// For manifests that name none, instead of the kubeconfig context's.
+    pub namespace: Option<String>,
+    pub each: bool,
+    pub output: Output,
+    pub wide: bool,
 }
 
 impl ForecastFlags {

@@ -8,9 +8,8 @@ use super::values::{
     Timeout, duration, interval_of_rate, node_limit, object_name, on_restart, seconds, timeout,
 };
 use crate::{
-    commands::run::ElectionSettings,
     domain::{
-        election::Timings,
+        election::{ElectionSettings, Timings},
         engine::{Controls, NodeLimit, Settings},
         rules::{Defaults, OnRestart, STOCK_SECONDS},
     },

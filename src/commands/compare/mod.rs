@@ -3,15 +3,11 @@
 pub mod shadow_mode;
 mod watch_loop;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use self::watch_loop::{Shared, WatchLoop};
 use crate::{
-    cli::tables,
-    cli::{
-        output::{self, Output},
-        progress::Progress,
-    },
+    cli::{CompareOptions, output, progress::Progress, tables},
     commands::run::RunError,
     domain::{
         comparison::{Comparison, Keep, Report},
@@ -19,19 +15,11 @@ use crate::{
         model::Moment,
     },
     k8s::{Api, Connection, Target},
-    process::{clock::Clock, metrics::Metrics, shutdown::Shutdown},
+    process::{clock::Clock, shutdown::Shutdown},
 };
 
 /// Someone is waiting at a terminal, so an API server that is away is not waited for for ever.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
-
-/// How to compare.
-#[derive(Clone, Copy, Debug)]
-pub struct CompareOptions {
-    pub duration: Duration,
-    pub tolerance: Duration,
-    pub output: Output,
-}
 
 /// Why there is no report.
 #[derive(Debug, thiserror::Error)]
@@ -69,11 +57,7 @@ async fn watch(
     let clock = Clock::start();
     let comparison =
         Shared::new(Comparison::new(settings, options.tolerance, Keep::All, fastrand::u64(..)));
-    let mut watch_loop = WatchLoop::start(
-        comparison.clone(),
-        &Api::new(connection, Arc::new(Metrics::new()?)),
-        clock,
-    );
+    let mut watch_loop = WatchLoop::start(comparison.clone(), &Api::new(connection), clock);
     let mut progress = Progress::new();
     let mut end: Option<Moment> = None;
     loop {

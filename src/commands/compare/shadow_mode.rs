@@ -8,7 +8,7 @@ use super::watch_loop::{Shared, WatchLoop};
 use crate::{
     commands::{run::RunError, service::Service},
     domain::{
-        comparison::{Comparison, Finding, Keep},
+        comparison::{Comparison, Finding, Keep, Verdict},
         engine::Settings,
     },
     k8s::Target,
@@ -34,7 +34,7 @@ pub async fn run(
         return Ok(());
     };
     info!("in shadow mode: no pod will be removed");
-    metrics.expect_verdicts();
+    metrics.expect_verdicts(&Verdict::ALL.map(Verdict::name));
     let mut watch_loop = WatchLoop::start(comparison.clone(), &api, clock);
     loop {
         tokio::select! {
@@ -46,7 +46,7 @@ pub async fn run(
         let findings: Vec<Finding> =
             std::iter::from_fn(|| comparison.lock().poll_finding()).collect();
         for finding in &findings {
-            metrics.verdict(finding.verdict);
+            metrics.verdict(finding.verdict.name());
             log(finding);
         }
         let at = clock.moment();

@@ -2,27 +2,22 @@
 
 mod source;
 
-use std::{io, path::PathBuf};
+use std::io;
 
 use chrono::Utc;
 
-use self::source::Purpose;
-pub use self::source::Source;
+use self::source::{Opened, Purpose};
 use crate::{
-    cli::output::{self, Output},
-    cli::tables,
-    domain::{
-        engine::Settings,
-        forecast::{
-            fit,
-            plan::{self, NodeChoice, PlanError, TaintChange},
-        },
+    cli::{
+        FitRequest, PlanRequest, Source,
+        output::{self, Output},
+        tables,
     },
-    k8s::{
-        ApiError, ConnectError,
-        files::{self, InputError},
-        objects::Manifests,
+    domain::forecast::{
+        fit,
+        plan::{self, PlanError},
     },
+    k8s::{ApiError, ConnectError, files::InputError, objects::Manifests},
 };
 
 /// Why there is no answer.
@@ -36,8 +31,6 @@ pub enum ForecastError {
     Api { server: String, cause: ApiError },
     #[error("cannot read an object of the cluster: {0}")]
     OddObject(String),
-    #[error("cannot register the metrics: {0}")]
-    Metrics(#[from] prometheus::Error),
     #[error("the cluster has no nodes")]
     NoNodes,
     #[error(
@@ -50,27 +43,9 @@ pub enum ForecastError {
     Output(#[from] io::Error),
 }
 
-/// What `plan` is asked.
-pub struct PlanRequest {
-    pub choice: NodeChoice,
-    pub changes: Vec<TaintChange>,
-    pub settings: Settings,
-    pub output: Output,
-}
-
-/// What `fit` is asked.
-pub struct FitRequest {
-    pub files: Vec<PathBuf>,
-    /// For manifests that name none, instead of the kubeconfig context's.
-    pub namespace: Option<String>,
-    pub each: bool,
-    pub output: Output,
-    pub wide: bool,
-}
-
 /// Prints the plan. Returns whether `--check` would fail.
 pub async fn plan(source: Source, request: PlanRequest) -> Result<bool, ForecastError> {
-    let snapshot = source.open().await?.read(Purpose::Plan).await?;
+    let snapshot = Opened::open(source).await?.read(Purpose::Plan).await?;
     let PlanRequest { choice, changes, settings, output } = request;
     let report = plan::plan(snapshot, &choice, &changes, settings, Utc::now())?;
     output::print(output, &report, |out| tables::forecast::plan(out, &report))?;
@@ -79,11 +54,11 @@ pub async fn plan(source: Source, request: PlanRequest) -> Result<bool, Forecast
 
 /// Prints where the manifests' pods could run. Returns whether `--check` would fail.
 pub async fn fit(source: Source, request: FitRequest) -> Result<bool, ForecastError> {
-    let source = source.open().await?;
+    let source = Opened::open(source).await?;
     // The manifests come first, so that a mistake in them does not wait for a long read.
     let mut manifests = Manifests::new(request.namespace.unwrap_or_else(|| source.namespace()));
     for file in &request.files {
-        files::read(file, &mut |kind, object| manifests.add(kind, object))?;
+        source::read_file(file, |kind, object| manifests.add(kind, object))?;
     }
     if manifests.is_empty() {
         return Err(ForecastError::NoWorkload);

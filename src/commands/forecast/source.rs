@@ -1,26 +1,20 @@
 //! Takes a snapshot from a file, or from the live cluster.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::{Path, PathBuf};
 
 use http::StatusCode;
+use serde_json::Value;
 
 use super::ForecastError;
 use crate::{
-    cli::progress::Reading,
+    cli::{Source, progress::Reading},
     domain::forecast::snapshot::Snapshot,
     k8s::{
-        Api, Collection, Connection, Pages, Target,
+        Api, Collection, Connection, Pages,
         files::{self, InputError},
         objects::SnapshotBuilder,
     },
-    process::metrics::Metrics,
 };
-
-/// Where the cluster is to be found.
-pub enum Source {
-    File(PathBuf),
-    Live(Target),
-}
 
 /// A source that is ready to be read.
 pub(super) enum Opened {
@@ -35,20 +29,18 @@ pub(super) enum Purpose {
     Fit,
 }
 
-impl Source {
-    pub(super) async fn open(self) -> Result<Opened, ForecastError> {
-        Ok(match self {
-            Self::File(path) => Opened::File(path),
-            Self::Live(target) => {
+impl Opened {
+    pub async fn open(source: Source) -> Result<Opened, ForecastError> {
+        Ok(match source {
+            Source::File(path) => Self::File(path),
+            Source::Live(target) => {
                 let connection = Connection::open(&target).await?;
                 let server = connection.server();
-                Opened::Live { api: Api::new(connection, Arc::new(Metrics::new()?)), server }
+                Self::Live { api: Api::new(connection), server }
             }
         })
     }
-}
 
-impl Opened {
     /// The namespace that `kubectl apply` would use.
     pub fn namespace(&self) -> String {
         match self {
@@ -60,7 +52,7 @@ impl Opened {
     pub async fn read(self, purpose: Purpose) -> Result<Snapshot, ForecastError> {
         let mut builder = SnapshotBuilder::default();
         match &self {
-            Self::File(path) => files::read(path, &mut |kind, object| builder.add(kind, object))?,
+            Self::File(path) => read_file(path, |kind, object| builder.add(kind, object))?,
             Self::Live { api, server } => list(api, server, purpose, &mut builder).await?,
         }
         let snapshot = builder.finish();
@@ -73,6 +65,18 @@ impl Opened {
             Self::Live { .. } => Err(ForecastError::NoNodes),
         }
     }
+}
+
+/// Gives each object of the file to `take`, and shows progress.
+pub(super) fn read_file(
+    path: &Path,
+    mut take: impl FnMut(&str, Value) -> Result<(), String>,
+) -> Result<(), InputError> {
+    let mut progress = Reading::of(&files::name_of(path));
+    files::read(path, &mut |kind, object| {
+        progress.advance();
+        take(kind, object)
+    })
 }
 
 async fn list(

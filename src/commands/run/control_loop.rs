@@ -10,7 +10,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    leadership::Leadership,
+    leadership::{Leadership, Role},
     report::{Reporter, log_reply},
 };
 use crate::{
@@ -43,7 +43,7 @@ pub struct ControlLoop {
     calls: JoinSet<Reply>,
     warmer: Warmer,
     leadership: Leadership,
-    was_leader: bool,
+
     reporter: Reporter,
     heartbeat: watch::Sender<Heartbeat>,
     /// How long the next turn may wait.
@@ -67,7 +67,7 @@ impl ControlLoop {
             watches: Watches::start(&api),
             calls: JoinSet::new(),
             warmer: Warmer::new(leader_api.clone(), settings.max_concurrent_removals.get()),
-            was_leader: leadership.is_leader(),
+
             idle: Duration::ZERO,
             api,
             leader_api,
@@ -140,12 +140,13 @@ impl ControlLoop {
         while let Some(list) = self.engine.poll_list(now.moment) {
             self.calls.spawn(k8s::perform(self.api.clone(), list));
         }
-        let leader = self.leadership.is_leader();
-        if leader && !self.was_leader {
+        let role = self.leadership.role();
+        let leader = role != Role::Standby;
+        if role == Role::NewLeader {
             // Nobody may have been there to announce them.
             self.engine.repeat_notices();
         }
-        self.was_leader = leader;
+
         while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
             self.calls.spawn(k8s::perform(self.leader_api.clone(), call));
         }
@@ -157,10 +158,12 @@ impl ControlLoop {
         let election_idle = self.leadership.campaign(status.watching);
         self.reporter.status(&status, leader);
         while let Some(notice) = self.engine.poll_notice() {
-            self.reporter.notice(notice, now);
+            self.reporter.notice(notice, leader, now);
         }
         while let Some(warning) = self.engine.poll_warning() {
-            self.reporter.unreadable_hold(warning, now);
+            if leader {
+                self.reporter.unreadable_hold(warning, now);
+            }
         }
         self.heartbeat.send_replace(Heartbeat { at: now.moment, status, leader });
         let engine_idle = self.engine.next_wake().since(self.clock.moment());

@@ -10,27 +10,27 @@ use tracing::{info, warn};
 
 use crate::{
     domain::{
-        election::{Election, LeaseReply, Timings},
+        election::{Election, ElectionSettings, LeaseReply},
         model::Moment,
     },
     k8s::{Api, ApiError, LeaseClient, LeaseGuard, LeaseObject},
     process::{clock::Clock, logging::LogLimiter},
 };
 
-/// Which Lease to contend for.
-#[derive(Clone, Debug)]
-pub struct ElectionSettings {
-    /// `None` means the pod's own, or that of the kubeconfig's context.
-    pub namespace: Option<String>,
-    pub name: String,
-    pub timings: Timings,
-}
-
-/// This replica's standing. With no election, it leads for ever.
+/// Whether this replica leads. With no election, it does for ever.
 pub struct Leadership {
     contest: Option<Contest>,
     clock: Clock,
     lease_guard: watch::Sender<Moment>,
+    /// The role at the last [`Self::role`].
+    was_leader: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    NewLeader,
+    Leader,
+    Standby,
 }
 
 struct Contest {
@@ -38,7 +38,6 @@ struct Contest {
     client: LeaseClient,
     call: JoinSet<Result<LeaseReply<LeaseObject>, ApiError>>,
     log_limiter: LogLimiter,
-    leading: bool,
 }
 
 impl Leadership {
@@ -46,7 +45,7 @@ impl Leadership {
         let contest = settings.map(|settings| Contest::new(settings, api));
         let until = if contest.is_some() { Moment::LONG_AGO } else { Moment::NEVER };
         let lease_guard = watch::Sender::new(until);
-        Self { contest, clock, lease_guard }
+        Self { was_leader: contest.is_none(), contest, clock, lease_guard }
     }
 
     /// For calls that must be abandoned if the leadership runs out while they are in flight.
@@ -54,8 +53,22 @@ impl Leadership {
         LeaseGuard { until: self.lease_guard.subscribe(), clock: self.clock }
     }
 
+    /// Logs any change of role since the last call.
+    pub fn role(&mut self) -> Role {
+        let leads = self.is_leader();
+        let changed = std::mem::replace(&mut self.was_leader, leads) != leads;
+        if let Some(contest) = self.contest.as_ref().filter(|_| changed) {
+            contest.log_change(leads);
+        }
+        match (leads, changed) {
+            (true, true) => Role::NewLeader,
+            (true, false) => Role::Leader,
+            (false, _) => Role::Standby,
+        }
+    }
+
     /// Reads the clock, so the answer is right even straight after the process was frozen.
-    pub fn is_leader(&self) -> bool {
+    fn is_leader(&self) -> bool {
         let leads = |contest: &Contest| self.clock.moment() < contest.election.leads_until();
         self.contest.as_ref().is_none_or(leads)
     }
@@ -64,11 +77,11 @@ impl Leadership {
     ///
     /// A replica that is not `fit` to act neither takes nor renews the Lease, so another can.
     pub fn campaign(&mut self, fit: bool) -> Duration {
-        let (now, leading) = (self.clock.moment(), self.is_leader());
+        let now = self.clock.moment();
         let Some(contest) = &mut self.contest else {
             return Duration::MAX;
         };
-        contest.log_change(leading);
+
         if !fit && !contest.election.has_resigned() {
             return Duration::MAX;
         }
@@ -135,7 +148,6 @@ impl Contest {
             },
             call: JoinSet::new(),
             log_limiter: LogLimiter::default(),
-            leading: false,
         }
     }
 
@@ -143,16 +155,13 @@ impl Contest {
         format!("{}/{}", self.client.namespace, self.client.name)
     }
 
-    fn log_change(&mut self, leading: bool) {
-        match (std::mem::replace(&mut self.leading, leading), leading) {
-            (false, true) => {
-                info!(lease = self.lease(), identity = self.client.identity, "became the leader");
-            }
-            (true, false) if self.election.has_resigned() => {
-                info!(lease = self.lease(), "resigned");
-            }
-            (true, false) => warn!(lease = self.lease(), "lost the leadership"),
-            _ => {}
+    fn log_change(&self, leads: bool) {
+        if leads {
+            info!(lease = self.lease(), identity = self.client.identity, "became the leader");
+        } else if self.election.has_resigned() {
+            info!(lease = self.lease(), "resigned");
+        } else {
+            warn!(lease = self.lease(), "lost the leadership");
         }
     }
 }

@@ -8,11 +8,11 @@ mod wording;
 use tokio::task::JoinError;
 use tracing::info;
 
+pub use self::report::log_reply;
 use self::{control_loop::ControlLoop, leadership::Leadership};
-pub use self::{leadership::ElectionSettings, report::log_reply};
 use super::service::Service;
 use crate::{
-    domain::engine::Settings,
+    domain::{election::ElectionSettings, engine::Settings},
     k8s::{ConnectError, Target},
     process::{
         listen::{ListenAddress, ListenError},

@@ -21,7 +21,6 @@ pub struct Reporter {
     events: Events,
     metrics: Arc<Metrics>,
     in_sync: bool,
-    leader: bool,
     braking: bool,
 }
 
@@ -31,13 +30,12 @@ impl Reporter {
             events: Events::start(api, metrics.clone()),
             metrics,
             in_sync: false,
-            leader: false,
+
             braking: false,
         }
     }
 
     pub fn status(&mut self, status: &Status, leader: bool) {
-        self.leader = leader;
         match (self.braking, status.brake) {
             (false, BrakeState::Engaged) => {
                 self.braking = true;
@@ -57,9 +55,9 @@ impl Reporter {
         }
     }
 
-    pub fn notice(&self, notice: Notice, now: Now) {
+    pub fn notice(&self, notice: Notice, leader: bool, now: Now) {
         // The leader sees the same countdowns, and tells of them.
-        if !self.leader
+        if !leader
             && matches!(
                 notice.kind,
                 NoticeKind::Scheduled | NoticeKind::Cancelled | NoticeKind::Delayed(_)
@@ -95,16 +93,14 @@ impl Reporter {
     }
 
     pub fn unreadable_hold(&self, hold: UnreadableHold, now: Now) {
-        if self.leader {
-            let message = wording::unreadable_hold(&hold.value);
-            warn!(node = &*hold.node, cause = message, "ignoring a hold");
-            self.events.record(EventNote {
-                subject: Subject::Node(hold.node, hold.uid),
-                kind: EventKind::UnreadableHold,
-                message,
-                at: now.wall,
-            });
-        }
+        let message = wording::unreadable_hold(&hold.value);
+        warn!(node = &*hold.node, cause = message, "ignoring a hold");
+        self.events.record(EventNote {
+            subject: Subject::Node(hold.node, hold.uid),
+            kind: EventKind::UnreadableHold,
+            message,
+            at: now.wall,
+        });
     }
 
     /// Writes the queued Events, for at most `limit`.

@@ -8,6 +8,15 @@ use std::time::Duration;
 
 use crate::domain::model::Moment;
 
+/// Which Lease to contend for.
+#[derive(Clone, Debug)]
+pub struct ElectionSettings {
+    /// `None` means the pod's own, or that of the kubeconfig's context.
+    pub namespace: Option<String>,
+    pub name: String,
+    pub timings: Timings,
+}
+
 /// The three periods, each shorter than the one before.
 #[derive(Clone, Copy, Debug)]
 pub struct Timings {

@@ -1,4 +1,4 @@
-//! Sends requests. Every call has a time limit and is counted, and none is retried here.
+//! Sends requests. Every call has a time limit, and none is retried here.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,20 +10,20 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 
 use super::error::{Action, ApiError, Problem, Rejection};
-use crate::{
-    k8s::{Connection, LeaseGuard, decode::Detail},
-    process::metrics::Metrics,
-};
+use crate::k8s::{Connection, LeaseGuard, decode::Detail};
 
 /// The way to the API server.
 #[derive(Clone)]
 pub struct Api {
     connection: Connection,
-    metrics: Arc<Metrics>,
+    observer: Option<CallObserver>,
     lease_guard: Option<LeaseGuard>,
     time_limit: Option<Duration>,
     pub(in crate::k8s) detail: Detail,
 }
+
+/// Takes the verb, the resource and the outcome of a call.
+pub type CallObserver = Arc<dyn Fn(&str, &str, &str) + Send + Sync>;
 
 /// A request as `kube` builds it. Building fails only for a name that no object can have.
 pub type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
@@ -39,8 +39,19 @@ pub(in crate::k8s) fn or_protobuf(mut request: Request<Vec<u8>>) -> Request<Vec<
 }
 
 impl Api {
-    pub fn new(connection: Connection, metrics: Arc<Metrics>) -> Self {
-        Self { connection, metrics, lease_guard: None, time_limit: None, detail: Detail::Slim }
+    pub fn new(connection: Connection) -> Self {
+        Self {
+            connection,
+            observer: None,
+            lease_guard: None,
+            time_limit: None,
+            detail: Detail::Slim,
+        }
+    }
+
+    /// The same, but `observer` is told of every call.
+    pub fn observed_by(&self, observer: CallObserver) -> Self {
+        Self { observer: Some(observer), ..self.clone() }
     }
 
     /// The same, but a call is refused or abandoned once `lease_guard` has lapsed.
@@ -177,7 +188,9 @@ impl Api {
             }
         };
         let outcome = result.as_ref().map_or_else(ApiError::label, |_| "success");
-        self.metrics.api_call(action.verb, action.resource, outcome);
+        if let Some(observe) = &self.observer {
+            observe(action.verb, action.resource, outcome);
+        }
         // Credentials expire, and one dead connection suggests that the idle ones are dead too.
         let suspect =
             |it: &ApiError| it.rejection().is_none() || it.has_code(StatusCode::UNAUTHORIZED);

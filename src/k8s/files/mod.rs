@@ -15,7 +15,6 @@ use std::{
 use serde_json::{Map, Value};
 
 use self::reader::{Meter, TextReader};
-use crate::cli::progress::Reading;
 
 /// A snapshot of 150,000 pods has 2 GiB as JSON. This leaves room for `managedFields` and UTF-16.
 const MAX_FILE_BYTES: u64 = 16 << 30;
@@ -89,7 +88,8 @@ pub fn is_standard_input(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-fn name_of(path: &Path) -> String {
+/// What to call the file in a message.
+pub fn name_of(path: &Path) -> String {
     if is_standard_input(path) { "standard input".into() } else { path.display().to_string() }
 }
 
@@ -110,7 +110,7 @@ fn files_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
 
 fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputError> {
     let (meter, file) = (Meter::default(), name_of(path));
-    let mut sink = Sink { take, meter: &meter, progress: Reading::of(&file) };
+    let mut sink = Sink { take, meter: &meter };
     let mut source = TextReader::new(bytes, &meter);
     // What follows any JSON is read as YAML, which covers JSON documents with `---` between them.
     let result = json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink));
@@ -121,7 +121,6 @@ fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputErr
 struct Sink<'a> {
     take: Take<'a>,
     meter: &'a Meter,
-    progress: Reading,
 }
 
 impl Sink<'_> {
@@ -146,7 +145,7 @@ impl Sink<'_> {
 
     fn object(&mut self, line: usize, mut value: Value, kind: Option<&str>) -> Result<(), Fault> {
         self.meter.object_ended();
-        self.progress.advance();
+
         let fields = match &mut value {
             Value::Null => return Ok(()),
             Value::Object(fields) if fields.is_empty() => return Ok(()),
