@@ -8,7 +8,7 @@ use testbed::objects::yaml;
 
 use crate::{
     domain::model::{Pod, Taint, Toleration},
-    k8s::{ApiPod, Detail},
+    k8s::decode::{ApiPod, Detail},
 };
 
 /// A `NoExecute` taint, from `key` or `key=value`.

@@ -2,12 +2,10 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
-use crate::{
-    domain::{model::Toleration, rules::Defaults},
-    k8s::ApiPod,
-};
+use super::ApiToleration;
+use crate::domain::{model::Toleration, rules::Defaults};
 
 /// Why a request is not a review that can be answered.
 #[derive(Debug, thiserror::Error)]
@@ -18,19 +16,22 @@ pub enum BadReview {
     NoPod,
 }
 
+/// `kube`'s admission types would keep the whole pod, and need fields that no answer depends on.
 #[derive(Deserialize)]
-struct Review<T> {
-    request: T,
+struct Review<'a> {
+    #[serde(borrow)]
+    request: Request<'a>,
 }
 
-/// What a review is about. Its object is decoded only once that is known to be a new pod.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Subject {
+struct Request<'a> {
     uid: String,
     operation: Option<String>,
     kind: Option<Kind>,
     sub_resource: Option<String>,
+    #[serde(borrow)]
+    object: Option<Object<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -39,20 +40,36 @@ struct Kind {
 }
 
 #[derive(Deserialize)]
-struct Object {
-    object: Option<ApiPod>,
+struct Object<'a> {
+    #[serde(borrow)]
+    spec: Option<Spec<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Spec<'a> {
+    /// They are decoded only once the object is known to be a new pod.
+    #[serde(borrow)]
+    tolerations: Option<&'a RawValue>,
+}
+
+impl Spec<'_> {
+    fn tolerations(&self) -> Result<Vec<Toleration>, BadReview> {
+        let text = self.tolerations.map_or("[]", RawValue::get);
+        let list: Vec<ApiToleration> = serde_json::from_str(text).map_err(|_| BadReview::NoPod)?;
+        Ok(list.into_iter().map(Into::into).collect())
+    }
 }
 
 /// The reply to the review in `body`. It always allows.
 pub fn answer(body: &[u8], defaults: &Defaults) -> Result<Value, BadReview> {
-    let subject = serde_json::from_slice::<Review<Subject>>(body)?.request;
-    let mut response = json!({"uid": subject.uid, "allowed": true});
-    let creates_pod = subject.operation.as_deref() == Some("CREATE")
-        && subject.kind.is_none_or(|it| it.kind == "Pod")
-        && subject.sub_resource.is_none_or(|it| it.is_empty());
+    let Review { request } = serde_json::from_slice(body)?;
+    let mut response = json!({"uid": request.uid, "allowed": true});
+    let creates_pod = request.operation.as_deref() == Some("CREATE")
+        && request.kind.is_none_or(|it| it.kind == "Pod")
+        && request.sub_resource.is_none_or(|it| it.is_empty());
     if creates_pod {
-        let pod = serde_json::from_slice::<Review<Object>>(body)?.request.object;
-        let written = pod.and_then(ApiPod::into_tolerations).ok_or(BadReview::NoPod)?;
+        let spec = request.object.and_then(|it| it.spec).ok_or(BadReview::NoPod)?;
+        let written = spec.tolerations()?;
         let steps = patch(&written, &defaults.apply(&written));
         if !steps.is_empty() {
             response["patchType"] = "JSONPatch".into();

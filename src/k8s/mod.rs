@@ -3,7 +3,7 @@
 pub mod admission;
 mod calls;
 mod client;
-mod decode;
+pub mod decode;
 mod events;
 pub mod files;
 mod lease;
@@ -12,15 +12,19 @@ mod pages;
 mod replies;
 mod watch;
 
-pub use calls::perform;
-pub use client::api::Api;
-pub use client::connection::{ConnectError, Connection};
-pub use client::error::ApiError;
-pub use client::kubeconfig::Target;
-pub use client::lease_guard::LeaseGuard;
-pub use client::warm::Warmer;
-pub use decode::{ApiBudget, ApiNode, ApiPod, ApiRequirement, ApiSelector, ApiToleration, Detail};
-pub use events::{EventKind, EventNote, Events, Subject};
-pub use lease::{LeaseClient, LeaseObject};
-pub use pages::{Collection, Pages};
-pub use watch::{Watches, watch_budgets};
+pub use self::{
+    calls::perform,
+    client::{
+        api::Api,
+        connection::{ConnectError, Connection},
+        error::ApiError,
+        kubeconfig::Target,
+        lease_guard::LeaseGuard,
+        warm::Warmer,
+    },
+    decode::{ApiBudget, ApiNode, ApiRequirement, ApiSelector, ApiToleration},
+    events::{EventKind, EventNote, Events, Subject},
+    lease::{LeaseClient, LeaseObject},
+    pages::{Collection, Pages},
+    watch::{Watches, watch_budgets},
+};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use testbed::{
     controller::isolated,
     manifests::project_file,
-    objects::{budget, tolerating},
+    objects::{budget, tolerating, yaml},
     snapshots::{apart, cores, node, printed, running, with, workload},
 };
 
@@ -173,6 +173,17 @@ fn the_controllers_controls_delay_the_plan() {
     assert_eq!(desk.run(&format!("{braked} --check")).code, 3);
     let off = "--taint node.kubernetes.io/out-of-service:NoExecute --max-removals-per-second 0.2";
     assert_eq!(rows(&format!("{braked} {off}")), ["0 -"; 3]);
+}
+
+#[test]
+fn a_plan_follows_the_controller_through_time() {
+    for case in yaml(include_str!("../cases/plans.yaml")).as_array().unwrap() {
+        let desk = Desk::with(case["cluster"].as_array().unwrap());
+        let command = case["command"].as_str().unwrap();
+        let rows = desk.rows(command, &["/name", "/afterSeconds", "/delayedBy"]);
+        let exit = desk.run(&format!("{command} --check")).code;
+        assert_eq!(json!([exit, rows]), json!([case["exit"], case["pods"]]), "{}", case["name"]);
+    }
 }
 
 #[test]

@@ -13,10 +13,7 @@ use tokio::{
 
 use crate::{
     commands::run::log_reply,
-    domain::{
-        comparison::{BudgetInput, Comparison},
-        engine::Reply,
-    },
+    domain::{comparison::Comparison, dry_run::BudgetInput, engine::Reply},
     k8s::{self, Api, Watches},
     process::{admin::HEARTBEAT_PERIOD, clock::Clock},
 };

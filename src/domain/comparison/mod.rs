@@ -5,7 +5,6 @@
 //! what would have become of it.
 
 mod archive;
-mod budgets;
 mod case;
 mod report;
 
@@ -19,16 +18,15 @@ use chrono::SubsecRound;
 
 use self::{
     archive::Archive,
-    budgets::Budgets,
     case::{Case, Circumstances},
 };
 pub use self::{
     archive::Keep,
-    budgets::BudgetInput,
     report::{Finding, Report, Summary, Totals, Verdict},
 };
 use crate::domain::{
-    engine::{Call, Engine, Input, Outcome, PodCall, PodEvent, Reply, Settings, Status, Step},
+    dry_run::{BudgetInput, DryRun},
+    engine::{Call, Engine, Input, Outcome, PodEvent, PodState, Reply, Settings, Status},
     model::{Moment, Now, Pod, Uid},
     rules,
 };
@@ -36,10 +34,13 @@ use crate::domain::{
 /// A case stays open this much beyond the tolerance, as the two watches do not keep in step.
 const SLACK: Duration = Duration::from_millis(500);
 
+/// The built-in controller's deletion of a pod lowers its budget's allowance, often before the
+/// shadow's turn has come. So the most that a budget allowed over this long is what counts.
+const BUDGET_MEMORY: Duration = Duration::from_secs(2);
+
 /// An engine that only pretends, and its record against the built-in controller.
 pub struct Comparison {
-    engine: Engine,
-    budgets: Budgets,
+    dry_run: DryRun,
     open: BTreeMap<Uid, Case>,
     /// When each open case is to be decided, earliest first.
     closing: VecDeque<(Moment, Uid)>,
@@ -53,8 +54,7 @@ pub struct Comparison {
 impl Comparison {
     pub fn new(settings: Settings, tolerance: Duration, keep: Keep, seed: u64) -> Self {
         Self {
-            engine: Engine::new(settings, seed),
-            budgets: Budgets::default(),
+            dry_run: DryRun::new(Engine::new(settings, seed), BUDGET_MEMORY),
             open: BTreeMap::new(),
             closing: VecDeque::new(),
             archive: Archive::new(keep),
@@ -67,27 +67,27 @@ impl Comparison {
     /// Takes news from the node watch or the pod watch.
     pub fn handle(&mut self, input: Input, now: Now) {
         let Input::Pod(event) = input else {
-            return self.engine.handle(input, now);
+            return self.dry_run.engine.handle(input, now);
         };
         let deleted = matches!(event, PodEvent::Deleted(_));
         let pod = event.pod();
         if (deleted || pod.terminating)
             && let Some(ghost) = self.departed(pod, now.moment, now)
         {
-            self.engine.handle(Input::PodsReached(ghost.version), now);
-            self.engine.suppose(ghost, now.moment);
+            self.dry_run.engine.handle(Input::PodsReached(ghost.version), now);
+            self.dry_run.engine.suppose(ghost, now.moment);
         } else {
-            self.engine.handle(Input::Pod(event), now);
+            self.dry_run.engine.handle(Input::Pod(event), now);
         }
     }
 
     pub fn handle_budget(&mut self, input: BudgetInput, now: Moment) {
-        self.budgets.handle(input, now);
+        self.dry_run.eviction_api.handle(input, now);
     }
 
     /// The next list to make. These are the only real calls.
     pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
-        self.engine.poll_list(now)
+        self.dry_run.engine.poll_list(now)
     }
 
     /// Takes the reply to a list, in which the built-in controller may have been at work already.
@@ -101,27 +101,27 @@ impl Comparison {
                 self.open.values().filter(|case| case.pod.node == call.node && is_ghost(case));
             list.pods.extend(ghosts.map(|case| Pod::clone(&case.pod)));
         }
-        self.engine.finish(reply, now);
+        self.dry_run.engine.finish(reply, now);
     }
 
     /// Fires timers, removes due pods on paper, and decides the cases whose time is up.
     pub fn advance(&mut self, now: Now) {
         self.note_gaps(now.moment);
-        self.engine.advance(now.moment);
-        while self.watching
-            && let Some(call) = self.engine.poll_removal(now.moment)
-        {
-            let reply = match call {
-                Call::ReadNode(call) => Reply::ReadNode(call, Ok(None)),
-                Call::Pod(call) => {
-                    let outcome = self.pretend(&call, now.moment);
-                    Reply::Pod(call, outcome)
+        self.dry_run.engine.advance(now.moment);
+        let mut removed = Vec::new();
+        if self.watching {
+            self.dry_run.remove_due_pods(now, |engine, call, outcome| {
+                if matches!(outcome, Outcome::Evicted | Outcome::Deleted) {
+                    removed.push((call.pod.clone(), engine.pod_state(&call.pod.uid)));
                 }
-                Call::ListPods(_) => continue,
-            };
-            self.engine.finish(reply, now);
+            });
         }
-        while self.engine.poll_notice().is_some() || self.engine.poll_warning().is_some() {}
+        for (pod, state) in removed {
+            self.removed_on_paper(&pod, state, now.moment);
+        }
+        while self.dry_run.engine.poll_notice().is_some()
+            || self.dry_run.engine.poll_warning().is_some()
+        {}
         while let Some((_, uid)) = self.closing.pop_front_if(|(at, _)| *at <= now.moment) {
             self.close(uid, now);
         }
@@ -129,7 +129,7 @@ impl Comparison {
 
     pub fn next_wake(&self) -> Moment {
         let closing = self.closing.front().map_or(Moment::NEVER, |&(at, _)| at);
-        closing.min(self.engine.next_wake())
+        closing.min(self.dry_run.engine.next_wake())
     }
 
     /// The next verdict that is final.
@@ -138,8 +138,8 @@ impl Comparison {
     }
 
     pub fn status(&self, now: Moment) -> Status {
-        let mut status = self.engine.status(now);
-        status.watching &= self.budgets.is_current();
+        let mut status = self.dry_run.engine.status(now);
+        status.watching &= self.dry_run.eviction_api.is_current();
         status.in_sync &= status.watching;
         status
     }
@@ -183,7 +183,7 @@ impl Comparison {
             }
             return None;
         }
-        let pod_state = self.engine.pod_state(&pod.uid);
+        let pod_state = self.dry_run.engine.pod_state(&pod.uid);
         if !by_built_in && pod_state.is_none() && !self.open.contains_key(&pod.uid) {
             return None;
         }
@@ -195,28 +195,13 @@ impl Comparison {
         is_ghost(case).then(|| Pod::clone(&case.pod))
     }
 
-    /// What the API server would answer, were the pod still there.
-    fn pretend(&mut self, call: &PodCall, now: Moment) -> Outcome {
-        let outcome = match call.step {
-            Step::Evict => self
-                .budgets
-                .evict(&call.pod, now)
-                .map_or_else(Outcome::Refused, |()| Outcome::Evicted),
-            Step::Read => Outcome::Read(Pod::clone(&call.pod)),
-            Step::Mark => Outcome::Marked(Pod::clone(&call.pod)),
-            Step::Delete(_) => Outcome::Deleted,
-            Step::Unmark => Outcome::Unmarked,
-        };
-        if matches!(outcome, Outcome::Evicted | Outcome::Deleted)
-            && !self.archive.has_decided(&call.pod.uid)
-        {
-            let pod_state = self.engine.pod_state(&call.pod.uid);
-            let case = self.case(&call.pod, now);
+    fn removed_on_paper(&mut self, pod: &Pod, state: Option<PodState>, now: Moment) {
+        if !self.archive.has_decided(&pod.uid) {
+            let case = self.case(pod, now);
             if case.ours.is_none() {
-                (case.ours, case.pod_state) = (Some(now), pod_state);
+                (case.ours, case.pod_state) = (Some(now), state);
             }
         }
-        outcome
     }
 
     fn case(&mut self, pod: &Pod, now: Moment) -> &mut Case {
@@ -230,7 +215,7 @@ impl Comparison {
         let Some(case) = self.open.remove(&uid) else {
             return;
         };
-        if is_ghost(&case) && self.engine.is_listing(&case.pod.node) {
+        if is_ghost(&case) && self.dry_run.engine.is_listing(&case.pod.node) {
             // The engine has not had its look at the pod yet.
             self.closing
                 .push_back((now.moment + self.circumstances.tolerance + SLACK, uid.clone()));
@@ -239,7 +224,7 @@ impl Comparison {
         }
         let finding = self.judge(&case, now);
         if case.theirs.is_some() {
-            self.engine.forget(&uid, now.moment);
+            self.dry_run.engine.forget(&uid, now.moment);
         }
         self.fresh.push_back(finding.clone());
         self.archive.file(finding);
@@ -249,7 +234,7 @@ impl Comparison {
         if !is_ghost(case) {
             return case.finding(&self.circumstances, now);
         }
-        let pod_state = self.engine.pod_state(&case.pod.uid).or(case.pod_state.clone());
+        let pod_state = self.dry_run.engine.pod_state(&case.pod.uid).or(case.pod_state.clone());
         let pod = case.pod.clone();
         Case { pod, pod_state, ..*case }.finding(&self.circumstances, now)
     }

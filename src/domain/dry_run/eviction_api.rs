@@ -1,21 +1,16 @@
-//! Stands in for the Eviction API's check of budgets.
+//! The Eviction API on paper: its check of budgets.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
 use crate::domain::{
     engine::Refusal,
-    model::{Budget, Moment, Pod},
+    model::{Budget, Moment, Pod, SelectorIndex},
     rules::{Protection, protection},
 };
-
-/// The built-in controller's deletion of a pod lowers its budget's allowance, often before the
-/// shadow's turn has come. So the most that a budget allowed over this long is what counts, less
-/// the shadow's own evictions in that time.
-const MEMORY: Duration = Duration::from_secs(2);
 
 /// News from the watch on budgets.
 #[derive(Clone, Debug)]
@@ -28,12 +23,21 @@ pub enum BudgetInput {
     Deleted(Budget),
 }
 
-/// The budgets of each namespace.
-#[derive(Default)]
-pub struct Budgets {
-    namespaces: BTreeMap<String, BTreeMap<Arc<str>, Account>>,
+/// The budgets of each namespace, and the evictions that they have allowed.
+pub struct EvictionApi {
+    namespaces: HashMap<String, Accounts>,
+    /// A budget allows the most that it did over this long, less the evictions in that time.
+    memory: Duration,
     listed: bool,
     lost: bool,
+}
+
+#[derive(Default)]
+struct Accounts {
+    all: Vec<Account>,
+    positions: HashMap<Arc<str>, usize>,
+    /// Finds positions in `all`.
+    index: SelectorIndex,
 }
 
 struct Account {
@@ -43,7 +47,11 @@ struct Account {
     evictions: VecDeque<Moment>,
 }
 
-impl Budgets {
+impl EvictionApi {
+    pub fn new(memory: Duration) -> Self {
+        Self { namespaces: HashMap::new(), memory, listed: false, lost: false }
+    }
+
     pub fn is_current(&self) -> bool {
         self.listed && !self.lost
     }
@@ -61,30 +69,37 @@ impl Budgets {
             }
             BudgetInput::Changed(budget) => self.put(budget, now),
             BudgetInput::Deleted(budget) => {
-                let accounts = self.namespaces.entry(budget.namespace.clone()).or_default();
-                accounts.remove(&budget.name);
-                if accounts.is_empty() {
-                    self.namespaces.remove(&budget.namespace);
+                let mut accounts = self.namespaces.remove(&budget.namespace).unwrap_or_default();
+                accounts.all.retain(|it| it.budget.name != budget.name);
+                if !accounts.all.is_empty() {
+                    accounts.reindex();
+                    self.namespaces.insert(budget.namespace, accounts);
                 }
             }
         }
     }
 
+    /// What stands between `pod` and its eviction.
+    pub fn protection(&self, pod: &Pod) -> Protection<'_> {
+        let (Some(accounts), Some(inputs)) =
+            (self.namespaces.get(&*pod.namespace), &pod.pdb_inputs)
+        else {
+            return Protection::None;
+        };
+        protection(inputs, accounts.index.find(&inputs.labels).map(|it| &accounts.all[it].budget))
+    }
+
     /// Evicts `pod` on paper, unless the API server would refuse.
     pub fn evict(&mut self, pod: &Pod, now: Moment) -> Result<(), Refusal> {
-        let (Some(accounts), Some(pdb_inputs)) =
-            (self.namespaces.get_mut(&*pod.namespace), &pod.pdb_inputs)
-        else {
-            return Ok(());
-        };
-        let name = match protection(pdb_inputs, accounts.values().map(|it| &it.budget)) {
+        let name = match self.protection(pod) {
             Protection::None => return Ok(()),
             Protection::Ambiguous(..) => {
                 return Err(Refusal::Other("two budgets select the pod".into()));
             }
             Protection::Budget(budget) => budget.name.clone(),
         };
-        if accounts.get_mut(&name).is_some_and(|account| account.spend(now)) {
+        let account = self.namespaces.get_mut(&*pod.namespace).and_then(|it| it.get(&name));
+        if account.is_some_and(|account| account.spend(self.memory, now)) {
             Ok(())
         } else {
             Err(Refusal::Budget(name))
@@ -93,28 +108,48 @@ impl Budgets {
 
     fn put(&mut self, budget: Budget, now: Moment) {
         let accounts = self.namespaces.entry(budget.namespace.clone()).or_default();
-        if let Some(account) = accounts.get_mut(&budget.name) {
-            account.forget_old(now);
-            account.earlier.push_back((now, account.budget.allowed));
-            account.budget = budget;
-        } else {
+        let Some(account) = accounts.get(&budget.name) else {
             let (earlier, evictions) = Default::default();
-            accounts.insert(budget.name.clone(), Account { budget, earlier, evictions });
+            return accounts.push(Account { budget, earlier, evictions });
+        };
+        account.forget_old(self.memory, now);
+        let old = std::mem::replace(&mut account.budget, budget);
+        account.earlier.push_back((now, old.allowed));
+        if old.selector != account.budget.selector {
+            accounts.reindex();
+        }
+    }
+}
+
+impl Accounts {
+    fn get(&mut self, name: &str) -> Option<&mut Account> {
+        self.all.get_mut(*self.positions.get(name)?)
+    }
+
+    fn push(&mut self, account: Account) {
+        self.positions.insert(account.budget.name.clone(), self.all.len());
+        self.index.insert(self.all.len(), account.budget.selector.as_ref());
+        self.all.push(account);
+    }
+
+    fn reindex(&mut self) {
+        for account in std::mem::take(self).all {
+            self.push(account);
         }
     }
 }
 
 impl Account {
-    fn spend(&mut self, now: Moment) -> bool {
-        self.forget_old(now);
+    fn spend(&mut self, memory: Duration, now: Moment) -> bool {
+        self.forget_old(memory, now);
         let allowed = self.earlier.iter().map(|it| it.1).fold(self.budget.allowed, u32::max);
         let can = self.evictions.len() < allowed as usize;
         self.evictions.extend(can.then_some(now));
         can
     }
 
-    fn forget_old(&mut self, now: Moment) {
-        self.earlier.retain(|&(ended, _)| now.since(ended) <= MEMORY);
-        self.evictions.retain(|&at| now.since(at) <= MEMORY);
+    fn forget_old(&mut self, memory: Duration, now: Moment) {
+        while self.earlier.pop_front_if(|(ended, _)| now.since(*ended) > memory).is_some() {}
+        while self.evictions.pop_front_if(|at| now.since(*at) > memory).is_some() {}
     }
 }

@@ -188,8 +188,14 @@ impl Engine {
         self.notices.retain(|notice| {
             !matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Delayed(_))
         });
-        self.notices.extend(self.countdowns.running().chain(self.removals.delayed()));
+        self.notices.extend(self.countdowns.running());
+        self.repeat_delays();
         self.node_index.repeat_warnings();
+    }
+
+    /// Gives notice again of each pod that a control delays.
+    pub fn repeat_delays(&mut self) {
+        self.notices.extend(self.removals.delayed());
     }
 
     /// The next thing to tell people about a pod.

@@ -9,10 +9,8 @@ pub struct PodState {
     pub deadline: Deadline,
     /// When it leaves if nothing changes; `None` if there is no telling.
     pub leaves_at: Option<Moment>,
-    /// From then on no budget holds it, as it is due under a taint that says its node is dead.
-    pub dead_node_at: Moment,
-    /// From then on no control delays it, as it is due under `out-of-service`.
-    pub machine_off_at: Moment,
+    /// Its deadline, or the end of the controls that have a known end.
+    pub free_at: Moment,
     pub held_by: Option<Refusal>,
     pub delayed_by: Option<Control>,
     /// What last moved the deadline of its running countdown.
@@ -34,6 +32,13 @@ pub enum Shift {
 }
 
 impl Engine {
+    /// The same, but a refused pod is not offered again before its time-out.
+    #[must_use]
+    pub fn without_probes(mut self) -> Self {
+        self.removals.stop_probing();
+        self
+    }
+
     /// `None` if the pod has no deadline.
     pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
         let mut pod_state = self.countdowns.pod_state(uid)?;

@@ -14,9 +14,9 @@ use crate::domain::model::Moment;
 
 const TICK: Duration = Duration::from_millis(1);
 
-/// The wheel misfiles a delay close to its 49-day cycle, so a far timer travels in hops of half
-/// that.
-const LONGEST_HOP: Duration = Duration::from_millis(1 << 31);
+/// The wheel misfiles a delay close to its 49-day cycle, so a timer waits outside it until it is
+/// within half that.
+const REACH: Duration = Duration::from_millis(1 << 31);
 
 /// The wheel is kept one turn of its finest level ahead of the present. It cannot say where in that
 /// turn a timer lies, so the caller would otherwise have to wake for each tick.
@@ -27,12 +27,14 @@ const DEAD_ALLOWANCE: usize = 1024;
 
 /// At most one timer for each key. Setting and cancelling take amortized constant time.
 pub struct Wheel<K: Debug> {
-    /// The truth. An entry of `slots` or `ripe` that disagrees with it is dead, and is skipped.
+    /// The truth. An entry of the next three that disagrees with it is dead, and is skipped.
     live: HashMap<K, Moment>,
     slots: QuadWheelWithOverflow<(Moment, K)>,
     /// The entries for `cursor` or earlier.
     ripe: BinaryHeap<Reverse<(Moment, K)>>,
-    /// How many entries `slots` and `ripe` hold, dead or live.
+    /// The entries that were beyond the wheel's reach.
+    far: BinaryHeap<Reverse<(Moment, K)>>,
+    /// How many entries there are, dead or live.
     entries: usize,
     /// The moment up to which `slots` has turned.
     cursor: Moment,
@@ -44,6 +46,7 @@ impl<K: Debug + Ord> Default for Wheel<K> {
             live: HashMap::new(),
             slots: QuadWheelWithOverflow::default(),
             ripe: BinaryHeap::new(),
+            far: BinaryHeap::new(),
             entries: 0,
             cursor: Moment::START,
         }
@@ -77,19 +80,23 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
         if self.live.is_empty() {
             return Moment::NEVER;
         }
-        if let Some(Reverse((at, _))) = self.ripe.peek() {
-            return *at;
-        }
-        match self.slots.can_skip() {
+        let first = |heap: &BinaryHeap<Reverse<(Moment, K)>>| heap.peek().map(|it| it.0.0);
+        let near = first(&self.ripe).unwrap_or_else(|| match self.slots.can_skip() {
             Skip::Empty => Moment::NEVER,
             Skip::None => self.cursor + TICK,
             Skip::Millis(idle) => self.cursor + TICK * idle + TICK,
-        }
+        });
+        near.min(first(&self.far).unwrap_or(Moment::NEVER))
     }
 
     /// Takes the timers set for `now` or earlier, earliest first.
     pub fn expire(&mut self, now: Moment) -> Vec<K> {
         self.turn_to(now + LEAD);
+        while self.far.peek().is_some_and(|Reverse((at, _))| at.since(self.cursor) <= REACH)
+            && let Some(Reverse((at, key))) = self.far.pop()
+        {
+            self.file(at, key);
+        }
         let mut expired = Vec::new();
         while self.ripe.peek().is_some_and(|Reverse((at, _))| *at <= now)
             && let Some(Reverse((at, key))) = self.ripe.pop()
@@ -124,9 +131,11 @@ impl<K: Clone + Debug + Hash + Ord> Wheel<K> {
     }
 
     fn file(&mut self, at: Moment, key: K) {
-        let hop = at.since(self.cursor).min(LONGEST_HOP);
-        // The wheel turns down only a delay of zero.
-        if self.slots.insert_with_delay((at, key.clone()), hop).is_err() {
+        let delay = at.since(self.cursor);
+        if delay > REACH {
+            self.far.push(Reverse((at, key)));
+        } else if self.slots.insert_with_delay((at, key.clone()), delay).is_err() {
+            // The wheel turns down only a delay of zero.
             self.ripe.push(Reverse((at, key)));
         }
     }

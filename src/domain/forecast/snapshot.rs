@@ -28,6 +28,7 @@ pub struct NodeRecord {
 }
 
 pub struct PodRecord {
+    /// It has no UID, since a file that someone wrote need not give one.
     pub pod: Pod,
     /// The pod as it is on its node.
     pub present: PodInfo,

@@ -34,7 +34,7 @@ pub struct Node {
 /// The value of a node's `taint-evictor/hold-until` annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HoldUntil {
-    Until(Timestamp),
+    Time(Timestamp),
     Unreadable(String),
 }
 

@@ -25,6 +25,23 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// One that tolerates nothing, and has no UID or version yet.
+    pub fn new(namespace: Arc<str>, name: String, node: NodeName) -> Self {
+        Self {
+            namespace,
+            name,
+            uid: Uid::default(),
+            version: ResourceVersion::default(),
+            node,
+            tolerations: Arc::default(),
+            settled: None,
+            terminating: false,
+            exemption: None,
+            built_in_mark: None,
+            pdb_inputs: None,
+        }
+    }
+
     /// Whether it is not to be removed, whatever its node's taints.
     pub fn is_left_alone(&self) -> bool {
         self.terminating || self.exemption.is_some()

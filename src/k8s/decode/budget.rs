@@ -1,16 +1,17 @@
 //! A `PodDisruptionBudget`, as the API server sends it.
 
-use kube::core::ObjectMeta;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
-use super::{ApiSelector, watchable};
+use super::ApiSelector;
 use crate::domain::model::Budget;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = PodDisruptionBudget)]
 #[serde(default)]
 pub struct ApiBudget {
-    #[serde(rename = "metadata")]
-    meta: ObjectMeta,
+    metadata: ObjectMeta,
     spec: Spec,
     status: Status,
 }
@@ -31,17 +32,9 @@ struct Status {
     desired_healthy: i32,
 }
 
-watchable!(
-    ApiBudget,
-    NamespaceResourceScope,
-    "policy",
-    "PodDisruptionBudget",
-    "poddisruptionbudgets"
-);
-
 impl ApiBudget {
     pub fn into_model(self) -> Budget {
-        let Self { meta: metadata, spec, status } = self;
+        let Self { metadata, spec, status } = self;
         let observed = status.observed_generation >= metadata.generation;
         let (healthy, desired) = (status.current_healthy, status.desired_healthy);
         Budget {

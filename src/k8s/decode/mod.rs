@@ -15,11 +15,14 @@ use serde::{Deserialize, de::IgnoredAny};
 
 pub use self::{
     budget::ApiBudget,
-    node::ApiNode,
-    pod::{ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
+    node::{ApiNode, ApiTaint},
+    pod::{
+        ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE,
+        Status as ApiPodStatus,
+    },
     selector::{ApiRequirement, ApiSelector},
 };
-use crate::domain::model::{Effect, ResourceVersion, Timestamp};
+use crate::domain::model::{ResourceVersion, Timestamp};
 
 /// A field that is not trusted to have the right shape.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,7 +57,7 @@ impl Lenient<Timestamp> {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Metadata {
+pub struct Metadata {
     name: Option<String>,
     namespace: Option<String>,
     uid: Option<String>,
@@ -109,45 +112,6 @@ struct OwnedSpec {
     #[serde(rename = "f:tolerations")]
     tolerations: Option<IgnoredAny>,
 }
-
-fn effect(name: Option<&str>) -> Option<Effect> {
-    name.filter(|it| !it.is_empty()).map(Effect::named)
-}
-
-/// Lets `kube`'s watcher list and watch a slim type, which keeps its version in a field `meta`.
-macro_rules! watchable {
-    ($type:ty, $scope:ident, $group:literal, $kind:literal, $plural:literal) => {
-        impl kube::Resource for $type {
-            type DynamicType = ();
-            type Scope = kube::core::$scope;
-
-            fn kind((): &()) -> std::borrow::Cow<'_, str> {
-                $kind.into()
-            }
-
-            fn group((): &()) -> std::borrow::Cow<'_, str> {
-                $group.into()
-            }
-
-            fn version((): &()) -> std::borrow::Cow<'_, str> {
-                "v1".into()
-            }
-
-            fn plural((): &()) -> std::borrow::Cow<'_, str> {
-                $plural.into()
-            }
-
-            fn meta(&self) -> &kube::core::ObjectMeta {
-                &self.meta
-            }
-
-            fn meta_mut(&mut self) -> &mut kube::core::ObjectMeta {
-                &mut self.meta
-            }
-        }
-    };
-}
-use watchable;
 
 #[cfg(test)]
 mod tests;

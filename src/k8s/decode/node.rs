@@ -3,21 +3,23 @@
 use std::sync::Arc;
 
 use chrono::DateTime;
-use kube::core::ObjectMeta;
+use k8s_openapi::api::core::v1::Node as WholeNode;
+use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
-use super::{Lenient, Metadata, effect, watchable};
+use super::{Lenient, Metadata};
 use crate::{
-    domain::model::{Effect, HoldUntil, Node, Taint, Timestamp},
+    domain::model::{Effect, HoldUntil, Node, NodeTaint, Taint, Timestamp},
     process::text::one_line,
 };
 
 /// A node in the shape that `kube`'s watcher needs.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = WholeNode)]
 #[serde(from = "Wire")]
 pub struct ApiNode {
     /// Only the version, by which the watcher resumes.
-    meta: ObjectMeta,
+    metadata: ObjectMeta,
     /// `None` if it has no name.
     pub node: Option<Node>,
 }
@@ -31,15 +33,16 @@ struct Wire {
 #[derive(Deserialize)]
 struct Spec {
     #[serde(default)]
-    taints: Lenient<Vec<Lenient<WireTaint>>>,
+    taints: Lenient<Vec<Lenient<ApiTaint>>>,
 }
 
+/// An entry of `spec.taints`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct WireTaint {
+pub struct ApiTaint {
     key: String,
     value: Option<String>,
-    effect: Option<String>,
+    effect: String,
     #[serde(default)]
     time_added: Lenient<Timestamp>,
 }
@@ -47,49 +50,54 @@ struct WireTaint {
 impl From<Wire> for ApiNode {
     fn from(wire: Wire) -> Self {
         let metadata = wire.metadata.unwrap_or_default();
-        let listed = wire.spec.as_ref().and_then(|spec| spec.taints.good());
-        let taints = listed.into_iter().flatten().filter_map(|it| no_execute(it.good()?));
-        let node = metadata.name.as_deref().map(|name| Node {
+        let listed = wire.spec.as_ref().and_then(|spec| spec.taints.good()).into_iter().flatten();
+        let taints: Vec<_> = listed.filter_map(Lenient::good).map(ApiTaint::model).collect();
+        let node = metadata.name.as_deref().map(|name| metadata.node(name, &taints));
+        let resource_version = metadata.resource_version;
+        Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, node }
+    }
+}
+
+impl ApiTaint {
+    pub fn model(&self) -> NodeTaint {
+        let taint = Taint {
+            key: self.key.as_str().into(),
+            value: self.value.clone().unwrap_or_default(),
+            time_added: self.time_added.timestamp(),
+        };
+        NodeTaint { taint: Arc::new(taint), effect: Effect::named(&self.effect) }
+    }
+}
+
+impl Metadata {
+    /// The node that has this metadata.
+    pub fn node(&self, name: &str, taints: &[NodeTaint]) -> Node {
+        Node {
             name: name.into(),
-            uid: metadata.uid.as_deref().unwrap_or_default().into(),
-            version: metadata.version().unwrap_or_default(),
-            taints: taints.collect(),
-            taints_written: taints_written(&metadata),
-            hold: hold(&metadata),
-        });
-        let meta =
-            ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() };
-        Self { meta, node }
-    }
-}
-
-fn no_execute(wire: &WireTaint) -> Option<Arc<Taint>> {
-    (effect(wire.effect.as_deref())? == Effect::NoExecute).then(|| {
-        Arc::new(Taint {
-            key: wire.key.as_str().into(),
-            value: wire.value.clone().unwrap_or_default(),
-            time_added: wire.time_added.timestamp(),
-        })
-    })
-}
-
-fn hold(metadata: &Metadata) -> Option<HoldUntil> {
-    let value = metadata.annotations.as_ref()?.hold_until.as_ref()?;
-    Some(match DateTime::parse_from_rfc3339(value.trim()) {
-        Ok(time) => HoldUntil::Until(time.to_utc()),
-        Err(_) => HoldUntil::Unreadable(one_line(value)),
-    })
-}
-
-/// Only a sole owner by `Update` is sure to have been stamped by the last write to the taints.
-fn taints_written(metadata: &Metadata) -> Option<Timestamp> {
-    let mut owners = metadata.owners(|spec| spec.taints.is_some());
-    match (owners.next(), owners.next()) {
-        (Some(owner), None) if owner.operation.as_deref() == Some("Update") => {
-            owner.time.timestamp()
+            uid: self.uid.as_deref().unwrap_or_default().into(),
+            version: self.version().unwrap_or_default(),
+            taints: NodeTaint::no_execute(taints),
+            taints_written: self.taints_written(),
+            hold: self.hold(),
         }
-        _ => None,
+    }
+
+    fn hold(&self) -> Option<HoldUntil> {
+        let value = self.annotations.as_ref()?.hold_until.as_ref()?;
+        Some(match DateTime::parse_from_rfc3339(value.trim()) {
+            Ok(time) => HoldUntil::Time(time.to_utc()),
+            Err(_) => HoldUntil::Unreadable(one_line(value)),
+        })
+    }
+
+    /// Only a sole owner by `Update` is sure to have been stamped by the last write to the taints.
+    fn taints_written(&self) -> Option<Timestamp> {
+        let mut owners = self.owners(|spec| spec.taints.is_some());
+        match (owners.next(), owners.next()) {
+            (Some(owner), None) if owner.operation.as_deref() == Some("Update") => {
+                owner.time.timestamp()
+            }
+            _ => None,
+        }
     }
 }
-
-watchable!(ApiNode, ClusterResourceScope, "", "Node", "nodes");

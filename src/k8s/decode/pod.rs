@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Lenient, Metadata, effect};
+use super::{Lenient, Metadata};
 use crate::domain::{
     engine::PodList,
-    model::{Exemption, Operator, PdbInputs, Pod, ResourceVersion, Timestamp, Toleration},
+    model::{
+        Effect, Exemption, Labels, Operator, PdbInputs, Pod, ResourceVersion, Timestamp, Toleration,
+    },
 };
 
 /// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
@@ -56,8 +58,8 @@ pub struct ApiToleration {
     pub(super) toleration_seconds: Option<i64>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub(super) struct Status {
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Status {
     pub(super) phase: Option<String>,
     pub(super) conditions: Option<Vec<Condition>>,
 }
@@ -83,55 +85,58 @@ impl ApiPod {
 
     /// Whether this controller has marked it for deletion.
     pub fn has_our_mark(&self) -> bool {
-        self.deletion_mark().is_some_and(is_ours)
+        self.status.as_ref().and_then(Status::deletion_mark).is_some_and(is_ours)
     }
 
     /// The pod, unless it is on no node or lacks what a call would name it by.
     pub fn into_model(self, detail: Detail) -> Option<Pod> {
-        let (settled, version) = (self.settled(), self.version()?);
-        let mark = self.deletion_mark().filter(|mark| !is_ours(mark));
-        let built_in_mark =
-            mark.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
-        let phase = self.status.as_ref().and_then(|it| it.phase.as_deref());
-        let running = !matches!(phase, Some("Pending" | "Succeeded" | "Failed"));
-        let ready = self.true_condition("Ready").is_some();
-        let (metadata, spec) = (self.metadata?, self.spec?);
-        let exemption = if metadata.annotations.is_some_and(|it| it.mirror.is_some()) {
-            Some(Exemption::Mirror)
-        } else {
-            matches!(spec.tolerations, Lenient::Odd(_)).then_some(Exemption::Unreadable)
+        let (mut metadata, spec, status) =
+            (self.metadata?, self.spec?, self.status.unwrap_or_default());
+        let node = spec.node_name.filter(|name| !name.is_empty())?;
+        let mut pod = Pod {
+            uid: metadata.uid.take()?.into(),
+            version: metadata.version()?,
+            ..Pod::new(metadata.namespace.take()?.into(), metadata.name.take()?, node.into())
         };
-        let pdb_inputs = (detail == Detail::WithPdbInputs).then(|| {
-            let labels = Arc::new(metadata.labels.into_iter().flatten().collect());
-            Box::new(PdbInputs { labels, running, ready })
+        match spec.tolerations {
+            Lenient::Missing => {}
+            Lenient::Good(list) => pod.tolerations = list.into_iter().map(Into::into).collect(),
+            Lenient::Odd(_) => pod.exemption = Some(Exemption::Unreadable),
+        }
+        metadata.describe(&mut pod, &status);
+        pod.pdb_inputs = (detail == Detail::WithPdbInputs).then(|| {
+            status.pdb_inputs(Arc::new(metadata.labels.into_iter().flatten().collect())).into()
         });
-        let tolerations = spec.tolerations.into_model().unwrap_or_default();
-        Some(Pod {
-            namespace: metadata.namespace?.into(),
-            name: metadata.name?,
-            uid: metadata.uid?.into(),
-            version,
-            node: spec.node_name.filter(|name| !name.is_empty())?.into(),
-            tolerations: tolerations.into(),
-            settled,
-            terminating: metadata.deletion_timestamp.is_some(),
-            exemption,
-            built_in_mark,
-            pdb_inputs,
-        })
+        Some(pod)
+    }
+}
+
+impl Metadata {
+    /// Fills in what the timestamps, the annotations and the conditions say about `pod`.
+    pub fn describe(&self, pod: &mut Pod, status: &Status) {
+        let writes = self.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
+        let bound = status.condition("PodScheduled").map(|it| &it.last_transition_time);
+        let timestamps = writes.chain(bound).chain([&self.creation_timestamp]);
+        pod.settled = timestamps.filter_map(Lenient::timestamp).max();
+        pod.terminating = self.deletion_timestamp.is_some();
+        if self.annotations.as_ref().is_some_and(|it| it.mirror.is_some()) {
+            pod.exemption = Some(Exemption::Mirror);
+        }
+        let mark = status.deletion_mark().filter(|mark| !is_ours(mark));
+        pod.built_in_mark =
+            mark.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
+    }
+}
+
+impl Status {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase.as_deref(), Some("Succeeded" | "Failed"))
     }
 
-    /// The tolerations of a pod that may have no name or node yet, unless they cannot be read.
-    pub fn into_tolerations(self) -> Option<Vec<Toleration>> {
-        self.spec?.tolerations.into_model()
-    }
-
-    fn settled(&self) -> Option<Timestamp> {
-        let metadata = self.metadata.as_ref()?;
-        let writes = metadata.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
-        let bound = self.condition("PodScheduled").map(|it| &it.last_transition_time);
-        let timestamps = writes.chain(bound).chain([&metadata.creation_timestamp]);
-        timestamps.filter_map(Lenient::timestamp).max()
+    /// Those of a pod with this status and these labels.
+    pub fn pdb_inputs(&self, labels: Arc<Labels>) -> PdbInputs {
+        let running = !self.is_finished() && self.phase.as_deref() != Some("Pending");
+        PdbInputs { labels, running, ready: self.true_condition("Ready").is_some() }
     }
 
     fn deletion_mark(&self) -> Option<&Condition> {
@@ -144,8 +149,7 @@ impl ApiPod {
     }
 
     fn condition(&self, kind: &str) -> Option<&Condition> {
-        let conditions = self.status.as_ref()?.conditions.as_ref()?;
-        conditions.iter().find(|it| it.r#type.as_deref() == Some(kind))
+        self.conditions.as_ref()?.iter().find(|it| it.r#type.as_deref() == Some(kind))
     }
 }
 
@@ -168,16 +172,6 @@ impl ApiPodList {
     }
 }
 
-impl Lenient<Vec<ApiToleration>> {
-    fn into_model(self) -> Option<Vec<Toleration>> {
-        match self {
-            Self::Missing => Some(Vec::new()),
-            Self::Good(list) => Some(list.into_iter().map(Toleration::from).collect()),
-            Self::Odd(_) => None,
-        }
-    }
-}
-
 impl From<ApiToleration> for Toleration {
     fn from(wire: ApiToleration) -> Self {
         Self {
@@ -190,7 +184,7 @@ impl From<ApiToleration> for Toleration {
                 Some(_) => Operator::Unknown,
             },
             value: wire.value.unwrap_or_default(),
-            effect: effect(wire.effect.as_deref()),
+            effect: wire.effect.as_deref().filter(|it| !it.is_empty()).map(Effect::named),
             seconds: wire.toleration_seconds,
         }
     }

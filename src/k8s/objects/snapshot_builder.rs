@@ -13,10 +13,10 @@ use super::{
 use crate::{
     domain::{
         forecast::snapshot::{JobPolicy, NodeRecord, Owner, OwnerKind, PodRecord, Snapshot},
-        model::{Effect, Labels, NodeTaint, Pool},
+        model::{Budget, Labels, Pod, Pool},
         scheduler::{NodeInfo, NodeRules, PodInfo, PodRequirements},
     },
-    k8s::{ApiBudget, ApiNode, ApiPod, Detail},
+    k8s::decode::{self, ApiBudget, ApiPodStatus, ApiTaint},
 };
 
 /// What pods have in common is kept once, so a snapshot takes far less memory than its text.
@@ -35,16 +35,8 @@ pub struct SnapshotBuilder {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeSpec {
-    taints: Vec<WireTaint>,
+    taints: Vec<ApiTaint>,
     unschedulable: bool,
-}
-
-#[derive(Deserialize)]
-struct WireTaint {
-    key: String,
-    #[serde(default)]
-    value: String,
-    effect: String,
 }
 
 #[derive(Deserialize)]
@@ -70,8 +62,7 @@ struct OwnerReference {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PodStatus {
-    phase: String,
+struct ContainerStatuses {
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
 }
@@ -110,13 +101,10 @@ impl SnapshotBuilder {
             if !self.seen.insert(identity.clone()) {
                 return Err("it is there twice".to_owned());
             }
-            // The engine needs these, and a file that someone wrote need not have them.
-            object["metadata"]["name"] = name.into();
-            if matches!(kind, "Pod" | "PodDisruptionBudget") {
-                object["metadata"]["namespace"] = namespace.into();
+            // The labels have been decoded, and a forecast has no use for the other two.
+            if let Some(fields) = object["metadata"].as_object_mut() {
+                fields.retain(|key, _| !matches!(&**key, "labels" | "uid" | "resourceVersion"));
             }
-            object["metadata"]["uid"] = (*identity).into();
-            object["metadata"]["resourceVersion"] = "1".into();
             add(self, &metadata, object)
         })
     }
@@ -140,20 +128,14 @@ impl SnapshotBuilder {
     fn add_node(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
         let (spec, status): (NodeSpec, NodeStatus) =
             (field(object, "spec")?, field(object, "status")?);
-        let node = field::<ApiNode>(object, "")?.node.ok_or("it has no name")?;
+        let taints: Vec<_> = spec.taints.iter().map(ApiTaint::model).collect();
+        let node = field::<decode::Metadata>(object, "metadata")?.node(metadata.name()?, &taints);
         let mut allocatable =
             status.allocatable.or(status.capacity).unwrap_or_default().into_resources();
-        let taint = |it: &WireTaint| {
-            let effect = Effect::named(&it.effect);
-            let kept =
-                node.taints.iter().find(|kept| effect == Effect::NoExecute && *kept.key == it.key);
-            let stamped = kept.map(|taint| NodeTaint { taint: taint.clone(), effect });
-            stamped.unwrap_or_else(|| NodeTaint::new(&it.key, &it.value, effect))
-        };
         let node_info = NodeInfo {
             name: node.name.clone(),
             labels: metadata.labels(),
-            taints: spec.taints.iter().map(taint).collect(),
+            taints,
             cordoned: spec.unschedulable,
             max_pods: allocatable.others.remove("pods").unwrap_or(0),
             allocatable,
@@ -163,14 +145,17 @@ impl SnapshotBuilder {
     }
 
     fn add_pod(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
-        let (spec, status): (PodSpec, PodStatus) =
+        let (spec, status): (PodSpec, ApiPodStatus) =
             (field(object, "spec")?, field(object, "status")?);
         if let Some((class, value)) = spec.priority_class() {
             self.snapshot.priorities.entry(class.to_owned()).or_insert(value);
         }
-        let Some(mut pod) = field::<ApiPod>(object, "")?.into_model(Detail::WithPdbInputs) else {
+        if spec.node_name.is_empty() {
             return Ok(());
-        };
+        }
+        let (namespace, name) = (metadata.namespace_or("default"), metadata.name()?);
+        let mut pod = Pod::new(namespace.into(), name.to_owned(), spec.node_name.as_str().into());
+        field::<decode::Metadata>(object, "metadata")?.describe(&mut pod, &status);
         let owner =
             field::<Ownership>(object, "metadata")?.controller().map(|it| self.owners.keep(it));
         let labels = self.labels.keep(metadata.labels());
@@ -180,24 +165,25 @@ impl SnapshotBuilder {
         self.names.share(&mut pod.namespace);
         self.names.share(&mut pod.node);
         pod.tolerations = requirements.node_rules.tolerations.clone();
-        if let Some(pdb_inputs) = &mut pod.pdb_inputs {
-            pdb_inputs.labels = labels.clone();
-        }
-        let (requests, weight) = spec.requests(|name, amounts| status.raise(name, amounts));
+        pod.pdb_inputs = Some(status.pdb_inputs(labels.clone()).into());
+        let containers: ContainerStatuses = field(object, "status")?;
+        let (requests, weight) = spec.requests(|name, amounts| containers.raise(name, amounts));
         let present =
             self.requirements.keep(PodRequirements { requests, weight, ..requirements.clone() });
         self.snapshot.pods.push(PodRecord {
             present: PodInfo { namespace: pod.namespace.clone(), labels, requirements: present },
             requirements: self.requirements.keep(requirements),
-            finished: matches!(&*status.phase, "Succeeded" | "Failed"),
+            finished: status.is_finished(),
             owner,
             pod,
         });
         Ok(())
     }
 
-    fn add_budget(&mut self, _: &Metadata, object: &Value) -> Result<(), String> {
-        self.snapshot.budgets.push(field::<ApiBudget>(object, "")?.into_model());
+    fn add_budget(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
+        let (namespace, name) = (metadata.namespace_or("default").into(), metadata.name()?.into());
+        let budget = field::<ApiBudget>(object, "")?.into_model();
+        self.snapshot.budgets.push(Budget { namespace, name, ..budget });
         Ok(())
     }
 
@@ -235,7 +221,7 @@ impl Ownership {
     }
 }
 
-impl PodStatus {
+impl ContainerStatuses {
     /// While a container is being resized, it holds the larger of what it has and what it asks.
     fn raise(&self, container: &str, amounts: &mut Amounts) {
         let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);

@@ -7,7 +7,7 @@ use super::{
     listing::{Listed, follow},
 };
 use crate::{
-    domain::{comparison::BudgetInput, model::Budget},
+    domain::{dry_run::BudgetInput, model::Budget},
     k8s::{Api, ApiBudget},
 };
 

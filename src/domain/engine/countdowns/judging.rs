@@ -25,8 +25,7 @@ impl Countdowns {
             deadline: deadline.clone(),
             leaves_at: delay.map_or(Some(deadline.at), |it| it.until),
             delayed_by: delay.map(|it| it.control),
-            dead_node_at: milestones.dead_node,
-            machine_off_at: milestones.machine_off,
+            free_at: delay.and_then(|it| it.until).unwrap_or(deadline.at),
             held_by: None,
             shift: followed.shift,
             defaulted: taints

@@ -110,7 +110,7 @@ impl TaintedNode {
 
 fn hold_end(node: &Node, now: Now) -> Moment {
     match node.hold {
-        Some(HoldUntil::Until(time)) => now.moment_of(time),
+        Some(HoldUntil::Time(time)) => now.moment_of(time),
         Some(HoldUntil::Unreadable(_)) | None => Moment::LONG_AGO,
     }
 }

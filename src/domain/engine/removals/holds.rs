@@ -50,6 +50,7 @@ pub struct Holds {
     ready: VecDeque<Holder>,
     pacer: Pacer,
     jitter: Backoff,
+    probing: bool,
 }
 
 #[derive(Default)]
@@ -72,11 +73,16 @@ impl Holds {
             ready: VecDeque::new(),
             pacer: Pacer::new(PROBE_SPACING),
             jitter,
+            probing: true,
         }
     }
 
+    pub fn stop_probing(&mut self) {
+        self.probing = false;
+    }
+
     pub fn join(&mut self, holder: &Holder, now: Moment) {
-        if !self.groups.contains_key(holder) {
+        if self.probing && !self.groups.contains_key(holder) {
             self.schedule_probe(holder.clone(), now);
         }
         self.groups.entry(holder.clone()).or_default().members += 1;

@@ -100,6 +100,10 @@ impl Removals {
         }
     }
 
+    pub fn stop_probing(&mut self) {
+        self.ledger.holds.stop_probing();
+    }
+
     /// From here on, only finish what was begun: delete or unmark the pods that are marked.
     pub fn wind_down(&mut self) {
         self.winding_down = true;

@@ -25,7 +25,7 @@ fn annotate(sim: &mut Sim, hold: Option<HoldUntil>) {
 }
 
 fn hold_until(sim: &mut Sim, second: i64) {
-    annotate(sim, Some(HoldUntil::Until(sim.epoch + TimeDelta::seconds(second))));
+    annotate(sim, Some(HoldUntil::Time(sim.epoch + TimeDelta::seconds(second))));
 }
 
 /// Puts a pod of the same name on a new node, and taints that.

@@ -1,15 +1,17 @@
-//! When each pod would leave. The deadlines are the real engine's, which is shown the snapshot as
-//! at a start-up, and then the change as if from a watch.
+//! When each pod would leave. The real engine is shown the snapshot as at a start-up, then the
+//! change as if from a watch, and then runs in virtual time until nothing more can happen.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use crate::domain::{
-    engine::{BrakeState, Call, Control, Engine, Input, PodList, Reply, Settings, WatchKind},
-    forecast::snapshot::Snapshot,
-    model::{
-        Budget, Moment, Node, NodeTaint, Now, Pod, ResourceVersion, SelectorIndex, Taint, Timestamp,
+    dry_run::{BudgetInput, DryRun},
+    engine::{
+        Call, Control, Engine, Input, Notice, NoticeKind, Outcome, PodList, Reply, Settings,
+        WatchKind,
     },
-    rules::{Protection, protection},
+    forecast::snapshot::Snapshot,
+    model::{Moment, Node, NodeTaint, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
+    rules::Protection,
 };
 
 /// A pod that will be due.
@@ -17,148 +19,149 @@ pub struct Departure {
     /// Its place in the snapshot.
     pub pod: usize,
     pub taint: Arc<Taint>,
-    /// When its eviction is first asked for, unless the brake is on.
+    /// When its eviction is first asked for, or would be but for a brake that never lets go.
     pub at: Moment,
+    /// [`Moment::NEVER`] if a budget or the brake keeps it for good.
+    pub left_at: Moment,
     pub delayed_by: Option<Control>,
-    pub hold: Option<BudgetHold>,
-    dead_node_at: Moment,
-    machine_off_at: Moment,
+    pub held_by: Option<HeldBy>,
 }
 
-/// A budget's refusal.
-pub struct BudgetHold {
+/// The budget that refuses a pod.
+pub struct HeldBy {
     pub budget: Arc<str>,
     /// A second budget that selects the pod, which makes the API server refuse whatever they allow.
     pub rival: Option<Arc<str>>,
-    /// When the pod is deleted if the budget never lets it go.
-    pub until: Moment,
 }
 
-impl Departure {
-    /// When it is gone at the latest.
-    pub fn latest(&self) -> Moment {
-        match self.delayed_by {
-            Some(Control::Brake) => Moment::NEVER,
-            _ => self.hold.as_ref().map_or(self.at, |hold| hold.until),
-        }
-    }
+/// What has happened to one pod so far.
+#[derive(Clone, Default)]
+struct Progress {
+    asked: Option<(Moment, Arc<Taint>)>,
+    left_at: Option<Moment>,
+    /// The first control that kept it from being asked, and since when.
+    delayed: Option<(Moment, Control)>,
+    held: bool,
 }
 
 /// The pods that will be due, in the order in which they leave. The change is at [`Moment::START`].
-pub fn forecast(snapshot: &Snapshot, settings: Settings, now: Timestamp) -> Vec<Departure> {
-    let now = Now { moment: Moment::START, wall: now };
-    let engine = shown(snapshot, settings, now);
-    let braked = engine.status(now.moment).brake == BrakeState::Engaged;
-    let depart = |(pod, uid)| {
-        let pod_state = engine.pod_state(uid).filter(|it| it.deadline.at < Moment::NEVER)?;
-        let at = pod_state.leaves_at.unwrap_or(pod_state.deadline.at);
-        let (at, delayed_by) = match pod_state.machine_off_at {
-            _ if !braked => (at, pod_state.delayed_by),
-            Moment::NEVER => (at, Some(Control::Brake)),
-            machine_off_at => (machine_off_at, None),
-        };
-        Some(Departure {
-            pod,
-            taint: pod_state.deadline.taint,
-            at: at.max(now.moment),
-            delayed_by,
-            hold: None,
-            dead_node_at: pod_state.dead_node_at,
-            machine_off_at: pod_state.machine_off_at,
-        })
-    };
-    let uids = snapshot.pods.iter().map(|it| &it.pod.uid);
-    let mut departures: Vec<_> = uids.enumerate().filter_map(depart).collect();
-    departures.sort_by_key(|it| it.at);
-    let mut allowances = Allowances::of(&snapshot.budgets);
-    let mut next_turn = Duration::ZERO;
-    for departure in &mut departures {
-        let turn = next_turn.max(departure.at.since(Moment::START));
-        let is_paced =
-            settings.controls.removal_interval.filter(|_| departure.at < departure.machine_off_at);
-        if is_paced.is_some() && Moment::START + turn > departure.at {
-            departure.at = (Moment::START + turn).min(departure.machine_off_at);
-            departure.delayed_by.get_or_insert(Control::RateLimit);
-        }
-        let timed_out = settings.pdb_timeout.map_or(Moment::NEVER, |limit| departure.at + limit);
-        let until = timed_out.min(departure.dead_node_at);
-        let hold = allowances.evict(&snapshot.pods[departure.pod].pod, until);
-        departure.hold = hold.filter(|_| until > departure.at);
-        if let (Some(interval), None) = (is_paced, &departure.hold) {
-            next_turn = turn.saturating_add(interval);
-        }
+pub fn forecast(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec<Departure> {
+    let mut dry_run = start(snapshot, settings, Now { moment: Moment::START, wall });
+    let mut progress = vec![Progress::default(); snapshot.pods.len()];
+    let mut moment = Moment::START;
+    while moment < Moment::NEVER {
+        // Only inputs are placed on the wall clock, and no more come.
+        play(&mut dry_run, &mut progress, Now { moment, wall });
+        moment = dry_run.engine.next_wake();
     }
-    departures.sort_by_key(Departure::latest);
+    let departure = |(pod, progress)| departure(&dry_run, snapshot, pod, progress);
+    let mut departures: Vec<_> = progress.into_iter().enumerate().filter_map(departure).collect();
+    departures.sort_by_key(|it| (it.left_at, it.at));
     departures
 }
 
-fn shown(snapshot: &Snapshot, settings: Settings, now: Now) -> Engine {
-    let mut pods_of: HashMap<&str, Vec<&Pod>> = HashMap::new();
-    for record in &snapshot.pods {
-        pods_of.entry(&record.pod.node).or_default().push(&record.pod);
+fn start(snapshot: &Snapshot, settings: Settings, now: Now) -> DryRun {
+    // The controller that will act has been running all along, and its calls take no time.
+    let (recovery_grace, max_concurrent_removals) = (Duration::ZERO, NonZeroUsize::MAX);
+    let engine = Engine::new(Settings { recovery_grace, max_concurrent_removals, ..settings }, 0);
+    // No budget is won back during a plan, so asking it again would change nothing.
+    let mut dry_run = DryRun::new(engine.without_probes(), Duration::MAX);
+    dry_run.eviction_api.handle(BudgetInput::Listed(snapshot.budgets.clone()), now.moment);
+
+    let mut pods_of: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (position, record) in snapshot.pods.iter().enumerate() {
+        pods_of.entry(&record.pod.node).or_default().push(position);
     }
-    // The controller that will act has been running all along, and so grants no grace.
-    let mut engine = Engine::new(Settings { recovery_grace: Duration::ZERO, ..settings }, 0);
     let nodes = snapshot.nodes.iter().map(|it| it.node.clone()).collect();
-    let start = [
-        Input::NodesListed { nodes, after_outage: false },
-        Input::Connected(WatchKind::Nodes),
-        Input::Connected(WatchKind::Pods),
-    ];
     let changed = snapshot.nodes.iter().filter_map(|record| {
         let taints = NodeTaint::no_execute(&record.node_info.taints);
         (taints != record.node.taints)
             .then(|| Input::NodeChanged(Node { taints, ..record.node.clone() }))
     });
-    for inputs in [Vec::from(start), changed.collect()] {
+    let engine = &mut dry_run.engine;
+    keep_watching(engine, now);
+    for inputs in [vec![Input::NodesListed { nodes, after_outage: false }], changed.collect()] {
         for input in inputs {
             engine.handle(input, now);
         }
         while let Some(Call::ListPods(call)) = engine.poll_list(now.moment) {
+            let positions = pods_of.get(&*call.node).into_iter().flatten();
             let pods =
-                pods_of.get(&*call.node).into_iter().flatten().map(|&it| it.clone()).collect();
-            engine.finish(
-                Reply::ListPods(call, Ok(PodList { version: ResourceVersion(1), pods })),
-                now,
-            );
+                positions.map(|&it| Pod { uid: uid_at(it), ..snapshot.pods[it].pod.clone() });
+            let list = PodList { version: ResourceVersion::default(), pods: pods.collect() };
+            engine.finish(Reply::ListPods(call, Ok(list)), now);
             while engine.poll_notice().is_some() {}
         }
     }
-    engine
+    engine.repeat_delays();
+    dry_run
 }
 
-/// The disruptions that each budget still allows. None is won back during a plan.
-struct Allowances<'a> {
-    budgets: &'a [Budget],
-    by_namespace: HashMap<&'a str, SelectorIndex>,
-    used: HashMap<(&'a str, &'a str), u32>,
+fn keep_watching(engine: &mut Engine, now: Now) {
+    engine.handle(Input::Connected(WatchKind::Nodes), now);
+    engine.handle(Input::Connected(WatchKind::Pods), now);
 }
 
-impl<'a> Allowances<'a> {
-    fn of(budgets: &'a [Budget]) -> Self {
-        let mut by_namespace: HashMap<_, SelectorIndex> = HashMap::new();
-        for (number, budget) in budgets.iter().enumerate() {
-            let index = by_namespace.entry(&*budget.namespace).or_default();
-            index.insert(number, budget.selector.as_ref());
+/// Plays out one moment.
+fn play(dry_run: &mut DryRun, progress: &mut [Progress], now: Now) {
+    keep_watching(&mut dry_run.engine, now);
+    dry_run.remove_due_pods(now, |_, call, outcome| {
+        let progress = &mut progress[position_of(&call.pod)];
+        progress.asked.get_or_insert((now.moment, call.taint.clone()));
+        if matches!(outcome, Outcome::Evicted | Outcome::Deleted) {
+            progress.left_at = Some(now.moment);
         }
-        Self { budgets, by_namespace, used: HashMap::new() }
+    });
+    while let Some(Notice { pod, kind, .. }) = dry_run.engine.poll_notice() {
+        let Progress { asked, delayed, held, .. } = &mut progress[position_of(&pod)];
+        match kind {
+            // A delay that is over at the moment it begins is none.
+            NoticeKind::Delayed(delay)
+                if asked.is_none() && delayed.is_none_or(|(since, _)| since == now.moment) =>
+            {
+                *delayed = Some((now.moment, delay.control));
+            }
+            NoticeKind::Held { .. } => *held = true,
+            _ => {}
+        }
     }
+}
 
-    /// Evicts `pod` on paper, or gives the refusal, which lasts `until` then.
-    fn evict(&mut self, pod: &Pod, until: Moment) -> Option<BudgetHold> {
-        let (index, pdb_inputs) =
-            (self.by_namespace.get(&*pod.namespace)?, pod.pdb_inputs.as_ref()?);
-        let budgets = index.find(&pdb_inputs.labels).map(|number| &self.budgets[number]);
-        let (budget, rival) = match protection(pdb_inputs, budgets) {
-            Protection::None => return None,
-            Protection::Budget(budget) => (budget, None),
-            Protection::Ambiguous(budget, rival) => (budget, Some(rival.name.clone())),
-        };
-        let used = self.used.entry((&budget.namespace, &budget.name)).or_default();
-        if rival.is_none() && *used < budget.allowed {
-            *used += 1;
-            return None;
+fn departure(
+    dry_run: &DryRun,
+    snapshot: &Snapshot,
+    pod: usize,
+    progress: Progress,
+) -> Option<Departure> {
+    let stuck = dry_run.engine.pod_state(&uid_at(pod)).filter(|it| it.deadline.at < Moment::NEVER);
+    let (at, taint) = progress.asked.or_else(|| {
+        let state = stuck.as_ref()?;
+        Some((state.free_at.max(Moment::START), state.deadline.taint.clone()))
+    })?;
+    let braked = stuck.and_then(|it| it.delayed_by).filter(|&it| it == Control::Brake);
+    let held_by = match dry_run.eviction_api.protection(&snapshot.pods[pod].pod) {
+        _ if !progress.held => None,
+        Protection::None => None,
+        Protection::Budget(budget) => Some(HeldBy { budget: budget.name.clone(), rival: None }),
+        Protection::Ambiguous(budget, rival) => {
+            Some(HeldBy { budget: budget.name.clone(), rival: Some(rival.name.clone()) })
         }
-        Some(BudgetHold { budget: budget.name.clone(), rival, until })
-    }
+    };
+    Some(Departure {
+        pod,
+        taint,
+        at,
+        left_at: progress.left_at.unwrap_or(Moment::NEVER),
+        delayed_by: braked.or(progress.delayed.map(|(_, control)| control)),
+        held_by,
+    })
+}
+
+/// Like any API server, the one on paper gives its pods their UIDs. They sort as the names do.
+fn uid_at(position: usize) -> Uid {
+    format!("{position:010}").into()
+}
+
+fn position_of(pod: &Pod) -> usize {
+    pod.uid.parse().expect("a UID from `uid_at`")
 }

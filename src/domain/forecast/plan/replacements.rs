@@ -34,7 +34,7 @@ pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> 
     let mut replacements = Vec::new();
     let mut before_last_wave = 0;
     // Pods that leave together are all gone, or terminating, before the first is replaced.
-    for wave in departures.chunk_by(|a, b| a.latest() == b.latest()) {
+    for wave in departures.chunk_by(|a, b| a.left_at == b.left_at) {
         for id in wave.iter().filter_map(|it| assumed_pods[it.pod]) {
             if let Some(left) =
                 cluster.remove(id).filter(|it| pods_linger_on(cluster.node_info(it.node)))

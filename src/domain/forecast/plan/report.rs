@@ -93,19 +93,20 @@ impl PlannedPod {
         replacement: Replacement,
         defaults: &Defaults,
     ) -> Self {
-        let (hold, tolerations) = (departure.hold.as_ref(), defaults.apply(&pod.tolerations));
+        let (hold, tolerations) = (departure.held_by.as_ref(), defaults.apply(&pod.tolerations));
         Self {
             after_seconds: seconds(departure.at),
             taint: Some(departure.taint.to_string()),
             toleration: rules::answer(&tolerations, &departure.taint).map(ToString::to_string),
             held_by: hold.map(|it| it.budget.clone()),
-            held_until_seconds: hold.and_then(|it| seconds(it.until)),
+            held_until_seconds: hold.and(seconds(departure.left_at)),
             delayed_by: departure.delayed_by.map(Control::setting),
             replacement: Some(replacement),
             hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
                 format!("The budget {rival} selects it too, so every eviction is refused.")
             }),
-            braked: departure.delayed_by == Some(Control::Brake),
+            braked: departure.delayed_by == Some(Control::Brake)
+                && departure.left_at == Moment::NEVER,
             ..Self::of(pod)
         }
     }
