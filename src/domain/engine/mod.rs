@@ -5,7 +5,6 @@
 //! polled, so there is never queued work to cancel.
 
 mod backoff;
-mod brake;
 mod call;
 mod controls;
 mod countdowns;
@@ -13,6 +12,7 @@ mod input;
 mod liveness;
 mod node_index;
 mod notice;
+mod pacer;
 mod pod_lists;
 mod pod_state;
 mod removals;
@@ -24,9 +24,8 @@ use std::{collections::VecDeque, time::Duration};
 
 pub use self::{
     backoff::Backoff,
-    brake::BrakeState,
     call::{Call, Failure, ListPods, Outcome, PodCall, PodList, ReadNode, Refusal, Reply, Step},
-    controls::{Control, Controls, Delay, NodeLimit},
+    controls::{BrakeState, Control, Controls, Delay, NodeLimit},
     input::{Input, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
     node_index::UnreadableHold,
@@ -36,7 +35,6 @@ pub use self::{
     status::{Overdue, Status},
 };
 use self::{
-    brake::Brake,
     countdowns::{Countdowns, Update},
     liveness::Liveness,
     node_index::NodeIndex,
@@ -54,7 +52,7 @@ pub struct Engine {
     liveness: Liveness,
     node_index: NodeIndex,
     lists: PodLists,
-    brake: Brake,
+
     countdowns: Countdowns,
     removals: Removals,
     notices: VecDeque<Notice>,
@@ -71,7 +69,7 @@ impl Engine {
             liveness: Liveness::default(),
             lists: PodLists::new(backoff.fork()),
             node_index: NodeIndex::default(),
-            brake: Brake::new(settings.controls.max_affected_nodes),
+
             countdowns: Countdowns::new(&settings),
             removals: Removals::new(&settings, backoff),
             notices: VecDeque::new(),
@@ -120,7 +118,7 @@ impl Engine {
             Reply::ListPods(call, result) => {
                 if let Some(pods) = self.lists.finish(&call, result, now.moment) {
                     self.countdowns.pods_listed(&call.node, pods, now);
-                    self.removals.resume(&call.node);
+                    self.removals.resume(&call.node, now.moment);
                 }
             }
             Reply::ReadNode(call, result) => {
@@ -156,7 +154,7 @@ impl Engine {
     pub fn advance(&mut self, now: Moment) {
         self.lists.advance(now);
         self.countdowns.advance(now);
-        self.brake.advance(now);
+        self.removals.controls.brake.advance(now);
         // A control that applies from now on must be in place before anything is let go.
         self.propagate(false, now);
         self.removals.advance(now);
@@ -165,7 +163,7 @@ impl Engine {
     /// When [`Self::advance`] is needed next.
     pub fn next_wake(&self) -> Moment {
         let timers = self.countdowns.next_wake().min(self.removals.next_wake());
-        timers.min(self.lists.next_wake()).min(self.brake.next_wake())
+        timers.min(self.lists.next_wake())
     }
 
     /// The next list to make. There is none while a watch is down.
@@ -226,7 +224,7 @@ impl Engine {
             due,
             held,
             delayed,
-            brake: self.removals.brake(),
+            brake: self.removals.controls.brake.state(),
             backlog: live && self.removals.has_backlog(),
         }
     }
@@ -271,27 +269,32 @@ impl Engine {
                     self.removals.node_dropped(&node);
                 }
                 Update::Due(due) => {
-                    self.brake.set_deadline(&due.pod, due.deadline.at, now);
+                    self.removals.controls.brake.set_deadline(&due.pod, due.deadline.at, now);
                     self.removals.want(due, now);
                 }
                 Update::Gone(uid) => {
-                    self.brake.clear_deadline(&uid);
-                    self.removals.withdraw(&uid, true);
+                    self.removals.controls.brake.clear_deadline(&uid);
+                    self.removals.withdraw(&uid, true, now);
                 }
                 Update::NotDue(notice) => {
                     match notice.kind {
                         NoticeKind::Scheduled => {
-                            self.brake.set_deadline(&notice.pod, notice.deadline.at, now);
+                            self.removals.controls.brake.set_deadline(
+                                &notice.pod,
+                                notice.deadline.at,
+                                now,
+                            );
                         }
-                        _ => self.brake.clear_deadline(&notice.pod.uid),
+                        _ => self.removals.controls.brake.clear_deadline(&notice.pod.uid),
                     }
-                    self.removals.withdraw(&notice.pod.uid, false);
+                    self.removals.withdraw(&notice.pod.uid, false, now);
                     self.notices.push_back(notice);
                 }
             }
         }
-        let brake = self.brake.state(self.lists.unlisted(), self.node_index.nodes());
-        self.removals.set_brake(brake, now);
+        if self.removals.controls.brake.update(self.lists.unlisted(), self.node_index.nodes()) {
+            self.removals.reconsider_all(now);
+        }
     }
 }
 

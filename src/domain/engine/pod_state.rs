@@ -41,7 +41,7 @@ impl Engine {
 
     /// `None` if the pod has no deadline.
     pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
-        let mut pod_state = self.countdowns.pod_state(uid)?;
+        let mut pod_state = self.countdowns.pod_state(uid, &self.removals.controls)?;
         self.removals.amend(uid, &mut pod_state);
         Some(pod_state)
     }

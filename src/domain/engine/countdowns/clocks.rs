@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::tainted_node::ActiveTaint;
+use super::tainted_node::{ActiveTaint, TaintedNode};
 use crate::domain::{
-    engine::Deadline,
+    engine::{Deadline, controls::Milestones},
     model::{Moment, Taint, Toleration},
     rules,
 };
@@ -59,8 +59,17 @@ impl Clocks {
         Some(Deadline { at, taint })
     }
 
+    pub fn milestones(&self, node: &TaintedNode, settle: Duration) -> Milestones {
+        Milestones {
+            settled: self.earliest(settle, |_| true),
+            hold_ends: node.held_until,
+            dead_node: self.earliest(settle, Taint::means_dead_node),
+            machine_off: self.earliest(settle, Taint::is_out_of_service),
+        }
+    }
+
     /// When the pod is first due under a taint that `counts` and has had `settle` to settle.
-    pub fn earliest(&self, settle: Duration, counts: fn(&Taint) -> bool) -> Moment {
+    fn earliest(&self, settle: Duration, counts: fn(&Taint) -> bool) -> Moment {
         let acts_at = |clock: &Clock| {
             let end = clock.running.as_ref().filter(|_| counts(&clock.taint))?.end;
             Some(if clock.taint.is_out_of_service() {

@@ -2,30 +2,36 @@
 
 use std::sync::Arc;
 
-use super::{Countdown, Countdowns, DuePod, FollowedPod, Update, milestones::Milestones};
+use super::{Countdown, Countdowns, DuePod, FollowedPod, Update};
 use crate::domain::{
-    engine::{Deadline, Notice, NoticeKind, PodState, Shift},
+    engine::{
+        Deadline, Notice, NoticeKind, PodState, Shift,
+        controls::{ActiveControls, Turn},
+    },
     model::{Moment, NodeName, Pod, Uid},
     rules,
 };
 
 impl Countdowns {
     /// The prospects of a pod that has a deadline, as far as its clocks go.
-    pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
+    pub fn pod_state(&self, uid: &Uid, controls: &ActiveControls) -> Option<PodState> {
         let followed = self.pods.get(uid)?;
         let (Countdown::Counting(deadline) | Countdown::Due(deadline)) = &followed.countdown else {
             return None;
         };
         let node = self.nodes.get(&followed.pod.node)?;
         let (taints, written) = (&node.taints, &followed.pod.tolerations);
-        let milestones = Milestones::new(&followed.clocks, node, self.taint_settle);
-        let delay = milestones.delay_at(deadline.at);
+        let milestones = followed.clocks.milestones(node, self.taint_settle);
+        let delay = controls
+            .delay(&milestones, Turn::NotNeeded, deadline.at)
+            .filter(|it| it.until.is_some());
+        let free_at = delay.and_then(|it| it.until).unwrap_or(deadline.at);
         let effective = self.defaults.apply(written);
         Some(PodState {
             deadline: deadline.clone(),
-            leaves_at: delay.map_or(Some(deadline.at), |it| it.until),
+            leaves_at: Some(free_at),
             delayed_by: delay.map(|it| it.control),
-            free_at: delay.and_then(|it| it.until).unwrap_or(deadline.at),
+            free_at,
             held_by: None,
             shift: followed.shift,
             defaulted: taints
@@ -114,7 +120,7 @@ impl Countdowns {
                 }
             }
             Some(deadline) => {
-                let milestones = Milestones::new(&followed.clocks, node, self.taint_settle);
+                let milestones = followed.clocks.milestones(node, self.taint_settle);
                 match milestones.next_after(now) {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
@@ -124,8 +130,7 @@ impl Countdowns {
                     pod,
                     deadline,
                     dead_node: milestones.dead_node <= now,
-                    machine_off: milestones.machine_off <= now,
-                    delay: milestones.delay_at(now),
+                    milestones,
                 }));
             }
         }

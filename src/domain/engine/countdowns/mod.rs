@@ -2,7 +2,6 @@
 
 mod clocks;
 mod judging;
-mod milestones;
 mod tainted_node;
 
 use std::{
@@ -12,7 +11,7 @@ use std::{
 };
 
 use self::{clocks::Clocks, tainted_node::TaintedNode};
-use super::{Deadline, Delay, Notice, Settings, Shift, wheel::Wheel};
+use super::{Deadline, Notice, Settings, Shift, controls::Milestones, wheel::Wheel};
 use crate::domain::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid},
     rules::{self, Defaults, OnRestart},
@@ -25,10 +24,7 @@ pub struct DuePod {
     pub deadline: Deadline,
     /// It is due under a taint that says its node is dead, whichever taint came first.
     pub dead_node: bool,
-    /// It is due under `out-of-service`, which no control delays.
-    pub machine_off: bool,
-    /// Its node's hold, or the settling of its taint.
-    pub delay: Option<Delay>,
+    pub milestones: Milestones,
 }
 
 /// A consequence of an update, for the rest of the engine to act on.

@@ -1,161 +1,174 @@
-//! Applies the operator's controls to the removals under way.
-
-use std::time::Duration;
+//! Sets removals aside while a control applies, and lets them go again.
 
 use super::{
     Lane, Removals,
-    pacer::Pacer,
-    removal::{Obstacle, Phase, Removal},
+    state::{Attempt, Next, Progress, Refused, Removal, State},
 };
 use crate::domain::{
-    engine::{BrakeState, Control, Delay, Notice, NoticeKind, Step},
-    model::{Moment, Uid},
+    engine::{BrakeState, Control, Delay, Notice, NoticeKind, controls::Turn},
+    model::Moment,
 };
 
-/// `--max-removals-per-second`.
-pub struct RateLimit {
-    /// Lets pods through to their node check, in deadline order.
-    admissions: Pacer,
-    /// Keeps pods that a slow node check has bunched up from going all at once.
-    evictions: Pacer,
-}
-
-impl RateLimit {
-    pub fn new(interval: Duration) -> Self {
-        Self { admissions: Pacer::new(interval), evictions: Pacer::new(interval) }
-    }
-}
-
 impl Removals {
-    pub fn set_brake(&mut self, state: BrakeState, now: Moment) {
-        if std::mem::replace(&mut self.brake, state) != state {
-            for uid in self.ledger.uids() {
-                if let Some(removal) = self.ledger.take(&uid) {
-                    self.file(removal, now);
-                }
-            }
+    /// Applies the controls afresh, after a change that bears on every pod.
+    pub fn reconsider_all(&mut self, now: Moment) {
+        for uid in self.ledger.uids() {
+            self.change(&uid, now, |_, _, state| Some(state));
         }
     }
 
     /// A notice for each pod that a control is known to delay.
     pub fn delayed(&self) -> impl Iterator<Item = Notice> {
-        let removals = self.ledger.uids().into_iter().filter_map(|uid| self.ledger.get(&uid));
-        removals.filter_map(|it| {
-            Some(it.notice(NoticeKind::Delayed(it.delay_told.filter(|_| it.control().is_some())?)))
+        let records = self.ledger.uids().into_iter().filter_map(|uid| self.ledger.get(&uid));
+        records.filter_map(|(removal, state)| {
+            let delay = state.control().and(removal.delay_told)?;
+            Some(removal.notice(NoticeKind::Delayed(delay)))
         })
     }
 
-    /// Puts `removal` back in the ledger: set aside if a control applies, and let go if none does.
-    pub(super) fn file(&mut self, mut removal: Removal, now: Moment) {
-        match (removal.phase, self.delay_of(&removal)) {
-            (Phase::InFlight, _) => {}
-            (_, Some(_)) if removal.marked && removal.step != Step::Unmark => {
-                removal.queue(Step::Unmark, Lane::First);
+    pub(super) fn is_delayed(&self, removal: &Removal, now: Moment) -> bool {
+        self.controls.delay(&removal.due.milestones, Turn::NotNeeded, now).is_some()
+    }
+
+    /// What becomes of `state` under the controls as they are now.
+    pub(super) fn under_controls(
+        &mut self,
+        removal: &mut Removal,
+        state: State,
+        now: Moment,
+    ) -> State {
+        let waits_for_turn = state.control() == Some(Control::RateLimit);
+        let turn = if waits_for_turn { Turn::Behind } else { Turn::NotNeeded };
+        match (state, self.controls.delay(&removal.due.milestones, turn, now)) {
+            (State::Removing(attempt, progress), Some(delay)) if progress != Progress::InFlight => {
+                self.set_aside(removal, attempt, delay, now)
             }
-            (_, Some(delay)) if !removal.marked => self.delay(&mut removal, delay, now),
-            (Phase::Delayed { by, .. }, None)
-                if by != Control::RateLimit || removal.due.machine_off =>
+            (State::Held(refused), Some(delay)) => self.delay(removal, Some(refused), delay, now),
+            (State::Delayed { since, refused, .. }, Some(delay)) => {
+                self.delay(removal, refused, delay, since)
+            }
+            (State::Delayed { since, refused, .. }, None) => match self.excuse(refused, since, now)
             {
-                self.let_go(&mut removal, now);
-                if removal.is_held() && self.delete_reason(&removal, now).is_none() {
-                    removal.phase = Phase::Parked;
+                Some(refused) if self.overrule(&removal.due, &refused, now).is_none() => {
+                    State::Held(refused)
                 }
-            }
-            _ => {}
+                refused => State::evicting(refused, Lane::First),
+            },
+            (state, _) => state,
         }
-        self.ledger.put(removal);
     }
 
-    /// Whether the rate limit lets `removal` on to its node check. If not, it is set aside.
-    pub(super) fn admit(&mut self, removal: &mut Removal, now: Moment) -> bool {
-        let Some(limit) =
-            self.rate_limit.as_mut().filter(|_| removal.needs_turn() && removal.turn.is_none())
-        else {
-            return true;
-        };
-        let first = self
-            .ledger
-            .first_delayed_by(Control::RateLimit)
-            .is_none_or(|rank| removal.rank() < *rank);
-        if first && limit.admissions.try_take(now) {
-            removal.turn = Some(now);
-            return true;
+    /// A pod that is marked has its condition set back first.
+    pub(super) fn set_aside(
+        &mut self,
+        removal: &mut Removal,
+        attempt: Attempt,
+        delay: Delay,
+        now: Moment,
+    ) -> State {
+        if attempt.marked {
+            return State::Unmarking(attempt.refused, Progress::Queued(Lane::First));
         }
-        self.delay(removal, Delay { control: Control::RateLimit, until: None }, now);
-        false
+        self.delay(removal, attempt.refused, delay, now)
     }
 
-    /// Whether the rate limit lets the eviction be sent now. If not, it rests until it does.
-    pub(super) fn may_send(&mut self, removal: &mut Removal, now: Moment) -> bool {
-        match self.rate_limit.as_mut().filter(|_| removal.needs_turn()) {
-            Some(limit) if limit.evictions.next_turn() > now => {
-                removal.phase = Phase::Resting(limit.evictions.next_turn());
-                false
-            }
-            Some(limit) => {
-                limit.evictions.take(now);
-                removal.turn = Some(now);
-                true
-            }
-            None => true,
+    /// Takes a turn of the rate limit, if `attempt` needs one to go on to its node check.
+    pub(super) fn take_turn(
+        &mut self,
+        removal: &Removal,
+        attempt: &mut Attempt,
+        now: Moment,
+    ) -> Result<(), Delay> {
+        if attempt.turn.is_some() || !counts_against_rate(removal, attempt, now) {
+            return Ok(());
         }
+        let is_next = self.ledger.next_for_a_turn().is_none_or(|rank| removal.rank() < *rank);
+        let turn = if is_next { Turn::Next } else { Turn::Behind };
+        if let Some(delay) = self.controls.delay(&removal.due.milestones, turn, now) {
+            return Err(delay);
+        }
+        if let Some(limit) = &mut self.controls.rate_limit {
+            limit.admissions.take(now);
+            attempt.turn = Some(now);
+        }
+        Ok(())
+    }
+
+    /// Takes the turn to send an eviction, or says when that will be.
+    pub(super) fn pace(
+        &mut self,
+        removal: &Removal,
+        attempt: &mut Attempt,
+        now: Moment,
+    ) -> Result<(), Moment> {
+        let limit = self.controls.rate_limit.as_mut();
+        if let Some(limit) = limit.filter(|_| counts_against_rate(removal, attempt, now)) {
+            if !limit.evictions.try_take(now) {
+                return Err(limit.evictions.next_turn());
+            }
+            attempt.turn = Some(now);
+        }
+        Ok(())
     }
 
     /// The attempt removed nothing, so it does not count against the rate.
-    pub(super) fn refund_turn(&mut self, removal: &mut Removal) {
-        if let (Some(limit), Some(taken)) = (&mut self.rate_limit, removal.turn.take()) {
-            limit.admissions.refund(taken);
-            limit.evictions.refund(taken);
+    pub(super) fn refund_turn(&mut self, attempt: &mut Attempt) {
+        if let (Some(limit), Some(taken)) = (&mut self.controls.rate_limit, attempt.turn.take()) {
+            limit.refund(taken);
         }
     }
 
     /// Lets the first pod that waits on the rate limit go, if it is its turn.
     pub(super) fn admit_next(&mut self, now: Moment) {
-        let first: Option<Uid> =
-            self.ledger.first_delayed_by(Control::RateLimit).map(|rank| rank.1.clone());
-        if let (Some(uid), Some(limit)) = (first, &mut self.rate_limit)
-            && limit.admissions.try_take(now)
-            && let Some(mut removal) = self.ledger.take(&uid)
+        if let Some((_, uid)) = self.ledger.next_for_a_turn().cloned()
+            && self.controls.rate_limit.as_mut().is_some_and(|it| it.admissions.try_take(now))
         {
-            self.let_go(&mut removal, now);
-            removal.turn = Some(now);
-            self.ledger.put(removal);
+            self.change(&uid, now, |this, _, state| {
+                let State::Delayed { since, refused, .. } = state else {
+                    return Some(state);
+                };
+                let refused = this.excuse(refused, since, now);
+                let attempt = Attempt { refused, turn: Some(now), ..Attempt::default() };
+                Some(State::Removing(attempt, Progress::Queued(Lane::First)))
+            });
         }
     }
 
     pub(super) fn next_admission(&self) -> Moment {
-        let limit = self.ledger.first_delayed_by(Control::RateLimit).and(self.rate_limit.as_ref());
+        let limit = self.ledger.next_for_a_turn().and(self.controls.rate_limit.as_ref());
         limit.map_or(Moment::NEVER, |limit| limit.admissions.next_turn())
     }
 
-    /// The control, other than the rate limit, that applies.
-    pub(super) fn delay_of(&self, removal: &Removal) -> Option<Delay> {
-        let brake = (self.brake != BrakeState::Released)
-            .then_some(Delay { control: Control::Brake, until: None });
-        removal.due.delay.or(brake).filter(|_| removal.wanted && !removal.due.machine_off)
-    }
-
-    fn delay(&mut self, removal: &mut Removal, delay: Delay, now: Moment) {
-        let since = match removal.phase {
-            Phase::Delayed { since, .. } => since,
-            _ => now,
-        };
-        removal.phase = Phase::Delayed { by: delay.control, since };
-        removal.turn = None;
-        let in_doubt = delay.control == Control::Brake && self.brake == BrakeState::Unsure;
+    fn delay(
+        &mut self,
+        removal: &mut Removal,
+        refused: Option<Box<Refused>>,
+        delay: Delay,
+        since: Moment,
+    ) -> State {
+        let in_doubt =
+            delay.control == Control::Brake && self.controls.brake.state() == BrakeState::Unsure;
         if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
             self.notices.push_back(removal.notice(NoticeKind::Delayed(delay)));
         }
+        State::Delayed { by: delay.control, since, refused }
     }
 
-    /// Queues the eviction. The time under the control does not count towards a budget's time-out.
-    fn let_go(&mut self, removal: &mut Removal, now: Moment) {
-        if let (Phase::Delayed { since, .. }, Some(Obstacle::Hold(hold))) =
-            (removal.phase, &mut removal.obstacle)
-        {
-            let start = self.ledger.start_of(hold);
-            hold.since = start + now.since(since.max(start));
+    /// The time under a control, which began at `since`, does not count towards a time-out.
+    fn excuse(
+        &self,
+        mut refused: Option<Box<Refused>>,
+        since: Moment,
+        now: Moment,
+    ) -> Option<Box<Refused>> {
+        if let Some(refused) = &mut refused {
+            let start = self.ledger.start_of(refused);
+            refused.since = start + now.since(since.max(start));
         }
-        removal.queue(Step::Evict, Lane::First);
+        refused
     }
+}
+
+fn counts_against_rate(removal: &Removal, attempt: &Attempt, now: Moment) -> bool {
+    matches!(attempt.next, Next::Evict) && now < removal.due.milestones.machine_off
 }

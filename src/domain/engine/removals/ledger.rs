@@ -8,23 +8,24 @@ use std::{
 };
 
 use super::{
-    holds::Holds,
     node_checks::NodeChecks,
     queue::{Queue, Rank},
-    removal::{Hold, Phase, Removal},
+    refusal_groups::RefusalGroups,
+    state::{Progress, Refused, Removal, State},
 };
 use crate::domain::{
     engine::{Backoff, Control, Settings, wheel::Wheel},
     model::{Moment, Uid},
 };
 
-/// Every removal, filed by its [`Phase`].
+/// Every removal, filed by its [`State`].
 pub struct Ledger {
-    records: HashMap<Uid, Removal>,
+    /// Boxed, since a table that grows holds up to three times the room of its entries.
+    records: HashMap<Uid, Box<(Removal, State)>>,
     pub queue: Queue,
     pub checks: NodeChecks,
-    pub holds: Holds,
-    /// The ends of back-offs and of holds.
+    pub groups: RefusalGroups,
+    /// The ends of back-offs and of budgets' time-outs.
     pub timers: Wheel<Uid>,
     /// The due pods that no refusal holds and no control delays.
     pub due: BTreeSet<Rank>,
@@ -40,7 +41,7 @@ impl Ledger {
             records: HashMap::new(),
             queue: Queue::new(settings.max_concurrent_removals),
             checks: NodeChecks::default(),
-            holds: Holds::new(jitter),
+            groups: RefusalGroups::new(jitter),
             timers: Wheel::default(),
             due: BTreeSet::new(),
             held: BTreeSet::new(),
@@ -49,15 +50,15 @@ impl Ledger {
         }
     }
 
-    /// Where the time-out of `hold` counts from: it starts again when the holder lets a pod go.
-    pub fn start_of(&self, hold: &Hold) -> Moment {
-        let release = self.holds.last_release(&hold.holder);
-        release.map_or(hold.since, |release| release.max(hold.since))
+    /// Where the time-out counts from: it starts again when the holder lets a pod go.
+    pub fn start_of(&self, refused: &Refused) -> Moment {
+        let release = self.groups.last_release(&refused.holder);
+        release.map_or(refused.since, |release| release.max(refused.since))
     }
 
-    /// When `hold` runs out, as things stand; `None` if holds never do.
-    pub fn end_of(&self, hold: &Hold) -> Option<Moment> {
-        Some(self.start_of(hold) + self.pdb_timeout?)
+    /// When the time-out ends, as things stand; `None` if there is none.
+    pub fn end_of(&self, refused: &Refused) -> Option<Moment> {
+        Some(self.start_of(refused) + self.pdb_timeout?)
     }
 
     /// The pods that are due, in no particular order but the same one each time.
@@ -66,73 +67,75 @@ impl Ledger {
         tallies.flatten().map(|(_, uid)| uid.clone()).collect()
     }
 
-    pub fn first_delayed_by(&self, control: Control) -> Option<&Rank> {
-        self.delayed[control as usize].first()
+    /// The pod that gets the rate limit's next turn.
+    pub fn next_for_a_turn(&self) -> Option<&Rank> {
+        self.delayed[Control::RateLimit as usize].first()
     }
 
-    pub fn get(&self, uid: &Uid) -> Option<&Removal> {
-        self.records.get(uid)
+    pub fn get(&self, uid: &Uid) -> Option<&(Removal, State)> {
+        self.records.get(uid).map(Box::as_ref)
     }
 
-    pub fn put(&mut self, removal: Removal) {
+    pub fn put(&mut self, removal: Removal, state: State) {
         let rank = removal.rank();
         let uid = rank.1.clone();
-        if removal.wanted {
-            self.tally_of(&removal).insert(rank.clone());
+        if state.is_due() {
+            self.tally_of(&removal, &state).insert(rank.clone());
         }
-        match removal.phase {
-            Phase::Queued(lane) => self.queue.insert(lane, rank),
-            Phase::AwaitingNode(_) => {
+        if let Some(refused) = state.refused() {
+            self.groups.join(&refused.holder, refused.at);
+        }
+        if let State::Held(refused) = &state {
+            if let Some(parked) = self.groups.parked(&refused.holder) {
+                parked.insert(rank.clone());
+            }
+            // The announced end, which is never after the real one: if that has moved, say so then.
+            if let Some((_, Some(end))) = refused.told {
+                self.timers.set(uid.clone(), end);
+            }
+        }
+        match state.progress() {
+            Some(Progress::Queued(lane)) => self.queue.insert(lane, rank),
+            Some(Progress::AwaitingNode(_)) => {
                 self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
-            Phase::InFlight | Phase::Delayed { .. } => {}
-            Phase::Resting(until) => self.timers.set(uid.clone(), until),
-            Phase::Parked => {
-                if let Some(parked) = self.parked_with(&removal) {
-                    parked.insert(rank);
-                }
-                // The announced end, which is never after the real one: if that has moved, say so
-                // then.
-                if let Some((_, Some(end))) = removal.hold().and_then(|hold| hold.told.as_ref()) {
-                    self.timers.set(uid.clone(), *end);
-                }
-            }
+            Some(Progress::BackingOff(until)) => self.timers.set(uid.clone(), until),
+            Some(Progress::InFlight) | None => {}
         }
-        self.records.insert(uid, removal);
+        self.records.insert(uid, Box::new((removal, state)));
     }
 
-    pub fn take(&mut self, uid: &Uid) -> Option<Removal> {
-        let removal = self.records.remove(uid)?;
+    pub fn take(&mut self, uid: &Uid) -> Option<(Removal, State)> {
+        let (removal, state) = *self.records.remove(uid)?;
         let rank = removal.rank();
-        self.tally_of(&removal).remove(&rank);
-        match removal.phase {
-            Phase::Queued(lane) => self.queue.remove(lane, &rank),
-            Phase::AwaitingNode(_) => {
+        self.tally_of(&removal, &state).remove(&rank);
+        if let Some(refused) = state.refused() {
+            self.groups.leave(&refused.holder);
+        }
+        if let State::Held(refused) = &state {
+            if let Some(parked) = self.groups.parked(&refused.holder) {
+                parked.remove(&rank);
+            }
+            self.timers.cancel(uid);
+        }
+        match state.progress() {
+            Some(Progress::Queued(lane)) => self.queue.remove(lane, &rank),
+            Some(Progress::AwaitingNode(_)) => {
                 if let Some(check) = self.checks.get(&removal.due.pod.node) {
                     check.waiting.remove(uid);
                 }
             }
-            Phase::InFlight | Phase::Delayed { .. } => {}
-            Phase::Resting(_) => self.timers.cancel(uid),
-            Phase::Parked => {
-                if let Some(parked) = self.parked_with(&removal) {
-                    parked.remove(&rank);
-                }
-                self.timers.cancel(uid);
-            }
+            Some(Progress::BackingOff(_)) => self.timers.cancel(uid),
+            Some(Progress::InFlight) | None => {}
         }
-        Some(removal)
+        Some((removal, state))
     }
 
-    fn tally_of(&mut self, removal: &Removal) -> &mut BTreeSet<Rank> {
-        match removal.control() {
+    fn tally_of(&mut self, removal: &Removal, state: &State) -> &mut BTreeSet<Rank> {
+        match state.control() {
             Some(control) => &mut self.delayed[control as usize],
-            None if removal.is_held() => &mut self.held,
+            None if state.held_by(&removal.due).is_some() => &mut self.held,
             None => &mut self.due,
         }
-    }
-
-    fn parked_with(&mut self, removal: &Removal) -> Option<&mut BTreeSet<Rank>> {
-        self.holds.parked(&removal.hold()?.holder)
     }
 }

@@ -1,82 +1,88 @@
-//! Getting due pods off their nodes: which call comes next. [`outcomes`] says what follows from it.
+//! Getting due pods off their nodes.
+//!
+//! Each removal is in one [`State`]. [`calls`] says which call comes next, [`outcomes`] what follows
+//! from its reply, [`refusals`] how a refused pod waits, and [`delays`] how the controls bear on it.
 
+mod calls;
 mod delays;
-mod holds;
 mod ledger;
 mod node_checks;
 mod outcomes;
-mod pacer;
 mod queue;
-mod removal;
+mod refusal_groups;
+mod refusals;
+mod state;
 mod throttle;
 
 use std::collections::{BTreeSet, VecDeque};
 
 use self::{
-    delays::RateLimit,
     ledger::Ledger,
     queue::Rank,
-    removal::{Obstacle, Phase, Removal},
+    state::{Attempt, Next, Progress, Removal, State},
 };
 pub use self::{outcomes::NodeCheck, queue::Lane};
 use super::{
-    Backoff, BrakeState, Call, Control, DeleteReason, Notice, NoticeKind, Overdue, PodCall,
-    PodState, ReadNode, Settings, Step, countdowns::DuePod,
+    Backoff, Control, Notice, Overdue, PodState, Settings, controls::ActiveControls,
+    countdowns::DuePod,
 };
 use crate::domain::model::{Moment, NodeName, Uid};
 
 /// The removals under way.
 pub struct Removals {
+    pub controls: ActiveControls,
     ledger: Ledger,
     backoff: Backoff,
     notices: VecDeque<Notice>,
-    brake: BrakeState,
-    rate_limit: Option<RateLimit>,
     winding_down: bool,
 }
 
 impl Removals {
     pub fn new(settings: &Settings, mut backoff: Backoff) -> Self {
         Self {
+            controls: ActiveControls::new(&settings.controls),
             ledger: Ledger::new(settings, backoff.fork()),
             backoff,
             notices: VecDeque::new(),
-            brake: BrakeState::Released,
-            rate_limit: settings.controls.removal_interval.map(RateLimit::new),
             winding_down: false,
         }
     }
 
     /// Starts to remove a pod, or takes the latest judgement of one that is being removed.
     pub fn want(&mut self, due: DuePod, now: Moment) {
-        let Some(mut removal) = self.ledger.take(&due.pod.uid) else {
-            return self.file(Removal::new(due), now);
+        let Some((removal, state)) = self.ledger.take(&due.pod.uid) else {
+            return self.file(Removal::new(due), State::evicting(None, Lane::First), now);
         };
-        let node_died = due.dead_node && removal.phase == Phase::Parked;
-        if node_died || (!removal.wanted && removal.phase != Phase::InFlight) {
-            removal.queue(Step::Evict, Lane::First);
-        }
-        if !removal.wanted {
+        let state = match state {
+            State::Held(refused) if due.dead_node => State::evicting(Some(refused), Lane::First),
             // It is due anew, so an earlier refusal no longer counts towards a time-out.
-            self.set_obstacle(&mut removal, None);
-        }
-        removal.due = due;
-        removal.wanted = true;
-        self.file(removal, now);
+            State::Cancelled(attempt) => {
+                State::Removing(Attempt { refused: None, ..attempt }, Progress::InFlight)
+            }
+            State::Restoring(Progress::InFlight) => State::Unmarking(None, Progress::InFlight),
+            State::Restoring(_) => Attempt { marked: true, ..Attempt::default() }
+                .then(Next::Evict, Progress::Queued(Lane::First)),
+            other => other,
+        };
+        self.file(Removal { due, ..removal }, state, now);
     }
 
     /// The pod is no longer due, or is `gone`. One that stays has its condition set back.
-    pub fn withdraw(&mut self, uid: &Uid, gone: bool) {
-        let Some(mut removal) = self.ledger.take(uid) else {
-            return;
-        };
-        removal.wanted = false;
-        removal.marked &= !gone;
-        if removal.phase == Phase::InFlight {
-            self.ledger.put(removal);
-        } else {
-            self.clean_up(removal);
-        }
+    pub fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
+        self.change(uid, now, |_, _, state| match state {
+            State::Removing(attempt, Progress::InFlight) | State::Cancelled(attempt) => {
+                Some(State::Cancelled(Attempt { marked: attempt.marked && !gone, ..attempt }))
+            }
+            State::Unmarking(_, Progress::InFlight) | State::Restoring(Progress::InFlight) => {
+                Some(State::Restoring(Progress::InFlight))
+            }
+            _ if gone => None,
+            State::Removing(attempt, _) => attempt.called_off(),
+            State::Unmarking(_, progress) | State::Restoring(progress) => {
+                Some(State::Restoring(progress))
+            }
+            State::Delayed { .. } | State::Held(_) => None,
+        });
     }
 
     /// No earlier read can vouch for the node's new taints.
@@ -91,17 +97,17 @@ impl Removals {
     }
 
     /// Puts the pods that wait on `node` back in line.
-    pub fn resume(&mut self, node: &NodeName) {
-        for mut removal in self.take_waiting_on(node) {
-            if let Phase::AwaitingNode(lane) = removal.phase {
-                removal.phase = Phase::Queued(lane);
-            }
-            self.ledger.put(removal);
+    pub fn resume(&mut self, node: &NodeName, now: Moment) {
+        for uid in self.ledger.checks.waiting_on(node) {
+            self.change(&uid, now, |_, _, state| match state.progress() {
+                Some(Progress::AwaitingNode(lane)) => Some(state.at(Progress::Queued(lane))),
+                _ => Some(state),
+            });
         }
     }
 
     pub fn stop_probing(&mut self) {
-        self.ledger.holds.stop_probing();
+        self.ledger.groups.stop_probing();
     }
 
     /// From here on, only finish what was begun: delete or unmark the pods that are marked.
@@ -109,45 +115,19 @@ impl Removals {
         self.winding_down = true;
     }
 
-    /// Ends back-offs and holds that have run out, and sends out the probes that are due.
+    /// Ends the back-offs and time-outs that have run out, and sends out the probes that are due.
     pub fn advance(&mut self, now: Moment) {
         self.ledger.queue.advance(now);
         for uid in self.ledger.timers.expire(now) {
-            let Some(mut removal) = self.ledger.take(&uid) else {
-                continue;
-            };
-            match removal.phase {
-                Phase::Resting(_) => removal.phase = Phase::Queued(Lane::Retry),
-                // Even now the pod is offered for eviction first: only a fresh refusal deletes.
-                _ if self.delete_reason(&removal, now).is_some() => {
-                    removal.queue(Step::Evict, Lane::First);
-                }
-                _ => self.tell_of_hold(&mut removal),
-            }
-            self.ledger.put(removal);
+            self.change(&uid, now, |this, removal, state| match state {
+                State::Held(refused) => Some(this.hold_ran_out(removal, refused, now)),
+                backing_off => Some(backing_off.at(Progress::Queued(Lane::Retry))),
+            });
         }
-        while let Some(uid) = self.ledger.holds.next_prober(now) {
-            self.unpark(&uid);
+        while let Some(uid) = self.ledger.groups.next_prober(now) {
+            self.ask_again(&uid, now);
         }
         self.admit_next(now);
-    }
-
-    /// The next call to make, if a slot is free. `is_listed` says whose pods are up to date.
-    pub fn poll_call(
-        &mut self,
-        now: Moment,
-        is_listed: impl Fn(&NodeName) -> bool,
-    ) -> Option<Call> {
-        loop {
-            let (lane, uid) = self.ledger.queue.next()?;
-            let mut removal = self.ledger.take(&uid)?;
-            let call = self.next_call(&mut removal, lane, now, &is_listed);
-            self.ledger.put(removal);
-            if call.is_some() {
-                self.ledger.queue.take_slot(lane);
-                return call;
-            }
-        }
     }
 
     pub fn poll_notice(&mut self) -> Option<Notice> {
@@ -155,24 +135,25 @@ impl Removals {
     }
 
     pub fn next_wake(&self) -> Moment {
-        let timers = self.ledger.timers.next_wake().min(self.ledger.queue.next_wake());
-        timers.min(self.ledger.holds.next_wake()).min(self.next_admission())
+        let Ledger { timers, queue, groups, .. } = &self.ledger;
+        let controls = self.controls.brake.next_wake().min(self.next_admission());
+        timers.next_wake().min(queue.next_wake()).min(groups.next_wake()).min(controls)
     }
 
     pub fn has_backlog(&self) -> bool {
         self.ledger.queue.has_backlog()
     }
 
-    /// Adds to `pod_state` whatever holds or delays the pod.
-    pub fn amend(&self, uid: &Uid, pod_state: &mut PodState) {
-        let Some(removal) = self.ledger.get(uid) else {
+    /// Adds to `pod` whatever holds or delays it.
+    pub fn amend(&self, uid: &Uid, pod: &mut PodState) {
+        let Some((removal, state)) = self.ledger.get(uid) else {
             return;
         };
-        if let Some(control @ (Control::Brake | Control::RateLimit)) = removal.control() {
-            (pod_state.delayed_by, pod_state.leaves_at) = (Some(control), None);
-        } else if let Some(hold) = removal.hold().filter(|_| removal.is_held()) {
-            (pod_state.held_by, pod_state.leaves_at) =
-                (Some(hold.refusal.clone()), self.ledger.end_of(hold));
+        if let Some(control @ (Control::Brake | Control::RateLimit)) = state.control() {
+            (pod.delayed_by, pod.leaves_at) = (Some(control), None);
+        } else if let Some(refused) = state.held_by(&removal.due) {
+            (pod.held_by, pod.leaves_at) =
+                (Some(refused.refusal.clone()), self.ledger.end_of(refused));
         }
     }
 
@@ -187,104 +168,23 @@ impl Removals {
         (count(due), count(held), delayed.each_ref().map(count))
     }
 
-    pub fn brake(&self) -> BrakeState {
-        self.brake
-    }
-
-    /// Moves `removal` out of the queue, and gives the call, if any, that this takes.
-    fn next_call(
+    /// Moves a removal to the state that `step` gives; `None` ends it.
+    fn change(
         &mut self,
-        removal: &mut Removal,
-        lane: Lane,
+        uid: &Uid,
         now: Moment,
-        is_listed: impl Fn(&NodeName) -> bool,
-    ) -> Option<Call> {
-        if removal.is_deleting() && self.delete_reason(removal, now).is_none() {
-            removal.step = Step::Evict;
-        }
-        if self.winding_down && !matches!(removal.step, Step::Delete(_) | Step::Unmark) {
-            removal.phase = Phase::Resting(Moment::NEVER);
-            return None;
-        }
-        if !self.admit(removal, now) {
-            return None;
-        }
-        if !matches!(removal.step, Step::Read | Step::Unmark) {
-            let node = removal.due.pod.node.clone();
-            let check = self.ledger.checks.of(&node);
-            if !(is_listed(&node) && check.is_good(now)) {
-                removal.phase = Phase::AwaitingNode(lane);
-                let read = is_listed(&node) && check.begin_read(now);
-                return read.then_some(Call::ReadNode(ReadNode { node, sent: now, lane }));
-            }
-        }
-        if !self.may_send(removal, now) {
-            return None;
-        }
-        if removal.is_deleting() {
-            removal.delete_reason = self.delete_reason(removal, now);
-        }
-        removal.phase = Phase::InFlight;
-        Some(Call::Pod(PodCall {
-            pod: removal.due.pod.clone(),
-            taint: removal.due.deadline.taint.clone(),
-            step: removal.step,
-            lane,
-        }))
-    }
-
-    /// What would justify deleting the pod now. Nothing else leads to a delete.
-    fn delete_reason(&self, removal: &Removal, now: Moment) -> Option<DeleteReason> {
-        match removal.obstacle.as_ref()? {
-            Obstacle::NamespaceTerminating => Some(DeleteReason::NamespaceTerminating),
-            Obstacle::Hold(hold) if removal.due.dead_node => {
-                Some(DeleteReason::DeadNode(hold.refusal.clone()))
-            }
-            Obstacle::Hold(hold) => (self.ledger.end_of(hold)? <= now)
-                .then(|| DeleteReason::TimedOut(hold.refusal.clone())),
+        step: impl FnOnce(&mut Self, &mut Removal, State) -> Option<State>,
+    ) {
+        if let Some((mut removal, state)) = self.ledger.take(uid)
+            && let Some(state) = step(self, &mut removal, state)
+        {
+            self.file(removal, state, now);
         }
     }
 
-    /// Says who holds the pod and until when, if that is news.
-    fn tell_of_hold(&mut self, removal: &mut Removal) {
-        let Some(Obstacle::Hold(hold)) = &mut removal.obstacle else {
-            return;
-        };
-        let until = self.ledger.end_of(hold);
-        // A refusal's wording can differ each time, so the holder is compared instead.
-        let gist = Some((hold.holder.clone(), until));
-        if hold.told != gist {
-            hold.told = gist;
-            let by = hold.refusal.clone();
-            self.notices.push_back(removal.notice(NoticeKind::Held { by, until }));
-        }
-    }
-
-    fn unpark(&mut self, uid: &Uid) {
-        if let Some(mut removal) = self.ledger.take(uid) {
-            removal.queue(Step::Evict, Lane::Retry);
-            self.ledger.put(removal);
-        }
-    }
-
-    /// Ends a removal, by way of [`Step::Unmark`] if the pod is marked.
-    fn clean_up(&mut self, mut removal: Removal) {
-        self.set_obstacle(&mut removal, None);
-        if removal.marked {
-            removal.queue(Step::Unmark, Lane::First);
-            self.ledger.put(removal);
-        }
-    }
-
-    fn set_obstacle(&mut self, removal: &mut Removal, obstacle: Option<Obstacle>) {
-        if let Some(Obstacle::Hold(old)) = std::mem::replace(&mut removal.obstacle, obstacle) {
-            self.ledger.holds.leave(&old.holder);
-        }
-    }
-
-    fn take_waiting_on(&mut self, node: &NodeName) -> Vec<Removal> {
-        let waiting = self.ledger.checks.get(node).map(|it| std::mem::take(&mut it.waiting));
-        let uids = waiting.unwrap_or_default();
-        uids.iter().filter_map(|uid| self.ledger.take(uid)).collect()
+    /// Every removal enters the ledger here, so none gets past a control.
+    fn file(&mut self, mut removal: Removal, state: State, now: Moment) {
+        let state = self.under_controls(&mut removal, state, now);
+        self.ledger.put(removal, state);
     }
 }

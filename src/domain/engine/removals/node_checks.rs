@@ -45,6 +45,10 @@ impl NodeChecks {
         self.0.get_mut(node)
     }
 
+    pub fn waiting_on(&self, node: &NodeName) -> BTreeSet<Uid> {
+        self.0.get(node).map(|it| it.waiting.clone()).unwrap_or_default()
+    }
+
     pub fn forget(&mut self, node: &NodeName) {
         self.0.remove(node);
     }

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use super::{
     Lane, Removals,
-    holds::Holder,
-    removal::{Hold, Obstacle, Phase, Removal},
+    state::{Attempt, Next, Progress, Refused, Removal, State},
 };
 use crate::domain::{
-    engine::{Failure, Method, NoticeKind, Outcome, PodCall, ReadNode, Refusal, Step},
+    engine::{DeleteReason, Failure, Method, NoticeKind, Outcome, PodCall, ReadNode},
     model::Moment,
 };
 
@@ -38,15 +37,20 @@ impl Removals {
         };
         if matches!(result, NodeCheck::Confirmed) {
             let ended_outage = check.confirmed(call.sent, now);
-            self.resume(&call.node);
+            self.resume(&call.node, now);
             return ended_outage;
         }
         let failures = check.unconfirmed(failure, call.sent, now);
         // One wait for all, so that one read serves them all again.
         let wait = self.wait_after(failure, failures);
-        for mut removal in self.take_waiting_on(&call.node) {
-            self.rest(&mut removal, failure, wait, now);
-            self.ledger.put(removal);
+        for uid in self.ledger.checks.waiting_on(&call.node) {
+            self.change(&uid, now, |this, removal, mut state| {
+                this.tell_of_denial(removal, failure, now);
+                if let State::Removing(attempt, _) = &mut state {
+                    attempt.turn = None;
+                }
+                Some(state.at(Progress::BackingOff(now + wait)))
+            });
         }
         false
     }
@@ -55,100 +59,115 @@ impl Removals {
     pub fn pod_call_ended(&mut self, call: &PodCall, outcome: Outcome, now: Moment) {
         let failure = if let Outcome::Failed(failure) = &outcome { Some(failure) } else { None };
         self.ledger.queue.free_slot(call.lane, failure, now);
-        let Some(mut removal) = self.ledger.take(&call.pod.uid) else {
-            return;
+        self.change(&call.pod.uid, now, |this, removal, state| match state {
+            State::Removing(attempt, _) => {
+                let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
+                Some(this.go_on(removal, attempt, outcome, call.lane, now))
+            }
+            State::Cancelled(attempt) => {
+                this.unless_ended(removal, attempt, &outcome, now)?.called_off()
+            }
+            State::Unmarking(refused, _) => {
+                this.unmarked_while_due(removal, refused, &outcome, call.lane, now)
+            }
+            State::Restoring(_) => match outcome {
+                Outcome::Unmarked | Outcome::Gone => None,
+                _ => Some(State::Restoring(this.retry(removal, &outcome, call.lane, now))),
+            },
+            waiting @ (State::Delayed { .. } | State::Held(_)) => Some(waiting),
+        });
+    }
+
+    /// Notes what the call did to the pod, and gives the attempt back unless the pod has left.
+    fn unless_ended(
+        &mut self,
+        removal: &Removal,
+        mut attempt: Attempt,
+        outcome: &Outcome,
+        now: Moment,
+    ) -> Option<Attempt> {
+        let method = match (outcome, &attempt.next) {
+            (Outcome::Evicted, _) => {
+                self.released(&attempt, now);
+                Method::Evicted
+            }
+            (Outcome::Deleted, Next::Delete(reason, _)) => Method::Deleted(reason.clone()),
+            (Outcome::Gone, _) => return None,
+            (Outcome::Marked(_) | Outcome::Failed(Failure::Transient { .. }), Next::Mark(_)) => {
+                attempt.marked = true;
+                return Some(attempt);
+            }
+            _ => return Some(attempt),
         };
-        match (call.step, &outcome) {
-            (Step::Mark, Outcome::Marked(_) | Outcome::Failed(Failure::Transient { .. })) => {
-                removal.marked = true;
-            }
-            (_, Outcome::Unmarked) => removal.marked = false,
-            _ => {}
-        }
-        match outcome {
-            Outcome::Evicted => {
-                let holder = removal.hold().map(|hold| &hold.holder);
-                if let Some(next) = holder.and_then(|it| self.ledger.holds.released(it, now)) {
-                    self.unpark(&next);
-                }
-                return self.finish(removal, Some(Method::Evicted));
-            }
-            Outcome::Deleted => {
-                let method = removal.delete_reason.take().map(Method::Deleted);
-                return self.finish(removal, method);
-            }
-            Outcome::Gone => return self.finish(removal, None),
-            Outcome::Unmarked if !removal.wanted => return self.clean_up(removal),
-            _ if !removal.wanted && call.step != Step::Unmark => return self.clean_up(removal),
-            Outcome::Failed(failure) => {
-                removal.failures = removal.failures.saturating_add(1);
-                let wait = self.wait_after(Some(&failure), removal.failures);
-                removal.step = if self.must_unmark(&removal) { Step::Unmark } else { Step::Evict };
-                self.rest(&mut removal, Some(&failure), wait, now);
-            }
-            Outcome::Stale => self.conflicted(&mut removal, call.lane, now),
-            Outcome::Refused(refusal) => self.refused(&mut removal, refusal, now),
-            Outcome::NamespaceTerminating => {
-                self.set_obstacle(&mut removal, Some(Obstacle::NamespaceTerminating));
-                removal.queue(Step::Mark, call.lane);
-            }
-            Outcome::Marked(pod) => removal.queue(Step::Delete(pod.version), Lane::First),
-            Outcome::Read(_) | Outcome::Unmarked => removal.queue(Step::Evict, call.lane),
-        }
-        if !removal.is_deleting() {
-            self.refund_turn(&mut removal);
-        }
-        self.file(removal, now);
+        self.notices.push_back(removal.notice(NoticeKind::Removed(method)));
+        None
     }
 
-    fn must_unmark(&self, removal: &Removal) -> bool {
-        !removal.wanted || (removal.marked && self.delay_of(removal).is_some())
-    }
-
-    fn finish(&mut self, mut removal: Removal, method: Option<Method>) {
-        self.set_obstacle(&mut removal, None);
-        self.notices.extend(method.map(|it| removal.notice(NoticeKind::Removed(it))));
-    }
-
-    /// The first conflict is settled at once; a pod that keeps changing is backed off from.
-    fn conflicted(&mut self, removal: &mut Removal, lane: Lane, now: Moment) {
-        let step = if self.must_unmark(removal) { Step::Unmark } else { Step::Read };
-        removal.queue(step, lane);
-        if removal.failures > 0 {
-            removal.phase = Phase::Resting(now + self.backoff.after(removal.failures, None));
+    /// The next step for a pod that is still there, and still due.
+    fn go_on(
+        &mut self,
+        removal: &mut Removal,
+        mut attempt: Attempt,
+        outcome: Outcome,
+        lane: Lane,
+        now: Moment,
+    ) -> State {
+        match (outcome, std::mem::take(&mut attempt.next)) {
+            (Outcome::Refused(refusal), _) => self.refused(removal, attempt, refusal, now),
+            (Outcome::NamespaceTerminating, _) => {
+                attempt.refused = None;
+                attempt.then(Next::Mark(DeleteReason::NamespaceTerminating), Progress::Queued(lane))
+            }
+            (Outcome::Marked(pod), Next::Mark(reason)) => {
+                attempt.then(Next::Delete(reason, pod.version), Progress::Queued(Lane::First))
+            }
+            (Outcome::Stale, _) => {
+                self.refund_turn(&mut attempt);
+                attempt.then(Next::Read, self.retry(removal, &Outcome::Stale, lane, now))
+            }
+            (failed @ Outcome::Failed(_), _) => {
+                // The server may have acted, so the turn is spent.
+                attempt.turn = None;
+                attempt.then(Next::Evict, self.retry(removal, &failed, lane, now))
+            }
+            _ => attempt.then(Next::Evict, Progress::Queued(lane)),
         }
-        removal.failures = removal.failures.saturating_add(1);
     }
 
-    fn refused(&mut self, removal: &mut Removal, refusal: Refusal, now: Moment) {
-        let holder = Holder::of(&refusal, &removal.due.pod);
-        let earlier = removal.hold();
-        let hold = Hold {
-            since: earlier.map_or(now, |earlier| self.ledger.start_of(earlier)),
-            told: earlier.and_then(|earlier| earlier.told.clone()),
-            holder: holder.clone(),
-            refusal,
-        };
-        // Joining before leaving keeps the group, and its next probe, if the holder is the same.
-        self.ledger.holds.join(&holder, now);
-        self.set_obstacle(removal, Some(Obstacle::Hold(hold)));
-        if let Some(other) = self.ledger.holds.second_opinion(&holder, &removal.due.pod.uid, now) {
-            self.unpark(&other);
+    fn unmarked_while_due(
+        &mut self,
+        removal: &mut Removal,
+        refused: Option<Box<Refused>>,
+        outcome: &Outcome,
+        lane: Lane,
+        now: Moment,
+    ) -> Option<State> {
+        if matches!(outcome, Outcome::Gone | Outcome::Unmarked) {
+            return (*outcome == Outcome::Unmarked).then(|| State::evicting(refused, lane));
         }
-
-        if self.delete_reason(removal, now).is_some() {
-            let lane = if removal.failures == 0 { Lane::First } else { Lane::Retry };
-            removal.queue(Step::Mark, lane);
-        } else if removal.marked {
-            removal.queue(Step::Unmark, Lane::Retry);
+        let progress = self.retry(removal, outcome, lane, now);
+        Some(if self.is_delayed(removal, now) {
+            State::Unmarking(refused, progress)
         } else {
-            removal.failures = 0;
-            removal.phase = Phase::Parked;
-            if removal.hold().is_some_and(|it| it.told.as_ref().is_none_or(|told| told.0 != holder))
-            {
-                self.tell_of_hold(removal);
-            }
+            Attempt { marked: true, refused, ..Attempt::default() }.then(Next::Evict, progress)
+        })
+    }
+
+    /// The wait after a call that got nowhere. The first conflict is settled at once.
+    fn retry(
+        &mut self,
+        removal: &mut Removal,
+        outcome: &Outcome,
+        lane: Lane,
+        now: Moment,
+    ) -> Progress {
+        let failure = if let Outcome::Failed(failure) = outcome { Some(failure) } else { None };
+        removal.failures = removal.failures.saturating_add(1);
+        if failure.is_none() && removal.failures == 1 {
+            return Progress::Queued(lane);
         }
+        self.tell_of_denial(removal, failure, now);
+        Progress::BackingOff(now + self.wait_after(failure, removal.failures))
     }
 
     fn wait_after(&mut self, failure: Option<&Failure>, failures: u32) -> Duration {
@@ -158,16 +177,7 @@ impl Removals {
         }
     }
 
-    fn rest(
-        &mut self,
-        removal: &mut Removal,
-        failure: Option<&Failure>,
-        wait: Duration,
-        now: Moment,
-    ) {
-        removal.phase = Phase::Resting(now + wait);
-        // After a failure the server may have acted, so the turn is spent.
-        removal.turn = None;
+    fn tell_of_denial(&mut self, removal: &mut Removal, failure: Option<&Failure>, now: Moment) {
         if let Some(Failure::Denied(cause)) = failure {
             let repeat = removal.denial_told.is_some_and(|at| now.since(at) < DENIED_REMINDER);
             if !repeat {

@@ -2,8 +2,11 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use super::{NodeLimit, wheel::Wheel};
-use crate::domain::model::{Moment, NodeName, Pod, Uid};
+use super::NodeLimit;
+use crate::domain::{
+    engine::wheel::Wheel,
+    model::{Moment, NodeName, Pod, Uid},
+};
 
 /// A deadline further off than this does not make its node count.
 const LOOKAHEAD: Duration = Duration::from_hours(1);
@@ -27,11 +30,18 @@ pub struct Brake {
     far: Wheel<Uid>,
     /// For each affected node, its pods that are not `far`.
     affected: HashMap<NodeName, usize>,
+    state: BrakeState,
 }
 
 impl Brake {
     pub fn new(limit: Option<NodeLimit>) -> Self {
-        Self { limit, pods: HashMap::new(), far: Wheel::default(), affected: HashMap::new() }
+        Self {
+            limit,
+            pods: HashMap::new(),
+            far: Wheel::default(),
+            affected: HashMap::new(),
+            state: BrakeState::Released,
+        }
     }
 
     pub fn set_deadline(&mut self, pod: &Pod, deadline: Moment, now: Moment) {
@@ -72,16 +82,22 @@ impl Brake {
         self.far.next_wake()
     }
 
-    /// The state in a cluster of `nodes`, `unlisted` of which are tainted with their pods unknown.
-    pub fn state(&self, unlisted: usize, nodes: usize) -> BrakeState {
+    pub fn state(&self) -> BrakeState {
+        self.state
+    }
+
+    /// Works out the state in a cluster of `nodes`, `unlisted` of which are tainted with their pods
+    /// unknown. Returns whether it changed.
+    pub fn update(&mut self, unlisted: usize, nodes: usize) -> bool {
         let exceeded_by =
             |count| self.limit.is_some_and(|limit| limit.is_exceeded_by(count, nodes));
-        if exceeded_by(self.affected.len()) {
+        let state = if exceeded_by(self.affected.len()) {
             BrakeState::Engaged
         } else if exceeded_by(self.affected.len() + unlisted) {
             BrakeState::Unsure
         } else {
             BrakeState::Released
-        }
+        };
+        std::mem::replace(&mut self.state, state) != state
     }
 }

@@ -7,9 +7,9 @@ use std::{
     time::Duration,
 };
 
-use super::{pacer::Pacer, queue::Rank};
+use super::queue::Rank;
 use crate::domain::{
-    engine::{Backoff, Refusal, wheel::Wheel},
+    engine::{Backoff, Refusal, pacer::Pacer, wheel::Wheel},
     model::{Moment, Pod, Uid},
 };
 
@@ -43,7 +43,7 @@ impl Holder {
 }
 
 /// The groups of refused pods, and when each probes next.
-pub struct Holds {
+pub struct RefusalGroups {
     groups: HashMap<Holder, Group>,
     probes: Wheel<Holder>,
     /// The groups whose probe is due, and waits for `pacer`.
@@ -65,7 +65,7 @@ struct Group {
     rotation: Option<Rank>,
 }
 
-impl Holds {
+impl RefusalGroups {
     pub fn new(jitter: Backoff) -> Self {
         Self {
             groups: HashMap::new(),
@@ -88,14 +88,10 @@ impl Holds {
         self.groups.entry(holder.clone()).or_default().members += 1;
     }
 
+    /// An empty group lasts until its next probe, so a member that is put back finds it as it was.
     pub fn leave(&mut self, holder: &Holder) {
-        let Some(group) = self.groups.get_mut(holder) else {
-            return;
-        };
-        group.members -= 1;
-        if group.members == 0 {
-            self.groups.remove(holder);
-            self.probes.cancel(holder);
+        if let Some(group) = self.groups.get_mut(holder) {
+            group.members -= 1;
         }
     }
 
@@ -135,9 +131,8 @@ impl Holds {
         self.ready.extend(self.probes.expire(now));
         while self.pacer.next_turn() <= now {
             let holder = self.ready.pop_front()?;
-            // A group that dissolved and formed anew has a new probe set.
-            let Some(group) = self.groups.get_mut(&holder).filter(|_| !self.probes.is_set(&holder))
-            else {
+            let Some(group) = self.groups.get_mut(&holder).filter(|it| it.members > 0) else {
+                self.groups.remove(&holder);
                 continue;
             };
             group.prober = group.parked.first().map(|(_, uid)| uid.clone());

@@ -1,0 +1,165 @@
+//! How far the removal of one pod has got.
+//!
+//! A pod that waits for a control or a budget has no call under way and carries no condition of
+//! ours, a delete has a reason, and a pod that is not due is only ever unmarked. [`State`] can say
+//! nothing else.
+
+use super::{
+    queue::{Lane, Rank},
+    refusal_groups::Holder,
+};
+use crate::domain::{
+    engine::{Control, Delay, DeleteReason, Notice, NoticeKind, Refusal, Step, countdowns::DuePod},
+    model::{Moment, ResourceVersion},
+};
+
+/// What is kept about a removal in every [`State`].
+pub struct Removal {
+    /// The latest judgement that found the pod due.
+    pub due: DuePod,
+    /// Calls in a row that got nowhere.
+    pub failures: u32,
+    pub denial_told: Option<Moment>,
+    pub delay_told: Option<Delay>,
+}
+
+pub enum State {
+    /// A control keeps the pod in place.
+    Delayed {
+        by: Control,
+        since: Moment,
+        refused: Option<Box<Refused>>,
+    },
+    /// Its eviction was refused. It waits with its group, for its turn to ask or its time-out.
+    Held(Box<Refused>),
+    Removing(Attempt, Progress),
+    /// It is due but may not go now, so its `DisruptionTarget` condition is being set back.
+    Unmarking(Option<Box<Refused>>, Progress),
+    /// It stopped being due while a call of this attempt was in flight.
+    Cancelled(Attempt),
+    /// It is no longer due, and its condition is being set back.
+    Restoring(Progress),
+}
+
+/// The calls that are to take a pod off its node.
+#[derive(Default)]
+pub struct Attempt {
+    pub next: Next,
+    /// The pod may carry a `DisruptionTarget` condition from this process.
+    pub marked: bool,
+    /// The answer to the last eviction, if that was a refusal.
+    pub refused: Option<Box<Refused>>,
+    /// When the rate limit gave it its turn.
+    pub turn: Option<Moment>,
+}
+
+/// The next call of an [`Attempt`], or the one in flight.
+#[derive(Default)]
+pub enum Next {
+    #[default]
+    Evict,
+    Read,
+    Mark(DeleteReason),
+    Delete(DeleteReason, ResourceVersion),
+}
+
+/// Where the next call is waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Queued(Lane),
+    AwaitingNode(Lane),
+    InFlight,
+    BackingOff(Moment),
+}
+
+/// A refusal, and how long it has stood.
+pub struct Refused {
+    pub refusal: Refusal,
+    pub holder: Holder,
+    pub at: Moment,
+    /// The pod's first refusal. The time-out counts from here, or from the holder's last release.
+    pub since: Moment,
+    /// The holder and the end that the pod's owner was last told of.
+    pub told: Option<(Holder, Option<Moment>)>,
+}
+
+impl Removal {
+    pub fn new(due: DuePod) -> Self {
+        Self { due, failures: 0, denial_told: None, delay_told: None }
+    }
+
+    pub fn rank(&self) -> Rank {
+        (self.due.deadline.at, self.due.pod.uid.clone())
+    }
+
+    pub fn notice(&self, kind: NoticeKind) -> Notice {
+        Notice { pod: self.due.pod.clone(), deadline: self.due.deadline.clone(), kind }
+    }
+}
+
+impl State {
+    /// In line for an eviction.
+    pub fn evicting(refused: Option<Box<Refused>>, lane: Lane) -> Self {
+        Self::Removing(Attempt { refused, ..Attempt::default() }, Progress::Queued(lane))
+    }
+
+    pub fn is_due(&self) -> bool {
+        !matches!(self, Self::Cancelled(_) | Self::Restoring(_))
+    }
+
+    pub fn control(&self) -> Option<Control> {
+        if let Self::Delayed { by, .. } = self { Some(*by) } else { None }
+    }
+
+    pub fn refused(&self) -> Option<&Refused> {
+        match self {
+            Self::Held(refused) => Some(refused),
+            Self::Delayed { refused, .. } | Self::Unmarking(refused, _) => refused.as_deref(),
+            Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.refused.as_deref(),
+            Self::Restoring(_) => None,
+        }
+    }
+
+    /// The refusal that keeps the pod. On a dead node none can.
+    pub fn held_by(&self, due: &DuePod) -> Option<&Refused> {
+        self.refused().filter(|_| !due.dead_node)
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        match self {
+            Self::Delayed { .. } | Self::Held(_) => None,
+            Self::Cancelled(_) => Some(Progress::InFlight),
+            Self::Removing(_, it) | Self::Unmarking(_, it) | Self::Restoring(it) => Some(*it),
+        }
+    }
+
+    /// The same, with its next call waiting elsewhere.
+    pub fn at(mut self, progress: Progress) -> Self {
+        if let Self::Removing(_, it) | Self::Unmarking(_, it) | Self::Restoring(it) = &mut self {
+            *it = progress;
+        }
+        self
+    }
+}
+
+impl Attempt {
+    pub fn then(self, next: Next, progress: Progress) -> State {
+        State::Removing(Self { next, ..self }, progress)
+    }
+
+    /// What is left to do for a pod that is no longer due.
+    pub fn called_off(&self) -> Option<State> {
+        self.marked.then_some(State::Restoring(Progress::Queued(Lane::First)))
+    }
+}
+
+impl Next {
+    pub fn step(&self) -> Step {
+        match self {
+            Self::Evict => Step::Evict,
+            Self::Read => Step::Read,
+            Self::Mark(_) => Step::Mark,
+            Self::Delete(_, version) => Step::Delete(*version),
+        }
+    }
+}
