@@ -1,26 +1,41 @@
 //! Two electing replicas and an API server in virtual time, on a network that delays, drops and
-//! repeats. Each history follows from its seed alone.
+//! repeats. Each history follows from its seed alone, and so do the controls that are on in it.
 //!
-//! The server checks every removal against the promises. After the faults stop, no due pod may
-//! remain.
+//! Every removal is checked against [`promises`]. After the faults stop, no due pod may remain.
 
+mod promises;
 mod replica;
 mod server;
 
 use std::{env, panic, thread, time::Duration};
 
 use self::{replica::Replica, server::Server};
+use super::engine::{Controls, NodeLimit};
 
 const TICK: Duration = Duration::from_millis(250);
 const STORM: Duration = Duration::from_secs(25);
-/// Long enough for a hand-over, the longest toleration, a back-off and the budget's time-out.
-const CALM: Duration = Duration::from_secs(22);
+/// Long enough for a hand-over, the longest toleration, a back-off, the budget's time-out and the
+/// rate limit.
+const CALM: Duration = Duration::from_secs(26);
+
+fn random_controls(rng: &mut fastrand::Rng) -> Controls {
+    Controls {
+        taint_settle: Duration::from_secs(if rng.bool() { 2 } else { 0 }),
+        allow_holds: rng.bool(),
+        max_affected_nodes: rng.bool().then_some(NodeLimit::Count(1)),
+        removal_interval: rng.bool().then_some(3 * TICK),
+    }
+}
 
 /// Plays one history, and returns how many pods were evicted and how many deleted.
-fn play(seed: u64) -> [u64; 2] {
+///
+/// The replicas run with the controls as `tamper` leaves them, and are judged by the true ones.
+fn play(seed: u64, tamper: fn(&mut Controls)) -> [u64; 2] {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let mut server = Server::new(rng.fork());
-    let mut replicas = [0, 1].map(|_| Replica::new(&server, rng.fork()));
+    let mut controls = random_controls(&mut rng);
+    let mut server = Server::new(controls, rng.fork());
+    tamper(&mut controls);
+    let mut replicas = [0, 1].map(|_| Replica::new(controls, &server, rng.fork()));
     while server.time < STORM + CALM {
         server.time += TICK;
         let stormy = server.time < STORM;
@@ -30,15 +45,12 @@ fn play(seed: u64) -> [u64; 2] {
         for replica in &mut replicas {
             replica.tick(&mut server, stormy);
         }
-        assert!(
-            !replicas.iter().all(|it| it.is_leader(&server)),
-            "two leaders at {:?}",
-            server.time
-        );
+        let two_leaders = replicas.iter().all(|it| it.is_leader(&server));
+        assert!(!two_leaders, "two leaders at {:?}", server.time);
     }
-    server.assert_nothing_is_forgotten();
+    let braked = server.assert_nothing_is_forgotten();
     for replica in &replicas {
-        replica.assert_at_rest(&server);
+        replica.assert_at_rest(&server, braked);
     }
     server.removals
 }
@@ -55,7 +67,7 @@ fn the_promises_hold_in_every_history() {
     let share = |thread: usize| {
         let seeds = (first..first + histories).skip(thread).step_by(threads);
         seeds.fold([0; 2], |[evicted, deleted], seed| {
-            let Ok(more) = panic::catch_unwind(|| play(seed)) else {
+            let Ok(more) = panic::catch_unwind(|| play(seed, |_| {})) else {
                 panic!("replay with SIMULATION_SEED={seed} SIMULATION_HISTORIES=1");
             };
             [evicted + more[0], deleted + more[1]]
@@ -74,6 +86,21 @@ fn the_promises_hold_in_every_history() {
 #[test]
 fn a_seed_replays_the_same_history() {
     for seed in 0..50 {
-        assert_eq!(play(seed), play(seed));
+        assert_eq!(play(seed, |_| {}), play(seed, |_| {}));
+    }
+}
+
+#[test]
+fn a_fault_in_any_control_is_caught() {
+    let faults: [(fn(&mut Controls), _); 4] = [
+        (|it| it.taint_settle /= 2, "has not settled"),
+        (|it| it.allow_holds = false, "is held"),
+        (|it| it.max_affected_nodes = Some(NodeLimit::Count(2)), "past the brake"),
+        (|it| it.removal_interval = it.removal_interval.map(|it| it / 2), "over the rate"),
+    ];
+    for (tamper, words) in faults {
+        let failure = (0..200).find_map(|seed| panic::catch_unwind(|| play(seed, tamper)).err());
+        let message = failure.and_then(|it| it.downcast::<String>().ok()).unwrap_or_default();
+        assert!(message.contains(words), "{words}: {message}");
     }
 }

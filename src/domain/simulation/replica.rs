@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use super::{
     TICK,
-    server::{Arrivals, PDB_TIMEOUT, Server},
+    server::{NodeFacts, PDB_TIMEOUT, Server},
 };
 use crate::domain::{
     election::{Election, LeaseCall, LeaseReply, Timings},
     engine::{
-        Call, Engine, Input, Outcome, Reply, Settings, Step, WatchKind,
+        Call, Controls, Engine, Input, Outcome, Reply, Settings, Step, WatchKind,
         tests::sim::{overloaded, settings},
     },
     model::{Moment, NodeName, Now, ResourceVersion},
@@ -22,12 +22,19 @@ const TIMINGS: Timings = Timings {
 };
 
 enum Message {
-    /// With the node as the last read before it found it.
-    Call(Call, Arrivals),
+    Call(Call, Sent),
     /// With the node as this read found it, if it is one.
-    Reply(Reply, Option<Arrivals>),
+    Reply(Reply, Option<NodeFacts>),
     LeaseCall(LeaseCall<u64>),
     LeaseReply(LeaseReply<u64>),
+}
+
+/// How things stood when a call was sent.
+#[derive(Default)]
+struct Sent {
+    at: Duration,
+    /// The node, as the last read found it.
+    checked: NodeFacts,
 }
 
 /// How far a watch has got.
@@ -43,6 +50,7 @@ struct Watch {
 pub struct Replica {
     engine: Engine,
     election: Election<u64>,
+    controls: Controls,
     identity: String,
     booted: Duration,
     frozen_until: Duration,
@@ -50,28 +58,33 @@ pub struct Replica {
     /// Messages on their way, each with the time at which it arrives.
     network: Vec<(Duration, Message)>,
     /// The last read of each node, and when its reply came.
-    reads: BTreeMap<NodeName, (Arrivals, Duration)>,
+    reads: BTreeMap<NodeName, (NodeFacts, Duration)>,
+    /// When it sent each eviction that went through and counts against the rate limit.
+    paced: Vec<Duration>,
     rng: fastrand::Rng,
 }
 
 impl Replica {
-    pub fn new(server: &Server, mut rng: fastrand::Rng) -> Self {
+    pub fn new(controls: Controls, server: &Server, mut rng: fastrand::Rng) -> Self {
         let settings = Settings {
             pdb_timeout: Some(PDB_TIMEOUT),
             recovery_grace: Duration::from_secs(2),
             max_concurrent_removals: NonZeroUsize::new(rng.usize(1..5)).unwrap(),
+            controls,
             ..settings()
         };
         let identity = rng.u64(..).to_string();
         Self {
             engine: Engine::new(settings, rng.u64(..)),
             election: Election::new(identity.clone(), TIMINGS),
+            controls,
             identity,
             booted: server.time,
             frozen_until: Duration::ZERO,
             watches: Default::default(),
             network: Vec::new(),
             reads: BTreeMap::new(),
+            paced: Vec::new(),
             rng,
         }
     }
@@ -82,7 +95,7 @@ impl Replica {
 
     pub fn tick(&mut self, server: &mut Server, stormy: bool) {
         match self.rng.u8(0..100) {
-            0 if stormy => *self = Self::new(server, self.rng.fork()),
+            0 if stormy => *self = Self::new(self.controls, server, self.rng.fork()),
             1 if stormy => self.frozen_until = server.time + TICK * self.rng.u32(1..20),
             _ => {}
         }
@@ -106,13 +119,24 @@ impl Replica {
         }
     }
 
-    pub fn assert_at_rest(&self, server: &Server) {
+    pub fn assert_at_rest(&self, server: &Server, braked: usize) {
         let status = self.engine.status(self.now(server).moment);
-        assert!(status.in_sync && status.pods() == 0, "{status:?}");
+        assert!(status.in_sync && status.pods() == braked, "{status:?}");
     }
 
     fn now(&self, server: &Server) -> Now {
         Now { moment: Moment::START + server.time.saturating_sub(self.booted), wall: server.wall() }
+    }
+
+    fn is_up_to_date(&self, server: &Server) -> bool {
+        self.watches.iter().all(|it| it.up && server.time >= it.silent_until)
+    }
+
+    fn note_eviction(&mut self, sent: Duration, server: &Server) {
+        let interval = server.controls.removal_interval.unwrap_or_default();
+        let spaced = self.paced.iter().all(|other| other.abs_diff(sent) >= interval);
+        assert!(spaced, "the eviction at {sent:?} is over the rate");
+        self.paced.push(sent);
     }
 
     fn watch(&mut self, kind: WatchKind, server: &Server, stormy: bool) {
@@ -165,13 +189,15 @@ impl Replica {
         {
             let checked = match &call {
                 Call::Pod(call) if !matches!(call.step, Step::Read | Step::Unmark) => {
-                    let (arrivals, at) = self.reads[&call.pod.node].clone();
+                    let (facts, at) = self.reads[&call.pod.node].clone();
                     assert!(server.time < at + Duration::from_secs(1), "the read is stale");
-                    arrivals
+                    let braked = self.is_up_to_date(server) && server.is_braked(&call.pod.name);
+                    assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
+                    facts
                 }
-                _ => Arrivals::new(),
+                _ => NodeFacts::default(),
             };
-            self.send(Message::Call(call, checked), server, stormy);
+            self.send(Message::Call(call, Sent { at: server.time, checked }), server, stormy);
         }
         while self.engine.poll_notice().is_some() {}
         if self.engine.status(now).watching
@@ -193,8 +219,8 @@ impl Replica {
         let reply = match message {
             Message::LeaseReply(reply) => return self.election.finish(reply, now.moment),
             Message::Reply(reply, read) => {
-                if let (Reply::ReadNode(call, _), Some(arrivals)) = (&reply, read) {
-                    self.reads.insert(call.node.clone(), (arrivals, server.time));
+                if let (Reply::ReadNode(call, _), Some(facts)) = (&reply, read) {
+                    self.reads.insert(call.node.clone(), (facts, server.time));
                 }
                 return self.engine.finish(reply, now);
             }
@@ -204,11 +230,16 @@ impl Replica {
                 Message::LeaseReply(reply.filter(|_| !reply_lost).unwrap_or(LeaseReply::Failed))
             }
             Message::Call(call, _) if request_lost => Message::Reply(failed(call), None),
-            Message::Call(call, checked) => {
+            Message::Call(call, Sent { at, checked }) => {
                 if repeated {
                     answer(server, call.clone(), &checked);
                 }
                 let (reply, read) = answer(server, call.clone(), &checked);
+                if let Reply::Pod(call, Outcome::Evicted) = &reply
+                    && !server.is_off(&call.pod.name, &checked)
+                {
+                    self.note_eviction(at, server);
+                }
                 if reply_lost {
                     Message::Reply(failed(call), None)
                 } else {
@@ -220,15 +251,15 @@ impl Replica {
     }
 }
 
-fn answer(server: &mut Server, call: Call, checked: &Arrivals) -> (Reply, Option<Arrivals>) {
+fn answer(server: &mut Server, call: Call, checked: &NodeFacts) -> (Reply, Option<NodeFacts>) {
     match call {
         Call::ListPods(call) => {
             let list = server.pods_of(&call.node);
             (Reply::ListPods(call, Ok(list)), None)
         }
         Call::ReadNode(call) => {
-            let (node, arrivals) = server.node(&call.node);
-            (Reply::ReadNode(call, Ok(Some(node))), Some(arrivals))
+            let (node, facts) = server.node(&call.node);
+            (Reply::ReadNode(call, Ok(Some(node))), Some(facts))
         }
         Call::Pod(call) => {
             let outcome = server.take_step(&call, checked);

@@ -1,4 +1,4 @@
-//! The API server: the truth, its history of events, and the judge of every removal.
+//! The API server: the truth, and its history of events.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,10 +7,10 @@ use chrono::SubsecRound;
 use crate::{
     domain::{
         election::tests::Store,
-        engine::{Input, Outcome, PodCall, PodEvent, PodList, Refusal, Step},
+        engine::{Controls, Input, Outcome, PodCall, PodEvent, PodList, Refusal, Step},
         model::{
-            Effect, Node, NodeName, Operator, Pod, ResourceVersion, Timestamp, Toleration,
-            UNREACHABLE,
+            Effect, HoldUntil, Node, NodeName, OUT_OF_SERVICE, Operator, Pod, ResourceVersion,
+            Timestamp, Toleration, UNREACHABLE,
         },
     },
     fixtures::taint,
@@ -19,12 +19,16 @@ use crate::{
 pub const PDB_TIMEOUT: Duration = Duration::from_secs(3);
 
 const NODES: [&str; 2] = ["m", "n"];
-const KEYS: [&str; 2] = ["planned", UNREACHABLE];
+const KEYS: [&str; 3] = ["planned", UNREACHABLE, OUT_OF_SERVICE];
 /// The budget, which allows nothing, covers the last two.
 const PODS: [&str; 5] = ["a", "b", "c", "guarded-d", "guarded-e"];
 
-/// For each taint of a node, when it came.
-pub type Arrivals = BTreeMap<&'static str, Duration>;
+#[derive(Clone, Default)]
+pub struct NodeFacts {
+    /// For each taint, when it came.
+    pub arrivals: BTreeMap<&'static str, Duration>,
+    pub held_until: Duration,
+}
 
 pub struct Server {
     pub time: Duration,
@@ -35,19 +39,20 @@ pub struct Server {
     pub version: ResourceVersion,
     /// Pods evicted, and pods deleted.
     pub removals: [u64; 2],
-    nodes: BTreeMap<NodeName, (Node, Arrivals)>,
-    pods: BTreeMap<String, StoredPod>,
+    pub controls: Controls,
+    pub nodes: BTreeMap<NodeName, (Node, NodeFacts)>,
+    pub pods: BTreeMap<String, StoredPod>,
     rng: fastrand::Rng,
 }
 
-struct StoredPod {
-    pod: Pod,
-    bound: Duration,
-    first_refusal: Option<Duration>,
+pub struct StoredPod {
+    pub pod: Pod,
+    pub bound: Duration,
+    pub first_refusal: Option<Duration>,
 }
 
 impl Server {
-    pub fn new(rng: fastrand::Rng) -> Self {
+    pub fn new(controls: Controls, rng: fastrand::Rng) -> Self {
         let mut server = Self {
             time: Duration::ZERO,
             lease: Store::default(),
@@ -55,12 +60,13 @@ impl Server {
             pod_events: Vec::new(),
             version: ResourceVersion(1),
             removals: [0; 2],
+            controls,
             nodes: BTreeMap::new(),
             pods: BTreeMap::new(),
             rng,
         };
         for name in NODES {
-            server.write_node(name, Arrivals::new());
+            server.write_node(name, NodeFacts::default());
         }
         for name in PODS {
             server.bind(name);
@@ -74,17 +80,18 @@ impl Server {
 
     /// Perhaps changes a taint or a pod.
     pub fn meddle(&mut self) {
-        let (node, key) = (NODES[self.rng.usize(0..2)], KEYS[self.rng.usize(0..2)]);
+        let (node, key) =
+            (NODES[self.rng.usize(0..2)], KEYS[[0, 0, 1, 1, 2][self.rng.usize(0..5)]]);
         let name = PODS[self.rng.usize(0..PODS.len())];
         match self.rng.u8(0..12) {
             // Stamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a
             // limit.
             0 | 1 if self.nodes[node].0.taints_written != Some(self.wall().trunc_subsecs(0)) => {
-                let mut arrivals = self.nodes[node].1.clone();
-                if arrivals.remove(key).is_none() {
-                    arrivals.insert(key, self.time);
+                let mut facts = self.nodes[node].1.clone();
+                if facts.arrivals.remove(key).is_none() {
+                    facts.arrivals.insert(key, self.time);
                 }
-                self.write_node(node, arrivals);
+                self.write_node(node, facts);
             }
             2 | 3 => self.bind(name),
             4 => {
@@ -95,6 +102,10 @@ impl Server {
                 });
             }
             5 => drop(self.write_pod(name, |_| {})),
+            6 if self.rng.u8(0..3) == 0 => {
+                let held_until = self.time + Duration::from_secs(self.rng.u64(0..5));
+                self.write_node(node, NodeFacts { held_until, ..self.nodes[node].1.clone() });
+            }
             _ => {}
         }
     }
@@ -103,7 +114,7 @@ impl Server {
         self.nodes.values().map(|it| it.0.clone()).collect()
     }
 
-    pub fn node(&self, name: &str) -> (Node, Arrivals) {
+    pub fn node(&self, name: &str) -> (Node, NodeFacts) {
         self.nodes[name].clone()
     }
 
@@ -113,7 +124,7 @@ impl Server {
     }
 
     /// Carries out `call`. `checked` is the node as the caller's last read before it found it.
-    pub fn take_step(&mut self, call: &PodCall, checked: &Arrivals) -> Outcome {
+    pub fn take_step(&mut self, call: &PodCall, checked: &NodeFacts) -> Outcome {
         let name = call.pod.name.as_str();
         let stored = &self.pods[name];
         let precondition =
@@ -126,15 +137,7 @@ impl Server {
             _ => {}
         }
         assert!(!stored.pod.terminating, "{name} is removed twice");
-        let due = |key: &str| stored.deadline(checked, key).is_some_and(|at| at <= self.time);
-        assert!(KEYS.into_iter().any(due), "{name} is early, or the wrong pod, at {:?}", self.time);
-        let timed_out = stored.first_refusal.is_some_and(|at| at + PDB_TIMEOUT <= self.time);
-        let may_delete = stored.first_refusal.is_some() && (due(UNREACHABLE) || timed_out);
-        assert!(
-            call.step == Step::Evict || may_delete,
-            "{name} is taken from its budget at {:?}",
-            self.time
-        );
+        self.assert_may_be_touched(name, call.step, checked);
         match call.step {
             Step::Evict if name.starts_with("guarded") => {
                 self.pods.get_mut(name).unwrap().first_refusal.get_or_insert(self.time);
@@ -149,46 +152,30 @@ impl Server {
         }
     }
 
-    pub fn assert_nothing_is_forgotten(&self) {
-        for stored in self.pods.values().filter(|it| !it.pod.terminating) {
-            let arrivals = &self.nodes[&stored.pod.node].1;
-            assert!(
-                KEYS.iter().all(|key| stored.deadline(arrivals, key).is_none()),
-                "{} is forgotten",
-                stored.pod
-            );
-        }
-    }
-
-    fn write_node(&mut self, name: &str, arrivals: Arrivals) {
+    fn write_node(&mut self, name: &str, facts: NodeFacts) {
         self.version.0 += 1;
+        let unchanged = self.nodes.get(name).filter(|(_, old)| old.arrivals == facts.arrivals);
         let node = Node {
             name: name.into(),
             uid: name.into(),
             version: self.version,
-            taints: arrivals.keys().map(|key| taint(key)).collect(),
-            taints_written: Some(self.wall().trunc_subsecs(0)),
-            hold: None,
+            taints: facts.arrivals.keys().map(|key| taint(key)).collect(),
+            taints_written: unchanged
+                .map_or(Some(self.wall().trunc_subsecs(0)), |it| it.0.taints_written),
+            hold: Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + facts.held_until)),
         };
         self.node_events.push((self.version, Input::NodeChanged(node.clone())));
-        self.nodes.insert(name.into(), (node, arrivals));
+        self.nodes.insert(name.into(), (node, facts));
     }
 
     /// Binds a new pod, in place of any namesake.
     fn bind(&mut self, name: &str) {
         self.version.0 += 1;
         let pod = Pod {
-            namespace: "".into(),
-            name: name.into(),
             uid: self.version.to_string().into(),
-            version: self.version,
-            node: NODES[self.rng.usize(0..2)].into(),
             tolerations: self.tolerations().into(),
             settled: Some(self.wall().trunc_subsecs(0)),
-            terminating: false,
-            exemption: None,
-            built_in_mark: None,
-            pdb_inputs: None,
+            ..Pod::new("".into(), name.into(), NODES[self.rng.usize(0..2)].into())
         };
         let stored = StoredPod { pod, bound: self.time, first_refusal: None };
         if let Some(StoredPod { mut pod, .. }) = self.pods.insert(name.into(), stored) {
@@ -216,13 +203,5 @@ impl Server {
             seconds: [None, Some(0), Some(2), Some(4)][self.rng.usize(0..4)],
         };
         KEYS.map(one).into()
-    }
-}
-
-impl StoredPod {
-    /// When it has spent its seconds on the node under this taint.
-    fn deadline(&self, arrivals: &Arrivals, key: &str) -> Option<Duration> {
-        let seconds = self.pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
-        Some(self.bound.max(*arrivals.get(key)?) + Duration::from_secs(seconds.unsigned_abs()))
     }
 }

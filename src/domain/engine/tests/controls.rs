@@ -8,10 +8,8 @@ use testbed::objects::tolerating;
 use super::sim::{NODE, Sim};
 use crate::domain::{
     engine::{BrakeState, Call, Control, Controls, Delay, NodeLimit, NoticeKind, Step},
-    model::{HoldUntil, Moment, NOT_READY, Node, UNREACHABLE},
+    model::{HoldUntil, Moment, NOT_READY, Node, OUT_OF_SERVICE, UNREACHABLE},
 };
-
-const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 fn with(set: impl FnOnce(&mut Controls)) -> Sim {
     Sim::with(|it| {

@@ -4,6 +4,7 @@ mod budgets;
 mod cases;
 mod clocks;
 mod controls;
+mod naive_controls;
 mod properties;
 mod retries;
 pub mod sim;

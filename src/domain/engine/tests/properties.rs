@@ -2,19 +2,27 @@
 
 use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
+use chrono::TimeDelta;
 use proptest::{collection::vec, option, prelude::*, sample::select};
-use testbed::naive::{self, NaivePod, Rule, Snapshot, tolerations};
+use testbed::{
+    naive::{self, NaivePod, Rule, Snapshot, tolerations},
+    objects::tolerating,
+};
 
-use super::sim::{NODE, Sim, overloaded};
+use super::{
+    naive_controls::{NaiveControls, any_controls, is_off},
+    sim::{NODE, Sim, overloaded},
+};
 use crate::{
     domain::{
         engine::{Call, Failure, Outcome, PodCall, Refusal, Step},
-        model::{Moment, NOT_READY, UNREACHABLE},
+        model::{HoldUntil, Moment, NOT_READY, Node, OUT_OF_SERVICE, UNREACHABLE},
     },
     fixtures::seeded,
 };
 
-const KEYS: &[&str] = &["a", "b", NOT_READY, UNREACHABLE];
+const KEYS: &[&str] =
+    &["a", "b", "a", "b", NOT_READY, UNREACHABLE, NOT_READY, UNREACHABLE, OUT_OF_SERVICE];
 const VALUES: &[&str] = &["", "1"];
 const PODS: &[&str] = &["p", "q", "r"];
 
@@ -26,6 +34,10 @@ enum Op {
     Bind(&'static str, Vec<Rule>),
     Tolerate(&'static str, Vec<Rule>),
     Touch(&'static str),
+    /// Annotates the node with a hold of so many seconds.
+    Hold(u32),
+    /// Taints a second node, or takes that back.
+    AffectOther(bool),
     Relist,
     Restart,
 }
@@ -49,6 +61,8 @@ fn op() -> impl Strategy<Value = Op> {
         4 => (select(PODS), rules()).prop_map(|(pod, rules)| Op::Bind(pod, rules)),
         3 => (select(PODS), rules()).prop_map(|(pod, rules)| Op::Tolerate(pod, rules)),
         1 => select(PODS).prop_map(Op::Touch),
+        2 => (0..8u32).prop_map(Op::Hold),
+        2 => any::<bool>().prop_map(Op::AffectOther),
         1 => Just(Op::Relist),
         1 => Just(Op::Restart),
     ]
@@ -58,19 +72,21 @@ fn op() -> impl Strategy<Value = Op> {
 struct Pair {
     sim: Sim,
     history: Vec<Snapshot>,
+    controls: NaiveControls,
 }
 
 impl Pair {
-    fn new() -> Self {
-        let sim = Sim::with(|it| {
+    fn new(controls: NaiveControls) -> Self {
+        let mut sim = Sim::with(|it| {
+            it.controls = controls.flags();
             it.recovery_grace = Duration::from_secs(naive::GRACE.into());
             it.defaults.not_ready_seconds = naive::DEFAULT_SECONDS.into();
             it.defaults.unreachable_seconds = naive::DEFAULT_SECONDS.into();
             it.pdb_timeout = Some(Duration::from_secs(5));
             it.max_concurrent_removals = NonZeroUsize::new(2).unwrap();
         });
-        let history = vec![Snapshot::default()];
-        Self { sim, history }
+        sim.bind("other", "other", &tolerating("k", Some(3000)));
+        Self { sim, history: vec![Snapshot::default()], controls }
     }
 
     fn apply(&mut self, op: Op) {
@@ -104,6 +120,18 @@ impl Pair {
             }
             Op::Touch(name) if next.pods.contains_key(name) => self.sim.edit(name, |_| {}),
             Op::Touch(_) => {}
+            Op::Hold(seconds) => {
+                self.controls.held_until = next.second + seconds;
+                let end = self.sim.epoch + TimeDelta::seconds(self.controls.held_until.into());
+                self.sim.put_node(Node {
+                    hold: Some(HoldUntil::Time(end)),
+                    ..self.sim.nodes[NODE].clone()
+                });
+            }
+            Op::AffectOther(affected) => {
+                self.controls.other_affected = affected;
+                self.sim.taint_node("other", &["k"][..affected.into()]);
+            }
             Op::Relist => self.sim.relist(false),
             Op::Restart => self.sim.restart(),
         }
@@ -116,6 +144,35 @@ impl Pair {
 
     fn deadline(&self, pod: &str) -> Option<u32> {
         naive::deadlines(&self.history, pod).into_values().min()
+    }
+}
+
+/// The pods that have left and when, by the model.
+#[derive(Default)]
+struct Departures {
+    left: BTreeMap<&'static str, u32>,
+    /// Those that wait for nothing but their turn.
+    waiting: Vec<&'static str>,
+    next_turn: u32,
+}
+
+impl Departures {
+    /// Lets go whoever may at the present second. Those that were waiting go first.
+    fn update(&mut self, pair: &Pair) {
+        let (now, history) = (pair.second(), &pair.history);
+        let mut free = PODS.to_vec();
+        free.retain(|pod| !self.left.contains_key(pod) && pair.controls.lets_go(history, pod, now));
+        free.sort_by_key(|pod| (!self.waiting.contains(pod), pair.deadline(pod)));
+        self.waiting.clear();
+        for pod in free {
+            let interval = pair.controls.interval.filter(|_| !is_off(history, pod, now));
+            if interval.is_some() && now < self.next_turn {
+                self.waiting.push(pod);
+            } else {
+                self.left.insert(pod, now);
+                self.next_turn = interval.map_or(self.next_turn, |it| now + it);
+            }
+        }
     }
 }
 
@@ -136,34 +193,45 @@ proptest! {
     #![proptest_config(seeded(1000))]
 
     #[test]
-    fn the_engine_agrees_with_a_model_that_recomputes_everything(ops in vec(op(), 1..60)) {
-        let mut pair = Pair::new();
-        let mut left = BTreeMap::new();
-        for op in ops {
-            if let Op::Bind(name, _) = op {
-                left.remove(name);
-            }
-            let before = pair.second();
-            pair.apply(op);
-            let mut counting = 0;
-            for &pod in PODS {
-                match pair.deadline(pod).filter(|_| !left.contains_key(pod)) {
-                    Some(at) if at <= pair.second() => drop(left.insert(pod, at.max(before))),
-                    Some(_) => counting += 1,
-                    None => {}
+    fn the_engine_agrees_with_a_model_that_recomputes_everything(
+        controls in any_controls(),
+        ops in vec(op(), 1..60),
+    ) {
+        let (mut pair, mut model) = (Pair::new(controls), Departures::default());
+        let second_by_second = ops.into_iter().flat_map(|op| match op {
+            Op::Wait(seconds) => vec![Op::Wait(1); seconds as usize],
+            other => vec![other],
+        });
+        for op in second_by_second {
+            match op {
+                Op::Bind(name, _) => {
+                    model.left.remove(name);
+                    model.waiting.retain(|it| *it != name);
                 }
-                prop_assert_eq!(pair.sim.left(pod), left.get(pod).map(|&at| at.into()), "{}", pod);
+                Op::Restart => model = Departures { left: model.left, ..Departures::default() },
+                _ => {}
             }
+            pair.apply(op);
+            model.update(&pair);
+            for pod in PODS {
+                prop_assert_eq!(pair.sim.left(pod), model.left.get(pod).map(|&at| at.into()), "{}", pod);
+            }
+            let staying = PODS.iter().filter(|pod| !model.left.contains_key(*pod));
+            let (counting, overdue): (Vec<_>, Vec<_>) =
+                staying.filter_map(|pod| pair.deadline(pod)).partition(|&at| at > pair.second());
+            let counting = counting.len() + usize::from(pair.controls.other_affected);
             prop_assert_eq!(pair.sim.states(), [counting, 0, 0]);
+            prop_assert_eq!(pair.sim.status().pods(), counting + overdue.len());
         }
     }
 
     #[test]
     fn whatever_the_replies_no_pod_is_touched_early_or_forgotten(
+        controls in any_controls(),
         ops in vec((op(), any::<bool>()), 1..60),
         seed: u64,
     ) {
-        let mut pair = Pair::new();
+        let mut pair = Pair::new(controls);
         pair.sim.script = Box::new(mischief(seed));
         pair.sim.hold = |call| matches!(call, Call::Pod(_) | Call::ReadNode(_));
         // A restart would forget which pods are marked, and the end checks that none is.
@@ -174,15 +242,19 @@ proptest! {
             }
             for (second, call) in std::mem::take(&mut pair.sim.calls) {
                 if let Call::Pod(call) = call && !matches!(call.step, Step::Read | Step::Unmark) {
-                    let due = pair.deadline(&call.pod.name).is_some_and(|at| f64::from(at) <= second);
+                    let due = (0..=pair.second()).any(|at| {
+                        f64::from(at) <= second && pair.controls.lets_go(&pair.history, &call.pod.name, at)
+                    });
                     prop_assert!(due, "{:?} at {}", call, second);
                 }
             }
             let with_deadline = |pod: &&&str| pair.sim.left(pod).is_none() && pair.deadline(pod).is_some();
-            prop_assert_eq!(pair.sim.states().iter().sum::<usize>(), PODS.iter().filter(with_deadline).count());
+            let pods = PODS.iter().filter(with_deadline).count() + usize::from(pair.controls.other_affected);
+            prop_assert_eq!(pair.sim.status().pods(), pods);
         }
         pair.sim.script = Box::new(|_| None);
         pair.sim.release();
+        pair.apply(Op::AffectOther(false));
         pair.apply(Op::Wait(60));
         for &pod in PODS {
             prop_assert!(pair.deadline(pod).is_none() || pair.sim.left(pod).is_some(), "{} stayed", pod);
