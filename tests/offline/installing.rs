@@ -52,8 +52,8 @@ async fn get(name: &'static str, url: &str, cache: &Path, assets: Option<&Path>)
         version: "9.9.9".into(),
         assets: assets.map(Path::to_owned),
         cache: cache.to_owned(),
-        installers: vec!["no-such-installer".into()],
-        releases: Releases { kubernetes: url.into(), etcd: url.into(), prometheus: url.into() },
+        installer: "no-such-installer".into(),
+        releases: Releases { kubernetes: url.into(), etcd: url.into() },
     };
     Ok(fs::read_to_string(spawn_blocking(move || sources.program(name)).await??)?)
 }

@@ -3,6 +3,7 @@
 mod desk;
 mod fitting;
 mod installing;
+mod layers;
 mod planning;
 mod reading;
 

@@ -24,8 +24,8 @@ pub struct Sources {
     /// A directory that the user names.
     pub assets: Option<PathBuf>,
     pub cache: PathBuf,
-    /// Programs that install from conda-forge.
-    pub installers: Vec<OsString>,
+    /// The program that installs from conda-forge.
+    pub installer: OsString,
     pub releases: Releases,
 }
 
@@ -52,7 +52,7 @@ impl Sources {
             version,
             assets: setting("KUBEBUILDER_ASSETS").map(PathBuf::from),
             cache: caches.context("set HOME or XDG_CACHE_HOME")?.join("taint-evictor"),
-            installers: ["micromamba", "mamba", "conda"].map(OsString::from).into(),
+            installer: "micromamba".into(),
             releases: Releases::from_env(),
         })
     }
@@ -75,11 +75,10 @@ impl Sources {
     }
 
     fn installation(&self) -> Result<PathBuf> {
-        let mut attempts: Vec<Attempt> = Vec::new();
-        for installer in &self.installers {
-            attempts.push(Box::new(|work| self.install_from_conda_forge(installer, work)));
-        }
-        attempts.push(Box::new(|work| self.releases.download(&self.version, &work.join("bin"))));
+        let attempts: Vec<Attempt> = vec![
+            Box::new(|work| self.install_from_conda_forge(work)),
+            Box::new(|work| self.releases.download(&self.version, &work.join("bin"))),
+        ];
         let programs = [&["etcd"], &KUBERNETES_PROGRAMS[..]].concat();
         let advice = format!(
             "Install micromamba (or curl and tar), or set KUBEBUILDER_ASSETS to a directory that holds {}.",
@@ -93,24 +92,18 @@ impl Sources {
         )
     }
 
-    fn install_from_conda_forge(&self, installer: &OsString, work: &Path) -> Result<()> {
+    fn install_from_conda_forge(&self, work: &Path) -> Result<()> {
         let [server, client] =
             ["server", "client"].map(|part| format!("kubernetes-{part}={}", self.version));
-        let prefix = conda_install(installer, work, &["etcd", &server, &client])?;
+        let flags = "create --yes --quiet --override-channels --channel conda-forge --prefix";
+        let (prefix, packages) = (work.join("env"), ["etcd", &server, &client]);
+        run(Command::new(&self.installer).args(flags.split(' ')).arg(&prefix).args(packages))?;
         for name in KUBERNETES_PROGRAMS.into_iter().chain(["etcd"]) {
             fs::copy(prefix.join("bin").join(name), work.join("bin").join(name))
                 .with_context(|| format!("conda-forge's packages have no {name}"))?;
         }
         Ok(())
     }
-}
-
-/// Installs `packages` from conda-forge into a new environment in `work`, and returns its root.
-pub fn conda_install(installer: &OsString, work: &Path, packages: &[&str]) -> Result<PathBuf> {
-    let (prefix, flags) =
-        (work.join("env"), "--yes --quiet --override-channels --channel conda-forge --prefix");
-    run(Command::new(installer).arg("create").args(flags.split(' ')).arg(&prefix).args(packages))?;
-    Ok(prefix)
 }
 
 /// One way to put programs into the `bin` of a scratch directory.

@@ -16,13 +16,11 @@ use super::{
 };
 
 pub const ETCD_VERSION: &str = "3.5.24";
-const PROMETHEUS_VERSION: &str = "2.53.0";
 
 /// The base addresses of the projects' releases.
 pub struct Releases {
     pub kubernetes: String,
     pub etcd: String,
-    pub prometheus: String,
 }
 
 /// The processor, as Go names it.
@@ -45,8 +43,6 @@ impl Releases {
                 .unwrap_or("https://dl.k8s.io/release".into()),
             etcd: setting("TESTBED_ETCD_RELEASES")
                 .unwrap_or("https://github.com/etcd-io/etcd/releases/download".into()),
-            prometheus: setting("TESTBED_PROMETHEUS_RELEASES")
-                .unwrap_or("https://github.com/prometheus/prometheus/releases/download".into()),
         }
     }
 
@@ -62,11 +58,6 @@ impl Releases {
 
         let sums = format!("{}/v{ETCD_VERSION}/SHA256SUMS", self.etcd);
         unpack(&sums, &format!("etcd-v{ETCD_VERSION}-linux-{}", arch()), &["etcd"], dir)
-    }
-
-    pub fn download_prometheus(&self, programs: &[&str], dir: &Path) -> Result<()> {
-        let sums = format!("{}/v{PROMETHEUS_VERSION}/sha256sums.txt", self.prometheus);
-        unpack(&sums, &format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", arch()), programs, dir)
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    binaries::{Attempt, Sources, cached, conda_install},
+    binaries::{Sources, cached},
     process::run,
 };
 
@@ -22,50 +22,33 @@ pub fn prometheus(name: &str) -> Result<PathBuf> {
     if let Some(found) = env::split_paths(&path).map(|dir| dir.join(name)).find(|it| it.is_file()) {
         return Ok(found);
     }
-    // conda-forge's package has no promtool, and newer Debian releases give it one of its own.
-    let sources = Sources::from_env()?;
-    let attempts: Vec<Attempt> = vec![
-        Box::new(|work| {
-            unpack_from_apt(work, &["prometheus"], "root/usr/bin/prometheus root/usr/bin/promtool")
-        }),
-        Box::new(|work| {
-            unpack_from_apt(work, &PROMETHEUS, "root/usr/bin/prometheus root/usr/bin/promtool")
-        }),
-        Box::new(|work| sources.releases.download_prometheus(&PROMETHEUS, &work.join("bin"))),
-    ];
+    // conda-forge's package has no promtool.
+    let files = "root/usr/bin/prometheus root/usr/bin/promtool";
     let advice = "Install Prometheus, with promtool, on the PATH.";
-    Ok(cached(&sources.cache.join("prometheus"), &PROMETHEUS, attempts, advice)?.join(name))
+    Ok(from_apt("prometheus", files, &PROMETHEUS, advice)?.join(name))
 }
 
 /// The library that, preloaded, changes a process's wall clock.
 pub fn libfaketime() -> Result<PathBuf> {
-    let sources = Sources::from_env()?;
-    let mut attempts: Vec<Attempt> = vec![Box::new(|work| {
-        unpack_from_apt(work, &["libfaketime"], &format!("root/usr/lib/*/faketime/{LIBFAKETIME}"))
-    })];
-    for installer in &sources.installers {
-        attempts.push(Box::new(|work| {
-            let library = conda_install(installer, work, &["libfaketime"])?
-                .join("lib/faketime")
-                .join(LIBFAKETIME);
-            Ok(fs::rename(library, work.join("bin").join(LIBFAKETIME))?)
-        }));
-    }
-    let advice =
-        format!("Install micromamba, or copy libfaketime's {LIBFAKETIME} into that directory.");
-    Ok(cached(&sources.cache.join("libfaketime"), &[LIBFAKETIME], attempts, &advice)?
-        .join(LIBFAKETIME))
+    let files = format!("root/usr/lib/*/faketime/{LIBFAKETIME}");
+    let advice = format!("Copy libfaketime's {LIBFAKETIME} into that directory.");
+    Ok(from_apt("libfaketime", &files, &[LIBFAKETIME], &advice)?.join(LIBFAKETIME))
 }
 
-/// Takes `files`, a shell pattern, out of the distribution's packages. That needs no root and
+fn from_apt(package: &str, files: &str, names: &[&str], advice: &str) -> Result<PathBuf> {
+    let home = Sources::from_env()?.cache.join(package);
+    cached(&home, names, vec![Box::new(|work| unpack_from_apt(work, package, files))], advice)
+}
+
+/// Takes `files`, a shell pattern, out of the distribution's package. That needs no root and
 /// starts no service.
-fn unpack_from_apt(work: &Path, packages: &[&str], files: &str) -> Result<()> {
+fn unpack_from_apt(work: &Path, package: &str, files: &str) -> Result<()> {
     let lists = work.join("lists");
     fs::create_dir_all(lists.join("partial"))?;
     let places = [("Dir::State::Lists", &*lists), ("Dir::Cache", work)];
     let options = places.map(|(name, dir)| format!("-o={name}={}", dir.display()));
     run(Command::new("apt-get").args(&options).arg("update"))?;
-    run(Command::new("apt-get").current_dir(work).args(&options).arg("download").args(packages))?;
+    run(Command::new("apt-get").current_dir(work).args(&options).args(["download", package]))?;
     let unpack = format!(
         "for package in *.deb; do dpkg-deb --extract \"$package\" root; done; mv {files} bin"
     );
