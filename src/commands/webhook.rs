@@ -1,6 +1,6 @@
 //! `taint-evictor webhook`: writes the default tolerations into new pods. It calls no API server.
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
 use axum::{
     Router,
@@ -10,23 +10,28 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use axum_server::Handle;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use tokio::time::timeout;
+use axum_server::tls_rustls::RustlsAcceptor;
+use http_body_util::BodyExt;
+use tokio::{sync::Semaphore, time::timeout};
 use tracing::{info, warn};
 
 use crate::{
     domain::rules::Defaults,
-    k8s::admission,
+    k8s::admission::{self, BadReview},
     process::{
         certificate::{Certificate, CertificateError, CertificateFiles},
         listen::{ListenAddress, ListenError},
+        server,
         shutdown::{Shutdown, SignalError},
         text::one_line,
     },
 };
 
+/// Together these bound the memory for bodies at 64 MiB.
+const MAX_CONNECTIONS: usize = 256;
+const SMALL_REVIEW_BYTES: usize = 128 << 10;
 const MAX_REVIEW_BYTES: usize = 8 << 20;
+static LARGE_REVIEWS: Semaphore = Semaphore::const_new(4);
 
 /// The API server gives up on a webhook after 10 s unless told otherwise, so this waits no longer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -51,8 +56,7 @@ pub async fn serve(
     let mut shutdown = Shutdown::listen()?;
     let certificate = Certificate::load(files).await?;
     let (listener, address) = listen.bind()?;
-    let failed = |cause: io::Error| listen.error(cause);
-    let server = axum_server::from_tcp_rustls(listener, certificate.config()).map_err(failed)?;
+    let tls = RustlsAcceptor::new(certificate.config());
     info!(version = env!("CARGO_PKG_VERSION"), listen = %address, "starting");
 
     let routes = Router::new()
@@ -60,27 +64,19 @@ pub async fn serve(
         .route("/healthz", get("ok\n"))
         .route("/readyz", get("ok\n"))
         .with_state(defaults);
-    let handle = Handle::new();
-    let serving = server.handle(handle.clone()).serve(routes.into_make_service());
     tokio::spawn(certificate.keep_fresh());
-    tokio::spawn(async move {
-        shutdown.requested().await;
-        handle.graceful_shutdown(Some(PATIENCE));
-    });
-    serving.await.map_err(failed)?;
+    let serving = server::serve(listener, tls, routes, MAX_CONNECTIONS, shutdown.requested());
+    serving.await.map_err(|cause| listen.error(cause))?;
     info!("stopped");
     Ok(())
 }
 
+type Rejection = (StatusCode, String);
+
 async fn mutate(State(defaults): State<Defaults>, body: Body) -> Response {
-    let answer = read(body).await.and_then(|bytes| {
-        admission::answer(&bytes, &defaults)
-            .map_err(|bad| (StatusCode::BAD_REQUEST, one_line(&bad.to_string())))
-    });
-    match answer {
-        Ok(review) => {
-            ([(header::CONTENT_TYPE, "application/json")], review.to_string()).into_response()
-        }
+    let too_slow = (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
+    match timeout(PATIENCE, review(body, &defaults)).await.unwrap_or(Err(too_slow)) {
+        Ok(review) => ([(header::CONTENT_TYPE, "application/json")], review).into_response(),
         Err((code, cause)) => {
             warn!(cause, "rejected a review");
             (code, cause).into_response()
@@ -88,22 +84,33 @@ async fn mutate(State(defaults): State<Defaults>, body: Body) -> Response {
     }
 }
 
-async fn read(mut body: Body) -> Result<bytes::Bytes, (StatusCode, String)> {
-    if body.size_hint().lower() <= MAX_REVIEW_BYTES as u64 {
-        match timeout(PATIENCE, Limited::new(&mut body, MAX_REVIEW_BYTES).collect()).await {
-            Ok(Ok(whole)) => return Ok(whole.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {}
-            Ok(Err(error)) => return Err((StatusCode::BAD_REQUEST, error.to_string())),
-            Err(_) => {
-                return Err((
-                    StatusCode::REQUEST_TIMEOUT,
-                    "the review did not arrive in time".into(),
-                ));
-            }
+async fn review(mut body: Body, defaults: &Defaults) -> Result<String, Rejection> {
+    // The frames are copied, since each would keep a whole buffer of the connection's alive.
+    let (mut bytes, mut permit) = (Vec::new(), None);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
+        let data = frame.into_data().unwrap_or_default();
+        let to_come = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let least = to_come.saturating_add(bytes.len() + data.len());
+        if least > MAX_REVIEW_BYTES {
+            return Err(too_large(body));
         }
+        if least > SMALL_REVIEW_BYTES && permit.is_none() {
+            permit = LARGE_REVIEWS.acquire().await.ok();
+        }
+        bytes.reserve(least - bytes.len());
+        bytes.extend_from_slice(&data);
     }
+    admission::answer(&bytes, defaults).map(|it| it.to_string()).map_err(|bad| {
+        let too_large = matches!(bad, BadReview::TooManyTolerations);
+        let code = if too_large { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+        (code, one_line(&bad.to_string()))
+    })
+}
+
+fn too_large(mut rest: Body) -> Rejection {
     // Closing on a client that is still sending would reset the connection before it reads the
     // reply.
-    tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
-    Err((StatusCode::PAYLOAD_TOO_LARGE, "the review is larger than 8 MiB".into()))
+    tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+    (StatusCode::PAYLOAD_TOO_LARGE, "the review is larger than 8 MiB".into())
 }

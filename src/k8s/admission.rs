@@ -7,6 +7,9 @@ use serde_json::{Value, json, value::RawValue};
 use super::ApiToleration;
 use crate::domain::{model::Toleration, rules::Defaults};
 
+/// About 2,500 ordinary ones. Decoded, a list takes up to 80 times its text.
+const MAX_TOLERATION_BYTES: usize = 256 << 10;
+
 /// Why a request is not a review that can be answered.
 #[derive(Debug, thiserror::Error)]
 pub enum BadReview {
@@ -14,6 +17,8 @@ pub enum BadReview {
     Malformed(#[from] serde_json::Error),
     #[error("the review has no pod with readable tolerations")]
     NoPod,
+    #[error("the pod's tolerations are larger than {} KiB", MAX_TOLERATION_BYTES >> 10)]
+    TooManyTolerations,
 }
 
 /// `kube`'s admission types would keep the whole pod, and need fields that no answer depends on.
@@ -55,6 +60,9 @@ struct Spec<'a> {
 impl Spec<'_> {
     fn tolerations(&self) -> Result<Vec<Toleration>, BadReview> {
         let text = self.tolerations.map_or("[]", RawValue::get);
+        if text.len() > MAX_TOLERATION_BYTES {
+            return Err(BadReview::TooManyTolerations);
+        }
         let list: Vec<ApiToleration> = serde_json::from_str(text).map_err(|_| BadReview::NoPod)?;
         Ok(list.into_iter().map(Into::into).collect())
     }

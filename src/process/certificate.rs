@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -50,7 +51,11 @@ impl Certificate {
         pem: (String, String),
     ) -> Result<Self, CertificateError> {
         match RustlsConfig::from_pem(pem.0.clone().into(), pem.1.clone().into()).await {
-            Ok(config) => Ok(Self { files, pem, config }),
+            Ok(config) => {
+                let mut inner = Arc::unwrap_or_clone(config.get_inner());
+                inner.alpn_protocols = vec![b"http/1.1".to_vec()];
+                Ok(Self { files, pem, config: RustlsConfig::from_config(Arc::new(inner)) })
+            }
             Err(cause) => Err(CertificateError::Unusable(files, cause)),
         }
     }

@@ -6,5 +6,6 @@ pub mod clock;
 pub mod listen;
 pub mod logging;
 pub mod metrics;
+pub mod server;
 pub mod shutdown;
 pub mod text;
