@@ -50,18 +50,23 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => {
-            complain(&cli::usage_error(&error), Format::Text);
+            complain(&text::one_line(&cli::usage_error(&error)));
             return ExitCode::from(USAGE);
         }
     };
-    logging::init(cli.log_format, cli.log_level);
-    match execute(cli.command) {
-        Ok(code) => code,
-        Err(error) => {
-            complain(&error.to_string(), cli.log_format);
-            ExitCode::FAILURE
-        }
+    let log = logging::init(cli.log_format, cli.log_level);
+    let cause = match execute(cli.command) {
+        Ok(code) => return code,
+        Err(error) => text::one_line(&error.to_string()),
+    };
+    if cli.log_format == Format::Json {
+        tracing::error!("{cause}");
+    } else {
+        // The lines that led up to it come first.
+        drop(log);
+        complain(&cause);
     }
+    ExitCode::FAILURE
 }
 
 fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
@@ -78,11 +83,7 @@ fn is_help(error: &clap::Error) -> bool {
     !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
 }
 
-fn complain(cause: &str, format: Format) {
-    let line = text::one_line(cause);
-    match format {
-        Format::Json => tracing::error!("{line}"),
-        // With standard error closed, the exit code is all that is left to say it.
-        Format::Text => drop(writeln!(io::stderr(), "error: {line}")),
-    }
+fn complain(line: &str) {
+    // With standard error closed, the exit code is all that is left to say it.
+    let _ = writeln!(io::stderr(), "error: {line}");
 }

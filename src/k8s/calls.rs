@@ -1,5 +1,7 @@
 //! Makes the calls that the engine asks for.
 
+use std::collections::HashMap;
+
 use chrono::{SecondsFormat, Utc};
 use kube::{
     api::{
@@ -9,6 +11,10 @@ use kube::{
     core::Request,
 };
 use serde_json::json;
+use tokio::{
+    sync::oneshot,
+    task::{JoinError, JoinSet},
+};
 
 use super::{
     Api,
@@ -20,8 +26,8 @@ use super::{
     replies,
 };
 use crate::domain::{
-    engine::{Call, Failure, Outcome, PodCall, PodList, Reply, Step},
-    model::{Node, Pod, ResourceVersion},
+    engine::{Call, Failure, Outcome, PodCall, PodList, Precondition, Reply, Step},
+    model::{Node, Pod, ResourceVersion, Uid},
 };
 
 const GET_NODE: Action = Action::new("get", "nodes");
@@ -31,8 +37,44 @@ const EVICT: Action = Action::new("create", "pods/eviction");
 const PATCH_STATUS: Action = Action::new("patch", "pods/status");
 const DELETE: Action = Action::new("delete", "pods");
 
-/// Makes `call`, once.
-pub async fn perform(api: Api, call: Call) -> Reply {
+/// The calls in flight, which end when this is dropped.
+#[derive(Default)]
+pub struct Calls {
+    tasks: JoinSet<Reply>,
+    /// A call on a pod lasts only as long as its entry here.
+    wanted: HashMap<Uid, oneshot::Sender<()>>,
+}
+
+impl Calls {
+    /// Makes `call`, once.
+    pub fn send(&mut self, api: &Api, call: Call) {
+        let (wanted, abandoned) = oneshot::channel();
+        if let Call::Pod(call) = &call {
+            self.wanted.insert(call.pod.uid.clone(), wanted);
+        }
+        self.tasks.spawn(perform(api.clone(), call, abandoned));
+    }
+
+    /// Gives up the call on this pod. It still gets a reply.
+    pub fn abandon(&mut self, uid: &Uid) {
+        self.wanted.remove(uid);
+    }
+
+    /// Waits for a reply; `None` if no call is in flight. Cancelling loses nothing.
+    pub async fn next(&mut self) -> Option<Result<Reply, JoinError>> {
+        let reply = self.tasks.join_next().await;
+        if let Some(Ok(Reply::Pod(call, _))) = &reply {
+            self.wanted.remove(&call.pod.uid);
+        }
+        reply
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.tasks.len()
+    }
+}
+
+async fn perform(api: Api, call: Call, abandoned: oneshot::Receiver<()>) -> Reply {
     match call {
         Call::ListPods(call) => {
             let result = list_pods(&api, &call.node, call.not_older_than).await;
@@ -43,7 +85,12 @@ pub async fn perform(api: Api, call: Call) -> Reply {
             Reply::ReadNode(call, result.map_err(Failure::from))
         }
         Call::Pod(call) => {
-            let outcome = take_step(&api, &call).await;
+            let api = call.time_limit.map(|limit| api.within(limit)).unwrap_or(api);
+            let outcome = tokio::select! {
+                biased;
+                outcome = take_step(&api, &call) => outcome,
+                _ = abandoned => Outcome::Failed(Failure::abandoned()),
+            };
             Reply::Pod(call, outcome)
         }
     }
@@ -64,7 +111,7 @@ pub(super) async fn list_pods(
     let request = Request::new("/api/v1/pods").list(&params).map(or_protobuf);
     let body = api.call(LIST_PODS, request).await?;
     let list: ApiPodList = if protobuf::is_object(&body) {
-        protobuf::pod_list(&body, api.detail).map_err(|it| ApiError::broken(LIST_PODS, &it))?
+        protobuf::pod_list(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))?
     } else {
         serde_json::from_slice(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))?
     };
@@ -79,21 +126,24 @@ async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
 
 async fn take_step(api: &Api, call: &PodCall) -> Outcome {
     let pod = &call.pod;
+    let version = (call.precondition == Precondition::UidAndVersion).then_some(pod.version);
     let result = match call.step {
         Step::Evict => {
             return evict(api, pod).await.unwrap_or_else(replies::eviction_failed);
         }
         Step::Read => read(api, pod).await,
-        Step::Mark => mark(api, call).await,
-        Step::Delete(version) => delete(api, pod, version).await,
+        Step::Mark => mark(api, call, version).await,
+        Step::Delete => delete(api, pod, version).await,
         Step::Unmark => unmark(api, pod).await,
     };
     result.unwrap_or_else(replies::call_failed)
 }
 
 async fn evict(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
-    let params =
-        EvictParams { delete_options: Some(guarded(pod, pod.version)), ..EvictParams::default() };
+    let params = EvictParams {
+        delete_options: Some(guarded(pod, Some(pod.version))),
+        ..EvictParams::default()
+    };
     api.call(EVICT, pods_beside(pod).evict(&pod.name, &params)).await?;
     Ok(Outcome::Evicted)
 }
@@ -107,14 +157,22 @@ async fn read(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     }
 }
 
-async fn mark(api: &Api, call: &PodCall) -> Result<Outcome, ApiError> {
+async fn mark(
+    api: &Api,
+    call: &PodCall,
+    version: Option<ResourceVersion>,
+) -> Result<Outcome, ApiError> {
     let message = format!("deleting because of the taint {}", call.taint);
     let condition = ["True", DELETION_REASON, &message];
-    let marked = set_condition(api, &call.pod, call.pod.version, condition).await?;
+    let marked = set_condition(api, &call.pod, version, condition).await?;
     marked.into_model(api.detail).map(Outcome::Marked).ok_or_else(|| incomplete(PATCH_STATUS))
 }
 
-async fn delete(api: &Api, pod: &Pod, version: ResourceVersion) -> Result<Outcome, ApiError> {
+async fn delete(
+    api: &Api,
+    pod: &Pod,
+    version: Option<ResourceVersion>,
+) -> Result<Outcome, ApiError> {
     let request = pods_beside(pod).delete(&pod.name, &guarded(pod, version));
     api.call(DELETE, request).await?;
     Ok(Outcome::Deleted)
@@ -128,7 +186,7 @@ async fn unmark(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     let ours = read.has_our_mark();
     if let Some(staying) = read.into_model(api.detail).filter(|it| ours && !it.terminating) {
         let condition = ["False", "DeletionCancelled", "no longer deleting"];
-        set_condition(api, pod, staying.version, condition).await?;
+        set_condition(api, pod, Some(staying.version), condition).await?;
     }
     Ok(Outcome::Unmarked)
 }
@@ -144,11 +202,11 @@ async fn get(api: &Api, pod: &Pod) -> Result<Option<ApiPod>, ApiError> {
 async fn set_condition(
     api: &Api,
     pod: &Pod,
-    version: ResourceVersion,
+    version: Option<ResourceVersion>,
     [status, reason, message]: [&str; 3],
 ) -> Result<ApiPod, ApiError> {
     let patch = Patch::Strategic(json!({
-        "metadata": {"uid": pod.uid, "resourceVersion": version.to_string()},
+        "metadata": preconditions(pod, version),
         "status": {"conditions": [{
             "type": "DisruptionTarget",
             "status": status,
@@ -162,13 +220,17 @@ async fn set_condition(
     api.get(PATCH_STATUS, request).await
 }
 
-/// A UID alone does not keep an eviction off a namesake; with the version it does.
+/// A UID alone keeps a delete off a namesake. An eviction needs the version too.
 /// No grace period is given, so the pod's own applies.
-fn guarded(pod: &Pod, version: ResourceVersion) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions {
+fn guarded(pod: &Pod, version: Option<ResourceVersion>) -> DeleteParams {
+    DeleteParams::default().preconditions(preconditions(pod, version))
+}
+
+fn preconditions(pod: &Pod, version: Option<ResourceVersion>) -> Preconditions {
+    Preconditions {
         uid: Some(pod.uid.to_string()),
-        resource_version: Some(version.to_string()),
-    })
+        resource_version: version.map(|it| it.to_string()),
+    }
 }
 
 fn pods_beside(pod: &Pod) -> Request {

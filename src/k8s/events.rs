@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     domain::{
-        engine::{Backoff, Failure},
+        engine::{Backoff, Failure, FailureKind},
         model::{NodeName, Pod, Timestamp, Uid},
     },
     process::{
@@ -89,6 +89,7 @@ pub enum EventKind {
     Held,
     Delayed,
     UnreadableHold,
+    UnknownToleration,
     Denied,
     Removed,
 }
@@ -101,6 +102,7 @@ impl EventKind {
             Self::Held => ("Warning", "TaintEvictionHeld"),
             Self::Delayed => ("Warning", "TaintEvictionDelayed"),
             Self::UnreadableHold => ("Warning", "InvalidHoldUntil"),
+            Self::UnknownToleration => ("Warning", "UnknownToleration"),
             Self::Denied => ("Warning", "TaintEvictionDenied"),
             Self::Removed => ("Normal", "TaintManagerEviction"),
         }
@@ -166,13 +168,13 @@ async fn write_all(
             let expected =
                 error.rejection().is_some_and(|it| it.cause("NamespaceTerminating").is_some());
             let failure = Failure::from(error);
-            if attempt < ATTEMPTS && matches!(failure, Failure::Transient { .. }) {
-                tokio::time::sleep(backoff.after(attempt, failure.retry_after())).await;
+            if attempt < ATTEMPTS && failure.kind != FailureKind::Denied {
+                tokio::time::sleep(backoff.after(attempt, failure.retry_after)).await;
                 continue;
             }
             metrics.event_dropped(Dropped::WriteFailed);
             if !expected && log_limiter.allow() {
-                warn!(object = note.subject.name(), cause = failure.cause(), "dropped an Event");
+                warn!(object = note.subject.name(), cause = failure.cause, "dropped an Event");
             }
             break;
         }

@@ -13,7 +13,7 @@ mod replies;
 mod watch;
 
 pub use self::{
-    calls::perform,
+    calls::Calls,
     client::{
         api::Api,
         connection::{ConnectError, Connection},

@@ -8,7 +8,7 @@ use super::{
     Api,
     client::error::{Action, ApiError},
 };
-use crate::domain::engine::{Backoff, Failure};
+use crate::domain::engine::{Backoff, Failure, FailureKind};
 
 /// As kubectl's.
 const PAGE_SIZE: u32 = 500;
@@ -77,7 +77,7 @@ impl<'a> Pages<'a> {
             let result = self.api.get(Action::new("list", resource), request).await;
             failures += 1;
             match result.as_ref().map_err(|error| Failure::from(error.clone())) {
-                Err(Failure::Transient { throttled: true, retry_after, .. })
+                Err(Failure { kind: FailureKind::Overloaded, retry_after, .. })
                     if failures < ATTEMPTS =>
                 {
                     tokio::time::sleep(backoff.after(failures, retry_after)).await;

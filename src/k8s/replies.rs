@@ -20,6 +20,10 @@ pub fn eviction_failed(error: ApiError) -> Outcome {
     {
         // A pod can outlive its namespace, and DELETE still reaches it.
         Outcome::NamespaceTerminating
+    } else if rejection.code == StatusCode::CONFLICT {
+        // The server names the kind in one place, and the resource in another.
+        let is_about_pod = rejection.subject("Pod").or(rejection.subject("pods")).is_some();
+        if is_about_pod { Outcome::Stale } else { Outcome::Contended }
     } else {
         call_failed(error)
     }
@@ -30,6 +34,8 @@ pub fn call_failed(error: ApiError) -> Outcome {
     match error.rejection().filter(|it| !it.is_admission_denial()) {
         Some(rejection) if rejection.is_missing("pods") => Outcome::Gone,
         Some(rejection) if rejection.code == StatusCode::CONFLICT => Outcome::Stale,
+        // A patch that names only the UID of a pod that a namesake has replaced is invalid.
+        Some(rejection) if rejection.faults("metadata.uid") => Outcome::Stale,
         _ => Outcome::Failed(error.into()),
     }
 }

@@ -1,16 +1,18 @@
 //! The HTTP server for `/metrics`, `/readyz`, `/healthz` and `/report`.
 
-use std::{io, net::TcpListener, sync::Arc, time::Duration};
+use std::{future::pending, io, net::TcpListener, sync::Arc, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::State,
-    http::{StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
     routing::get,
 };
+use axum_server::accept::DefaultAcceptor;
 use tokio::sync::watch;
 
+use super::server::{self, Peer};
 use crate::{
     domain::{
         engine::Status,
@@ -21,6 +23,8 @@ use crate::{
 
 /// The loop turns at least this often, whatever the API server does.
 pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
+
+const MAX_CONNECTIONS: usize = 64;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
@@ -49,17 +53,21 @@ impl Admin {
     /// Serves on a thread of its own, so that it can still say when the rest is stuck.
     pub fn serve(self, listener: TcpListener) -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let listener = {
-            let _inside = runtime.enter();
-            tokio::net::TcpListener::from_std(listener)?
-        };
         let routes = Router::new()
             .route("/metrics", get(metrics))
             .route("/readyz", get(readyz))
             .route("/healthz", get(healthz))
             .route("/report", get(report))
             .with_state(self);
-        let serve = move || runtime.block_on(async { axum::serve(listener, routes).await });
+        let serve = move || {
+            runtime.block_on(server::serve(
+                listener,
+                DefaultAcceptor,
+                routes,
+                MAX_CONNECTIONS,
+                pending(),
+            ))
+        };
         std::thread::Builder::new().name("admin".into()).spawn(serve)?;
         Ok(())
     }
@@ -77,9 +85,14 @@ impl Admin {
     }
 }
 
-async fn metrics(State(admin): State<Admin>) -> Response {
+async fn metrics(
+    State(admin): State<Admin>,
+    Extension(Peer(peer)): Extension<Peer>,
+    headers: HeaderMap,
+) -> Response {
+    let scraper = headers.contains_key("x-prometheus-scrape-timeout-seconds").then_some(peer.ip());
     let state = admin.state();
-    match admin.metrics.render(&state.status, state.leader, admin.clock.moment()) {
+    match admin.metrics.render(&state.status, state.leader, scraper, admin.clock.moment()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
@@ -105,4 +118,25 @@ async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
 
 fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
     if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_loop_that_is_stuck_fails_both_probes_and_claims_no_leadership() {
+        let clock = Clock::start();
+        for (at, want) in [(clock.moment(), 200), (Moment::LONG_AGO, 503)] {
+            let status = Status { in_sync: true, ..Status::default() };
+            let (_, heartbeat) = watch::channel(Heartbeat { at, status, leader: true });
+            let admin =
+                Admin { metrics: Metrics::new().unwrap().into(), heartbeat, clock, report: None };
+            assert_eq!(admin.state().leader, want == 200);
+            assert_eq!(
+                [healthz(State(admin.clone())).await.0, readyz(State(admin)).await.0],
+                [want; 2]
+            );
+        }
+    }
 }

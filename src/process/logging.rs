@@ -2,10 +2,12 @@
 
 use std::{
     io::{self, IsTerminal},
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
 use tracing::Level;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// How log lines are written.
@@ -24,8 +26,24 @@ pub enum Verbosity {
     Debug,
 }
 
-/// Starts the log. The libraries' own lines are left out: they repeat ours, and can quote secrets.
-pub fn init(format: Format, verbosity: Verbosity) {
+/// So many lines may wait for a slow reader.
+const QUEUED_LINES: usize = 16_384;
+
+static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
+
+/// How many lines did not fit the queue.
+pub fn dropped_lines() -> usize {
+    DROPPED.get().map_or(0, ErrorCounter::dropped_lines)
+}
+
+/// Starts the log, which a thread of its own writes, so that a full pipe holds nothing up. Dropping
+/// the guard writes what is queued, for a second at most.
+///
+/// The libraries' own lines are left out: they repeat ours, and can quote secrets.
+pub fn init(format: Format, verbosity: Verbosity) -> WorkerGuard {
+    let (writer, guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).finish(io::stderr());
+    DROPPED.get_or_init(|| writer.error_counter());
     let level = match verbosity {
         Verbosity::Error => Level::ERROR,
         Verbosity::Warn => Level::WARN,
@@ -34,7 +52,7 @@ pub fn init(format: Format, verbosity: Verbosity) {
     };
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
+        .with_writer(writer)
         .with_target(false)
         // Reporting a closed standard error on standard error would panic.
         .log_internal_errors(false);
@@ -44,6 +62,7 @@ pub fn init(format: Format, verbosity: Verbosity) {
     };
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     tracing_subscriber::registry().with(ours).with(lines).init();
+    guard
 }
 
 /// Keeps a fault that lasts to one log line every 30 s.

@@ -34,7 +34,7 @@ pub async fn run(
         return Ok(());
     };
     info!("in shadow mode: no pod will be removed");
-    metrics.expect_verdicts(&Verdict::ALL.map(Verdict::name));
+    metrics.enter_shadow_mode(&Verdict::ALL.map(Verdict::name));
     let mut watch_loop = WatchLoop::start(comparison.clone(), &api, clock);
     loop {
         tokio::select! {

@@ -13,8 +13,8 @@ use tokio::{
 
 use crate::{
     commands::run::log_reply,
-    domain::{comparison::Comparison, dry_run::BudgetInput, engine::Reply},
-    k8s::{self, Api, Watches},
+    domain::{comparison::Comparison, dry_run::BudgetInput},
+    k8s::{self, Api, Calls, Watches},
     process::{admin::HEARTBEAT_PERIOD, clock::Clock},
 };
 
@@ -40,7 +40,7 @@ pub struct WatchLoop {
     watches: Watches,
     budgets: mpsc::Receiver<BudgetInput>,
     budget_watch: JoinSet<()>,
-    lists: JoinSet<Reply>,
+    lists: Calls,
     idle: Duration,
 }
 
@@ -52,7 +52,7 @@ impl WatchLoop {
         budget_watch.spawn(k8s::watch_budgets(api.clone(), sender));
         Self {
             watches: Watches::start(&api),
-            lists: JoinSet::new(),
+            lists: Calls::default(),
             idle: Duration::ZERO,
             comparison,
             api,
@@ -70,7 +70,7 @@ impl WatchLoop {
             Some(input) = self.budgets.recv() => {
                 self.comparison.lock().handle_budget(input, clock.moment());
             }
-            Some(reply) = self.lists.join_next() => {
+            Some(reply) = self.lists.next() => {
                 let reply = reply?;
                 log_reply(&reply);
                 self.comparison.lock().finish(reply, clock.now());
@@ -84,7 +84,7 @@ impl WatchLoop {
         }
         comparison.advance(clock.now());
         while let Some(list) = comparison.poll_list(clock.moment()) {
-            self.lists.spawn(k8s::perform(self.api.clone(), list));
+            self.lists.send(&self.api, list);
         }
         self.idle = comparison.next_wake().since(clock.moment()).min(HEARTBEAT_PERIOD);
         Ok(())

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
-    task::{JoinError, JoinSet},
+    task::JoinError,
     time::{sleep, timeout},
 };
 use tracing::{info, warn};
@@ -14,8 +14,8 @@ use super::{
     report::{Reporter, log_reply},
 };
 use crate::{
-    domain::engine::{Engine, Reply, Settings},
-    k8s::{self, Api, Warmer, Watches},
+    domain::engine::{Engine, Settings},
+    k8s::{Api, Calls, Warmer, Watches},
     process::{
         admin::{HEARTBEAT_PERIOD, Heartbeat},
         clock::Clock,
@@ -40,7 +40,7 @@ pub struct ControlLoop {
     leader_api: Api,
     clock: Clock,
     watches: Watches,
-    calls: JoinSet<Reply>,
+    calls: Calls,
     warmer: Warmer,
     leadership: Leadership,
 
@@ -65,7 +65,7 @@ impl ControlLoop {
             engine: Engine::new(settings, fastrand::u64(..)),
             reporter: Reporter::new(leader_api.clone(), metrics),
             watches: Watches::start(&api),
-            calls: JoinSet::new(),
+            calls: Calls::default(),
             warmer: Warmer::new(leader_api.clone(), settings.max_concurrent_removals.get()),
 
             idle: Duration::ZERO,
@@ -87,7 +87,7 @@ impl ControlLoop {
                 turned = self.turn() => turned?,
             }
         }
-        info!(calls_in_flight = self.calls.len(), "stopping");
+        info!(calls_in_flight = self.calls.in_flight(), "stopping");
         tokio::select! {
             stopped = self.wind_down() => stopped?,
             () = sleep(DRAIN_LIMIT) => warn!("stopping with calls unanswered"),
@@ -99,11 +99,11 @@ impl ControlLoop {
 
     async fn wind_down(&mut self) -> Result<(), JoinError> {
         self.engine.wind_down();
-        let drained = self.turn_until(|this| this.calls.is_empty());
+        let drained = self.turn_until(|this| this.calls.in_flight() == 0);
         timeout(HAND_OVER_DELAY, drained).await.unwrap_or(Ok(()))?;
         self.leadership.resign();
         self.act();
-        self.turn_until(|this| this.calls.is_empty() && this.leadership.has_left()).await
+        self.turn_until(|this| this.calls.in_flight() == 0 && this.leadership.has_left()).await
     }
 
     async fn turn_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
@@ -118,7 +118,7 @@ impl ControlLoop {
         let mut reply = None;
         tokio::select! {
             input = self.watches.next() => self.engine.handle(input?, self.clock.now()),
-            Some(joined) = self.calls.join_next() => reply = Some(joined?),
+            Some(joined) = self.calls.next() => reply = Some(joined?),
             Some(taken) = self.leadership.reply() => taken?,
             () = sleep(self.idle) => {}
         }
@@ -138,7 +138,7 @@ impl ControlLoop {
         let now = self.clock.now();
         self.engine.advance(now.moment);
         while let Some(list) = self.engine.poll_list(now.moment) {
-            self.calls.spawn(k8s::perform(self.api.clone(), list));
+            self.calls.send(&self.api, list);
         }
         let role = self.leadership.role();
         let leader = role != Role::Standby;
@@ -148,7 +148,10 @@ impl ControlLoop {
         }
 
         while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
-            self.calls.spawn(k8s::perform(self.leader_api.clone(), call));
+            self.calls.send(&self.leader_api, call);
+        }
+        if leader && let Some(uid) = self.engine.poll_abandoned(now.moment) {
+            self.calls.abandon(&uid);
         }
 
         let status = self.engine.status(now.moment);

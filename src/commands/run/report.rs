@@ -8,7 +8,8 @@ use super::wording;
 use crate::{
     domain::{
         engine::{
-            BrakeState, Failure, Method, Notice, NoticeKind, Outcome, Reply, Status, UnreadableHold,
+            BrakeState, FailureKind, Method, Notice, NoticeKind, Outcome, Reply, Status,
+            UnreadableHold,
         },
         model::{Exemption, Now},
     },
@@ -56,19 +57,18 @@ impl Reporter {
     }
 
     pub fn notice(&self, notice: Notice, leader: bool, now: Now) {
+        if matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Delayed(_)) {
+            self.metrics.expect_removals(&notice.deadline.taint);
+        }
         // The leader sees the same countdowns, and tells of them.
-        if !leader
-            && matches!(
-                notice.kind,
-                NoticeKind::Scheduled | NoticeKind::Cancelled | NoticeKind::Delayed(_)
-            )
-        {
+        if !leader && (notice.kind.lasts() || notice.kind == NoticeKind::Cancelled) {
             return;
         }
         log(&notice, now);
         let kind = match &notice.kind {
             NoticeKind::Scheduled => EventKind::Scheduled,
             NoticeKind::Cancelled => EventKind::Cancelled,
+            NoticeKind::UnknownToleration => EventKind::UnknownToleration,
             NoticeKind::Held { .. } => EventKind::Held,
             NoticeKind::Delayed(_) => EventKind::Delayed,
             NoticeKind::Denied { repeat, .. } => {
@@ -115,7 +115,7 @@ pub fn log_reply(reply: &Reply) {
         Reply::ListPods(call, Err(failure)) => {
             warn!(
                 node = &*call.node,
-                cause = failure.cause(),
+                cause = failure.cause,
                 "cannot list the node's pods; will retry"
             );
         }
@@ -127,12 +127,18 @@ pub fn log_reply(reply: &Reply) {
             }
         }
         Reply::ReadNode(call, Err(failure)) => {
-            warn!(node = &*call.node, cause = failure.cause(), "cannot check the node; will retry");
+            warn!(node = &*call.node, cause = failure.cause, "cannot check the node; will retry");
         }
         Reply::ReadNode(call, Ok(_)) => debug!(node = &*call.node, "checked the node"),
-        Reply::Pod(call, Outcome::Failed(failure @ Failure::Transient { .. })) => {
+        Reply::Pod(call, Outcome::Failed(failure))
+            if call.time_limit.is_some() && failure.kind != FailureKind::Overloaded =>
+        {
             let (pod, node) = (&call.pod, &*call.pod.node);
-            warn!(%pod, node, cause = failure.cause(), "cannot remove the pod; will retry");
+            warn!(%pod, node, cause = failure.cause, "a step failed on a dead node; will delete");
+        }
+        Reply::Pod(call, Outcome::Failed(failure)) if failure.kind != FailureKind::Denied => {
+            let (pod, node) = (&call.pod, &*call.pod.node);
+            warn!(%pod, node, cause = failure.cause, "cannot remove the pod; will retry");
         }
         Reply::Pod(call, outcome) => debug!(pod = %call.pod, step = ?call.step, ?outcome, "called"),
     }
@@ -144,6 +150,9 @@ fn log(notice: &Notice, now: Now) {
     match &notice.kind {
         NoticeKind::Scheduled => info!(%pod, node, %taint, deadline, "eviction scheduled"),
         NoticeKind::Cancelled => info!(%pod, node, %taint, deadline, "eviction cancelled"),
+        NoticeKind::UnknownToleration => {
+            warn!(%pod, node, %taint, "a toleration is not understood; leaving the pod alone");
+        }
         NoticeKind::Held { by, until } => {
             let until = until.map_or("never".to_owned(), |at| wording::time(at, now));
             warn!(%pod, node, %taint, deadline, by = by.to_string(), until, "eviction held");

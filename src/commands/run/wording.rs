@@ -18,6 +18,10 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
         NoticeKind::Cancelled => {
             format!("Eviction cancelled: taint {taint} is gone from node {node}, or now tolerated")
         }
+        NoticeKind::UnknownToleration => format!(
+            "Not evicted for taint {taint} on node {node}: a toleration that might apply to it is \
+             of a form that this version of taint-evictor does not know"
+        ),
         NoticeKind::Held { by, until: Some(until) } => format!(
             "Eviction for taint {taint} is held by {by} until {}, when the pod will be deleted",
             time(*until, now)
@@ -58,6 +62,12 @@ pub fn delete_reason(delete_reason: &DeleteReason) -> String {
         DeleteReason::DeadNode(by) => format!("{by} refused the eviction, but the node is down"),
         DeleteReason::TimedOut(by) => {
             format!("{by} refused the eviction for longer than --pdb-timeout")
+        }
+        DeleteReason::EvictionFailed(cause) => {
+            format!("the node is down, and the eviction failed ({cause})")
+        }
+        DeleteReason::Allowed => {
+            "its eviction was allowed, and then met a write to the pod".to_owned()
         }
         DeleteReason::NamespaceTerminating => {
             "its namespace is terminating and takes no evictions".to_owned()

@@ -64,7 +64,7 @@ impl DryRun {
             },
             Step::Read => Outcome::Read(Pod::clone(&call.pod)),
             Step::Mark => Outcome::Marked(Pod::clone(&call.pod)),
-            Step::Delete(_) => Outcome::Deleted,
+            Step::Delete => Outcome::Deleted,
             Step::Unmark => Outcome::Unmarked,
         }
     }

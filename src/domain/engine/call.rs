@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::removals::Lane;
+use super::removals::{Lane, Ticket};
 use crate::domain::model::{Moment, Node, NodeName, Pod, ResourceVersion, Taint};
 
 /// A call to make now. Each must be answered with its [`Reply`].
@@ -49,15 +49,27 @@ pub struct ReadNode {
 /// Take one step in the removal of a pod.
 #[derive(Clone, Debug)]
 pub struct PodCall {
-    /// The pod as it was judged. Its UID and version are the call's preconditions.
+    /// The pod as it was judged.
     pub pod: Arc<Pod>,
     pub taint: Arc<Taint>,
     pub step: Step,
+    pub precondition: Precondition,
+    /// On a dead node, how long to wait for a step that the removal can do without.
+    pub time_limit: Option<Duration>,
     pub(super) lane: Lane,
+    pub(super) ticket: Ticket,
+}
+
+/// What of the judged pod must still be so, for a write to go through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precondition {
+    UidAndVersion,
+    /// For a pod that is written to faster than its version can be named. It follows a fresh read.
+    Uid,
 }
 
 /// A step in the removal of a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     /// Call the Eviction API. Every attempt begins here.
     Evict,
@@ -65,8 +77,7 @@ pub enum Step {
     Read,
     /// Set the `DisruptionTarget` condition.
     Mark,
-    /// Delete the pod, if it is still at the version that [`Step::Mark`] gave it.
-    Delete(ResourceVersion),
+    Delete,
     /// Set the condition back to False.
     Unmark,
 }
@@ -81,8 +92,10 @@ pub enum Outcome {
     Unmarked,
     /// No pod has that UID any more.
     Gone,
-    /// The pod has changed since it was judged.
+    /// The pod has changed since it was judged. An eviction gets this only once it has been allowed.
     Stale,
+    /// The eviction met a conflict that is not about the pod, such as one on its budget.
+    Contended,
     Refused(Refusal),
     /// The namespace takes no evictions, as it is being deleted.
     NamespaceTerminating,
@@ -107,33 +120,42 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// A call that did not go through. A failure never leads to a delete.
+/// A call that did not go through. Unless it was denied, the server may have acted all the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub struct Failure {
+    pub kind: FailureKind,
+    /// What went wrong, in one line.
+    pub cause: String,
+    /// The least wait that the server asked for.
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
     /// RBAC or an admission rule forbids it, and will until someone changes that.
-    Denied(String),
-    /// Overload, a server error, a time-out or a lost connection. The server may have acted.
-    Transient {
-        cause: String,
-        retry_after: Option<Duration>,
-        /// It is a 429: the server asks for fewer calls.
-        throttled: bool,
-    },
+    Denied,
+    /// The server's own 429, which asks for fewer calls.
+    Overloaded,
+    TimedOut,
+    /// The engine gave it up, to free its slot.
+    Abandoned,
+    /// A server error, or a lost connection.
+    Other,
 }
 
 impl Failure {
-    /// What went wrong, in one line.
-    pub fn cause(&self) -> &str {
-        match self {
-            Self::Denied(cause) | Self::Transient { cause, .. } => cause,
-        }
+    pub fn new(kind: FailureKind, cause: &str) -> Self {
+        Self { kind, cause: cause.to_owned(), retry_after: None }
     }
 
-    /// The least wait that the server asked for.
-    pub fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Denied(_) => None,
-            Self::Transient { retry_after, .. } => *retry_after,
-        }
+    /// The reply to a call that [`super::Engine::poll_abandoned`] named.
+    pub fn abandoned() -> Self {
+        Self::new(FailureKind::Abandoned, "the call was slow, and another pod needed its slot")
+    }
+}
+
+impl Outcome {
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Self::Failed(failure) = self { Some(failure) } else { None }
     }
 }

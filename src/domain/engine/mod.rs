@@ -24,7 +24,10 @@ use std::{collections::VecDeque, time::Duration};
 
 pub use self::{
     backoff::Backoff,
-    call::{Call, Failure, ListPods, Outcome, PodCall, PodList, ReadNode, Refusal, Reply, Step},
+    call::{
+        Call, Failure, FailureKind, ListPods, Outcome, PodCall, PodList, Precondition, ReadNode,
+        Refusal, Reply, Step,
+    },
     controls::{BrakeState, Control, Controls, Delay, NodeLimit},
     input::{Input, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
@@ -41,7 +44,7 @@ use self::{
     pod_lists::PodLists,
     removals::{NodeCheck, Removals},
 };
-use crate::domain::model::{Moment, Node, NodeName, Now};
+use crate::domain::model::{Moment, Node, NodeName, Now, Uid, Urgency};
 
 /// Losing the API server for longer than this is an outage, which the recovery grace follows.
 pub const OUTAGE: Duration = Duration::from_secs(30);
@@ -52,7 +55,6 @@ pub struct Engine {
     liveness: Liveness,
     node_index: NodeIndex,
     lists: PodLists,
-
     countdowns: Countdowns,
     removals: Removals,
     notices: VecDeque<Notice>,
@@ -129,7 +131,7 @@ impl Engine {
                     Ok(_) => NodeCheck::ViewBehind,
                     Err(failure) => NodeCheck::Failed(failure),
                 };
-                // Watches are served from a cache and can outlast etcd, which the nodes cannot.
+
                 if self.removals.node_read(&call, &check, now.moment) {
                     self.grant_grace(now.moment);
                 }
@@ -180,13 +182,17 @@ impl Engine {
         self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
     }
 
+    /// The pod whose call in flight is to be given up, and answered with [`Failure::abandoned`].
+    pub fn poll_abandoned(&mut self, now: Moment) -> Option<Uid> {
+        (self.liveness.is_live(now) && !self.winding_down)
+            .then(|| self.removals.poll_abandoned())?
+    }
+
     /// Gives notice again of all that lasts: countdowns, delays, and holds that cannot be read.
     pub fn repeat_notices(&mut self) {
         self.gather_notices();
-        self.notices.retain(|notice| {
-            !matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Delayed(_))
-        });
-        self.notices.extend(self.countdowns.running());
+        self.notices.retain(|notice| !notice.kind.lasts());
+        self.notices.extend(self.countdowns.lasting_notices());
         self.repeat_delays();
         self.node_index.repeat_warnings();
     }
@@ -215,17 +221,14 @@ impl Engine {
 
     pub fn status(&self, now: Moment) -> Status {
         let live = self.liveness.is_live(now);
-        let (due, held, delayed) = self.removals.overdue();
+        let removals = self.removals.status();
         Status {
             watching: live,
             in_sync: live && self.lists.is_caught_up(),
             tainted_nodes: self.countdowns.tainted_nodes(),
             counting_down: self.countdowns.counting(),
-            due,
-            held,
-            delayed,
-            brake: self.removals.controls.brake.state(),
-            backlog: live && self.removals.has_backlog(),
+            backlog: live && removals.backlog,
+            ..removals
         }
     }
 
@@ -253,6 +256,13 @@ impl Engine {
         self.countdowns.grant_grace(now + self.settings.recovery_grace, now);
     }
 
+    fn note_urgency(&mut self, node: &NodeName) -> Urgency {
+        let urgency = self.countdowns.urgency_of(node);
+        self.lists.set_urgency(node, urgency);
+        self.removals.controls.brake.set_urgency(node, urgency);
+        urgency
+    }
+
     fn gather_notices(&mut self) {
         self.notices.extend(std::iter::from_fn(|| self.removals.poll_notice()));
     }
@@ -262,9 +272,16 @@ impl Engine {
         self.gather_notices();
         while let Some(update) = self.countdowns.poll_update() {
             match update {
-                Update::NodeFollowed(node) => self.lists.follow(node, catching_up),
-                Update::NodeRetainted(node) => self.removals.node_retainted(&node),
+                Update::NodeFollowed(node) => {
+                    let urgency = self.note_urgency(&node);
+                    self.lists.follow(node, urgency, catching_up);
+                }
+                Update::NodeRetainted(node) => {
+                    self.note_urgency(&node);
+                    self.removals.read_node_again(&node);
+                }
                 Update::NodeDropped(node) => {
+                    self.note_urgency(&node);
                     self.lists.forget(&node);
                     self.removals.node_dropped(&node);
                 }
@@ -272,6 +289,7 @@ impl Engine {
                     self.removals.controls.brake.set_deadline(&due.pod, due.deadline.at, now);
                     self.removals.want(due, now);
                 }
+                Update::Remark(notice) => self.notices.push_back(notice),
                 Update::Gone(uid) => {
                     self.removals.controls.brake.clear_deadline(&uid);
                     self.removals.withdraw(&uid, true, now);

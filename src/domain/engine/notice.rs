@@ -27,6 +27,8 @@ pub enum NoticeKind {
     /// A countdown began, or its end moved.
     Scheduled,
     Cancelled,
+    /// A toleration from a newer Kubernetes might apply to the taint, which so removes nothing.
+    UnknownToleration,
     /// The eviction was refused. The pod will be deleted at `until`; with `None`, never.
     Held {
         by: Refusal,
@@ -43,6 +45,13 @@ pub enum NoticeKind {
     Removed(Method),
 }
 
+impl NoticeKind {
+    /// Whether it is about a state of things, which a new leader tells of again.
+    pub fn lasts(&self) -> bool {
+        matches!(self, Self::Scheduled | Self::Delayed(_) | Self::UnknownToleration)
+    }
+}
+
 /// How a pod was removed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -54,6 +63,10 @@ pub enum Method {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DeleteReason {
     DeadNode(Refusal),
+    /// The node is dead, and the eviction failed with this cause.
+    EvictionFailed(String),
+    /// The eviction was allowed, and then met a write that changed nothing that it depends on.
+    Allowed,
     TimedOut(Refusal),
     NamespaceTerminating,
 }

@@ -3,10 +3,10 @@
 //! A list is asked to be no older than the watch's position. It therefore covers every event seen
 //! before it was sent, and the watch supplies every event after the list's own version.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Backoff, Failure, ListPods, PodEvent, PodList, wheel::Wheel};
-use crate::domain::model::{Moment, NodeName, Pod, ResourceVersion};
+use crate::domain::model::{Moment, NodeName, Pod, ResourceVersion, Urgency};
 
 /// Few, because an API server with no watch cache scans every pod for each list.
 const MAX_IN_FLIGHT: usize = 4;
@@ -14,12 +14,12 @@ const MAX_IN_FLIGHT: usize = 4;
 /// Which nodes' pods are wanted, and how far each list has got.
 pub struct PodLists {
     nodes: BTreeMap<NodeName, FollowedNode>,
-    /// Lists to send. `false` sorts first: a fresh taint does not wait for catching up to end.
-    queue: BTreeSet<(bool, NodeName)>,
+    /// Lists to send. Dead nodes sort first, and then a fresh taint, which is not `behind`.
+    queue: BTreeSet<(Urgency, bool, NodeName)>,
     /// Nodes whose missing list means that the view is not in sync.
     behind: BTreeSet<NodeName>,
-    /// How many of `nodes` are [`State::Listed`].
-    listed: usize,
+    /// Those of `nodes` that are not [`State::Listed`], and the dead ones among them.
+    unlisted: [HashSet<NodeName>; 2],
     retries: Wheel<NodeName>,
     position: ResourceVersion,
     in_flight: usize,
@@ -29,6 +29,7 @@ pub struct PodLists {
 
 struct FollowedNode {
     state: State,
+    urgency: Urgency,
     failures: u32,
 }
 
@@ -48,7 +49,7 @@ impl PodLists {
             nodes: BTreeMap::new(),
             queue: BTreeSet::new(),
             behind: BTreeSet::new(),
-            listed: 0,
+            unlisted: Default::default(),
             retries: Wheel::default(),
             position: ResourceVersion::default(),
             in_flight: 0,
@@ -58,29 +59,45 @@ impl PodLists {
     }
 
     /// Lists the pods of `node` and follows them. With `catching_up`, sync waits for that list.
-    pub fn follow(&mut self, node: NodeName, catching_up: bool) {
+    pub fn follow(&mut self, node: NodeName, urgency: Urgency, catching_up: bool) {
         self.forget(&node);
         if catching_up {
             self.behind.insert(node.clone());
         }
-        self.queue.insert((catching_up, node.clone()));
-        let entry = FollowedNode { state: State::Wanted, failures: 0 };
+        self.queue.insert((urgency, catching_up, node.clone()));
+        self.note_unlisted(&node, Some(urgency));
+        let entry = FollowedNode { state: State::Wanted, urgency, failures: 0 };
         self.nodes.insert(node, entry);
     }
 
     /// Stops following the pods of `node`.
     pub fn forget(&mut self, node: &NodeName) {
-        self.listed -= usize::from(self.is_listed(node));
-        self.nodes.remove(node);
-        self.queue.remove(&(self.behind.remove(node), node.clone()));
+        if let Some(followed) = self.nodes.remove(node) {
+            self.queue.remove(&(followed.urgency, self.behind.remove(node), node.clone()));
+        }
+        self.note_unlisted(node, None);
         self.retries.cancel(node);
+    }
+
+    /// The node's taints have changed, which may move its list up the line.
+    pub fn set_urgency(&mut self, node: &NodeName, urgency: Urgency) {
+        let Some(followed) = self.nodes.get_mut(node) else {
+            return;
+        };
+        let (old, behind) =
+            (std::mem::replace(&mut followed.urgency, urgency), self.behind.contains(node));
+        if self.queue.remove(&(old, behind, node.clone())) {
+            self.queue.insert((urgency, behind, node.clone()));
+        }
+        self.note_unlisted(node, self.is_listing(node).then_some(urgency));
     }
 
     /// The watch starts afresh, so every list is due again.
     pub fn restart_from(&mut self, position: ResourceVersion) {
         self.position = position;
-        for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
-            self.follow(node, true);
+        self.queue.clear();
+        for (node, followed) in std::mem::take(&mut self.nodes) {
+            self.follow(node, followed.urgency, true);
         }
     }
 
@@ -111,7 +128,7 @@ impl PodLists {
         if self.in_flight >= MAX_IN_FLIGHT {
             return None;
         }
-        let (_, node) = self.queue.pop_first()?;
+        let (_, _, node) = self.queue.pop_first()?;
         self.tickets += 1;
         self.nodes.get_mut(&node)?.state =
             State::InFlight { ticket: self.tickets, events: Vec::new() };
@@ -135,14 +152,14 @@ impl PodLists {
         match result {
             Ok(list) => {
                 entry.state = State::Listed(list.version);
-                self.listed += 1;
+                self.note_unlisted(&call.node, None);
                 self.behind.remove(&call.node);
                 Some(merge(list, events))
             }
             Err(failure) => {
                 entry.state = State::Wanted;
                 entry.failures = entry.failures.saturating_add(1);
-                let wait = self.backoff.after(entry.failures, failure.retry_after());
+                let wait = self.backoff.after(entry.failures, failure.retry_after);
                 self.retries.set(call.node.clone(), now + wait);
                 self.behind.insert(call.node.clone());
                 None
@@ -152,8 +169,9 @@ impl PodLists {
 
     /// Queues the failed lists whose back-off is over.
     pub fn advance(&mut self, now: Moment) {
-        let again = self.retries.expire(now);
-        self.queue.extend(again.into_iter().map(|node| (true, node)));
+        let again = self.retries.expire(now).into_iter();
+        self.queue
+            .extend(again.filter_map(|node| Some((self.nodes.get(&node)?.urgency, true, node))));
     }
 
     pub fn next_wake(&self) -> Moment {
@@ -171,13 +189,25 @@ impl PodLists {
         self.nodes.contains_key(node) && !self.is_listed(node)
     }
 
-    /// How many nodes' pods are wanted, and not known yet.
-    pub fn unlisted(&self) -> usize {
-        self.nodes.len() - self.listed
+    /// How many nodes' pods are wanted, and not known yet; and how many of those are dead.
+    pub fn unlisted(&self) -> [usize; 2] {
+        self.unlisted.each_ref().map(HashSet::len)
     }
 
     pub fn is_caught_up(&self) -> bool {
         self.behind.is_empty()
+    }
+
+    /// `None` if the node is listed, or not followed.
+    fn note_unlisted(&mut self, node: &NodeName, urgency: Option<Urgency>) {
+        let belongs = [urgency.is_some(), urgency.is_some_and(|it| it != Urgency::Planned)];
+        for (set, belongs) in self.unlisted.iter_mut().zip(belongs) {
+            if belongs {
+                set.insert(node.clone());
+            } else {
+                set.remove(node);
+            }
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Status {
     pub held: Overdue,
     /// In the order of [`Control::ALL`].
     pub delayed: [Overdue; Control::ALL.len()],
+    /// The due pods of dead nodes, in whichever of those states, by since when they have been both.
+    pub on_dead_nodes: Overdue,
     pub brake: BrakeState,
     /// Removals are waiting for a slot.
     pub backlog: bool,

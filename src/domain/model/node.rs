@@ -31,6 +31,20 @@ pub struct Node {
     pub hold: Option<HoldUntil>,
 }
 
+impl Node {
+    pub fn urgency(&self) -> Urgency {
+        self.taints.iter().map(|it| it.urgency()).min().unwrap_or(Urgency::Planned)
+    }
+}
+
+/// What a taint says about its node. The most urgent sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    MachineOff,
+    DeadNode,
+    Planned,
+}
+
 /// The value of a node's `taint-evictor/hold-until` annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HoldUntil {
@@ -56,6 +70,14 @@ impl Taint {
     pub fn predecessor<'a, T>(&self, earlier: &'a [T], taint_of: fn(&T) -> &Self) -> Option<&'a T> {
         let own = earlier.iter().find(|it| taint_of(it).key == self.key);
         own.or_else(|| earlier.iter().find(|it| self.is_outage() && taint_of(it).is_outage()))
+    }
+
+    fn urgency(&self) -> Urgency {
+        match (self.is_out_of_service(), self.is_outage()) {
+            (true, _) => Urgency::MachineOff,
+            (_, true) => Urgency::DeadNode,
+            _ => Urgency::Planned,
+        }
     }
 
     /// Whether this says that the node is dead, so that no budget may hold its pods.

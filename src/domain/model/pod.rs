@@ -20,6 +20,8 @@ pub struct Pod {
     pub exemption: Option<Exemption>,
     /// When the built-in controller marked it for deletion, if it has.
     pub built_in_mark: Option<Timestamp>,
+    /// Changes when its labels, its phase or its readiness do, which is all that a budget looks at.
+    pub pdb_digest: u64,
     /// Kept only for a comparison. `run` leaves budgets to the API server.
     pub pdb_inputs: Option<Box<PdbInputs>>,
 }
@@ -38,6 +40,7 @@ impl Pod {
             terminating: false,
             exemption: None,
             built_in_mark: None,
+            pdb_digest: 0,
             pdb_inputs: None,
         }
     }

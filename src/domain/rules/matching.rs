@@ -5,17 +5,49 @@ use std::{cmp::Ordering, time::Duration};
 use crate::domain::model::{Effect, NodeTaint, Operator, Taint, Toleration};
 
 /// How long a pod with these tolerations may stay under `taint`; `None` is for ever.
+///
+/// A toleration that is not understood may be what keeps the pod there, so it counts as for ever.
 pub fn limit(tolerations: &[Toleration], taint: &Taint) -> Option<Duration> {
     let Some(toleration) = answer(tolerations, taint) else {
         return Some(Duration::ZERO);
     };
-    let seconds = toleration.seconds?;
+    let seconds = toleration.seconds.filter(|_| is_understood(toleration))?;
     Some(Duration::from_secs(seconds.try_into().unwrap_or(0)))
 }
 
 /// The toleration that decides: the first that matches, even if a later one is more generous.
 pub fn answer<'a>(tolerations: &'a [Toleration], taint: &Taint) -> Option<&'a Toleration> {
-    tolerations.iter().find(|each| tolerates(each, taint, Effect::NoExecute))
+    tolerations.iter().find(|each| {
+        if is_understood(each) {
+            tolerates(each, taint, Effect::NoExecute)
+        } else {
+            might_tolerate(each, taint)
+        }
+    })
+}
+
+/// The toleration that decides, if it is from a newer Kubernetes.
+pub fn unknown_answer<'a>(tolerations: &'a [Toleration], taint: &Taint) -> Option<&'a Toleration> {
+    answer(tolerations, taint).filter(|it| !is_understood(it))
+}
+
+/// Whether an API server of the versions known here would accept it.
+fn is_understood(toleration: &Toleration) -> bool {
+    toleration.operator != Operator::Unknown
+        && !toleration.key.contains('*')
+        && (!toleration.key.is_empty() || toleration.operator == Operator::Exists)
+}
+
+/// Only its effect, or the parts of its key around any `*`, can rule a taint out.
+fn might_tolerate(toleration: &Toleration, taint: &Taint) -> bool {
+    let key = &toleration.key;
+    let fits = match key.find('*').zip(key.rfind('*')) {
+        Some((first, last)) => {
+            taint.key.starts_with(&key[..first]) && taint.key.ends_with(&key[last + 1..])
+        }
+        None => key.is_empty() || **key == *taint.key,
+    };
+    fits && toleration.effect.is_none_or(|it| it == Effect::NoExecute)
 }
 
 /// Whether any of `tolerations` matches, for however short a time. The scheduler asks no more.
@@ -82,7 +114,31 @@ mod tests {
         ];
         for (toleration, on, want) in table {
             let list = tolerations(&format!("[{toleration}]"));
-            assert_eq!(answer(&list, &taint(on)).is_some(), want, "{toleration} on {on}");
+            assert_eq!(
+                tolerates(&list[0], &taint(on), Effect::NoExecute),
+                want,
+                "{toleration} on {on}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_toleration_from_a_newer_kubernetes_that_might_apply_leaves_the_pod_alone() {
+        let table = [
+            ("{key: x.io/k, operator: SemverGt, value: 1.0.0, tolerationSeconds: 5}", true),
+            ("{key: x.io/*, operator: Exists}", true),
+            ("{key: '*/k', value: other}", true),
+            ("{value: other}", true),
+            ("{}", true),
+            ("{key: other, operator: SemverGt}", false),
+            ("{key: y.io/*, operator: Exists}", false),
+            ("{key: x.io/*, operator: Exists, effect: NoSchedule}", false),
+            ("{operator: Exists, tolerationSeconds: 0}, {key: x.io/*, operator: Exists}", false),
+        ];
+        for (list, stays) in table {
+            let (list, on) = (tolerations(&format!("[{list}]")), taint("x.io/k=v"));
+            let got = (unknown_answer(&list, &on).is_some(), limit(&list, &on));
+            assert_eq!(got, (stays, Some(Duration::ZERO).filter(|_| !stays)), "{list:?}");
         }
     }
 

@@ -7,5 +7,5 @@ mod restart;
 
 pub use budgets::{Protection, protection};
 pub use defaults::{Defaults, STOCK_SECONDS};
-pub use matching::{answer, limit, tolerated};
+pub use matching::{answer, limit, tolerated, unknown_answer};
 pub use restart::{OnRestart, pod_settled, surely_after};

@@ -1,22 +1,30 @@
-//! Two electing replicas and an API server in virtual time, on a network that delays, drops and
-//! repeats. Each history follows from its seed alone, and so do the controls that are on in it.
+//! Two electing replicas and an API server in virtual time. Each history follows from its seed
+//! alone, and so do the controls that are on in it.
 //!
-//! Every removal is checked against [`promises`]. After the faults stop, no due pod may remain.
+//! In every history the [`tenants`] hang, fail and conflict with calls. In a storm the network also
+//! delays, drops and repeats, and replicas freeze and crash. Otherwise etcd is restored from backups,
+//! and no failover may be late. Every removal is checked against the [`promises`], and once the
+//! faults stop no due pod may remain.
 
 mod promises;
 mod replica;
 mod server;
+mod tenants;
 
 use std::{env, panic, thread, time::Duration};
 
-use self::{replica::Replica, server::Server};
+use self::{
+    promises::Lateness,
+    replica::{Replica, Wiring},
+    server::Server,
+    tenants::Tenant,
+};
 use super::engine::{Controls, NodeLimit};
 
 const TICK: Duration = Duration::from_millis(250);
-const STORM: Duration = Duration::from_secs(25);
-/// Long enough for a hand-over, the longest toleration, a back-off, the budget's time-out and the
-/// rate limit.
-const CALM: Duration = Duration::from_secs(26);
+const FAULTS: Duration = Duration::from_secs(30);
+/// Long enough for the wait after a denial, the budget's time-out and the rate limit.
+const CALM: Duration = Duration::from_secs(50);
 
 fn random_controls(rng: &mut fastrand::Rng) -> Controls {
     Controls {
@@ -29,30 +37,55 @@ fn random_controls(rng: &mut fastrand::Rng) -> Controls {
 
 /// Plays one history, and returns how many pods were evicted and how many deleted.
 ///
-/// The replicas run with the controls as `tamper` leaves them, and are judged by the true ones.
-fn play(seed: u64, tamper: fn(&mut Controls)) -> [u64; 2] {
+/// The replicas run as `tamper` leaves them, and are judged by the true controls.
+fn play(seed: u64, tamper: fn(&mut Wiring)) -> [u64; 2] {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let mut controls = random_controls(&mut rng);
-    let mut server = Server::new(controls, rng.fork());
-    tamper(&mut controls);
-    let mut replicas = [0, 1].map(|_| Replica::new(controls, &server, rng.fork()));
-    while server.time < STORM + CALM {
-        server.time += TICK;
-        let stormy = server.time < STORM;
-        if stormy {
+    let mut wiring = Wiring { controls: random_controls(&mut rng), keeps_time_limits: true };
+    let mut server = Server::new(wiring.controls, rng.fork());
+    tamper(&mut wiring);
+    let mut replicas = [0, 1].map(|_| Replica::new(wiring, &server, rng.fork()));
+    let (stormy, mut lateness) = (rng.bool(), Lateness::default());
+    for tenant in server.tenants.values_mut() {
+        tenant.deletes_hang = rng.u8(0..8) == 0;
+        tenant.misbehave(stormy, &mut rng);
+    }
+    while server.time < FAULTS {
+        // Between storms things change less often, once they have got going, or nothing would last
+        // long enough to be late.
+        if stormy || server.time < FAULTS / 4 || rng.u8(0..6) == 0 {
             server.meddle();
         }
-        for replica in &mut replicas {
-            replica.tick(&mut server, stormy);
+        for tenant in server.tenants.values_mut() {
+            if rng.u8(0..60) == 0 {
+                tenant.misbehave(stormy, &mut rng);
+            }
         }
-        let two_leaders = replicas.iter().all(|it| it.is_leader(&server));
-        assert!(!two_leaders, "two leaders at {:?}", server.time);
+        if !stormy {
+            server.back_up_or_restore();
+            lateness.assert_bounded(&server);
+        }
+        tick(&mut server, &mut replicas, stormy);
     }
-    let braked = server.assert_nothing_is_forgotten();
-    for replica in &replicas {
-        replica.assert_at_rest(&server, braked);
+    server.tenants.values_mut().for_each(|it| *it = Tenant::default());
+    while !server
+        .only_braked()
+        .is_some_and(|pods| replicas.iter().all(|it| it.is_at_rest(&server, pods)))
+    {
+        assert!(
+            server.time < FAULTS + CALM,
+            "a pod is forgotten, or a replica never comes to rest"
+        );
+        tick(&mut server, &mut replicas, false);
     }
     server.removals
+}
+
+fn tick(server: &mut Server, replicas: &mut [Replica; 2], stormy: bool) {
+    for replica in replicas.iter_mut() {
+        replica.tick(server, stormy);
+    }
+    assert!(!replicas.iter().all(|it| it.is_leader(server)), "two leaders at {:?}", server.time);
+    server.time += TICK;
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -91,15 +124,25 @@ fn a_seed_replays_the_same_history() {
 }
 
 #[test]
-fn a_fault_in_any_control_is_caught() {
-    let faults: [(fn(&mut Controls), _); 4] = [
-        (|it| it.taint_settle /= 2, "has not settled"),
-        (|it| it.allow_holds = false, "is held"),
-        (|it| it.max_affected_nodes = Some(NodeLimit::Count(2)), "past the brake"),
-        (|it| it.removal_interval = it.removal_interval.map(|it| it / 2), "over the rate"),
+fn a_fault_in_any_control_or_in_the_time_limits_is_caught() {
+    let faults: [(fn(&mut Wiring), _); 5] = [
+        (|it| it.controls.taint_settle /= 2, "has not settled"),
+        (|it| it.controls.allow_holds = false, "is held"),
+        (
+            |it| {
+                it.controls.max_affected_nodes =
+                    it.controls.max_affected_nodes.and(Some(NodeLimit::Count(2)));
+            },
+            "past the brake",
+        ),
+        (
+            |it| it.controls.removal_interval = it.controls.removal_interval.map(|it| it / 3),
+            "over the rate",
+        ),
+        (|it| it.keeps_time_limits = false, "is late"),
     ];
     for (tamper, words) in faults {
-        let failure = (0..200).find_map(|seed| panic::catch_unwind(|| play(seed, tamper)).err());
+        let failure = (0..1000).find_map(|seed| panic::catch_unwind(|| play(seed, tamper)).err());
         let message = failure.and_then(|it| it.downcast::<String>().ok()).unwrap_or_default();
         assert!(message.contains(words), "{words}: {message}");
     }

@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
 use super::{
     TICK,
     server::{NodeFacts, PDB_TIMEOUT, Server},
+    tenants::Reception,
 };
 use crate::domain::{
     election::{Election, LeaseCall, LeaseReply, Timings},
     engine::{
-        Call, Controls, Engine, Input, Outcome, Reply, Settings, Step, WatchKind,
-        tests::sim::{overloaded, settings},
+        Call, Controls, Engine, Failure, FailureKind, Input, Outcome, PodCall, Precondition, Reply,
+        Settings, Step, WatchKind,
+        tests::sim::{server_error, settings},
     },
-    model::{Moment, NodeName, Now, ResourceVersion},
+    model::{Moment, NodeName, Now, ResourceVersion, Uid},
 };
 
 const TIMINGS: Timings = Timings {
@@ -20,6 +22,16 @@ const TIMINGS: Timings = Timings {
     renew_deadline: Duration::from_secs(2),
     retry_period: Duration::from_millis(500),
 };
+
+/// How long a silent webhook keeps a call that has no time limit of its own.
+const HANG: Duration = Duration::from_secs(20);
+
+/// What a replica is started with.
+#[derive(Clone, Copy)]
+pub struct Wiring {
+    pub controls: Controls,
+    pub keeps_time_limits: bool,
+}
 
 enum Message {
     Call(Call, Sent),
@@ -50,7 +62,7 @@ struct Watch {
 pub struct Replica {
     engine: Engine,
     election: Election<u64>,
-    controls: Controls,
+    wiring: Wiring,
     identity: String,
     booted: Duration,
     frozen_until: Duration,
@@ -61,23 +73,27 @@ pub struct Replica {
     reads: BTreeMap<NodeName, (NodeFacts, Duration)>,
     /// When it sent each eviction that went through and counts against the rate limit.
     paced: Vec<Duration>,
+    /// The calls that a silent webhook has, each with the time at which it times out.
+    hanging: Vec<(Duration, PodCall)>,
+    /// The pods whose last reply showed them as they were.
+    fresh: Vec<Uid>,
     rng: fastrand::Rng,
 }
 
 impl Replica {
-    pub fn new(controls: Controls, server: &Server, mut rng: fastrand::Rng) -> Self {
+    pub fn new(wiring: Wiring, server: &Server, mut rng: fastrand::Rng) -> Self {
         let settings = Settings {
             pdb_timeout: Some(PDB_TIMEOUT),
             recovery_grace: Duration::from_secs(2),
             max_concurrent_removals: NonZeroUsize::new(rng.usize(1..5)).unwrap(),
-            controls,
+            controls: wiring.controls,
             ..settings()
         };
         let identity = rng.u64(..).to_string();
         Self {
             engine: Engine::new(settings, rng.u64(..)),
             election: Election::new(identity.clone(), TIMINGS),
-            controls,
+            wiring,
             identity,
             booted: server.time,
             frozen_until: Duration::ZERO,
@@ -85,6 +101,8 @@ impl Replica {
             network: Vec::new(),
             reads: BTreeMap::new(),
             paced: Vec::new(),
+            hanging: Vec::new(),
+            fresh: Vec::new(),
             rng,
         }
     }
@@ -95,9 +113,15 @@ impl Replica {
 
     pub fn tick(&mut self, server: &mut Server, stormy: bool) {
         match self.rng.u8(0..100) {
-            0 if stormy => *self = Self::new(self.controls, server, self.rng.fork()),
+            0 if stormy => *self = Self::new(self.wiring, server, self.rng.fork()),
             1 if stormy => self.frozen_until = server.time + TICK * self.rng.u32(1..20),
             _ => {}
+        }
+        if server.restored == Some(server.time) {
+            self.lose_the_server(server);
+        }
+        while let Some(index) = self.hanging.iter().position(|(at, _)| *at <= server.time) {
+            self.fail_hanging(index, Failure::new(FailureKind::TimedOut, "no reply"), server);
         }
         let awake = server.time >= self.frozen_until;
         if awake {
@@ -108,10 +132,13 @@ impl Replica {
         let receivable = |message: &Message| {
             awake || matches!(message, Message::Call(..) | Message::LeaseCall(_))
         };
+        let mut messages = 0;
         while let Some(index) =
             self.network.iter().position(|(at, it)| *at <= server.time && receivable(it))
         {
             let (_, message) = self.network.remove(index);
+            messages += 1;
+            assert!(messages < 1000, "the replica calls without end");
             self.deliver(message, server, stormy);
             if awake {
                 self.act(server, stormy);
@@ -119,13 +146,29 @@ impl Replica {
         }
     }
 
-    pub fn assert_at_rest(&self, server: &Server, braked: usize) {
+    pub fn is_at_rest(&self, server: &Server, braked: usize) -> bool {
         let status = self.engine.status(self.now(server).moment);
-        assert!(status.in_sync && status.pods() == braked, "{status:?}");
+        status.in_sync
+            && status.pods() == braked
+            && self.network.is_empty()
+            && self.hanging.is_empty()
     }
 
     fn now(&self, server: &Server) -> Now {
         Now { moment: Moment::START + server.time.saturating_sub(self.booted), wall: server.wall() }
+    }
+
+    /// The watches break, and so everything is listed again.
+    fn lose_the_server(&mut self, server: &Server) {
+        self.watches = Default::default();
+        for kind in [WatchKind::Nodes, WatchKind::Pods] {
+            self.engine.handle(Input::Lost(kind), self.now(server));
+        }
+    }
+
+    fn fail_hanging(&mut self, index: usize, failure: Failure, server: &Server) {
+        let reply = Reply::Pod(self.hanging.remove(index).1, Outcome::Failed(failure));
+        self.network.push((server.time, Message::Reply(reply, None)));
     }
 
     fn is_up_to_date(&self, server: &Server) -> bool {
@@ -142,8 +185,11 @@ impl Replica {
     fn watch(&mut self, kind: WatchKind, server: &Server, stormy: bool) {
         let now = self.now(server);
         let watch = &mut self.watches[kind as usize];
-        let events =
-            if kind == WatchKind::Nodes { &server.node_events } else { &server.pod_events };
+        let events = if kind == WatchKind::Nodes {
+            &server.etcd.node_events
+        } else {
+            &server.etcd.pod_events
+        };
         match if stormy { self.rng.u8(0..60) } else { u8::MAX } {
             0..3 => watch.silent_until = server.time + TICK * self.rng.u32(1..16),
             fault @ (3 | 4) => {
@@ -164,15 +210,15 @@ impl Replica {
         if server.time < watch.silent_until {
             return;
         }
-        let position = watch.position.replace(server.version).unwrap_or_else(|| {
+        let position = watch.position.replace(server.etcd.version).unwrap_or_else(|| {
             let listed = match kind {
                 WatchKind::Nodes => {
                     Input::NodesListed { nodes: server.nodes(), after_outage: false }
                 }
-                WatchKind::Pods => Input::PodsFrom(server.version),
+                WatchKind::Pods => Input::PodsFrom(server.etcd.version),
             };
             self.engine.handle(listed, now);
-            server.version
+            server.etcd.version
         });
         watch.up = true;
         self.engine.handle(Input::Connected(kind), now);
@@ -191,13 +237,22 @@ impl Replica {
                 Call::Pod(call) if !matches!(call.step, Step::Read | Step::Unmark) => {
                     let (facts, at) = self.reads[&call.pod.node].clone();
                     assert!(server.time < at + Duration::from_secs(1), "the read is stale");
-                    let braked = self.is_up_to_date(server) && server.is_braked(&call.pod.name);
+                    let braked = self.is_up_to_date(server) && server.is_braked(&call.pod);
+                    let blind = call.precondition == Precondition::Uid
+                        && !self.fresh.contains(&call.pod.uid);
+                    assert!(!blind, "{} is written to with no version and no read", call.pod);
                     assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
                     facts
                 }
                 _ => NodeFacts::default(),
             };
             self.send(Message::Call(call, Sent { at: server.time, checked }), server, stormy);
+        }
+        if leader
+            && let Some(uid) = self.engine.poll_abandoned(now)
+            && let Some(index) = self.hanging.iter().position(|(_, call)| call.pod.uid == uid)
+        {
+            self.fail_hanging(index, Failure::abandoned(), server);
         }
         while self.engine.poll_notice().is_some() {}
         if self.engine.status(now).watching
@@ -222,6 +277,11 @@ impl Replica {
                 if let (Reply::ReadNode(call, _), Some(facts)) = (&reply, read) {
                     self.reads.insert(call.node.clone(), (facts, server.time));
                 }
+                if let Reply::Pod(call, outcome) = &reply {
+                    self.fresh.retain(|it| *it != call.pod.uid);
+                    let shown = matches!(outcome, Outcome::Read(_) | Outcome::Marked(_));
+                    self.fresh.extend(shown.then(|| call.pod.uid.clone()));
+                }
                 return self.engine.finish(reply, now);
             }
             Message::LeaseCall(call) => {
@@ -230,13 +290,20 @@ impl Replica {
                 Message::LeaseReply(reply.filter(|_| !reply_lost).unwrap_or(LeaseReply::Failed))
             }
             Message::Call(call, _) if request_lost => Message::Reply(failed(call), None),
+            Message::Call(Call::Pod(call), Sent { at, .. })
+                if server.tenants[&*call.pod.namespace].reception(call.step)
+                    == Reception::Hangs =>
+            {
+                let limit = call.time_limit.filter(|_| self.wiring.keeps_time_limits);
+                return self.hanging.push((at + limit.unwrap_or(HANG), call));
+            }
             Message::Call(call, Sent { at, checked }) => {
                 if repeated {
                     answer(server, call.clone(), &checked);
                 }
                 let (reply, read) = answer(server, call.clone(), &checked);
                 if let Reply::Pod(call, Outcome::Evicted) = &reply
-                    && !server.is_off(&call.pod.name, &checked)
+                    && !server.is_off(&call.pod, &checked)
                 {
                     self.note_eviction(at, server);
                 }
@@ -258,7 +325,7 @@ fn answer(server: &mut Server, call: Call, checked: &NodeFacts) -> (Reply, Optio
             (Reply::ListPods(call, Ok(list)), None)
         }
         Call::ReadNode(call) => {
-            let (node, facts) = server.node(&call.node);
+            let (node, facts) = server.etcd.nodes[&call.node].clone();
             (Reply::ReadNode(call, Ok(Some(node))), Some(facts))
         }
         Call::Pod(call) => {
@@ -270,8 +337,8 @@ fn answer(server: &mut Server, call: Call, checked: &NodeFacts) -> (Reply, Optio
 
 fn failed(call: Call) -> Reply {
     match call {
-        Call::ListPods(call) => Reply::ListPods(call, Err(overloaded())),
-        Call::ReadNode(call) => Reply::ReadNode(call, Err(overloaded())),
-        Call::Pod(call) => Reply::Pod(call, Outcome::Failed(overloaded())),
+        Call::ListPods(call) => Reply::ListPods(call, Err(server_error())),
+        Call::ReadNode(call) => Reply::ReadNode(call, Err(server_error())),
+        Call::Pod(call) => Reply::Pod(call, Outcome::Failed(server_error())),
     }
 }

@@ -4,24 +4,27 @@ use std::{collections::BTreeMap, time::Duration};
 
 use chrono::SubsecRound;
 
+use super::tenants::{NAMESPACES, Tenant, Writes};
 use crate::{
     domain::{
         election::tests::Store,
-        engine::{Controls, Input, Outcome, PodCall, PodEvent, PodList, Refusal, Step},
+        engine::{
+            Controls, Input, Outcome, PodCall, PodEvent, PodList, Precondition, Refusal, Step,
+        },
         model::{
-            Effect, HoldUntil, Node, NodeName, OUT_OF_SERVICE, Operator, Pod, ResourceVersion,
-            Timestamp, Toleration, UNREACHABLE,
+            Effect, HoldUntil, Node, NodeName, OUT_OF_SERVICE, Pod, ResourceVersion, Timestamp,
+            Toleration, UNREACHABLE, Uid,
         },
     },
     fixtures::taint,
 };
 
 pub const PDB_TIMEOUT: Duration = Duration::from_secs(3);
+pub const PLANNED: &str = "planned";
 
-const NODES: [&str; 2] = ["m", "n"];
-const KEYS: [&str; 3] = ["planned", UNREACHABLE, OUT_OF_SERVICE];
-/// The budget, which allows nothing, covers the last two.
-const PODS: [&str; 5] = ["a", "b", "c", "guarded-d", "guarded-e"];
+const NODES: [&str; 3] = ["l", "m", "n"];
+const KEYS: [&str; 3] = [PLANNED, UNREACHABLE, OUT_OF_SERVICE];
+const PODS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 #[derive(Clone, Default)]
 pub struct NodeFacts {
@@ -32,37 +35,61 @@ pub struct NodeFacts {
 
 pub struct Server {
     pub time: Duration,
+    pub controls: Controls,
     pub lease: Store,
-    /// Every write to a node, and to a pod.
-    pub node_events: Vec<(ResourceVersion, Input)>,
-    pub pod_events: Vec<(ResourceVersion, Input)>,
-    pub version: ResourceVersion,
+    pub etcd: Etcd,
+    backup: Option<Etcd>,
+    /// When etcd was last restored from `backup`.
+    pub restored: Option<Duration>,
+    pub tenants: BTreeMap<&'static str, Tenant>,
+    pub answers: BTreeMap<Uid, Answers>,
     /// Pods evicted, and pods deleted.
     pub removals: [u64; 2],
-    pub controls: Controls,
-    pub nodes: BTreeMap<NodeName, (Node, NodeFacts)>,
-    pub pods: BTreeMap<String, StoredPod>,
     rng: fastrand::Rng,
 }
 
+#[derive(Clone, Default)]
+pub struct Etcd {
+    pub version: ResourceVersion,
+    /// Every write to a node, and to a pod.
+    pub node_events: Vec<(ResourceVersion, Input)>,
+    pub pod_events: Vec<(ResourceVersion, Input)>,
+    pub nodes: BTreeMap<NodeName, (Node, NodeFacts)>,
+    pub pods: BTreeMap<String, StoredPod>,
+}
+
+#[derive(Clone)]
 pub struct StoredPod {
     pub pod: Pod,
     pub bound: Duration,
-    pub first_refusal: Option<Duration>,
+}
+
+/// What the evictions of one pod have been told.
+#[derive(Default)]
+pub struct Answers {
+    /// When the first was refused, or met a conflict.
+    pub first_setback: Option<Duration>,
+    /// The labels with which the budget let it go.
+    pub allowed: Vec<u64>,
+}
+
+/// The budget, which allows nothing, selects pods by their labels.
+fn is_guarded(pod: &Pod) -> bool {
+    pod.pdb_digest.is_multiple_of(3)
 }
 
 impl Server {
     pub fn new(controls: Controls, rng: fastrand::Rng) -> Self {
         let mut server = Self {
             time: Duration::ZERO,
-            lease: Store::default(),
-            node_events: Vec::new(),
-            pod_events: Vec::new(),
-            version: ResourceVersion(1),
-            removals: [0; 2],
             controls,
-            nodes: BTreeMap::new(),
-            pods: BTreeMap::new(),
+            lease: Store::default(),
+            etcd: Etcd::default(),
+            backup: None,
+            restored: None,
+            tenants: NAMESPACES.map(|it| (it, Tenant::default())).into(),
+            answers: BTreeMap::new(),
+            removals: [0; 2],
             rng,
         };
         for name in NODES {
@@ -78,130 +105,153 @@ impl Server {
         Timestamp::UNIX_EPOCH + self.time
     }
 
-    /// Perhaps changes a taint or a pod.
+    /// Perhaps changes a taint, a hold or a pod.
     pub fn meddle(&mut self) {
-        let (node, key) =
-            (NODES[self.rng.usize(0..2)], KEYS[[0, 0, 1, 1, 2][self.rng.usize(0..5)]]);
+        let node = NODES[self.rng.usize(0..NODES.len())];
+        let key = KEYS[[0, 0, 1, 1, 2][self.rng.usize(0..5)]];
         let name = PODS[self.rng.usize(0..PODS.len())];
+        let (now, (stored, facts)) = (Some(self.wall().trunc_subsecs(0)), &self.etcd.nodes[node]);
+        let mut facts = facts.clone();
         match self.rng.u8(0..12) {
-            // Stamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a
-            // limit.
-            0 | 1 if self.nodes[node].0.taints_written != Some(self.wall().trunc_subsecs(0)) => {
-                let mut facts = self.nodes[node].1.clone();
+            // Timestamps cannot tell two writes in one second apart, which `docs/safety.md` lists as
+            // a limit.
+            0..3 if stored.taints_written != now => {
                 if facts.arrivals.remove(key).is_none() {
                     facts.arrivals.insert(key, self.time);
                 }
                 self.write_node(node, facts);
             }
-            2 | 3 => self.bind(name),
-            4 => {
-                let (tolerations, settled) =
-                    (self.tolerations(), Some(self.wall().trunc_subsecs(0)));
-                self.write_pod(name, |pod| {
-                    (pod.tolerations, pod.settled) = (tolerations.into(), settled);
-                });
+            3 | 4 => self.bind(name),
+            5 => {
+                let tolerations = self.tolerations().into();
+                self.write_pod(name, |pod| (pod.tolerations, pod.settled) = (tolerations, now));
             }
-            5 => drop(self.write_pod(name, |_| {})),
-            6 if self.rng.u8(0..3) == 0 => {
-                let held_until = self.time + Duration::from_secs(self.rng.u64(0..5));
-                self.write_node(node, NodeFacts { held_until, ..self.nodes[node].1.clone() });
+            6 => self.touch(name, Writes::Annotations),
+            7 => self.touch(name, Writes::Labels),
+            8 if self.rng.u8(0..3) == 0 => {
+                facts.held_until = self.time + Duration::from_secs(self.rng.u64(0..5));
+                self.write_node(node, facts);
+            }
+            _ => {}
+        }
+    }
+
+    /// Perhaps takes a backup, or goes back to it, versions and all.
+    pub fn back_up_or_restore(&mut self) {
+        match (self.rng.u8(0..100), &self.backup) {
+            (0, None) => self.backup = Some(self.etcd.clone()),
+            (1, Some(_)) => {
+                self.etcd = self.backup.take().unwrap();
+                self.restored = Some(self.time);
             }
             _ => {}
         }
     }
 
     pub fn nodes(&self) -> Vec<Node> {
-        self.nodes.values().map(|it| it.0.clone()).collect()
-    }
-
-    pub fn node(&self, name: &str) -> (Node, NodeFacts) {
-        self.nodes[name].clone()
+        self.etcd.nodes.values().map(|it| it.0.clone()).collect()
     }
 
     pub fn pods_of(&self, node: &NodeName) -> PodList {
-        let pods = self.pods.values().filter(|it| it.pod.node == *node);
-        PodList { version: self.version, pods: pods.map(|it| it.pod.clone()).collect() }
+        let pods = self.etcd.pods.values().filter(|it| it.pod.node == *node);
+        PodList { version: self.etcd.version, pods: pods.map(|it| it.pod.clone()).collect() }
     }
 
     /// Carries out `call`. `checked` is the node as the caller's last read before it found it.
     pub fn take_step(&mut self, call: &PodCall, checked: &NodeFacts) -> Outcome {
-        let name = call.pod.name.as_str();
-        let stored = &self.pods[name];
-        let precondition =
-            if let Step::Delete(version) = call.step { version } else { call.pod.version };
-        match call.step {
-            Step::Read | Step::Unmark if stored.pod.uid != call.pod.uid => return Outcome::Gone,
-            Step::Read => return Outcome::Read(stored.pod.clone()),
-            Step::Unmark => return Outcome::Unmarked,
-            _ if stored.pod.version != precondition => return Outcome::Stale,
-            _ => {}
+        let (name, tenant) = (call.pod.name.as_str(), self.tenants[&*call.pod.namespace]);
+        self.touch(name, tenant.writes);
+        let pod = self.etcd.pods[name].pod.clone();
+        let is_stale = pod.uid != call.pod.uid
+            || (call.precondition == Precondition::UidAndVersion
+                && pod.version != call.pod.version);
+        let outcome = match call.step {
+            step if let Some(outcome) = tenant.reception(step).outcome() => outcome,
+            Step::Read | Step::Unmark if pod.uid != call.pod.uid => Outcome::Gone,
+            Step::Read => Outcome::Read(pod.clone()),
+            Step::Unmark => Outcome::Unmarked,
+            // As in the real server, the budget comes before the preconditions.
+            Step::Evict if is_guarded(&pod) => Outcome::Refused(Refusal::Budget("guard".into())),
+            _ if is_stale => Outcome::Stale,
+            _ => return self.write(call, checked),
+        };
+        if call.step == Step::Evict && outcome.failure().is_none() {
+            let answers = self.answers.entry(call.pod.uid.clone()).or_default();
+            answers.first_setback.get_or_insert(self.time);
+            answers.allowed.extend((outcome == Outcome::Stale).then_some(pod.pdb_digest));
         }
-        assert!(!stored.pod.terminating, "{name} is removed twice");
-        self.assert_may_be_touched(name, call.step, checked);
-        match call.step {
-            Step::Evict if name.starts_with("guarded") => {
-                self.pods.get_mut(name).unwrap().first_refusal.get_or_insert(self.time);
-                Outcome::Refused(Refusal::Budget("guard".into()))
-            }
-            Step::Mark => Outcome::Marked(self.write_pod(name, |_| {})),
-            step => {
-                self.write_pod(name, |pod| pod.terminating = true);
-                self.removals[usize::from(step != Step::Evict)] += 1;
-                if step == Step::Evict { Outcome::Evicted } else { Outcome::Deleted }
-            }
+        outcome
+    }
+
+    fn write(&mut self, call: &PodCall, checked: &NodeFacts) -> Outcome {
+        self.assert_may_be_touched(call, checked);
+        let name = &call.pod.name;
+        if call.step == Step::Mark {
+            return Outcome::Marked(self.write_pod(name, |_| {}));
+        }
+        self.write_pod(name, |pod| pod.terminating = true);
+        self.removals[usize::from(call.step == Step::Delete)] += 1;
+        if call.step == Step::Evict { Outcome::Evicted } else { Outcome::Deleted }
+    }
+
+    fn touch(&mut self, name: &str, writes: Writes) {
+        let labels = self.rng.u64(..);
+        match writes {
+            Writes::None => {}
+            Writes::Annotations => drop(self.write_pod(name, |_| {})),
+            Writes::Labels => drop(self.write_pod(name, |pod| pod.pdb_digest = labels)),
         }
     }
 
     fn write_node(&mut self, name: &str, facts: NodeFacts) {
-        self.version.0 += 1;
-        let unchanged = self.nodes.get(name).filter(|(_, old)| old.arrivals == facts.arrivals);
+        let (now, etcd) = (self.wall().trunc_subsecs(0), &mut self.etcd);
+        etcd.version.0 += 1;
+        let unchanged = etcd.nodes.get(name).filter(|(_, old)| old.arrivals == facts.arrivals);
         let node = Node {
             name: name.into(),
             uid: name.into(),
-            version: self.version,
+            version: etcd.version,
             taints: facts.arrivals.keys().map(|key| taint(key)).collect(),
-            taints_written: unchanged
-                .map_or(Some(self.wall().trunc_subsecs(0)), |it| it.0.taints_written),
+            taints_written: unchanged.map_or(Some(now), |it| it.0.taints_written),
             hold: Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + facts.held_until)),
         };
-        self.node_events.push((self.version, Input::NodeChanged(node.clone())));
-        self.nodes.insert(name.into(), (node, facts));
+        etcd.node_events.push((etcd.version, Input::NodeChanged(node.clone())));
+        etcd.nodes.insert(name.into(), (node, facts));
     }
 
-    /// Binds a new pod, in place of any namesake.
+    /// Binds a new pod, in place of any namesake. A name keeps its namespace.
     fn bind(&mut self, name: &str) {
-        self.version.0 += 1;
+        let namespace = NAMESPACES[usize::from(name.as_bytes()[0]) % NAMESPACES.len()];
         let pod = Pod {
-            uid: self.version.to_string().into(),
+            uid: self.rng.u64(..).to_string().into(),
             tolerations: self.tolerations().into(),
             settled: Some(self.wall().trunc_subsecs(0)),
-            ..Pod::new("".into(), name.into(), NODES[self.rng.usize(0..2)].into())
+            pdb_digest: self.rng.u64(..),
+            ..Pod::new(namespace.into(), name.into(), NODES[self.rng.usize(0..NODES.len())].into())
         };
-        let stored = StoredPod { pod, bound: self.time, first_refusal: None };
-        if let Some(StoredPod { mut pod, .. }) = self.pods.insert(name.into(), stored) {
-            pod.version = self.version;
-            self.pod_events.push((self.version, Input::Pod(PodEvent::Deleted(pod))));
+        let etcd = &mut self.etcd;
+        if let Some(StoredPod { mut pod, .. }) =
+            etcd.pods.insert(name.into(), StoredPod { pod, bound: self.time })
+        {
+            etcd.version.0 += 1;
+            pod.version = etcd.version;
+            etcd.pod_events.push((etcd.version, Input::Pod(PodEvent::Deleted(pod))));
         }
         self.write_pod(name, |_| {});
     }
 
     fn write_pod(&mut self, name: &str, change: impl FnOnce(&mut Pod)) -> Pod {
-        self.version.0 += 1;
-        let pod = &mut self.pods.get_mut(name).unwrap().pod;
+        let etcd = &mut self.etcd;
+        etcd.version.0 += 1;
+        let pod = &mut etcd.pods.get_mut(name).unwrap().pod;
         change(pod);
-        pod.version = self.version;
-        self.pod_events.push((self.version, Input::Pod(PodEvent::Changed(pod.clone()))));
+        pod.version = etcd.version;
+        etcd.pod_events.push((etcd.version, Input::Pod(PodEvent::Changed(pod.clone()))));
         pod.clone()
     }
 
-    fn tolerations(&mut self) -> Vec<Toleration> {
-        let one = |key: &str| Toleration {
-            key: key.into(),
-            operator: Operator::Exists,
-            value: String::new(),
-            effect: Some(Effect::NoExecute),
-            seconds: [None, Some(0), Some(2), Some(4)][self.rng.usize(0..4)],
-        };
-        KEYS.map(one).into()
+    fn tolerations(&mut self) -> [Toleration; KEYS.len()] {
+        let seconds = [None, Some(0), Some(2), Some(4)];
+        KEYS.map(|key| Toleration::of_key(key, Effect::NoExecute, seconds[self.rng.usize(0..4)]))
     }
 }

@@ -10,7 +10,10 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 
 use super::error::{Action, ApiError, Problem, Rejection};
-use crate::k8s::{Connection, LeaseGuard, decode::Detail};
+use crate::{
+    domain::model::ResourceVersion,
+    k8s::{Connection, LeaseGuard, decode::Detail},
+};
 
 /// The way to the API server.
 #[derive(Clone)]
@@ -114,11 +117,12 @@ impl Api {
 
     /// A client for `kube`'s own list and watch code, whose errors carry an [`ApiError`].
     ///
-    /// That code renews a watch without a word, so `on_watch` is told of each that is accepted.
+    /// That code renews a watch without a word, so `on_watch` is told of each that is accepted,
+    /// and of the version that it starts from.
     pub(in crate::k8s) fn watch_client(
         &self,
         resource: &'static str,
-        on_watch: impl Fn() + Clone + Send + 'static,
+        on_watch: impl Fn(ResourceVersion) + Clone + Send + 'static,
     ) -> kube::Client {
         let api = self.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
@@ -126,8 +130,10 @@ impl Api {
             async move {
                 let query = request.uri().query().unwrap_or_default();
                 if query.split('&').any(|pair| pair == "watch=true") {
+                    let from = query.split('&').find_map(|it| it.strip_prefix("resourceVersion="));
+                    let from = from.and_then(ResourceVersion::parse).unwrap_or_default();
                     let response = api.watch(resource, request).await?;
-                    on_watch();
+                    on_watch(from);
                     Ok::<_, ApiError>(response)
                 } else {
                     let body = api.fetch(Action::new("list", resource), request).await?;

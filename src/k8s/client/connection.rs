@@ -107,6 +107,10 @@ async fn build(mut config: Config) -> Result<Client, ConnectError> {
                 format!("the plugin {cmd:?} failed ({}) {}", out.status, said.trim())
             }
             (kube::Error::Auth(cause), Some(plugin)) => format!("plugin {plugin:?}: {cause}"),
+            // The TLS library checks the certificate along with the key, and `kube` blames the key.
+            (other, _) if format!("{other:?}").contains("UnsupportedCertVersion") => {
+                "a certificate is of X.509 version 1; issue one of version 3".to_owned()
+            }
             (other, _) => one_line_with_causes(&other),
         })
     });

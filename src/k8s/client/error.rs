@@ -6,7 +6,11 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use kube::core::Status;
 
-use crate::{domain::engine::Failure, k8s::decode::protobuf, process::text::one_line};
+use crate::{
+    domain::engine::{Failure, FailureKind},
+    k8s::decode::protobuf,
+    process::text::one_line,
+};
 
 /// A verb on a resource, in RBAC's words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,14 +166,15 @@ impl fmt::Display for ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        match error.rejection() {
-            Some(rejection) if rejection.is_lasting() => Self::Denied(error.to_string()),
-            rejection => Self::Transient {
-                cause: error.to_string(),
-                retry_after: rejection.and_then(|it| it.retry_after),
-                throttled: error.has_code(StatusCode::TOO_MANY_REQUESTS),
-            },
-        }
+        let kind = match &error.problem {
+            Problem::Rejected(rejection) if rejection.is_lasting() => FailureKind::Denied,
+            _ if error.has_code(StatusCode::TOO_MANY_REQUESTS) => FailureKind::Overloaded,
+            _ if error.has_code(StatusCode::GATEWAY_TIMEOUT) => FailureKind::TimedOut,
+            Problem::TimedOut(_) => FailureKind::TimedOut,
+            Problem::Rejected(_) | Problem::Broken(_) => FailureKind::Other,
+        };
+        let retry_after = error.rejection().and_then(|it| it.retry_after);
+        Self { kind, cause: error.to_string(), retry_after }
     }
 }
 

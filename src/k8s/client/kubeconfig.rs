@@ -49,7 +49,7 @@ impl Target {
         let contexts: Vec<String> = merged.contexts.iter().map(|it| it.name.clone()).collect();
         let options =
             KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| {
+        let config = Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| {
             let cause = match error {
                 _ if contexts.is_empty() => "it has no contexts".to_owned(),
                 KubeconfigError::CurrentContextNotSet => {
@@ -61,7 +61,15 @@ impl Target {
                 other => describe(&other),
             };
             unusable(&files, cause)
-        })
+        })?;
+        if config.cluster_url.scheme().is_none() {
+            let server = config.cluster_url.to_string();
+            return Err(unusable(
+                &files,
+                format!("its server {server:?} must begin with https://"),
+            ));
+        }
+        Ok(config)
     }
 
     fn files(&self) -> Vec<PathBuf> {

@@ -14,12 +14,37 @@ pub struct LeaseGuard {
 impl LeaseGuard {
     /// Ends when the mandate has, which may be at once.
     pub(in crate::k8s) async fn lapsed(&self) {
+        let mut until = self.until.clone();
         loop {
-            let left = self.until.borrow().since(self.clock.moment());
+            let left = until.borrow_and_update().since(self.clock.moment());
             if left.is_zero() {
                 return;
             }
-            tokio::time::sleep(left).await;
+            // The Lease can be lost before its time.
+            tokio::select! {
+                Ok(()) = until.changed() => {}
+                () = tokio::time::sleep(left) => {}
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn losing_the_lease_ends_the_wait_at_once() {
+        let (clock, until) =
+            (Clock::start(), watch::Sender::new(Moment::START + Duration::from_secs(600)));
+        let guard = LeaseGuard { until: until.subscribe(), clock };
+        let mut lapsed = Box::pin(guard.lapsed());
+        assert_eq!((&mut lapsed).now_or_never(), None);
+        until.send_replace(Moment::LONG_AGO);
+        assert_eq!(lapsed.now_or_never(), Some(()));
     }
 }

@@ -1,6 +1,10 @@
 //! A Pod, as the API server sends it.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
+};
 
 use serde::Deserialize;
 
@@ -104,6 +108,7 @@ impl ApiPod {
             Lenient::Odd(_) => pod.exemption = Some(Exemption::Unreadable),
         }
         metadata.describe(&mut pod, &status);
+        pod.pdb_digest = status.pdb_digest(metadata.labels.as_ref());
         pod.pdb_inputs = (detail == Detail::WithPdbInputs).then(|| {
             status.pdb_inputs(Arc::new(metadata.labels.into_iter().flatten().collect())).into()
         });
@@ -137,6 +142,15 @@ impl Status {
     pub fn pdb_inputs(&self, labels: Arc<Labels>) -> PdbInputs {
         let running = !self.is_finished() && self.phase.as_deref() != Some("Pending");
         PdbInputs { labels, running, ready: self.true_condition("Ready").is_some() }
+    }
+
+    /// The time of the last change of readiness gives away a pod that has flapped in between.
+    fn pdb_digest(&self, labels: Option<&BTreeMap<String, String>>) -> u64 {
+        // With a key that no tenant knows, none can choose labels that collide.
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let ready =
+            self.condition("Ready").map(|it| (&it.status, it.last_transition_time.timestamp()));
+        HASHER.hash_one((labels.filter(|it| !it.is_empty()), &self.phase, ready))
     }
 
     fn deletion_mark(&self) -> Option<&Condition> {

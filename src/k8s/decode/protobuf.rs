@@ -12,8 +12,7 @@ use prost::Message;
 use serde::de::IgnoredAny;
 
 use super::{
-    Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
-    pod::{self, Detail},
+    Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata, pod,
 };
 use crate::domain::model::Timestamp;
 
@@ -111,16 +110,16 @@ pub fn event(frame: Bytes) -> Result<(String, Bytes), Undecodable> {
     Ok((kind, object.unwrap_or_default().raw))
 }
 
-pub fn pod(body: &Bytes, detail: Detail) -> Result<ApiPod, Undecodable> {
-    Ok(open::<Pod>(body)?.into_api(detail))
+pub fn pod(body: &Bytes) -> Result<ApiPod, Undecodable> {
+    Ok(open::<Pod>(body)?.into_api())
 }
 
-pub fn pod_list(body: &Bytes, detail: Detail) -> Result<ApiPodList, Undecodable> {
+pub fn pod_list(body: &Bytes) -> Result<ApiPodList, Undecodable> {
     let PodList { metadata, items } = open(body)?;
     let resource_version = metadata.and_then(|it| text(&it.resource_version));
     Ok(ApiPodList {
         metadata: Metadata { resource_version, ..Metadata::default() },
-        items: Some(items.into_iter().map(|it| it.into_api(detail)).collect()),
+        items: Some(items.into_iter().map(Pod::into_api).collect()),
     })
 }
 
@@ -157,7 +156,7 @@ fn timestamp(time: Option<Time>) -> Lenient<Timestamp> {
 }
 
 impl Pod {
-    fn into_api(self, detail: Detail) -> ApiPod {
+    fn into_api(self) -> ApiPod {
         let toleration = |it: Toleration| ApiToleration {
             key: text(&it.key),
             operator: text(&it.operator),
@@ -173,7 +172,7 @@ impl Pod {
             last_transition_time: timestamp(it.last_transition_time),
         };
         ApiPod {
-            metadata: self.metadata.map(|it| it.into_api(detail)),
+            metadata: self.metadata.map(ObjectMeta::into_api),
             spec: self.spec.map(|it| pod::Spec {
                 node_name: text(&it.node_name),
                 tolerations: Lenient::Good(it.tolerations.into_iter().map(toleration).collect()),
@@ -187,7 +186,7 @@ impl Pod {
 }
 
 impl ObjectMeta {
-    fn into_api(self, detail: Detail) -> Metadata {
+    fn into_api(self) -> Metadata {
         let label = |it: &Pair| Some((text(&it.key)?, text(&it.value).unwrap_or_default()));
         let mirror = self.annotations.iter().find(|it| it.key == "kubernetes.io/config.mirror");
         let manager = |it: Manager| ManagedFields {
@@ -202,8 +201,7 @@ impl ObjectMeta {
             resource_version: text(&self.resource_version),
             creation_timestamp: timestamp(self.creation_timestamp),
             deletion_timestamp: self.deletion_timestamp.map(|_| IgnoredAny),
-            labels: (detail == Detail::WithPdbInputs)
-                .then(|| self.labels.iter().filter_map(label).collect()),
+            labels: Some(self.labels.iter().filter_map(label).collect()),
             annotations: Some(Annotations { mirror: mirror.map(|_| IgnoredAny), hold_until: None }),
             managed_fields: Some(self.managed_fields.into_iter().map(manager).collect()),
         }

@@ -178,7 +178,7 @@ async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow
         (client.get("/api/v1/pods").await?, protobuf_of(client, "/api/v1/pods").await?);
     for detail in [Detail::Slim, Detail::WithPdbInputs] {
         let (from_json, from_bytes) =
-            (ApiPodList::deserialize(&json)?, protobuf::pod_list(&bytes, detail)?);
+            (ApiPodList::deserialize(&json)?, protobuf::pod_list(&bytes)?);
         let timestamps = |list: &ApiPodList| -> Vec<_> {
             let metadata = list.items.iter().flatten().flat_map(|it| &it.metadata);
             let owners = metadata.flat_map(|it| it.owners(|spec| spec.tolerations.is_some()));

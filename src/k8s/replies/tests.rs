@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    domain::engine::Failure,
+    domain::engine::{Failure, FailureKind},
     k8s::client::error::{Action, Problem},
 };
 
@@ -31,7 +31,10 @@ fn a_webhook_is_a_refusal_whatever_code_it_picks() {
         let words = "admission webhook \"w\" denied the request: not now".to_owned();
         assert_eq!(eviction_failed(error(code, &body)), Outcome::Refused(Refusal::Other(words)));
         assert!(
-            matches!(call_failed(error(code, &body)), Outcome::Failed(Failure::Denied(_))),
+            matches!(
+                call_failed(error(code, &body)),
+                Outcome::Failed(Failure { kind: FailureKind::Denied, .. })
+            ),
             "{code}"
         );
     }
@@ -50,20 +53,22 @@ fn what_only_looks_like_a_refusal_or_a_departure_is_retried() {
         (404, status("not found", "poddisruptionbudgets")),
     ];
     for (code, body) in table {
-        let Outcome::Failed(failure @ Failure::Transient { .. }) =
-            eviction_failed(error(code, &body))
-        else {
+        let Outcome::Failed(failure) = eviction_failed(error(code, &body)) else {
             panic!("{code} {body}");
         };
-        assert_eq!(failure.retry_after(), Some(Duration::from_secs(7)));
+        assert_ne!(failure.kind, FailureKind::Denied);
+        assert_eq!(failure.retry_after, Some(Duration::from_secs(7)));
     }
 }
 
 #[test]
-fn an_unknown_403_never_leads_to_a_delete() {
+fn an_unknown_403_is_no_refusal() {
     for body in ["Forbidden".to_owned(), status("access denied by the gateway", "pods")] {
         assert!(
-            matches!(eviction_failed(error(403, &body)), Outcome::Failed(Failure::Denied(_))),
+            matches!(
+                eviction_failed(error(403, &body)),
+                Outcome::Failed(Failure { kind: FailureKind::Denied, .. })
+            ),
             "{body}"
         );
     }
@@ -73,4 +78,16 @@ fn an_unknown_403_never_leads_to_a_delete() {
 fn a_missing_namespace_does_not_mean_that_the_pod_is_gone() {
     let outcome = eviction_failed(error(404, &status("namespaces \"x\" not found", "namespaces")));
     assert_eq!(outcome, Outcome::NamespaceTerminating);
+}
+
+#[test]
+fn only_a_conflict_about_the_pod_means_that_the_eviction_was_allowed() {
+    for (kind, want) in [
+        ("Pod", Outcome::Stale),
+        ("pods", Outcome::Stale),
+        ("poddisruptionbudgets", Outcome::Contended),
+        ("", Outcome::Contended),
+    ] {
+        assert_eq!(eviction_failed(error(409, &status("conflict", kind))), want, "{kind}");
+    }
 }

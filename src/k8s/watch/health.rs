@@ -23,6 +23,14 @@ pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_sec
 /// A watch that ends sooner than this has not worked.
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 
+/// How to go on once a watch request has ended.
+#[derive(PartialEq, Eq)]
+pub enum Restart {
+    /// From the version that it had reached.
+    Resume,
+    List,
+}
+
 /// One watch's line to the API server and to whoever takes its inputs.
 pub struct WatchHealth<I = Input> {
     resource: &'static str,
@@ -101,8 +109,8 @@ impl<I: Clone> WatchHealth<I> {
         self.send(self.down.clone()).await;
     }
 
-    /// Reports `error`, and waits until it is time to try again.
-    pub async fn failed(&mut self, error: ApiError) {
+    /// Reports `error`, waits until it is time to try again, and says how.
+    pub async fn failed(&mut self, error: ApiError) -> Restart {
         // A watch that was alive and then cut off was in contact until now.
         let cut_off = self.opened.is_some() && !matches!(error.problem, Problem::TimedOut(_));
         if cut_off && self.contact.elapsed() < IDLE_LIMIT {
@@ -110,16 +118,21 @@ impl<I: Clone> WatchHealth<I> {
         }
         self.lost().await;
         let expired = error.has_code(StatusCode::GONE);
+        // A server that was away may be back from a backup, and its history no longer ours.
+        let was_away = !cut_off && error.rejection().is_none_or(|it| it.code.is_server_error());
         let failure = Failure::from(error);
         if expired {
             info!(resource = self.resource(), "the watch has expired; listing again");
         } else if self.log_limiter.allow() {
-            warn!(
-                cause = failure.cause(),
-                "waiting for the API server; no pod is removed meanwhile"
-            );
+            warn!(cause = failure.cause, "waiting for the API server; no pod is removed meanwhile");
         }
-        self.back_off(failure.retry_after()).await;
+        self.back_off(failure.retry_after).await;
+        if expired || was_away { Restart::List } else { Restart::Resume }
+    }
+
+    /// The server has not yet reached the version that the watch is at, so it would stay silent.
+    pub fn went_back(&self) {
+        warn!(resource = self.resource(), "the API server's versions went back; listing again");
     }
 
     /// Passes over one event that is not JSON of the expected shape.

@@ -1,21 +1,25 @@
 //! Lists and watches every object of one kind, for ever.
 
-use std::{fmt::Debug, pin::pin, sync::Arc};
+use std::{fmt::Debug, pin::pin};
 
-use futures::{FutureExt, StreamExt};
-use http::StatusCode;
+use futures::StreamExt;
 use kube::{
     Resource,
+    api::ListParams,
+    core::{ListMeta, Request},
     runtime::watcher::{self, Event, watcher},
 };
-use serde::de::DeserializeOwned;
-use tokio::sync::Notify;
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::sync::watch;
 
 use super::{
     errors::{is_odd_event, watcher_error},
-    health::{WATCH_SECONDS, WatchHealth},
+    health::{Restart, WATCH_SECONDS, WatchHealth},
 };
-use crate::k8s::Api;
+use crate::{
+    domain::model::ResourceVersion,
+    k8s::{Api, client::error::Action},
+};
 
 /// Nodes are about 10 kB each, and a page is held whole while it is decoded.
 const PAGE_SIZE: u32 = 250;
@@ -51,16 +55,17 @@ async fn list_and_watch<K: Listed>(
     health: &mut WatchHealth<K::Input>,
     after_outage: &mut bool,
 ) {
-    let accepted = Arc::new(Notify::new());
-    let on_watch = accepted.clone();
-    let client = api.watch_client(health.resource(), move || on_watch.notify_one());
+    let (on_watch, mut accepted) = watch::channel(ResourceVersion::default());
+    let client = api.watch_client(health.resource(), move |from| {
+        on_watch.send_replace(from);
+    });
     let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
     let mut events = pin!(watcher(kube::Api::<K>::all(client), config));
-    let mut listed = Vec::new();
+    let (mut listed, mut position) = (Vec::new(), None);
     loop {
         let event = tokio::select! {
             biased;
-            () = accepted.notified() => None,
+            Ok(()) = accepted.changed() => None,
             Some(event) = events.next() => Some(event),
         };
         let change = match event {
@@ -83,20 +88,24 @@ async fn list_and_watch<K: Listed>(
             }
             Some(Err(error)) => {
                 // A watch that was accepted and has failed since must not be reported as up.
-                accepted.notified().now_or_never();
+                accepted.mark_unchanged();
                 let error = watcher_error(health.resource(), error);
-                let expired = error.has_code(StatusCode::GONE);
-                health.failed(error).await;
-                // The watcher resumes by itself, except after a 410 to the request that opens a
-                // watch.
-                if expired {
+                // The watcher resumes by itself.
+                if health.failed(error).await == Restart::List {
                     return;
                 }
                 continue;
             }
             Some(Ok(Event::Apply(item))) => item.model().map(K::changed),
             Some(Ok(Event::Delete(item))) => item.model().map(K::deleted),
-            None => None,
+            None => {
+                let from = *accepted.borrow();
+                let was_silent = position.replace(from) == Some(from);
+                if was_silent && is_ahead::<K>(api, health.resource(), from).await {
+                    return health.went_back();
+                }
+                None
+            }
         };
         if health.heard() {
             *after_outage = true;
@@ -107,4 +116,17 @@ async fn list_and_watch<K: Listed>(
             None => health.connected().await,
         }
     }
+}
+
+/// Whether a consistent list, of nothing, shows that the server has not got as far as `position`.
+async fn is_ahead<K: Listed>(api: &Api, resource: &'static str, position: ResourceVersion) -> bool {
+    #[derive(Deserialize)]
+    struct List {
+        metadata: ListMeta,
+    }
+    let nothing = ListParams::default().fields("metadata.name=_absent_");
+    let request = Request::new(K::url_path(&(), None)).list(&nothing);
+    let list = api.get::<List>(Action::new("list", resource), request).await;
+    let version = list.ok().and_then(|it| ResourceVersion::parse(&it.metadata.resource_version?));
+    version.is_some_and(|version| version < position)
 }

@@ -9,7 +9,7 @@ use crate::{
     domain::model::ResourceVersion,
     k8s::{
         client::api::PROTOBUF,
-        decode::{ApiPod, Detail, protobuf},
+        decode::{ApiPod, protobuf},
     },
 };
 
@@ -25,26 +25,21 @@ pub enum Event {
 pub struct PodEvents {
     body: Body,
     is_protobuf: bool,
-    detail: Detail,
     unread: BytesMut,
 }
 
 impl PodEvents {
-    pub fn new(reply: Response<Body>, detail: Detail) -> Self {
+    pub fn new(reply: Response<Body>) -> Self {
         let kind = reply.headers().get(CONTENT_TYPE).map(http::HeaderValue::as_bytes);
         let is_protobuf = kind.is_some_and(|it| it.starts_with(PROTOBUF.as_bytes()));
-        Self { body: reply.into_body(), is_protobuf, detail, unread: BytesMut::new() }
+        Self { body: reply.into_body(), is_protobuf, unread: BytesMut::new() }
     }
 
     /// `None` at the end. An event that the end cut short comes again with the next watch.
     pub async fn next(&mut self) -> Result<Option<Event>, kube::Error> {
         loop {
             if let Some(frame) = self.take_frame() {
-                let event = if self.is_protobuf {
-                    from_protobuf(frame, self.detail)
-                } else {
-                    from_json(&frame)
-                };
+                let event = if self.is_protobuf { from_protobuf(frame) } else { from_json(&frame) };
                 let is_odd = |it: &Event| matches!(it, Event::Error(status) if status.code == 0);
                 return Ok(Some(event.filter(|it| !is_odd(it)).unwrap_or(Event::Odd)));
             }
@@ -69,9 +64,9 @@ impl PodEvents {
     }
 }
 
-fn from_protobuf(frame: Bytes, detail: Detail) -> Option<Event> {
+fn from_protobuf(frame: Bytes) -> Option<Event> {
     let (kind, object) = protobuf::event(frame).ok()?;
-    let pod = || protobuf::pod(&object, detail).ok();
+    let pod = || protobuf::pod(&object).ok();
     match &*kind {
         "ADDED" | "MODIFIED" => pod().map(Event::Changed),
         "DELETED" => pod().map(Event::Deleted),

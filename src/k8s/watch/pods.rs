@@ -1,12 +1,11 @@
 //! Watches every pod from the present on, without ever listing them all.
 
-use http::StatusCode;
 use kube::{api::WatchParams, core::Request};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     errors::{client_error, error_event, watching},
-    health::{IDLE_LIMIT, WATCH_SECONDS, WatchHealth},
+    health::{IDLE_LIMIT, Restart, WATCH_SECONDS, WatchHealth},
     pod_events::{Event, PodEvents},
 };
 use crate::{
@@ -28,14 +27,6 @@ use crate::{
 /// Not a valid node name, so a list of its pods is empty and yields only a version.
 const NO_NODE: &str = "_none_";
 
-/// How a watch request ended, if not in an error.
-enum End {
-    /// In the ordinary way: resume from the position.
-    Renew,
-    /// With the first news after an outage. The position may be of a server that is no more.
-    StartOver,
-}
-
 /// Watches the pods for ever.
 pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
     let mut health = WatchHealth::of_kind(WatchKind::Pods, inputs);
@@ -50,29 +41,44 @@ pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
         };
         health.heard();
         health.send(Input::PodsFrom(position)).await;
-        loop {
-            match watch(&api, &mut health, &mut position).await {
-                Ok(End::Renew) => {}
-                Ok(End::StartOver) => break health.lost().await,
-                Err(error) if error.has_code(StatusCode::GONE) => break health.failed(error).await,
+        let mut restart = Restart::Resume;
+        while restart == Restart::Resume {
+            let before = position;
+            restart = match watch(&api, &mut health, &mut position).await {
+                Ok(Restart::Resume) if position == before && is_ahead(&api, position).await => {
+                    health.went_back();
+                    Restart::List
+                }
+                Ok(restart) => restart,
                 Err(error) => health.failed(error).await,
-            }
+            };
         }
+        health.lost().await;
     }
 }
 
+/// Whether the server says that it has not got as far as `position`.
+async fn is_ahead(api: &Api, position: ResourceVersion) -> bool {
+    let error = list_pods(api, NO_NODE, position).await.err();
+    error
+        .as_ref()
+        .and_then(ApiError::rejection)
+        .is_some_and(|it| it.cause("ResourceVersionTooLarge").is_some())
+}
+
+/// Ends with [`Restart::List`] at the first news after an outage, too.
 async fn watch(
     api: &Api,
     health: &mut WatchHealth,
     position: &mut ResourceVersion,
-) -> Result<End, ApiError> {
+) -> Result<Restart, ApiError> {
     let params = WatchParams::default().timeout(WATCH_SECONDS);
     let request = Request::new("/api/v1/pods").watch(&params, &position.to_string());
     let request = request.map_err(|error| ApiError::broken(watching(health.resource()), &error))?;
     let reply = api.watch(health.resource(), or_protobuf(request).map(Into::into)).await?;
-    let mut events = PodEvents::new(reply, api.detail);
+    let mut events = PodEvents::new(reply);
     if health.heard() {
-        return Ok(End::StartOver);
+        return Ok(Restart::List);
     }
     health.connected().await;
     loop {
@@ -82,7 +88,7 @@ async fn watch(
             problem: Problem::TimedOut(IDLE_LIMIT),
         })?;
         let (version, event) = match next.map_err(|error| client_error(health.resource(), error))? {
-            None => return Ok(End::Renew),
+            None => return Ok(Restart::Resume),
             Some(Event::Changed(pod)) => decode(pod, api.detail, PodEvent::Changed),
             Some(Event::Deleted(pod)) => decode(pod, api.detail, PodEvent::Deleted),
             Some(Event::Bookmark(version)) => (version, None),
@@ -93,9 +99,9 @@ async fn watch(
             }
         };
         if health.heard() {
-            return Ok(End::StartOver);
+            return Ok(Restart::List);
         }
-        *position = version.unwrap_or(*position);
+        *position = version.unwrap_or(*position).max(*position);
         health.send(event.map_or(Input::PodsReached(*position), Input::Pod)).await;
     }
 }

@@ -130,6 +130,7 @@ fn pod(index: u32) -> Pod {
         exemption: None,
         built_in_mark: None,
         pdb_inputs: None,
+        pdb_digest: 0,
     }
 }
 

@@ -1,11 +1,14 @@
 //! Counts the nodes that are about to lose a pod, for `--max-affected-nodes`.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use super::NodeLimit;
 use crate::domain::{
     engine::wheel::Wheel,
-    model::{Moment, NodeName, Pod, Uid},
+    model::{Moment, NodeName, Pod, Uid, Urgency},
 };
 
 /// A deadline further off than this does not make its node count.
@@ -22,6 +25,8 @@ pub enum BrakeState {
     Engaged,
 }
 
+/// Planned taints cannot brake a failover: for that, only dead nodes count.
+///
 /// With no limit, it keeps nothing and is always released.
 pub struct Brake {
     limit: Option<NodeLimit>,
@@ -30,7 +35,11 @@ pub struct Brake {
     far: Wheel<Uid>,
     /// For each affected node, its pods that are not `far`.
     affected: HashMap<NodeName, usize>,
-    state: BrakeState,
+    /// The nodes that are dead, and how many of them are affected.
+    dead: HashSet<NodeName>,
+    dead_affected: usize,
+    /// For planned removals, and for failovers.
+    states: [BrakeState; 2],
 }
 
 impl Brake {
@@ -40,7 +49,9 @@ impl Brake {
             pods: HashMap::new(),
             far: Wheel::default(),
             affected: HashMap::new(),
-            state: BrakeState::Released,
+            dead: HashSet::new(),
+            dead_affected: 0,
+            states: Default::default(),
         }
     }
 
@@ -52,7 +63,7 @@ impl Brake {
         self.pods.insert(pod.uid.clone(), pod.node.clone());
         match deadline.since(now).checked_sub(LOOKAHEAD).filter(|wait| !wait.is_zero()) {
             Some(wait) => self.far.set(pod.uid.clone(), now + wait),
-            None => *self.affected.entry(pod.node.clone()).or_default() += 1,
+            None => self.affect(pod.node.clone()),
         }
     }
 
@@ -66,6 +77,7 @@ impl Brake {
             *pods -= 1;
             if *pods == 0 {
                 self.affected.remove(&node);
+                self.dead_affected -= usize::from(self.dead.contains(&node));
             }
         }
     }
@@ -73,7 +85,7 @@ impl Brake {
     pub fn advance(&mut self, now: Moment) {
         for uid in self.far.expire(now) {
             if let Some(node) = self.pods.get(&uid) {
-                *self.affected.entry(node.clone()).or_default() += 1;
+                self.affect(node.clone());
             }
         }
     }
@@ -82,22 +94,45 @@ impl Brake {
         self.far.next_wake()
     }
 
-    pub fn state(&self) -> BrakeState {
-        self.state
+    pub fn set_urgency(&mut self, node: &NodeName, urgency: Urgency) {
+        let affected = usize::from(self.affected.contains_key(node));
+        if self.dead.remove(node) {
+            self.dead_affected -= affected;
+        }
+        if self.limit.is_some() && urgency != Urgency::Planned {
+            self.dead.insert(node.clone());
+            self.dead_affected += affected;
+        }
     }
 
-    /// Works out the state in a cluster of `nodes`, `unlisted` of which are tainted with their pods
-    /// unknown. Returns whether it changed.
-    pub fn update(&mut self, unlisted: usize, nodes: usize) -> bool {
+    pub fn state(&self, failover: bool) -> BrakeState {
+        self.states[usize::from(failover)]
+    }
+
+    /// Works out the states in a cluster of `nodes`, and returns whether either changed.
+    ///
+    /// `unlisted` counts the tainted nodes whose pods are not known, and the dead ones among them.
+    pub fn update(&mut self, [unlisted, dead_unlisted]: [usize; 2], nodes: usize) -> bool {
         let exceeded_by =
             |count| self.limit.is_some_and(|limit| limit.is_exceeded_by(count, nodes));
-        let state = if exceeded_by(self.affected.len()) {
-            BrakeState::Engaged
-        } else if exceeded_by(self.affected.len() + unlisted) {
-            BrakeState::Unsure
-        } else {
-            BrakeState::Released
+        let state = |affected, unlisted| {
+            if exceeded_by(affected) {
+                BrakeState::Engaged
+            } else if exceeded_by(affected + unlisted) {
+                BrakeState::Unsure
+            } else {
+                BrakeState::Released
+            }
         };
-        std::mem::replace(&mut self.state, state) != state
+        let states =
+            [state(self.affected.len(), unlisted), state(self.dead_affected, dead_unlisted)];
+        std::mem::replace(&mut self.states, states) != states
+    }
+
+    fn affect(&mut self, node: NodeName) {
+        let is_dead = self.dead.contains(&node);
+        let pods = self.affected.entry(node).or_default();
+        self.dead_affected += usize::from(is_dead && *pods == 0);
+        *pods += 1;
     }
 }

@@ -106,7 +106,9 @@ impl ActiveControls {
         match control {
             Control::NodeHold => until(pod.hold_ends),
             Control::Settle => until(pod.settled),
-            Control::Brake => so_long_as(self.brake.state() != BrakeState::Released),
+            Control::Brake => {
+                so_long_as(self.brake.state(pod.dead_node <= at) != BrakeState::Released)
+            }
             Control::RateLimit => so_long_as(match turn {
                 Turn::NotNeeded => false,
                 Turn::Next => at < self.rate_limit.as_ref()?.admissions.next_turn(),

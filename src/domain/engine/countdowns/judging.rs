@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Countdown, Countdowns, DuePod, FollowedPod, Update};
+use super::{Countdown, Countdowns, DuePod, Update, tainted_node::TaintedNode};
 use crate::domain::{
     engine::{
         Deadline, Notice, NoticeKind, PodState, Shift,
@@ -41,17 +41,23 @@ impl Countdowns {
         })
     }
 
-    /// A notice for each countdown that is running.
-    pub fn running(&self) -> impl Iterator<Item = Notice> {
-        let uids = self.nodes.values().flat_map(|node| &node.pods);
-        uids.filter_map(|uid| match self.pods.get(uid)? {
-            FollowedPod { pod, countdown: Countdown::Counting(deadline), .. } => Some(Notice {
-                pod: pod.clone(),
-                deadline: deadline.clone(),
-                kind: NoticeKind::Scheduled,
-            }),
-            _ => None,
-        })
+    /// A notice for each countdown that is running, and each toleration that is not understood.
+    pub fn lasting_notices(&self) -> impl Iterator<Item = Notice> {
+        let pods =
+            self.nodes.values().flat_map(|node| node.pods.iter().map(move |uid| (node, uid)));
+        pods.filter_map(|(node, uid)| Some((node, self.pods.get(uid)?))).flat_map(
+            |(node, followed)| {
+                let countdown = match &followed.countdown {
+                    Countdown::Counting(deadline) => Some(Notice {
+                        pod: followed.pod.clone(),
+                        deadline: deadline.clone(),
+                        kind: NoticeKind::Scheduled,
+                    }),
+                    _ => None,
+                };
+                countdown.into_iter().chain(doubt(&followed.pod, node))
+            },
+        )
     }
 
     pub(super) fn judge_pods_of(&mut self, name: &NodeName, now: Moment) {
@@ -87,6 +93,11 @@ impl Countdowns {
         let node_deleted = node.deleted;
         let tolerations = self.defaults.apply(&pod.tolerations);
         followed.clocks.update(&node.taints, &tolerations, settled);
+
+        let doubt = doubt(&pod, node);
+        if !std::mem::replace(&mut followed.in_doubt, doubt.is_some()) {
+            self.updates.extend(doubt.map(Update::Remark));
+        }
 
         let deadline = followed.clocks.deadline();
         followed.shift = match (&followed.countdown, &deadline) {
@@ -125,12 +136,14 @@ impl Countdowns {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
                 }
+                let stranded_since = node.dead_since().map(|died| died.max(deadline.at));
                 self.set_countdown(uid, Countdown::Due(deadline.clone()));
                 self.updates.push_back(Update::Due(DuePod {
                     pod,
                     deadline,
                     dead_node: milestones.dead_node <= now,
                     milestones,
+                    stranded_since,
                 }));
             }
         }
@@ -147,4 +160,11 @@ impl Countdowns {
         self.counting -= usize::from(matches!(countdown, Countdown::Counting(_)));
         Some(std::mem::replace(countdown, new))
     }
+}
+
+fn doubt(pod: &Arc<Pod>, node: &TaintedNode) -> Option<Notice> {
+    let mut taints = node.taints.iter().map(|it| &it.taint);
+    let taint = taints.find(|it| rules::unknown_answer(&pod.tolerations, it).is_some())?.clone();
+    let deadline = Deadline { at: Moment::NEVER, taint };
+    Some(Notice { pod: pod.clone(), deadline, kind: NoticeKind::UnknownToleration })
 }

@@ -13,7 +13,7 @@ use std::{
 use self::{clocks::Clocks, tainted_node::TaintedNode};
 use super::{Deadline, Notice, Settings, Shift, controls::Milestones, wheel::Wheel};
 use crate::domain::{
-    model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid},
+    model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid, Urgency},
     rules::{self, Defaults, OnRestart},
 };
 
@@ -25,6 +25,14 @@ pub struct DuePod {
     /// It is due under a taint that says its node is dead, whichever taint came first.
     pub dead_node: bool,
     pub milestones: Milestones,
+    /// Since when it has been due on a dead node, whichever taint it is due under.
+    pub stranded_since: Option<Moment>,
+}
+
+impl DuePod {
+    pub fn rank(&self) -> (Moment, Uid) {
+        (self.deadline.at, self.pod.uid.clone())
+    }
 }
 
 /// A consequence of an update, for the rest of the engine to act on.
@@ -37,6 +45,8 @@ pub enum Update {
     NodeDropped(NodeName),
     /// The pod's deadline was cancelled, or is new or has moved and lies ahead.
     NotDue(Notice),
+    /// Something to tell that moves no deadline.
+    Remark(Notice),
     /// The pod is due. This is repeated whenever the pod or its taints change.
     Due(DuePod),
     /// The pod had a deadline, and is gone or terminating.
@@ -63,6 +73,8 @@ struct FollowedPod {
     clocks: Clocks,
     countdown: Countdown,
     shift: Option<Shift>,
+    /// A toleration that is not understood decides under one of its taints.
+    in_doubt: bool,
 }
 
 enum Countdown {
@@ -165,6 +177,12 @@ impl Countdowns {
         let (mut missing, populated) = (known.pods.clone(), known.populated);
         for pod in pods {
             missing.remove(&pod.uid);
+            // A pod that had left can be back, if etcd was restored from a backup.
+            if let Some(FollowedPod { countdown: countdown @ Countdown::Left, .. }) =
+                self.pods.get_mut(&pod.uid)
+            {
+                *countdown = Countdown::Tolerating;
+            }
             let settled = if populated { now.moment } else { rules::pod_settled(&pod, now) };
             self.put_pod(pod, settled, now.moment);
         }
@@ -236,6 +254,10 @@ impl Countdowns {
         known.is_some_and(|known| read.is_none_or(|read| known.is_confirmed_by(read)))
     }
 
+    pub fn urgency_of(&self, name: &NodeName) -> Urgency {
+        self.nodes.get(name).map_or(Urgency::Planned, |it| it.node.urgency())
+    }
+
     pub fn counting(&self) -> usize {
         self.counting
     }
@@ -290,6 +312,7 @@ impl Countdowns {
                 clocks: Clocks::default(),
                 countdown: Countdown::Tolerating,
                 shift: None,
+                in_doubt: false,
             };
             self.pods.insert(uid.clone(), followed);
             self.judge(&uid, settled, now);

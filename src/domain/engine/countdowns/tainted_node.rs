@@ -91,6 +91,10 @@ impl TaintedNode {
         }
     }
 
+    pub fn dead_since(&self) -> Option<Moment> {
+        self.taints.iter().filter(|it| it.taint.means_dead_node()).map(|it| it.arrived).min()
+    }
+
     pub fn is_end_of_grace(&self, at: Moment) -> bool {
         self.taints.iter().any(|it| it.grace_ends == at)
     }

@@ -1,11 +1,13 @@
 //! Which call comes next.
 
+use std::time::Duration;
+
 use super::{
-    Lane, Removals,
+    Removals, Ticket,
     state::{Attempt, Next, Progress, Removal, State},
 };
 use crate::domain::{
-    engine::{Call, PodCall, ReadNode, Step},
+    engine::{Call, DeleteReason, PodCall, Precondition, ReadNode, Step, countdowns::DuePod},
     model::{Moment, NodeName},
 };
 
@@ -17,20 +19,20 @@ impl Removals {
         is_listed: impl Fn(&NodeName) -> bool,
     ) -> Option<Call> {
         loop {
-            let (lane, uid) = self.ledger.queue.next()?;
+            let (ticket, uid) = self.ledger.queue.next()?;
             let (mut removal, state) = self.ledger.take(&uid)?;
-            let (state, call) = match state {
-                State::Removing(attempt, _) => {
-                    let listed = is_listed(&removal.due.pod.node);
-                    self.next_call(&mut removal, attempt, lane, listed, now)
-                }
-                unmarking => {
-                    (unmarking.at(Progress::InFlight), Some(pod_call(&removal, Step::Unmark, lane)))
-                }
+            let (state, call) = if let State::Removing(attempt, _) = state {
+                let listed = is_listed(&removal.due.pod.node);
+                self.next_call(&mut removal, attempt, ticket, listed, now)
+            } else {
+                let unmark = (Step::Unmark, Precondition::Uid);
+                (
+                    state.at(Progress::InFlight),
+                    Some(self.send(&removal.due, unmark, None, ticket, now)),
+                )
             };
             self.file(removal, state, now);
             if call.is_some() {
-                self.ledger.queue.take_slot(lane);
                 return call;
             }
         }
@@ -41,35 +43,73 @@ impl Removals {
         &mut self,
         removal: &mut Removal,
         mut attempt: Attempt,
-        lane: Lane,
+        ticket: Ticket,
         listed: bool,
         now: Moment,
     ) -> (State, Option<Call>) {
         self.review_delete(&removal.due, &mut attempt, now);
-        if self.winding_down && !matches!(attempt.next, Next::Delete(..)) {
+        if self.winding_down && !attempt.is_half_done() {
             return (State::Removing(attempt, Progress::BackingOff(Moment::NEVER)), None);
         }
         if let Err(delay) = self.take_turn(removal, &mut attempt, now) {
             return (self.set_aside(removal, attempt, delay, now), None);
         }
-        if !matches!(attempt.next, Next::Read) {
-            let node = removal.due.pod.node.clone();
+        if attempt.next.call().0 != Step::Read {
+            let (node, lane) = (removal.due.pod.node.clone(), ticket.lane(&removal.due));
             let check = self.ledger.checks.of(&node);
             if !(listed && check.is_good(now)) {
-                let read = listed && check.begin_read(now);
-                let call = read.then_some(Call::ReadNode(ReadNode { node, sent: now, lane }));
-                return (State::Removing(attempt, Progress::AwaitingNode(lane)), call);
+                let call = (listed && check.begin_read(now)).then(|| {
+                    self.ledger.queue.slots.node_read_sent(lane);
+                    Call::ReadNode(ReadNode { node, sent: now, lane })
+                });
+                return (State::Removing(attempt, Progress::AwaitingNode(ticket)), call);
             }
         }
         if let Err(until) = self.pace(removal, &mut attempt, now) {
             return (State::Removing(attempt, Progress::BackingOff(until)), None);
         }
-        let call = pod_call(removal, attempt.next.step(), lane);
+        let time_limit = self.hurry(&removal.due, &mut attempt, ticket, now);
+        if matches!(attempt.next, Next::Evict) {
+            attempt.ask(now);
+        }
+        let call = self.send(&removal.due, attempt.next.call(), time_limit, ticket, now);
         (State::Removing(attempt, Progress::InFlight), Some(call))
     }
-}
 
-fn pod_call(removal: &Removal, step: Step, lane: Lane) -> Call {
-    let (pod, taint) = (removal.due.pod.clone(), removal.due.deadline.taint.clone());
-    Call::Pod(PodCall { pod, taint, step, lane })
+    /// On a dead node, skips the steps that there is no time for, and gives the next one's limit.
+    fn hurry(
+        &self,
+        due: &DuePod,
+        attempt: &mut Attempt,
+        ticket: Ticket,
+        now: Moment,
+    ) -> Option<Duration> {
+        while let (step @ (Step::Evict | Step::Mark), _) = attempt.next.call()
+            && due.dead_node
+        {
+            let limit = self.hangs.time_limit(step, &due.pod.namespace, ticket.since, now);
+            if limit.is_some() {
+                return limit;
+            }
+            attempt.next = match std::mem::take(&mut attempt.next) {
+                Next::Delete(reason, _) => Next::delete(reason),
+                _ => Next::mark(DeleteReason::EvictionFailed("those before it timed out".into())),
+            };
+        }
+        None
+    }
+
+    fn send(
+        &mut self,
+        due: &DuePod,
+        (step, precondition): (Step, Precondition),
+        time_limit: Option<Duration>,
+        ticket: Ticket,
+        now: Moment,
+    ) -> Call {
+        let (pod, taint, lane) = (due.pod.clone(), due.deadline.taint.clone(), ticket.lane(due));
+        let call = PodCall { pod, taint, step, precondition, time_limit, lane, ticket };
+        self.ledger.queue.slots.pod_call_sent(&call, now);
+        Call::Pod(call)
+    }
 }

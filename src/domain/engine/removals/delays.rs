@@ -1,7 +1,7 @@
 //! Sets removals aside while a control applies, and lets them go again.
 
 use super::{
-    Lane, Removals,
+    Removals, Ticket,
     state::{Attempt, Next, Progress, Refused, Removal, State},
 };
 use crate::domain::{
@@ -52,7 +52,7 @@ impl Removals {
                 Some(refused) if self.overrule(&removal.due, &refused, now).is_none() => {
                     State::Held(refused)
                 }
-                refused => State::evicting(refused, Lane::First),
+                refused => State::evicting(refused, Ticket::first(now)),
             },
             (state, _) => state,
         }
@@ -67,7 +67,7 @@ impl Removals {
         now: Moment,
     ) -> State {
         if attempt.marked {
-            return State::Unmarking(attempt.refused, Progress::Queued(Lane::First));
+            return State::Unmarking(attempt.refused, Progress::Queued(Ticket::first(now)));
         }
         self.delay(removal, attempt.refused, delay, now)
     }
@@ -82,7 +82,8 @@ impl Removals {
         if attempt.turn.is_some() || !counts_against_rate(removal, attempt, now) {
             return Ok(());
         }
-        let is_next = self.ledger.next_for_a_turn().is_none_or(|rank| removal.rank() < *rank);
+        let own = (!removal.due.dead_node, &removal.due.rank());
+        let is_next = self.ledger.next_for_a_turn().is_none_or(|next| own < next);
         let turn = if is_next { Turn::Next } else { Turn::Behind };
         if let Some(delay) = self.controls.delay(&removal.due.milestones, turn, now) {
             return Err(delay);
@@ -118,9 +119,16 @@ impl Removals {
         }
     }
 
+    /// The eviction removed nothing, and is to be sent again on the same turn.
+    pub(super) fn keep_turn(&mut self, attempt: &Attempt) {
+        if let (Some(limit), Some(taken)) = (&mut self.controls.rate_limit, attempt.turn) {
+            limit.evictions.refund(taken);
+        }
+    }
+
     /// Lets the first pod that waits on the rate limit go, if it is its turn.
     pub(super) fn admit_next(&mut self, now: Moment) {
-        if let Some((_, uid)) = self.ledger.next_for_a_turn().cloned()
+        if let Some((_, uid)) = self.ledger.next_for_a_turn().map(|(_, rank)| rank.clone())
             && self.controls.rate_limit.as_mut().is_some_and(|it| it.admissions.try_take(now))
         {
             self.change(&uid, now, |this, _, state| {
@@ -129,7 +137,7 @@ impl Removals {
                 };
                 let refused = this.excuse(refused, since, now);
                 let attempt = Attempt { refused, turn: Some(now), ..Attempt::default() };
-                Some(State::Removing(attempt, Progress::Queued(Lane::First)))
+                Some(State::Removing(attempt, Progress::Queued(Ticket::first(now))))
             });
         }
     }
@@ -146,8 +154,8 @@ impl Removals {
         delay: Delay,
         since: Moment,
     ) -> State {
-        let in_doubt =
-            delay.control == Control::Brake && self.controls.brake.state() == BrakeState::Unsure;
+        let in_doubt = delay.control == Control::Brake
+            && self.controls.brake.state(removal.due.dead_node) == BrakeState::Unsure;
         if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
             self.notices.push_back(removal.notice(NoticeKind::Delayed(delay)));
         }

@@ -32,6 +32,10 @@ pub struct Ledger {
     pub held: BTreeSet<Rank>,
     /// In the order of [`Control::ALL`].
     pub delayed: [BTreeSet<Rank>; Control::ALL.len()],
+    /// The due pods of dead nodes, whatever their state, by how long they have been that.
+    pub stranded: BTreeSet<Rank>,
+    /// The failovers among those that wait on the rate limit.
+    urgent_turns: BTreeSet<Rank>,
     pdb_timeout: Option<Duration>,
 }
 
@@ -46,6 +50,8 @@ impl Ledger {
             due: BTreeSet::new(),
             held: BTreeSet::new(),
             delayed: Default::default(),
+            stranded: BTreeSet::new(),
+            urgent_turns: BTreeSet::new(),
             pdb_timeout: settings.pdb_timeout,
         }
     }
@@ -67,9 +73,10 @@ impl Ledger {
         tallies.flatten().map(|(_, uid)| uid.clone()).collect()
     }
 
-    /// The pod that gets the rate limit's next turn.
-    pub fn next_for_a_turn(&self) -> Option<&Rank> {
-        self.delayed[Control::RateLimit as usize].first()
+    /// The pod that gets the rate limit's next turn, after whether its removal is a planned one.
+    pub fn next_for_a_turn(&self) -> Option<(bool, &Rank)> {
+        let any = self.delayed[Control::RateLimit as usize].first();
+        self.urgent_turns.first().map(|it| (false, it)).or(any.map(|it| (true, it)))
     }
 
     pub fn get(&self, uid: &Uid) -> Option<&(Removal, State)> {
@@ -77,10 +84,14 @@ impl Ledger {
     }
 
     pub fn put(&mut self, removal: Removal, state: State) {
-        let rank = removal.rank();
+        let rank = removal.due.rank();
         let uid = rank.1.clone();
         if state.is_due() {
             self.tally_of(&removal, &state).insert(rank.clone());
+            self.stranded.extend(removal.due.stranded_since.map(|since| (since, uid.clone())));
+        }
+        if removal.due.dead_node && state.control() == Some(Control::RateLimit) {
+            self.urgent_turns.insert(rank.clone());
         }
         if let Some(refused) = state.refused() {
             self.groups.join(&refused.holder, refused.at);
@@ -95,7 +106,7 @@ impl Ledger {
             }
         }
         match state.progress() {
-            Some(Progress::Queued(lane)) => self.queue.insert(lane, rank),
+            Some(Progress::Queued(ticket)) => self.queue.insert(&removal.due, ticket),
             Some(Progress::AwaitingNode(_)) => {
                 self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
@@ -107,8 +118,12 @@ impl Ledger {
 
     pub fn take(&mut self, uid: &Uid) -> Option<(Removal, State)> {
         let (removal, state) = *self.records.remove(uid)?;
-        let rank = removal.rank();
+        let rank = removal.due.rank();
         self.tally_of(&removal, &state).remove(&rank);
+        self.urgent_turns.remove(&rank);
+        if let Some(since) = removal.due.stranded_since {
+            self.stranded.remove(&(since, uid.clone()));
+        }
         if let Some(refused) = state.refused() {
             self.groups.leave(&refused.holder);
         }
@@ -119,7 +134,7 @@ impl Ledger {
             self.timers.cancel(uid);
         }
         match state.progress() {
-            Some(Progress::Queued(lane)) => self.queue.remove(lane, &rank),
+            Some(Progress::Queued(ticket)) => self.queue.remove(&removal.due, ticket),
             Some(Progress::AwaitingNode(_)) => {
                 if let Some(check) = self.checks.get(&removal.due.pod.node) {
                     check.waiting.remove(uid);

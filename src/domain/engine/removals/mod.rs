@@ -1,29 +1,38 @@
 //! Getting due pods off their nodes.
 //!
 //! Each removal is in one [`State`]. [`calls`] says which call comes next, [`outcomes`] what follows
-//! from its reply, [`refusals`] how a refused pod waits, and [`delays`] how the controls bear on it.
+//! from its reply, [`refusals`] how a refused pod waits, [`conflicts`] how a pod that keeps changing
+//! leaves, and [`delays`] how the controls bear on all that.
 
 mod calls;
+mod conflicts;
 mod delays;
+mod failover;
 mod ledger;
 mod node_checks;
 mod outcomes;
 mod queue;
 mod refusal_groups;
 mod refusals;
+mod slots;
 mod state;
 mod throttle;
 
 use std::collections::{BTreeSet, VecDeque};
 
 use self::{
+    failover::Hangs,
     ledger::Ledger,
+    node_checks::Outage,
     queue::Rank,
     state::{Attempt, Next, Progress, Removal, State},
 };
-pub use self::{outcomes::NodeCheck, queue::Lane};
+pub use self::{
+    outcomes::NodeCheck,
+    queue::{Lane, Ticket},
+};
 use super::{
-    Backoff, Control, Notice, Overdue, PodState, Settings, controls::ActiveControls,
+    Backoff, Control, Notice, Overdue, PodState, Settings, Status, controls::ActiveControls,
     countdowns::DuePod,
 };
 use crate::domain::model::{Moment, NodeName, Uid};
@@ -32,6 +41,8 @@ use crate::domain::model::{Moment, NodeName, Uid};
 pub struct Removals {
     pub controls: ActiveControls,
     ledger: Ledger,
+    hangs: Hangs,
+    outage: Outage,
     backoff: Backoff,
     notices: VecDeque<Notice>,
     winding_down: bool,
@@ -43,6 +54,8 @@ impl Removals {
             controls: ActiveControls::new(&settings.controls),
             ledger: Ledger::new(settings, backoff.fork()),
             backoff,
+            hangs: Hangs::default(),
+            outage: Outage::default(),
             notices: VecDeque::new(),
             winding_down: false,
         }
@@ -50,21 +63,36 @@ impl Removals {
 
     /// Starts to remove a pod, or takes the latest judgement of one that is being removed.
     pub fn want(&mut self, due: DuePod, now: Moment) {
+        let first = Ticket::first(now);
         let Some((removal, state)) = self.ledger.take(&due.pod.uid) else {
-            return self.file(Removal::new(due), State::evicting(None, Lane::First), now);
+            return self.file(Removal::new(due), State::evicting(None, first), now);
         };
-        let state = match state {
-            State::Held(refused) if due.dead_node => State::evicting(Some(refused), Lane::First),
-            // It is due anew, so an earlier refusal no longer counts towards a time-out.
+        let mut state = match state {
+            State::Held(refused) if due.dead_node => State::evicting(Some(refused), first),
+            // It is due anew, so an earlier answer to its eviction no longer counts.
             State::Cancelled(attempt) => {
-                State::Removing(Attempt { refused: None, ..attempt }, Progress::InFlight)
+                let attempt = Attempt { refused: None, allowance_ends: None, ..attempt };
+                State::Removing(attempt, Progress::InFlight)
             }
             State::Restoring(Progress::InFlight) => State::Unmarking(None, Progress::InFlight),
             State::Restoring(_) => Attempt { marked: true, ..Attempt::default() }
-                .then(Next::Evict, Progress::Queued(Lane::First)),
+                .then(Next::Evict, Progress::Queued(first)),
             other => other,
         };
-        self.file(Removal { due, ..removal }, state, now);
+        if let State::Removing(attempt, _) = &mut state {
+            attempt.note_edit(&removal.due.pod, &due.pod);
+        }
+        let mut failures = removal.failures;
+        if due.dead_node && !removal.due.dead_node {
+            // A failover does not wait out what the planned removal had run into.
+            failures = 0;
+            if state.progress() == Some(Progress::InFlight) {
+                self.ledger.queue.slots.supersede(&due.pod.uid);
+            } else {
+                state = state.at(Progress::Queued(first));
+            }
+        }
+        self.file(Removal { due, failures, ..removal }, state, now);
     }
 
     /// The pod is no longer due, or is `gone`. One that stays has its condition set back.
@@ -77,7 +105,7 @@ impl Removals {
                 Some(State::Restoring(Progress::InFlight))
             }
             _ if gone => None,
-            State::Removing(attempt, _) => attempt.called_off(),
+            State::Removing(attempt, _) => attempt.called_off(now),
             State::Unmarking(_, progress) | State::Restoring(progress) => {
                 Some(State::Restoring(progress))
             }
@@ -85,8 +113,8 @@ impl Removals {
         });
     }
 
-    /// No earlier read can vouch for the node's new taints.
-    pub fn node_retainted(&mut self, node: &NodeName) {
+    /// No earlier read vouches for the node any more.
+    pub fn read_node_again(&mut self, node: &NodeName) {
         if let Some(check) = self.ledger.checks.get(node) {
             check.invalidate();
         }
@@ -100,7 +128,7 @@ impl Removals {
     pub fn resume(&mut self, node: &NodeName, now: Moment) {
         for uid in self.ledger.checks.waiting_on(node) {
             self.change(&uid, now, |_, _, state| match state.progress() {
-                Some(Progress::AwaitingNode(lane)) => Some(state.at(Progress::Queued(lane))),
+                Some(Progress::AwaitingNode(ticket)) => Some(state.at(Progress::Queued(ticket))),
                 _ => Some(state),
             });
         }
@@ -117,11 +145,11 @@ impl Removals {
 
     /// Ends the back-offs and time-outs that have run out, and sends out the probes that are due.
     pub fn advance(&mut self, now: Moment) {
-        self.ledger.queue.advance(now);
+        self.ledger.queue.slots.advance(now);
         for uid in self.ledger.timers.expire(now) {
             self.change(&uid, now, |this, removal, state| match state {
                 State::Held(refused) => Some(this.hold_ran_out(removal, refused, now)),
-                backing_off => Some(backing_off.at(Progress::Queued(Lane::Retry))),
+                backing_off => Some(backing_off.at(Progress::Queued(Ticket::retry(now)))),
             });
         }
         while let Some(uid) = self.ledger.groups.next_prober(now) {
@@ -137,11 +165,11 @@ impl Removals {
     pub fn next_wake(&self) -> Moment {
         let Ledger { timers, queue, groups, .. } = &self.ledger;
         let controls = self.controls.brake.next_wake().min(self.next_admission());
-        timers.next_wake().min(queue.next_wake()).min(groups.next_wake()).min(controls)
+        timers.next_wake().min(queue.slots.next_wake()).min(groups.next_wake()).min(controls)
     }
 
-    pub fn has_backlog(&self) -> bool {
-        self.ledger.queue.has_backlog()
+    pub fn poll_abandoned(&mut self) -> Option<Uid> {
+        self.ledger.queue.poll_abandoned()
     }
 
     /// Adds to `pod` whatever holds or delays it.
@@ -157,15 +185,21 @@ impl Removals {
         }
     }
 
-    /// The pods that are free to go, those that a refusal holds, and those that each control
-    /// delays.
-    pub fn overdue(&self) -> (Overdue, Overdue, [Overdue; Control::ALL.len()]) {
+    /// The part of the status that is about due pods.
+    pub fn status(&self) -> Status {
         let count = |ranks: &BTreeSet<Rank>| Overdue {
             pods: ranks.len(),
             oldest: ranks.first().map(|&(at, _)| at),
         };
-        let Ledger { due, held, delayed, .. } = &self.ledger;
-        (count(due), count(held), delayed.each_ref().map(count))
+        Status {
+            due: count(&self.ledger.due),
+            held: count(&self.ledger.held),
+            delayed: self.ledger.delayed.each_ref().map(count),
+            on_dead_nodes: count(&self.ledger.stranded),
+            brake: self.controls.brake.state(false),
+            backlog: self.ledger.queue.has_backlog(),
+            ..Status::default()
+        }
     }
 
     /// Moves a removal to the state that `step` gives; `None` ends it.

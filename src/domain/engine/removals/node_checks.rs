@@ -6,12 +6,15 @@ use std::{
 };
 
 use crate::domain::{
-    engine::{Failure, OUTAGE},
+    engine::{Failure, FailureKind, OUTAGE},
     model::{Moment, NodeName, Uid},
 };
 
 /// A read serves its node's pods for this long, counted from when it was sent.
 const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// Twice the longest back-off.
+const LONGEST_GAP: Duration = Duration::from_secs(10);
 
 /// For each node with due pods: whether it may be acted on, and who is waiting to know.
 #[derive(Default)]
@@ -33,7 +36,6 @@ struct Streak {
     last_reply: Option<Moment>,
     unconfirmed: u32,
     slow: bool,
-    unanswered_since: Option<Moment>,
 }
 
 impl NodeChecks {
@@ -71,8 +73,8 @@ impl Check {
         !std::mem::replace(&mut self.reading, true)
     }
 
-    /// The read bore out the view. Returns whether reads had gone unanswered for an outage before.
-    pub fn confirmed(&mut self, sent: Moment, now: Moment) -> bool {
+    /// The read bore out the view.
+    pub fn confirmed(&mut self, sent: Moment, now: Moment) {
         // A slow reply may be old news, so it is asked for again. If the server is simply that
         // slow, the second one has to do, or no pod would ever leave.
         let slow = now >= sent + FRESH_FOR;
@@ -81,15 +83,10 @@ impl Check {
         self.streak.slow = slow;
         self.streak.unconfirmed = 0;
         self.end_read(now);
-        let unanswered_since = self.streak.unanswered_since.take();
-        unanswered_since.is_some_and(|since| now.since(since) > OUTAGE)
     }
 
     /// The read failed, or disagreed with the view. Returns how many in a row have.
-    pub fn unconfirmed(&mut self, failure: Option<&Failure>, sent: Moment, now: Moment) -> u32 {
-        if let Some(Failure::Transient { .. }) = failure {
-            self.streak.unanswered_since.get_or_insert(sent);
-        }
+    pub fn unconfirmed(&mut self, now: Moment) -> u32 {
         self.streak.unconfirmed = self.streak.unconfirmed.saturating_add(1);
         self.invalidate();
         self.end_read(now);
@@ -99,5 +96,27 @@ impl Check {
     fn end_read(&mut self, now: Moment) {
         self.reading = false;
         self.streak.last_reply = Some(now);
+    }
+}
+
+/// Finds outages in the reads of all nodes together: watches are served from a cache and can outlast
+/// etcd, which reads cannot.
+#[derive(Default)]
+pub struct Outage {
+    /// From when the first of a run of failed reads was sent, to when the last one failed.
+    failing: Option<(Moment, Moment)>,
+}
+
+impl Outage {
+    /// Notes a read, and returns whether it ends an outage.
+    pub fn ends_with(&mut self, failure: Option<&Failure>, sent: Moment, now: Moment) -> bool {
+        // While nothing was asked, as when a retry waited in line, nothing was known to fail.
+        let run = self.failing.take().filter(|&(_, last)| sent.since(last) <= LONGEST_GAP);
+        match failure.map(|it| it.kind) {
+            None => return run.is_some_and(|(first, _)| now.since(first) > OUTAGE),
+            Some(FailureKind::Denied | FailureKind::Overloaded) => self.failing = run,
+            Some(_) => self.failing = Some((run.map_or(sent, |(first, _)| first), now)),
+        }
+        false
     }
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{
-    Lane, Removals,
-    state::{Attempt, Next, Progress, Refused, Removal, State},
+    Removals, Ticket,
+    state::{Attempt, DeleteStep, Next, Progress, Refused, Removal, State},
 };
 use crate::domain::{
-    engine::{DeleteReason, Failure, Method, NoticeKind, Outcome, PodCall, ReadNode},
+    engine::{DeleteReason, Failure, FailureKind, Method, NoticeKind, Outcome, PodCall, ReadNode},
     model::Moment,
 };
 
@@ -31,16 +31,17 @@ impl Removals {
     /// reads.
     pub fn node_read(&mut self, call: &ReadNode, result: &NodeCheck, now: Moment) -> bool {
         let failure = if let NodeCheck::Failed(failure) = result { Some(failure) } else { None };
-        self.ledger.queue.free_slot(call.lane, failure, now);
+        self.ledger.queue.slots.node_read_ended(call.lane, failure, now);
+        let ended_outage = self.outage.ends_with(failure, call.sent, now);
         let Some(check) = self.ledger.checks.get(&call.node) else {
-            return false;
+            return ended_outage;
         };
         if matches!(result, NodeCheck::Confirmed) {
-            let ended_outage = check.confirmed(call.sent, now);
+            check.confirmed(call.sent, now);
             self.resume(&call.node, now);
             return ended_outage;
         }
-        let failures = check.unconfirmed(failure, call.sent, now);
+        let failures = check.unconfirmed(now);
         // One wait for all, so that one read serves them all again.
         let wait = self.wait_after(failure, failures);
         for uid in self.ledger.checks.waiting_on(&call.node) {
@@ -52,27 +53,32 @@ impl Removals {
                 Some(state.at(Progress::BackingOff(now + wait)))
             });
         }
-        false
+        ended_outage
     }
 
     /// Takes the outcome of a call on a pod.
     pub fn pod_call_ended(&mut self, call: &PodCall, outcome: Outcome, now: Moment) {
-        let failure = if let Outcome::Failed(failure) = &outcome { Some(failure) } else { None };
-        self.ledger.queue.free_slot(call.lane, failure, now);
+        self.ledger.queue.slots.pod_call_ended(call, outcome.failure(), now);
+        self.hangs.note(call, outcome.failure(), now);
         self.change(&call.pod.uid, now, |this, removal, state| match state {
             State::Removing(attempt, _) => {
                 let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
-                Some(this.go_on(removal, attempt, outcome, call.lane, now))
+                let ticket = if removal.due.dead_node && !call.lane.failover {
+                    Ticket::first(now)
+                } else {
+                    call.ticket
+                };
+                Some(this.go_on(removal, attempt, outcome, ticket.continued(), now))
             }
             State::Cancelled(attempt) => {
-                this.unless_ended(removal, attempt, &outcome, now)?.called_off()
+                this.unless_ended(removal, attempt, &outcome, now)?.called_off(now)
             }
             State::Unmarking(refused, _) => {
-                this.unmarked_while_due(removal, refused, &outcome, call.lane, now)
+                this.unmarked_while_due(removal, refused, &outcome, now)
             }
             State::Restoring(_) => match outcome {
                 Outcome::Unmarked | Outcome::Gone => None,
-                _ => Some(State::Restoring(this.retry(removal, &outcome, call.lane, now))),
+                _ => Some(State::Restoring(this.retry(removal, outcome.failure(), now))),
             },
             waiting @ (State::Delayed { .. } | State::Held(_)) => Some(waiting),
         });
@@ -93,8 +99,8 @@ impl Removals {
             }
             (Outcome::Deleted, Next::Delete(reason, _)) => Method::Deleted(reason.clone()),
             (Outcome::Gone, _) => return None,
-            (Outcome::Marked(_) | Outcome::Failed(Failure::Transient { .. }), Next::Mark(_)) => {
-                attempt.marked = true;
+            (Outcome::Marked(_) | Outcome::Failed(_), Next::Delete(_, DeleteStep::Mark(_))) => {
+                attempt.marked |= outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied);
                 return Some(attempt);
             }
             _ => return Some(attempt),
@@ -109,29 +115,67 @@ impl Removals {
         removal: &mut Removal,
         mut attempt: Attempt,
         outcome: Outcome,
-        lane: Lane,
+        ticket: Ticket,
         now: Moment,
     ) -> State {
-        match (outcome, std::mem::take(&mut attempt.next)) {
-            (Outcome::Refused(refusal), _) => self.refused(removal, attempt, refusal, now),
-            (Outcome::NamespaceTerminating, _) => {
+        let last = std::mem::take(&mut attempt.next);
+        match outcome {
+            Outcome::Refused(refusal) => self.refused(removal, attempt, refusal, ticket, now),
+            Outcome::NamespaceTerminating => {
                 attempt.refused = None;
-                attempt.then(Next::Mark(DeleteReason::NamespaceTerminating), Progress::Queued(lane))
+                attempt
+                    .then(Next::mark(DeleteReason::NamespaceTerminating), Progress::Queued(ticket))
             }
-            (Outcome::Marked(pod), Next::Mark(reason)) => {
-                attempt.then(Next::Delete(reason, pod.version), Progress::Queued(Lane::First))
+            Outcome::Read(pod) | Outcome::Marked(pod) => {
+                self.pod_seen(removal, attempt, (last, &pod), ticket, now)
             }
-            (Outcome::Stale, _) => {
-                self.refund_turn(&mut attempt);
-                attempt.then(Next::Read, self.retry(removal, &Outcome::Stale, lane, now))
+            Outcome::Stale => self.conflicted(attempt, last, true, ticket, now),
+            Outcome::Contended => self.conflicted(attempt, last, false, ticket, now),
+            Outcome::Failed(failure) => self.failed(removal, attempt, (last, failure), ticket, now),
+            Outcome::Evicted | Outcome::Deleted | Outcome::Gone | Outcome::Unmarked => {
+                attempt.then(Next::Evict, Progress::Queued(ticket))
             }
-            (failed @ Outcome::Failed(_), _) => {
-                // The server may have acted, so the turn is spent.
-                attempt.turn = None;
-                attempt.then(Next::Evict, self.retry(removal, &failed, lane, now))
-            }
-            _ => attempt.then(Next::Evict, Progress::Queued(lane)),
         }
+    }
+
+    /// On a dead node, a failure of the eviction or of the mark leads on to the delete. Any other
+    /// is retried.
+    fn failed(
+        &mut self,
+        removal: &mut Removal,
+        mut attempt: Attempt,
+        (last, failure): (Next, Failure),
+        ticket: Ticket,
+        now: Moment,
+    ) -> State {
+        let (dead_node, at_once) = (removal.due.dead_node, Progress::Queued(ticket));
+        let next = match (last, failure.kind) {
+            (Next::Evict, FailureKind::Abandoned) if dead_node => {
+                return attempt.then(Next::Evict, at_once);
+            }
+            (Next::Evict, kind) if dead_node && kind != FailureKind::Overloaded => {
+                return attempt
+                    .then(Next::mark(DeleteReason::EvictionFailed(failure.cause)), at_once);
+            }
+            (Next::Delete(reason, DeleteStep::Mark(_)), _) if dead_node => {
+                self.read_node_again(&removal.due.pod.node);
+                return attempt.then(Next::delete(reason), at_once);
+            }
+            // A budget may have opened meanwhile, and a rule that denies a delete may allow an eviction.
+            (Next::Delete(reason, step), kind)
+                if kind != FailureKind::Denied
+                    && (dead_node || reason == DeleteReason::Allowed) =>
+            {
+                match step {
+                    DeleteStep::ReadThenMark | DeleteStep::Mark(_) => Next::mark(reason),
+                    DeleteStep::ReadThenDelete | DeleteStep::Delete(_) => Next::delete(reason),
+                }
+            }
+            _ => Next::Evict,
+        };
+        // The server may have acted, so the turn is spent.
+        (attempt.turn, attempt.conflicts) = (None, 0);
+        attempt.then(next, self.retry(removal, Some(&failure), now))
     }
 
     fn unmarked_while_due(
@@ -139,13 +183,13 @@ impl Removals {
         removal: &mut Removal,
         refused: Option<Box<Refused>>,
         outcome: &Outcome,
-        lane: Lane,
         now: Moment,
     ) -> Option<State> {
         if matches!(outcome, Outcome::Gone | Outcome::Unmarked) {
-            return (*outcome == Outcome::Unmarked).then(|| State::evicting(refused, lane));
+            return (*outcome == Outcome::Unmarked)
+                .then(|| State::evicting(refused, Ticket::first(now)));
         }
-        let progress = self.retry(removal, outcome, lane, now);
+        let progress = self.retry(removal, outcome.failure(), now);
         Some(if self.is_delayed(removal, now) {
             State::Unmarking(refused, progress)
         } else {
@@ -153,32 +197,22 @@ impl Removals {
         })
     }
 
-    /// The wait after a call that got nowhere. The first conflict is settled at once.
-    fn retry(
-        &mut self,
-        removal: &mut Removal,
-        outcome: &Outcome,
-        lane: Lane,
-        now: Moment,
-    ) -> Progress {
-        let failure = if let Outcome::Failed(failure) = outcome { Some(failure) } else { None };
+    /// The wait after a call that got nowhere.
+    fn retry(&mut self, removal: &mut Removal, failure: Option<&Failure>, now: Moment) -> Progress {
         removal.failures = removal.failures.saturating_add(1);
-        if failure.is_none() && removal.failures == 1 {
-            return Progress::Queued(lane);
-        }
         self.tell_of_denial(removal, failure, now);
         Progress::BackingOff(now + self.wait_after(failure, removal.failures))
     }
 
     fn wait_after(&mut self, failure: Option<&Failure>, failures: u32) -> Duration {
         match failure {
-            Some(Failure::Denied(_)) => DENIED_RETRY,
-            _ => self.backoff.after(failures, failure.and_then(Failure::retry_after)),
+            Some(Failure { kind: FailureKind::Denied, .. }) => DENIED_RETRY,
+            _ => self.backoff.after(failures, failure.and_then(|it| it.retry_after)),
         }
     }
 
     fn tell_of_denial(&mut self, removal: &mut Removal, failure: Option<&Failure>, now: Moment) {
-        if let Some(Failure::Denied(cause)) = failure {
+        if let Some(Failure { kind: FailureKind::Denied, cause, .. }) = failure {
             let repeat = removal.denial_told.is_some_and(|at| now.since(at) < DENIED_REMINDER);
             if !repeat {
                 removal.denial_told = Some(now);

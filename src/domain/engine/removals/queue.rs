@@ -1,109 +1,188 @@
 //! The order in which due pods get the slots for API calls.
+//!
+//! Dead nodes go first. Within a lane pods go in the order in which they got in line, node by node,
+//! so that one read of a node serves many. A namespace whose calls are slow, or that has most of the
+//! slots, lets the others by.
 
-use std::{collections::BTreeSet, num::NonZeroUsize};
-
-use super::throttle::Throttle;
-use crate::domain::{
-    engine::Failure,
-    model::{Moment, Uid},
+use std::{
+    collections::{BTreeSet, HashMap},
+    num::NonZeroUsize,
+    sync::Arc,
 };
 
-/// A pod's place in line: earliest deadline first.
+use super::slots::{Slots, Usage};
+use crate::domain::{
+    engine::countdowns::DuePod,
+    model::{Moment, NodeName, Uid},
+};
+
+/// A pod's deadline, with what breaks a tie.
 pub type Rank = (Moment, Uid);
 
-/// Retries go after first attempts and get at most half the slots, so they cannot delay those.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
+/// When and how a pod got in line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    kind: TicketKind,
+    pub since: Moment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum TicketKind {
+    /// It goes straight on from the attempt's last call.
+    Continued,
     First,
     Retry,
 }
 
-/// The pods that are ready for their next call, and the calls in flight.
+impl Ticket {
+    pub fn first(since: Moment) -> Self {
+        Self { kind: TicketKind::First, since }
+    }
+
+    pub fn retry(since: Moment) -> Self {
+        Self { kind: TicketKind::Retry, since }
+    }
+
+    pub fn continued(self) -> Self {
+        Self { kind: TicketKind::Continued, ..self }
+    }
+
+    pub fn lane(self, due: &DuePod) -> Lane {
+        Lane { failover: due.dead_node, retry: self.kind == TicketKind::Retry }
+    }
+}
+
+/// Retries go after first attempts and get at most half the slots, so they cannot delay those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane {
+    /// Its pods are on dead nodes.
+    pub failover: bool,
+    pub retry: bool,
+}
+
+impl Lane {
+    /// The most urgent comes first.
+    pub const ALL: [Self; 4] = [
+        Self { failover: true, retry: false },
+        Self { failover: true, retry: true },
+        Self { failover: false, retry: false },
+        Self { failover: false, retry: true },
+    ];
+
+    pub fn index(self) -> usize {
+        2 * usize::from(!self.failover) + usize::from(self.retry)
+    }
+}
+
+type Place = (Ticket, NodeName, Rank);
+
+/// The pods that are ready for their next call.
 pub struct Queue {
-    slots: usize,
-    first: Line,
-    retry: Line,
+    lines: [Line; Lane::ALL.len()],
+    pub slots: Slots,
 }
 
+#[derive(Default)]
 struct Line {
-    waiting: BTreeSet<Rank>,
-    in_flight: usize,
-    /// Each lane has its own, so that a 429 to a retry does not delay a first attempt.
-    throttle: Throttle,
+    namespaces: HashMap<Arc<str>, BTreeSet<Place>>,
+    /// The first of each namespace.
+    heads: BTreeSet<(Place, Arc<str>)>,
 }
 
-impl Line {
-    fn new(slots: usize) -> Self {
-        Self { waiting: BTreeSet::new(), in_flight: 0, throttle: Throttle::new(slots) }
-    }
-
-    fn next(&self) -> Option<Uid> {
-        let (_, uid) = self.waiting.first()?;
-        self.throttle.has_room(self.in_flight).then(|| uid.clone())
-    }
+/// The pod that a lane would send next.
+struct Head<'a> {
+    place: &'a Place,
+    namespace: &'a Arc<str>,
+    /// Set if its namespace has to let others by. The lower goes first.
+    gives_way: Option<Usage>,
 }
 
 impl Queue {
     pub fn new(slots: NonZeroUsize) -> Self {
-        let slots = slots.get();
-        Self { slots, first: Line::new(slots), retry: Line::new(slots.div_ceil(2)) }
+        Self { lines: Default::default(), slots: Slots::new(slots.get()) }
     }
 
-    pub fn insert(&mut self, lane: Lane, rank: Rank) {
-        self.line(lane).waiting.insert(rank);
+    pub fn insert(&mut self, due: &DuePod, ticket: Ticket) {
+        self.edit(due, ticket, BTreeSet::insert);
     }
 
-    pub fn remove(&mut self, lane: Lane, rank: &Rank) {
-        self.line(lane).waiting.remove(rank);
+    pub fn remove(&mut self, due: &DuePod, ticket: Ticket) {
+        self.edit(due, ticket, |places, place| places.remove(&place));
     }
 
     /// The pod whose turn it is, if there is a slot for it.
-    pub fn next(&self) -> Option<(Lane, Uid)> {
-        if self.first.in_flight + self.retry.in_flight >= self.slots {
+    pub fn next(&self) -> Option<(Ticket, Uid)> {
+        if self.slots.are_all_taken() {
             return None;
         }
-        if self.has_backlog() {
-            Some((Lane::First, self.first.next()?))
-        } else {
-            Some((Lane::Retry, self.retry.next()?))
+        let (ticket, _, (_, uid)) = self.next_of(true).or_else(|| self.next_of(false))?.place;
+        Some((*ticket, uid.clone()))
+    }
+
+    /// The pod whose slow call should give up its slot to a pod in line, if there is one.
+    pub fn poll_abandoned(&mut self) -> Option<Uid> {
+        if !self.slots.may_abandon() {
+            return None;
         }
-    }
-
-    pub fn take_slot(&mut self, lane: Lane) {
-        self.line(lane).in_flight += 1;
-    }
-
-    /// A call has ended, in `failure` or in an answer.
-    pub fn free_slot(&mut self, lane: Lane, failure: Option<&Failure>, now: Moment) {
-        let Line { in_flight, throttle, .. } = self.line(lane);
-        *in_flight -= 1;
-        match failure {
-            Some(&Failure::Transient { throttled: true, retry_after, .. }) => {
-                throttle.overloaded(*in_flight, retry_after, now);
-            }
-            _ => throttle.answered(),
-        }
-    }
-
-    /// Ends the pauses that a 429 began.
-    pub fn advance(&mut self, now: Moment) {
-        self.first.throttle.advance(now);
-        self.retry.throttle.advance(now);
-    }
-
-    pub fn next_wake(&self) -> Moment {
-        self.first.throttle.next_wake().min(self.retry.throttle.next_wake())
+        let victim = self.slots.superseded().or_else(|| {
+            let victim_for = |lane| self.slots.victim_for(lane, self.head(lane)?.namespace);
+            Lane::ALL.into_iter().find_map(victim_for)
+        })?;
+        self.slots.abandon(&victim);
+        Some(victim)
     }
 
     /// Whether first attempts are waiting for a slot.
     pub fn has_backlog(&self) -> bool {
-        !self.first.waiting.is_empty()
+        Lane::ALL.iter().any(|lane| !lane.retry && !self.lines[lane.index()].heads.is_empty())
     }
 
-    fn line(&mut self, lane: Lane) -> &mut Line {
-        match lane {
-            Lane::First => &mut self.first,
-            Lane::Retry => &mut self.retry,
+    fn next_of(&self, failover: bool) -> Option<Head<'_>> {
+        let [first, retry] = [false, true].map(|retry| Lane { failover, retry });
+        let next_retry = || self.slots.has_room_in(retry).then(|| self.head(retry))?;
+        match self.head(first) {
+            None => next_retry(),
+            Some(_) if !self.slots.has_room_in(first) => None,
+            Some(head) if head.gives_way.is_none() => Some(head),
+            Some(head) => next_retry()
+                .filter(|it| it.namespace != head.namespace && it.gives_way < head.gives_way)
+                .or(Some(head)),
+        }
+    }
+
+    fn head(&self, lane: Lane) -> Option<Head<'_>> {
+        let mut best: Option<Head> = None;
+        for (place, namespace) in &self.lines[lane.index()].heads {
+            let continued = place.0.kind == TicketKind::Continued;
+            let gives_way = self.slots.overuse(lane, namespace).filter(|_| !continued);
+            let head = Head { place, namespace, gives_way };
+            if gives_way.is_none() {
+                return Some(head);
+            }
+            best = best.filter(|it| it.gives_way <= gives_way).or(Some(head));
+        }
+        best
+    }
+
+    fn edit(
+        &mut self,
+        due: &DuePod,
+        ticket: Ticket,
+        edit: fn(&mut BTreeSet<Place>, Place) -> bool,
+    ) {
+        let Line { namespaces, heads } = &mut self.lines[ticket.lane(due).index()];
+        let namespace = &due.pod.namespace;
+        let places = namespaces.entry(namespace.clone()).or_default();
+        let before = places.first().cloned();
+        edit(places, (ticket, due.pod.node.clone(), due.rank()));
+        if places.first() != before.as_ref() {
+            if let Some(before) = before {
+                heads.remove(&(before, namespace.clone()));
+            }
+            heads.extend(places.first().map(|first| (first.clone(), namespace.clone())));
+        }
+        if places.is_empty() {
+            namespaces.remove(namespace);
         }
     }
 }

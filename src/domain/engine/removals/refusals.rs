@@ -1,9 +1,9 @@
 //! How a refused pod waits, and what justifies deleting it.
 
 use super::{
-    Lane, Removals,
+    Removals, Ticket,
     refusal_groups::Holder,
-    state::{Attempt, Next, Progress, Refused, Removal, State},
+    state::{Attempt, DeleteStep, Next, Progress, Refused, Removal, State},
 };
 use crate::domain::{
     engine::{DeleteReason, NoticeKind, Refusal, countdowns::DuePod},
@@ -17,6 +17,7 @@ impl Removals {
         removal: &mut Removal,
         mut attempt: Attempt,
         refusal: Refusal,
+        ticket: Ticket,
         now: Moment,
     ) -> State {
         let earlier = attempt.refused.take();
@@ -33,13 +34,12 @@ impl Removals {
         }
 
         if let Some(reason) = self.overrule(&removal.due, &refused, now) {
-            let lane = if removal.failures == 0 { Lane::First } else { Lane::Retry };
             attempt.refused = Some(refused);
-            return attempt.then(Next::Mark(reason), Progress::Queued(lane));
+            return attempt.then(Next::mark(reason), Progress::Queued(ticket));
         }
         self.refund_turn(&mut attempt);
         if attempt.marked {
-            return State::Unmarking(Some(refused), Progress::Queued(Lane::Retry));
+            return State::Unmarking(Some(refused), Progress::Queued(Ticket::retry(now)));
         }
         removal.failures = 0;
         if refused.told.as_ref().is_none_or(|(holder, _)| *holder != refused.holder) {
@@ -58,7 +58,7 @@ impl Removals {
 
     pub(super) fn ask_again(&mut self, uid: &Uid, now: Moment) {
         self.change(uid, now, |_, _, state| match state {
-            State::Held(refused) => Some(State::evicting(Some(refused), Lane::Retry)),
+            State::Held(refused) => Some(State::evicting(Some(refused), Ticket::retry(now))),
             other => Some(other),
         });
     }
@@ -72,7 +72,7 @@ impl Removals {
     ) -> State {
         if self.overrule(&removal.due, &refused, now).is_some() {
             // Even now the pod is offered for eviction first: only a fresh refusal deletes.
-            return State::evicting(Some(refused), Lane::First);
+            return State::evicting(Some(refused), Ticket::first(now));
         }
         self.tell_of_hold(removal, &mut refused);
         State::Held(refused)
@@ -94,16 +94,21 @@ impl Removals {
 
     /// Before each write of a delete: if its reason no longer holds, it is back to the eviction.
     pub(super) fn review_delete(&self, due: &DuePod, attempt: &mut Attempt, now: Moment) {
-        let (Next::Mark(reason) | Next::Delete(reason, _)) = &mut attempt.next else {
+        let Next::Delete(reason, step) = &attempt.next else {
             return;
         };
-        if *reason == DeleteReason::NamespaceTerminating {
-            return;
-        }
-        match attempt.refused.as_ref().and_then(|it| self.overrule(due, it, now)) {
-            Some(present) => *reason = present,
-            None => attempt.next = Next::Evict,
-        }
+        let present = match reason {
+            DeleteReason::NamespaceTerminating => return,
+            DeleteReason::EvictionFailed(_) if due.dead_node => return,
+            // The read is what tells.
+            DeleteReason::Allowed if matches!(step, DeleteStep::ReadThenMark) => return,
+            DeleteReason::Allowed if attempt.is_allowed(now) => return,
+            DeleteReason::Allowed | DeleteReason::EvictionFailed(_) => None,
+            DeleteReason::DeadNode(_) | DeleteReason::TimedOut(_) => {
+                attempt.refused.as_ref().and_then(|it| self.overrule(due, it, now))
+            }
+        };
+        attempt.next = present.map_or(Next::Evict, |reason| Next::Delete(reason, *step));
     }
 
     /// Says who holds the pod and until when, if that is news.

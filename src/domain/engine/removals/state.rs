@@ -4,13 +4,13 @@
 //! ours, a delete has a reason, and a pod that is not due is only ever unmarked. [`State`] can say
 //! nothing else.
 
-use super::{
-    queue::{Lane, Rank},
-    refusal_groups::Holder,
-};
+use super::{queue::Ticket, refusal_groups::Holder};
 use crate::domain::{
-    engine::{Control, Delay, DeleteReason, Notice, NoticeKind, Refusal, Step, countdowns::DuePod},
-    model::{Moment, ResourceVersion},
+    engine::{
+        Control, Delay, DeleteReason, Notice, NoticeKind, Precondition, Refusal, Step,
+        countdowns::DuePod,
+    },
+    model::Moment,
 };
 
 /// What is kept about a removal in every [`State`].
@@ -51,6 +51,9 @@ pub struct Attempt {
     pub refused: Option<Box<Refused>>,
     /// When the rate limit gave it its turn.
     pub turn: Option<Moment>,
+    /// Until when a yes to the last eviction would hold. An edit that it depends on ends that.
+    pub allowance_ends: Option<Moment>,
+    pub conflicts: u32,
 }
 
 /// The next call of an [`Attempt`], or the one in flight.
@@ -58,16 +61,25 @@ pub struct Attempt {
 pub enum Next {
     #[default]
     Evict,
+    /// After a conflict, and before another eviction.
     Read,
-    Mark(DeleteReason),
-    Delete(DeleteReason, ResourceVersion),
+    Delete(DeleteReason, DeleteStep),
+}
+
+/// Each of the two writes is guarded by the pod's version first. If that conflicts, the pod is read.
+#[derive(Clone, Copy)]
+pub enum DeleteStep {
+    ReadThenMark,
+    Mark(Precondition),
+    ReadThenDelete,
+    Delete(Precondition),
 }
 
 /// Where the next call is waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
-    Queued(Lane),
-    AwaitingNode(Lane),
+    Queued(Ticket),
+    AwaitingNode(Ticket),
     InFlight,
     BackingOff(Moment),
 }
@@ -88,10 +100,6 @@ impl Removal {
         Self { due, failures: 0, denial_told: None, delay_told: None }
     }
 
-    pub fn rank(&self) -> Rank {
-        (self.due.deadline.at, self.due.pod.uid.clone())
-    }
-
     pub fn notice(&self, kind: NoticeKind) -> Notice {
         Notice { pod: self.due.pod.clone(), deadline: self.due.deadline.clone(), kind }
     }
@@ -99,8 +107,8 @@ impl Removal {
 
 impl State {
     /// In line for an eviction.
-    pub fn evicting(refused: Option<Box<Refused>>, lane: Lane) -> Self {
-        Self::Removing(Attempt { refused, ..Attempt::default() }, Progress::Queued(lane))
+    pub fn evicting(refused: Option<Box<Refused>>, ticket: Ticket) -> Self {
+        Self::Removing(Attempt { refused, ..Attempt::default() }, Progress::Queued(ticket))
     }
 
     pub fn is_due(&self) -> bool {
@@ -148,18 +156,30 @@ impl Attempt {
     }
 
     /// What is left to do for a pod that is no longer due.
-    pub fn called_off(&self) -> Option<State> {
-        self.marked.then_some(State::Restoring(Progress::Queued(Lane::First)))
+    pub fn called_off(&self, now: Moment) -> Option<State> {
+        self.marked.then_some(State::Restoring(Progress::Queued(Ticket::first(now))))
     }
 }
 
 impl Next {
-    pub fn step(&self) -> Step {
-        match self {
-            Self::Evict => Step::Evict,
-            Self::Read => Step::Read,
-            Self::Mark(_) => Step::Mark,
-            Self::Delete(_, version) => Step::Delete(*version),
+    /// The first write of a delete.
+    pub fn mark(reason: DeleteReason) -> Self {
+        Self::Delete(reason, DeleteStep::Mark(Precondition::UidAndVersion))
+    }
+
+    /// The second.
+    pub fn delete(reason: DeleteReason) -> Self {
+        Self::Delete(reason, DeleteStep::Delete(Precondition::UidAndVersion))
+    }
+
+    pub fn call(&self) -> (Step, Precondition) {
+        match *self {
+            Self::Evict => (Step::Evict, Precondition::UidAndVersion),
+            Self::Read | Self::Delete(_, DeleteStep::ReadThenMark | DeleteStep::ReadThenDelete) => {
+                (Step::Read, Precondition::Uid)
+            }
+            Self::Delete(_, DeleteStep::Mark(precondition)) => (Step::Mark, precondition),
+            Self::Delete(_, DeleteStep::Delete(precondition)) => (Step::Delete, precondition),
         }
     }
 }

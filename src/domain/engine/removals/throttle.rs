@@ -1,48 +1,74 @@
-//! Makes fewer calls while the API server says that it is overloaded.
+//! Makes fewer calls while the API server is overloaded.
 
-use std::time::Duration;
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use crate::domain::model::Moment;
 
 /// The pause when a 429 names none. It is what the API server asks for.
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// How many calls may be in flight: halved by a 429, and raised by one for each round without.
+/// Time-outs in this many namespaces, within this long, are no one tenant's doing.
+const SEVERAL: usize = 3;
+const TOGETHER: Duration = Duration::from_secs(10);
+
+/// How many calls may be in flight: halved by overload, and raised by one for each round without.
 pub struct Throttle {
     most: usize,
     window: usize,
-    /// The replies since `window` last changed.
-    replies: usize,
+    in_flight: usize,
+    /// The answers since `window` last changed.
+    answers: usize,
     /// Set when even one call at a time was too many.
     paused_until: Option<Moment>,
 }
 
 impl Throttle {
     pub fn new(most: usize) -> Self {
-        Self { most, window: most, replies: 0, paused_until: None }
+        Self { most, window: most, in_flight: 0, answers: 0, paused_until: None }
     }
 
-    pub fn has_room(&self, in_flight: usize) -> bool {
-        self.paused_until.is_none() && in_flight < self.window
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
     }
 
-    /// A call got a 429, and `in_flight` others are still unanswered.
-    pub fn overloaded(&mut self, in_flight: usize, retry_after: Option<Duration>, now: Moment) {
-        self.replies = 0;
-        if in_flight >= self.window {
-            // It was sent under a wider window, which has been answered for.
-        } else if self.window > 1 {
-            self.window /= 2;
-        } else {
+    pub fn window(&self) -> usize {
+        self.window
+    }
+
+    /// Whether a call could be sent, were `freed` of those in flight to end.
+    pub fn has_room(&self, freed: usize) -> bool {
+        self.paused_until.is_none() && self.in_flight - freed < self.window
+    }
+
+    pub fn sent(&mut self) {
+        self.in_flight += 1;
+    }
+
+    pub fn ended(&mut self) {
+        self.in_flight -= 1;
+    }
+
+    /// The call that ended got a 429.
+    pub fn overloaded(&mut self, retry_after: Option<Duration>, now: Moment) {
+        if self.window == 1 && self.in_flight == 0 {
             self.paused_until = Some(now + retry_after.unwrap_or(PAUSE));
+        }
+        self.narrow();
+    }
+
+    pub fn narrow(&mut self) {
+        self.answers = 0;
+        // Otherwise the call was sent under a wider window, which has been answered for.
+        if self.in_flight < self.window {
+            self.window = (self.window / 2).max(1);
         }
     }
 
-    /// A call got any other reply.
+    /// The call that ended got an answer: no error of the server's, and no silence.
     pub fn answered(&mut self) {
-        self.replies += 1;
-        if self.replies >= self.window {
-            (self.window, self.replies) = (self.most.min(self.window + 1), 0);
+        self.answers += 1;
+        if self.answers >= self.window {
+            (self.window, self.answers) = (self.most.min(self.window + 1), 0);
         }
     }
 
@@ -52,5 +78,22 @@ impl Throttle {
 
     pub fn next_wake(&self) -> Moment {
         self.paused_until.unwrap_or(Moment::NEVER)
+    }
+}
+
+/// The last few namespaces in which a call timed out, and when.
+#[derive(Default)]
+pub struct TimeOuts(VecDeque<(Arc<str>, Moment)>);
+
+impl TimeOuts {
+    /// Notes a time-out. One in no namespace, as of a node read, is no tenant's doing either.
+    pub fn mean_overload(&mut self, namespace: Option<&Arc<str>>, now: Moment) -> bool {
+        let Some(namespace) = namespace else {
+            return true;
+        };
+        self.0.retain(|(other, at)| other != namespace && now.since(*at) <= TOGETHER);
+        self.0.push_front((namespace.clone(), now));
+        self.0.truncate(SEVERAL);
+        self.0.len() == SEVERAL
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::json;
 use testbed::objects::tolerating;
 
-use super::sim::{NODE, Sim, overloaded};
+use super::sim::{NODE, Sim, server_error};
 use crate::domain::{
     engine::{Call, DeleteReason, Method, NoticeKind, Outcome, Refusal, Step},
     model::{Moment, NOT_READY, UNREACHABLE},
@@ -146,7 +146,8 @@ fn a_pod_that_the_budget_would_let_go_is_not_stuck_behind_one_that_it_would_not(
 fn overload_after_a_refusal_does_not_run_into_a_delete() {
     let mut sim = guarded(1, Some(10));
     sim.taint(&["k"]);
-    sim.script = Box::new(|call| (call.step == Step::Evict).then(|| Outcome::Failed(overloaded())));
+    sim.script =
+        Box::new(|call| (call.step == Step::Evict).then(|| Outcome::Failed(server_error())));
     sim.run_to(100);
     assert_eq!(sim.times("", Step::Mark).len(), 0);
 }

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use serde_json::json;
 use testbed::objects::tolerating;
 
-use super::sim::{NODE, Sim, overloaded};
+use super::sim::{NODE, Sim, server_error};
 use crate::domain::{
     engine::{Call, NoticeKind},
     model::{Exemption, NOT_READY, Node, Taint, UNREACHABLE},
@@ -149,12 +149,40 @@ fn reads_that_fail_for_long_count_as_an_outage_even_if_the_watches_last() {
         let mut sim = Sim::new();
         sim.pod("p", UNREACHABLE, 5);
         sim.taint(&[UNREACHABLE]);
-        sim.reads_fail = Some(overloaded());
+        sim.reads_fail = Some(server_error());
         sim.run_to(recovery);
         sim.reads_fail = None;
         sim.run_to(300);
         assert!((earliest..=earliest + 5.0).contains(&sim.left("p").unwrap()));
     }
+}
+
+#[test]
+fn a_failed_read_whose_retry_waits_long_in_line_is_no_outage() {
+    let mut sim = Sim::with(|it| it.max_concurrent_removals = std::num::NonZeroUsize::MIN);
+    sim.pod("p", UNREACHABLE, 1);
+    sim.taint(&[UNREACHABLE]);
+    sim.reads_fail = Some(server_error());
+    sim.run_to(1);
+    sim.reads_fail = None;
+    sim.hold = |call| matches!(call, Call::Pod(_));
+    sim.bind("ahead", "other", &tolerating("", Some(0)));
+    sim.taint_node("other", &[UNREACHABLE]);
+    sim.run_to(50);
+    sim.release();
+    assert_eq!(sim.left("p"), Some(50.0));
+}
+
+#[test]
+fn a_toleration_that_is_not_understood_keeps_its_pod_and_is_told_of_once() {
+    let mut sim = Sim::new();
+    sim.bind("p", NODE, &json!([{"key": "k", "operator": "SemverGt", "value": "1.0.0"}]));
+    sim.taint(&["k"]);
+    sim.edit("p", |_| {});
+    sim.run_to(100);
+    assert_eq!(sim.told("p"), [NoticeKind::UnknownToleration]);
+    sim.taint(&["k", "other"]);
+    assert_eq!(sim.left("p"), Some(100.0));
 }
 
 #[test]

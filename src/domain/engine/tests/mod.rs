@@ -3,9 +3,12 @@
 mod budgets;
 mod cases;
 mod clocks;
+mod conflicts;
 mod controls;
+mod failover;
 mod naive_controls;
 mod properties;
 mod retries;
 pub mod sim;
+mod tenants;
 mod view;

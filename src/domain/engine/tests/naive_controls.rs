@@ -49,12 +49,27 @@ impl NaiveControls {
 
     /// Whether `pod` is due at `second`, with nothing in its way but the rate limit.
     pub fn lets_go(&self, history: &[Snapshot], pod: &str, second: u32) -> bool {
-        let is_settled = |key| arrival(history, key) + self.settle <= second;
-        let due =
-            naive::deadlines(history, pod).into_iter().any(|it| it.1 <= second && is_settled(it.0));
+        let due = self.settled(history, pod, second).next().is_some();
         let held = self.allow_holds && second < self.held_until;
-        let braked = self.brake && self.other_affected;
+        // The other node is not dead, so it cannot brake a failover.
+        let braked = self.brake && self.other_affected && !self.is_failover(history, pod, second);
         is_off(history, pod, second) || (due && !held && !braked)
+    }
+
+    /// Whether `pod` is due under a taint that says its node is dead.
+    pub fn is_failover(&self, history: &[Snapshot], pod: &str, second: u32) -> bool {
+        self.settled(history, pod, second).any(naive::is_outage)
+    }
+
+    /// The taints that have settled, and under which `pod` is due.
+    fn settled(
+        &self,
+        history: &[Snapshot],
+        pod: &str,
+        second: u32,
+    ) -> impl Iterator<Item = &'static str> {
+        let due = naive::deadlines(history, pod).into_iter().filter(move |it| it.1 <= second);
+        due.map(|it| it.0).filter(move |key| arrival(history, key) + self.settle <= second)
     }
 }
 

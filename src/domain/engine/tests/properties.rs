@@ -11,11 +11,11 @@ use testbed::{
 
 use super::{
     naive_controls::{NaiveControls, any_controls, is_off},
-    sim::{NODE, Sim, overloaded},
+    sim::{NODE, Sim, denied, server_error},
 };
 use crate::{
     domain::{
-        engine::{Call, Failure, Outcome, PodCall, Refusal, Step},
+        engine::{Call, Outcome, PodCall, Refusal, Step},
         model::{HoldUntil, Moment, NOT_READY, Node, OUT_OF_SERVICE, UNREACHABLE},
     },
     fixtures::seeded,
@@ -162,7 +162,13 @@ impl Departures {
         let (now, history) = (pair.second(), &pair.history);
         let mut free = PODS.to_vec();
         free.retain(|pod| !self.left.contains_key(pod) && pair.controls.lets_go(history, pod, now));
-        free.sort_by_key(|pod| (!self.waiting.contains(pod), pair.deadline(pod)));
+        free.sort_by_key(|pod| {
+            (
+                !self.waiting.contains(pod),
+                !pair.controls.is_failover(history, pod, now),
+                pair.deadline(pod),
+            )
+        });
         self.waiting.clear();
         for pod in free {
             let interval = pair.controls.interval.filter(|_| !is_off(history, pod, now));
@@ -180,9 +186,9 @@ impl Departures {
 fn mischief(seed: u64) -> impl FnMut(&PodCall) -> Option<Outcome> {
     let mut rng = fastrand::Rng::with_seed(seed);
     move |call| match (call.step, rng.u8(0..12)) {
-        (_, 0 | 1) => Some(Outcome::Failed(overloaded())),
+        (_, 0 | 1) => Some(Outcome::Failed(server_error())),
         (_, 2) => Some(Outcome::Stale),
-        (Step::Delete(_), 3..6) => Some(Outcome::Failed(Failure::Denied("no".into()))),
+        (Step::Delete, 3..6) => Some(Outcome::Failed(denied())),
         (Step::Evict, 3..9) => Some(Outcome::Refused(Refusal::Budget("all".into()))),
         (Step::Evict, 9 | 10) => Some(Outcome::Refused(Refusal::Other("no".into()))),
         _ => None,

@@ -1,40 +1,16 @@
-//! Conflicts, failures, and the order of calls.
+//! Failures, and the order of calls.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::num::NonZeroUsize;
 
-use testbed::objects::tolerating;
-
-use super::sim::{Sim, overloaded};
-use crate::domain::{
-    engine::{Call, Failure, Input, NoticeKind, Outcome, Step, WatchKind},
-    model::UNREACHABLE,
-};
+use super::sim::{Sim, denied, server_error, too_many_requests};
+use crate::domain::engine::{Call, Input, NoticeKind, Outcome, Step, WatchKind};
 
 fn always(outcome: Outcome) -> Sim {
     let mut sim = Sim::new();
     sim.script = Box::new(move |call| (call.step == Step::Evict).then(|| outcome.clone()));
-    sim.pod("p", UNREACHABLE, 0);
-    sim.taint(&[UNREACHABLE]);
+    sim.pod("p", "k", 0);
+    sim.taint(&["k"]);
     sim
-}
-
-#[test]
-fn a_conflict_is_decided_afresh_from_a_read() {
-    let changes: [(fn(&mut Sim), _); 4] = [
-        (|sim| sim.edit("p", |_| {}), Some(5.0)),
-        (|sim| sim.tolerate("p", &tolerating("k", Some(9))), Some(9.0)),
-        (|sim| sim.tolerate("p", &tolerating("k", None)), None),
-        (|sim| sim.pod("p", "k", 0), None),
-    ];
-    for (change, want) in changes {
-        let mut sim = Sim::new();
-        sim.pod("p", "k", 5);
-        sim.taint(&["k"]);
-        sim.freeze();
-        change(&mut sim);
-        sim.run_to(15);
-        assert_eq!((sim.left("p"), sim.times("p", Step::Read)), (want, vec![5.0]));
-    }
 }
 
 #[test]
@@ -49,9 +25,9 @@ fn a_pod_that_is_gone_is_not_counted_as_removed_nor_tried_again() {
 }
 
 #[test]
-fn failures_and_conflicts_are_retried_for_ever_and_never_escalate() {
-    for outcome in [Outcome::Failed(overloaded()), Outcome::Stale] {
-        let mut sim = always(outcome);
+fn under_a_planned_taint_failures_are_retried_for_ever_and_never_escalate() {
+    for failure in [server_error(), too_many_requests(None)] {
+        let mut sim = always(Outcome::Failed(failure));
         sim.run_to(2000);
         let attempts = sim.times("p", Step::Evict);
         assert!((400..810).contains(&attempts.len()), "{}", attempts.len());
@@ -62,18 +38,14 @@ fn failures_and_conflicts_are_retried_for_ever_and_never_escalate() {
 
 #[test]
 fn retry_after_is_obeyed() {
-    let mut sim = always(Outcome::Failed(Failure::Transient {
-        cause: String::new(),
-        retry_after: Some(Duration::from_secs(12)),
-        throttled: true,
-    }));
+    let mut sim = always(Outcome::Failed(too_many_requests(Some(12))));
     sim.run_to(30);
     assert_eq!(sim.times("p", Step::Evict), [0.0, 12.0, 24.0]);
 }
 
 #[test]
 fn a_denial_is_retried_every_thirty_seconds_and_is_news_only_once() {
-    let mut sim = always(Outcome::Failed(Failure::Denied("no".into())));
+    let mut sim = always(Outcome::Failed(denied()));
     sim.run_to(70);
     assert_eq!(sim.times("p", Step::Evict), [0.0, 30.0, 60.0]);
     assert_eq!(
@@ -107,7 +79,8 @@ fn retries_that_hang_leave_slots_for_a_fresh_pod() {
         sim.pod(&format!("stuck{index}"), "k", 0);
     }
     sim.pod("fresh", "k", 5);
-    sim.script = Box::new(|call| (call.pod.name != "fresh").then(|| Outcome::Failed(overloaded())));
+    sim.script =
+        Box::new(|call| (call.pod.name != "fresh").then(|| Outcome::Failed(server_error())));
     sim.taint(&["k"]);
     sim.hold = |call| matches!(call, Call::Pod(it) if it.pod.name != "fresh");
     sim.run_to(10);
@@ -116,8 +89,7 @@ fn retries_that_hang_leave_slots_for_a_fresh_pod() {
 
 #[test]
 fn a_server_that_says_429_is_asked_less_until_it_recovers() {
-    let retry_after = Some(Duration::from_secs(1));
-    let busy = Failure::Transient { cause: String::new(), retry_after, throttled: true };
+    let busy = too_many_requests(Some(1));
     let mut sim = Sim::new();
     for index in 0..1000 {
         sim.pod(&format!("p{index}"), "k", 0);
@@ -142,7 +114,7 @@ fn a_server_that_says_429_is_asked_less_until_it_recovers() {
 
 #[test]
 fn one_pod_that_always_gets_429_does_not_delay_another() {
-    let busy = Failure::Transient { cause: String::new(), retry_after: None, throttled: true };
+    let busy = too_many_requests(None);
     let mut sim = Sim::new();
     sim.pod("stuck", "k", 0);
     sim.script =

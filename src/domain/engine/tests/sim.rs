@@ -40,6 +40,11 @@ pub struct Sim {
     /// Calls for which this holds stay in `held` until [`Sim::release`].
     pub hold: fn(&Call) -> bool,
     pub held: Vec<Call>,
+    /// Calls on pods for which this holds time out, at their limit or after the server's 34 s.
+    pub hang: fn(&PodCall) -> bool,
+    pub hanging: Vec<(Duration, PodCall)>,
+    /// This changes each pod just before a call on it arrives.
+    pub writes: Option<fn(&mut Pod)>,
     /// While this is `Some`, watch events gather in it.
     pub frozen: Option<Vec<Input>>,
     pub calls: Vec<(f64, Call)>,
@@ -63,8 +68,19 @@ pub fn settings() -> Settings {
     }
 }
 
-pub fn overloaded() -> Failure {
-    Failure::Transient { cause: "overloaded".into(), retry_after: None, throttled: false }
+pub fn server_error() -> Failure {
+    Failure::new(FailureKind::Other, "server error")
+}
+
+pub fn too_many_requests(retry_after: Option<u64>) -> Failure {
+    Failure {
+        retry_after: retry_after.map(Duration::from_secs),
+        ..Failure::new(FailureKind::Overloaded, "429")
+    }
+}
+
+pub fn denied() -> Failure {
+    Failure::new(FailureKind::Denied, "no")
 }
 
 impl Sim {
@@ -87,6 +103,9 @@ impl Sim {
             reads_fail: None,
             hold: |_| false,
             held: Vec::new(),
+            hang: |_| false,
+            hanging: Vec::new(),
+            writes: None,
             frozen: None,
             calls: Vec::new(),
             notices: Vec::new(),
@@ -163,21 +182,15 @@ impl Sim {
         self.bind(name, NODE, &tolerating(key, Some(seconds)));
     }
 
-    /// Binds a new pod, in place of any of that name.
+    /// Binds a new pod, in place of any of that name. A name with a slash begins with its namespace.
     pub fn bind(&mut self, name: &str, node: &str, tolerations: &Value) {
         self.delete_pod(name);
+        let namespace = name.split_once('/').map_or("default", |it| it.0);
         let pod = Pod {
-            namespace: "default".into(),
-            name: name.into(),
             uid: format!("{name}-{}", self.version).into(),
-            version: ResourceVersion::default(),
-            node: node.into(),
             tolerations: decode_tolerations(tolerations).into(),
             settled: Some(self.timestamp()),
-            terminating: false,
-            exemption: None,
-            built_in_mark: None,
-            pdb_inputs: None,
+            ..Pod::new(namespace.into(), name.into(), node.into())
         };
         self.pods.insert(name.into(), pod);
         self.edit(name, |_| {});
@@ -210,8 +223,12 @@ impl Sim {
         while self.time < end {
             let wake = self.engine.next_wake().since(self.now().moment);
             assert!(!wake.is_zero(), "the engine would spin");
-            self.time += wake.min(WATCH_RENEWAL).min(end.saturating_sub(self.time));
+            let next = self.hanging.iter().map(|it| it.0).fold(end, Duration::min);
+            self.time += wake.min(WATCH_RENEWAL).min(next.saturating_sub(self.time));
             self.heartbeat();
+            while let Some(index) = self.hanging.iter().position(|it| it.0 <= self.time) {
+                self.fail_hanging(index, Failure::new(FailureKind::TimedOut, "no reply"));
+            }
         }
     }
 
@@ -279,6 +296,11 @@ impl Sim {
             self.calls.push((second, call.clone()));
             if (self.hold)(&call) {
                 self.held.push(call);
+            } else if let Call::Pod(call) = &call
+                && (self.hang)(call)
+            {
+                let limit = call.time_limit.unwrap_or(Duration::from_secs(34));
+                self.hanging.push((self.time + limit, call.clone()));
             } else {
                 let reply = self.answer(call);
                 self.engine.finish(reply, now);
@@ -286,6 +308,17 @@ impl Sim {
             }
         }
         self.notices.extend(std::iter::from_fn(|| Some((second, self.engine.poll_notice()?))));
+        if let Some(uid) = self.engine.poll_abandoned(now.moment)
+            && let Some(index) = self.hanging.iter().position(|it| it.1.pod.uid == uid)
+        {
+            self.fail_hanging(index, Failure::abandoned());
+        }
+    }
+
+    fn fail_hanging(&mut self, index: usize, failure: Failure) {
+        let (_, call) = self.hanging.remove(index);
+        self.engine.finish(Reply::Pod(call, Outcome::Failed(failure)), self.now());
+        self.settle();
     }
 
     /// What the API server would reply now.
@@ -311,9 +344,15 @@ impl Sim {
 
     fn take_step(&mut self, call: &PodCall) -> Outcome {
         let name = call.pod.name.as_str();
+        if let Some(change) = self.writes.filter(|_| self.pods.contains_key(name)) {
+            self.write(name, change);
+        }
         let Some(pod) = self.pods.get(name).cloned() else {
             return Outcome::Gone;
         };
+        let is_stale = pod.uid != call.pod.uid
+            || (call.precondition == Precondition::UidAndVersion
+                && pod.version != call.pod.version);
         match call.step {
             Step::Read | Step::Unmark if pod.uid != call.pod.uid => Outcome::Gone,
             Step::Read => Outcome::Read(pod),
@@ -321,24 +360,22 @@ impl Sim {
                 self.marked.remove(name);
                 Outcome::Unmarked
             }
-            Step::Evict | Step::Mark if pod.version != call.pod.version => Outcome::Stale,
-            Step::Delete(version) if pod.version != version => Outcome::Stale,
             Step::Evict => {
                 match self.budgets.iter_mut().find(|(budget, _)| name.starts_with(*budget)) {
-                    Some((budget, 0)) => Outcome::Refused(Refusal::Budget(budget.as_str().into())),
-                    budget => {
-                        if let Some((_, allowed)) = budget {
-                            *allowed -= 1;
-                        }
-                        self.remove(name, Outcome::Evicted)
+                    Some((budget, 0)) => {
+                        return Outcome::Refused(Refusal::Budget(budget.as_str().into()));
                     }
+                    Some((_, allowed)) => *allowed -= 1,
+                    None => {}
                 }
+                if is_stale { Outcome::Stale } else { self.remove(name, Outcome::Evicted) }
             }
+            _ if is_stale => Outcome::Stale,
             Step::Mark => {
                 self.marked.insert(name.into());
                 Outcome::Marked(self.write(name, |_| {}))
             }
-            Step::Delete(_) => self.remove(name, Outcome::Deleted),
+            Step::Delete => self.remove(name, Outcome::Deleted),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::objects::tolerating;
 
-use super::sim::{NODE, Sim, overloaded};
+use super::sim::{NODE, Sim, server_error};
 use crate::domain::engine::{Call, Input, Step, WatchKind};
 
 fn is_list(call: &Call) -> bool {
@@ -78,7 +78,7 @@ fn a_few_lists_run_at_a_time_and_a_fresh_taint_goes_first() {
 fn a_failed_list_is_retried_and_is_out_of_sync_meanwhile() {
     let mut sim = Sim::new();
     sim.pod("p", "k", 0);
-    sim.reads_fail = Some(overloaded());
+    sim.reads_fail = Some(server_error());
     sim.taint(&["k"]);
     sim.run_to(20);
     assert!(!sim.status().in_sync);

@@ -120,10 +120,15 @@ impl PlannedPod {
         };
         let tolerations = defaults.apply(&pod.tolerations);
         let taints = snapshot.node_info(&pod.node).map(|it| NodeTaint::no_execute(&it.taints));
-        let toleration = taints.and_then(|it| rules::answer(&tolerations, it.first()?));
+        let taints = taints.unwrap_or_default();
+        let unknown = taints.iter().find_map(|it| rules::unknown_answer(&tolerations, it));
+        let (is_unknown, toleration) =
+            (unknown.is_some(), unknown.or_else(|| rules::answer(&tolerations, taints.first()?)));
         Self {
             toleration: toleration.filter(|_| hint.is_none()).map(ToString::to_string),
-            hint: hint.map(str::to_owned),
+            hint: hint
+                .or(is_unknown.then_some("This toleration is not understood, and might apply."))
+                .map(str::to_owned),
             ..Self::of(pod)
         }
     }

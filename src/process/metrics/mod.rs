@@ -1,16 +1,20 @@
 //! The Prometheus metrics. No label holds the name of a pod or a node.
 
+mod removal_counts;
+
 use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, PoisonError},
+    net::IpAddr,
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, TextEncoder, core::Collector,
+    Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
+    Opts, Registry, TextEncoder, core::Collector,
 };
 
+use self::removal_counts::RemovalCounts;
+use super::logging;
 use crate::domain::{
     engine::{BrakeState, Control, Method, Status},
     model::{Moment, Taint},
@@ -19,11 +23,6 @@ use crate::domain::{
 /// The buckets of the built-in controller's histogram.
 const DELETION_BUCKETS: [f64; 12] =
     [0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 120.0, 180.0, 240.0];
-
-/// Anyone can make up a taint key, so only this many get series of their own.
-const MAX_TAINT_KEYS: usize = 20;
-/// Stands for the keys beyond that. No taint can have this key.
-const OTHER_KEYS: &str = "(other)";
 
 /// Why an Event was not written.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +47,11 @@ pub struct Metrics {
     deletion_duration: Histogram,
     pods: IntGaugeVec,
     oldest_overdue: GaugeVec,
-    removals: IntCounterVec,
+    removals: Mutex<RemovalCounts>,
+    dead_node_pods: IntGauge,
+    dead_node_overdue: Gauge,
+    shadow_mode: IntGauge,
+    log_lines_dropped: IntCounter,
     denied: IntCounter,
     api_calls: IntCounterVec,
     events_dropped: IntCounterVec,
@@ -57,7 +60,6 @@ pub struct Metrics {
     leader: IntGauge,
     brake: IntGauge,
     verdicts: IntCounterVec,
-    taint_keys: Mutex<HashSet<Arc<str>>>,
 }
 
 impl Metrics {
@@ -79,6 +81,10 @@ impl Metrics {
         let pods = own("pods", "Pods that have a deadline.");
         let overdue = own("oldest_overdue_seconds", "Time since the earliest deadline.");
         let denied = own("removals_denied_total", "Attempts at a removal that a rule forbade.");
+        let stranded =
+            own("dead_node_overdue_seconds", "The longest that a pod has been due on a dead node.");
+        let unlogged =
+            own("log_lines_dropped_total", "Log lines that standard error did not take in time.");
         let metrics = Self {
             deletions: add(&registry, deletions)?,
             deletion_duration: add(
@@ -88,7 +94,18 @@ impl Metrics {
             pods: add(&registry, IntGaugeVec::new(pods, &["state"]))?,
             oldest_overdue: add(&registry, GaugeVec::new(overdue, &["state"]))?,
             denied: add(&registry, IntCounter::with_opts(denied))?,
-            removals: counters("removals_total", &["taint", "method"], "Pods removed.")?,
+            removals: Mutex::new(RemovalCounts::new(counters(
+                "removals_total",
+                &["taint", "method"],
+                "Pods removed.",
+            )?)),
+            dead_node_pods: gauge("dead_node_pods", "Due pods that are still on dead nodes.")?,
+            dead_node_overdue: add(&registry, Gauge::with_opts(stranded))?,
+            shadow_mode: gauge(
+                "shadow_mode",
+                "1 if this process only compares, and removes nothing.",
+            )?,
+            log_lines_dropped: add(&registry, IntCounter::with_opts(unlogged))?,
             api_calls: counters(
                 "api_calls_total",
                 &["verb", "resource", "outcome"],
@@ -100,7 +117,7 @@ impl Metrics {
             in_sync: gauge("in_sync", "1 while the view of the cluster is up to date.")?,
             leader: gauge("leader", "1 while this replica is the one that removes pods.")?,
             brake: gauge("brake_engaged", "1 while --max-affected-nodes is exceeded.")?,
-            taint_keys: Mutex::default(),
+
             registry,
         };
         for reason in [Dropped::QueueFull, Dropped::WriteFailed] {
@@ -111,17 +128,19 @@ impl Metrics {
 
     /// Counts a pod that was removed `late` after its deadline.
     pub fn removed(&self, taint: &Taint, method: &Method, late: Duration) {
-        let method = match method {
-            Method::Evicted => "evict",
-            Method::Deleted(_) => "delete",
-        };
-        self.removals.with_label_values(&[self.key_label(taint), method]).inc();
+        self.removals().count(taint, method);
         self.deletion_duration.observe(late.as_secs_f64());
         self.deletions.inc();
     }
 
+    /// Pods are going to be removed for `taint`.
+    pub fn expect_removals(&self, taint: &Taint) {
+        self.removals().expect(taint);
+    }
+
     /// Starts each verdict at zero, so that the first of its kind shows as an increase.
-    pub fn expect_verdicts(&self, verdicts: &[&str]) {
+    pub fn enter_shadow_mode(&self, verdicts: &[&str]) {
+        self.shadow_mode.set(1);
         for verdict in verdicts {
             self.verdicts.with_label_values(&[verdict]);
         }
@@ -143,8 +162,15 @@ impl Metrics {
         self.events_dropped.with_label_values(&[reason.label()]).inc();
     }
 
-    /// The text for a scrape, with the gauges set from `status`.
-    pub fn render(&self, status: &Status, leader: bool, now: Moment) -> prometheus::Result<String> {
+    /// The text for a scrape, with the gauges set from `status`. `scraper` is the address of a
+    /// Prometheus that asks.
+    pub fn render(
+        &self,
+        status: &Status,
+        leader: bool,
+        scraper: Option<IpAddr>,
+        now: Moment,
+    ) -> prometheus::Result<String> {
         let count = |n: usize| i64::try_from(n).unwrap_or(i64::MAX);
         self.leader.set(leader.into());
         self.in_sync.set(status.in_sync.into());
@@ -159,18 +185,20 @@ impl Metrics {
             self.pods.with_label_values(&[state]).set(count(overdue.pods));
             self.oldest_overdue.with_label_values(&[state]).set(age.as_secs_f64());
         }
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let stranded = status.on_dead_nodes;
+        self.dead_node_pods.set(count(stranded.pods));
+        self.dead_node_overdue.set(stranded.oldest.map_or(0.0, |at| now.since(at).as_secs_f64()));
+        self.log_lines_dropped
+            .inc_by((logging::dropped_lines() as u64).saturating_sub(self.log_lines_dropped.get()));
+        let mut families = self.registry.gather();
+        if let Some(scraper) = scraper {
+            self.removals().start_at_zero(scraper, &mut families);
+        }
+        TextEncoder::new().encode_to_string(&families)
     }
 
-    fn key_label<'a>(&self, taint: &'a Taint) -> &'a str {
-        if taint.means_dead_node() {
-            return &taint.key;
-        }
-        let mut keys = self.taint_keys.lock().unwrap_or_else(PoisonError::into_inner);
-        if keys.len() < MAX_TAINT_KEYS {
-            keys.insert(taint.key.clone());
-        }
-        if keys.contains(&taint.key) { &taint.key } else { OTHER_KEYS }
+    fn removals(&self) -> MutexGuard<'_, RemovalCounts> {
+        self.removals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -203,27 +231,4 @@ fn add<M: Collector + Clone + 'static>(
     let metric = metric?;
     registry.register(Box::new(metric.clone()))?;
     Ok(metric)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{domain::model::UNREACHABLE, fixtures::taint};
-
-    #[test]
-    fn made_up_taint_keys_cannot_grow_the_series_without_bound() {
-        let metrics = Metrics::new().unwrap();
-        let keys = (0..50).map(|n| format!("key-{n}")).chain(["key-0".into(), UNREACHABLE.into()]);
-        for key in keys {
-            metrics.removed(&taint(&key), &Method::Evicted, Duration::ZERO);
-        }
-        let text = metrics.render(&Status::default(), true, Moment::START).unwrap();
-        let series = |key: &str, n| {
-            format!("taint_evictor_removals_total{{method=\"evict\",taint=\"{key}\"}} {n}\n")
-        };
-        assert_eq!(text.matches("taint_evictor_removals_total{").count(), MAX_TAINT_KEYS + 2);
-        assert!(text.contains(&series("key-0", 2)));
-        assert!(text.contains(&series(OTHER_KEYS, 30)));
-        assert!(text.contains(&series(UNREACHABLE, 1)));
-    }
 }
