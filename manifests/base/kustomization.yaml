@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - lease.yaml
+  - flow-schemas.yaml
   - deployment.yaml
   - availability.yaml
   - service.yaml

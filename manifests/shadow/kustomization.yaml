@@ -33,3 +33,7 @@ patches:
   - target: {kind: Lease}
     patch: |-
       {$patch: delete, apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: taint-evictor}}
+  # A comparison needs no priority.
+  - target: {kind: FlowSchema}
+    patch: |-
+      {$patch: delete, apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: any}}

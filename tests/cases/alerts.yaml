@@ -90,5 +90,36 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: Too many nodes are tainted at once, so taint-evictor removes nothing, even from dead nodes.
+              summary: Too many nodes are tainted at once, so taint-evictor has stopped removing their pods.
       - {eval_time: 2m, alertname: TaintEvictorBrakeEngaged}
+
+  - name: a pod that stays on a dead node alarms, though a hold keeps it and it counts as delayed
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_shadow_mode{instance="a"}', values: 0x10}
+      - {series: 'taint_evictor_dead_node_overdue_seconds{instance="a"}', values: 0+60x7 0}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TaintEvictorFailoverStuck}
+      - eval_time: 6m
+        alertname: TaintEvictorFailoverStuck
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A pod has been due on a dead node for more than five minutes.
+      - {eval_time: 8m, alertname: TaintEvictorFailoverStuck}
+
+  - name: shadow mode raises nothing, even while its replica is away, until a real one has run
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_shadow_mode{instance="a"}', values: 1x10 stale}
+      - {series: 'taint_evictor_leader{instance="a"}', values: 0x10 stale}
+      - {series: 'taint_evictor_in_sync{instance="a"}', values: 0x10 stale}
+      - {series: 'taint_evictor_brake_engaged{instance="a"}', values: 1x10 stale}
+      - {series: 'taint_evictor_dead_node_overdue_seconds{instance="a"}', values: 900x10 stale}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="a",state="due"}', values: 900x10 stale}
+      - {series: 'taint_evictor_shadow_mode{instance="b"}', values: _x20 0 stale}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 10m}
+      - {expr: ALERTS, eval_time: 19m}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: TaintEvictorNoLeader, exp_alerts: *no-leader}

@@ -3,6 +3,7 @@
 use std::{fs, process::Command};
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use testbed::{
     client::Client,
@@ -78,7 +79,7 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
     assert_eq!(service["spec"]["ports"][0]["name"], monitor["spec"]["endpoints"][0]["port"]);
     let controller = stage.start(&[]).await?;
     let job = json!({"job_name": service["metadata"]["name"], "static_configs": [{"targets": [controller.address]}]});
-    let config = json!({"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]});
+    let config = json!({"global": {"scrape_interval": "2s"}, "scrape_configs": [job]});
     fs::write(stage.plane.dir().join("prometheus.yml"), config.to_string())?;
     let address = format!("127.0.0.1:{}", free_ports::<1>()?[0]);
     let mut command = Command::new(tools::prometheus("prometheus")?);
@@ -99,8 +100,12 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
         }))
     };
     wait_until("a scrape", async || answers("up == 1").await).await?;
-    stage.pod("p", 0).await?;
+    // The whole incident is over between two scrapes, and its taint is one that nobody knew of.
+    let names: Vec<_> = (0..8).map(|n| format!("p{n}")).collect();
+    try_join_all(names.iter().map(|name| stage.pod(name, 0))).await?;
     stage.taint(PLANNED).await?;
+    let seen = r#"round(sum(increase(taint_evictor_removals_total{taint="k"}[30s]))) >= 8"#;
+    wait_until(seen, async || answers(seen).await).await?;
 
     let (panels, rules) = (strings(&dashboard, "expr"), rule_groups());
     assert!(panels.len() >= 12);

@@ -1,4 +1,5 @@
 # Each alert has an entry of its name under "Runbook" in docs/operations.md.
+# None fires in shadow mode, which never leads.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -10,8 +11,11 @@ spec:
   groups:
     - name: taint-evictor
       rules:
+        # With no replica to scrape, the mode is that of the last hour's.
         - alert: TaintEvictorNoLeader
-          expr: absent(taint_evictor_leader == 1)
+          expr: >-
+            absent(taint_evictor_leader == 1) unless on ()
+            (min(taint_evictor_shadow_mode) or min(last_over_time(taint_evictor_shadow_mode[1h]))) == 1
           for: 2m
           labels:
             severity: critical
@@ -19,12 +23,19 @@ spec:
             summary: No taint-evictor replica is leading, so no pod leaves a dead or tainted node.
 
         - alert: TaintEvictorOutOfSync
-          expr: taint_evictor_in_sync == 0
+          expr: taint_evictor_in_sync == 0 unless taint_evictor_shadow_mode == 1
           for: 5m
           labels:
             severity: warning
           annotations:
             summary: A taint-evictor replica has lost its view of the cluster.
+
+        - alert: TaintEvictorFailoverStuck
+          expr: max(taint_evictor_dead_node_overdue_seconds unless taint_evictor_shadow_mode == 1) > 300
+          labels:
+            severity: critical
+          annotations:
+            summary: A pod has been due on a dead node for more than five minutes.
 
         # A standby tries no eviction, so it counts held pods as due. Only the leader knows.
         - alert: TaintEvictorPodsOverdue
@@ -48,11 +59,11 @@ spec:
             summary: A budget has kept a pod on a tainted node for more than five minutes.
 
         - alert: TaintEvictorBrakeEngaged
-          expr: max(taint_evictor_brake_engaged) == 1
+          expr: max(taint_evictor_brake_engaged unless taint_evictor_shadow_mode == 1) == 1
           labels:
             severity: critical
           annotations:
-            summary: Too many nodes are tainted at once, so taint-evictor removes nothing, even from dead nodes.
+            summary: Too many nodes are tainted at once, so taint-evictor has stopped removing their pods.
 
         - alert: TaintEvictorRemovalsDenied
           expr: sum(increase(taint_evictor_removals_denied_total[5m])) > 0

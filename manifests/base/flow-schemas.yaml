@@ -1,0 +1,36 @@
+# A service account outside kube-system shares the `workload-low` priority level with every other.
+# These give taint-evictor the levels that the built-in controller has, at the same precedence.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: taint-evictor-leader-election
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: taint-evictor, name: taint-evictor}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update]
+          namespaces: [taint-evictor]
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: taint-evictor
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 900
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: taint-evictor, name: taint-evictor}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {nonResourceURLs: [/version], verbs: [get]}
