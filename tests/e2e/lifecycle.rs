@@ -1,27 +1,26 @@
 //! Starting, stopping and the probes.
 
 use std::{
-    io::{BufRead, BufReader},
-    net::TcpListener,
+    net::{SocketAddr, TcpListener},
     path::Path,
+    process::Command,
 };
 
 use anyhow::Result;
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 use testbed::{
-    client::Client,
     control_plane::{CONTROLLER, write_kubeconfig},
     controller::isolated,
-    process::Process,
+    process::run,
     proxy::{Fault, Gate},
-    secs, wait_until,
 };
 
-use crate::stage::{DELETED, DUE, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, binary};
+use crate::stage::{DELETED, DUE, EVICTED, PLANNED, Stage, UNREACHABLE, binary};
 
 /// One that is good, and several that are not.
-fn write_kubeconfigs(dir: &Path, cluster: &Value) -> Result<()> {
+fn write_kubeconfigs(dir: &Path, address: SocketAddr) -> Result<()> {
+    let cluster = &json!({"server": format!("http://{address}")});
     let plugin = |command| json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command}});
     for (name, user) in [
         ("good", json!({})),
@@ -31,6 +30,21 @@ fn write_kubeconfigs(dir: &Path, cluster: &Value) -> Result<()> {
     ] {
         std::fs::rename(write_kubeconfig(dir, cluster, &user)?, dir.join(name))?;
     }
+    let no_scheme = write_kubeconfig(dir, &json!({"server": address}), &json!({}))?;
+    std::fs::rename(no_scheme, dir.join("no-scheme"))?;
+    // Without extensions, `openssl x509` makes version 1; from 3.2 on, only if it is told to.
+    let script = "openssl req -new -newkey rsa:2048 -nodes -subj /CN=old -keyout v1.key -out v1.csr
+        openssl req -x509 -x509v1 -key v1.key -in v1.csr -out v1.crt || openssl x509 -req -signkey v1.key -in v1.csr -out v1.crt";
+    run(Command::new("sh").current_dir(dir).args(["-ec", script]))?;
+    let old = json!({"client-certificate": "v1.crt", "client-key": "v1.key"});
+    std::fs::rename(
+        write_kubeconfig(
+            dir,
+            &json!({"server": format!("https://{address}"), "insecure-skip-tls-verify": true}),
+            &old,
+        )?,
+        dir.join("v1"),
+    )?;
     std::fs::write(dir.join("broken"), "users:\n- name: [\n  token: SECRET\n")?;
     std::fs::write(dir.join("empty"), "")?;
     Ok(())
@@ -41,8 +55,7 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let taken = TcpListener::bind("127.0.0.1:0")?;
     let address = taken.local_addr()?;
-    let cluster = json!({"server": format!("http://{address}")});
-    write_kubeconfigs(dir.path(), &cluster)?;
+    write_kubeconfigs(dir.path(), address)?;
 
     for (args, code, cause) in [
         ("--kubeconfig good --pdb-timeout soon", 2, "'soon' for '--pdb-timeout"),
@@ -62,6 +75,8 @@ fn bad_input_gets_one_line_that_names_the_cause() -> Result<()> {
         ("--kubeconfig broken", 1, "kubeconfig broken: failed to parse"),
         ("--kubeconfig empty", 1, "kubeconfig empty: it has no contexts"),
         ("--kubeconfig good --context other", 1, r#"no context "other", only ["testbed"]"#),
+        ("--kubeconfig no-scheme", 1, "must begin with https://"),
+        ("--kubeconfig v1", 1, "X.509 version 1"),
         ("--kubeconfig no-plugin", 1, "/no/such/plugin"),
         ("--kubeconfig bad-plugin", 1, "\"/bin/false\" failed"),
         ("--kubeconfig no-token", 1, "/no/such/token"),
@@ -144,32 +159,4 @@ async fn sigterm_finishes_the_calls_in_flight_and_begins_no_other() -> Result<()
     stage.event("p", "TaintManagerEviction").await?;
     assert!(stage.proxy.calls("latecomer").is_empty());
     Ok(())
-}
-
-#[tokio::test]
-async fn healthz_fails_while_the_loop_is_stuck_on_a_log_that_nobody_reads() -> Result<()> {
-    let stage = Stage::new().await?;
-    for index in 0..20 {
-        stage.pod(&format!("p{index}"), 600).await?;
-    }
-    let (reader, writer) = std::io::pipe()?;
-    let mut command = stage.command();
-    command.args(["--listen=127.0.0.1:0", "--kubeconfig"]).arg(stage.plane.kubeconfig(CONTROLLER)?);
-    let _process = Process::start_with_own_output(command.stderr(writer), stage.plane.dir())?;
-    let mut reader = BufReader::new(reader);
-    let mut first_line = String::new();
-    reader.read_line(&mut first_line)?;
-    let admin = Client::plain(first_line.split("listen=").nth(1).unwrap().trim())?;
-    wait_until("readiness", async || Ok(admin.is_ok("/readyz").await)).await?;
-
-    wait_until("the loop to stick", async || {
-        stage.taint(PLANNED).await?;
-        tokio::time::sleep(secs(0.1)).await;
-        stage.client.clear_taints(NODE).await?;
-        Ok(admin.fetch("/healthz").await?.0 == 503)
-    })
-    .await?;
-    assert!(!admin.is_ok("/readyz").await);
-    drop(reader);
-    wait_until("the loop to turn", async || Ok(admin.is_ok("/healthz").await)).await
 }

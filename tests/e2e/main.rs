@@ -1,12 +1,16 @@
 //! The real binary against a real control plane. Each test starts its own.
 
+mod admission;
 mod benchmark;
+mod clients;
 mod comparing;
+mod conflicts;
 mod connecting;
 mod controls;
 mod demo;
 mod differential;
 mod election;
+mod failover;
 mod faults;
 mod foretelling;
 mod lifecycle;
@@ -17,6 +21,7 @@ mod replies;
 mod reporting;
 mod scheduler;
 mod stage;
+mod tenants;
 mod timing;
 mod watching;
 mod webhook;

@@ -3,69 +3,18 @@
 use std::net::TcpListener;
 
 use anyhow::Result;
-use http::Method;
 use serde_json::{Value, json};
 use testbed::{
     client::path_of,
-    objects::{budget, disruption, node_path, pod_path, tolerating, yaml},
+    objects::{budget, disruption, node_path, pod_path, tolerating},
     proxy::{Fault, Gate},
     secs, wait_until,
 };
 
-use crate::stage::{DELETED, EVICTED, HELD, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before};
-
-const ADMISSION: &str = "apiVersion: admissionregistration.k8s.io/v1";
-
-/// Waits until a dry run of an eviction (`CREATE`) or a delete of this pod is not let through.
-async fn wait_until_refused(stage: &Stage, pod: &str, operation: &str) -> Result<()> {
-    let (method, path, body) = match operation {
-        "CREATE" => (Method::POST, "/eviction", json!({"metadata": {"name": pod}})),
-        _ => (Method::DELETE, "", Value::Null),
-    };
-    let path = format!("{}{path}?dryRun=All", pod_path(pod));
-    wait_until("an admission rule to take effect", async || {
-        let reply = stage.client.send(method.clone(), &path, "application/json", &body);
-        match tokio::time::timeout(secs(3.0), reply).await {
-            Ok(answered) => Ok(!answered?.0.is_success()),
-            Err(_hanging) => Ok(true),
-        }
-    })
-    .await
-}
-
-/// Has a policy deny evictions (`CREATE`) or deletes of this pod. Returns the policy's binding.
-pub async fn deny(stage: &Stage, pod: &str, operation: &str, reason: &str) -> Result<Value> {
-    stage.client.create(&yaml(&format!(
-        "{{{ADMISSION}, kind: ValidatingAdmissionPolicy, metadata: {{name: {pod}}}, spec: {{
-           matchConstraints: {{resourceRules: [{{apiGroups: [''], apiVersions: [v1], operations: [{operation}],
-                                                resources: [pods, pods/eviction], resourceNames: [{pod}]}}]}},
-           validations: [{{expression: 'false', reason: {reason}, message: not today}}]}}}}"
-    ))).await?;
-    let binding = stage
-        .client
-        .create(&yaml(&format!(
-            "{{{ADMISSION}, kind: ValidatingAdmissionPolicyBinding, metadata: {{name: {pod}}},
-           spec: {{policyName: {pod}, validationActions: [Deny]}}}}"
-        )))
-        .await?;
-    wait_until_refused(stage, pod, operation).await?;
-    Ok(binding)
-}
-
-/// Puts a webhook that never answers on evictions of this pod, for as long as the listener lives.
-pub async fn dead_webhook(stage: &Stage, pod: &str, timeout: u32) -> Result<TcpListener> {
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    let address = listener.local_addr()?;
-    stage.client.create(&yaml(&format!(
-        "{{{ADMISSION}, kind: ValidatingWebhookConfiguration, metadata: {{name: {pod}}}, webhooks: [{{
-           name: dead.taint-evictor.test, clientConfig: {{url: 'https://{address}'}}, timeoutSeconds: {timeout},
-           sideEffects: None, admissionReviewVersions: [v1],
-           matchConditions: [{{name: pod, expression: 'request.name == \"{pod}\"'}}],
-           rules: [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}}]}}]}}"
-    ))).await?;
-    wait_until_refused(stage, pod, "CREATE").await?;
-    Ok(listener)
-}
+use crate::{
+    admission::{dead_webhook, deny},
+    stage::{DELETED, EVICTED, HELD, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before},
+};
 
 /// A pod for each way of being refused, with the code that refuses it and the name of its holder.
 async fn refused_pods(stage: &Stage) -> Result<(Vec<(Value, u16, &'static str)>, TcpListener)> {
@@ -128,19 +77,6 @@ async fn under_a_planned_taint_every_kind_of_refusal_holds_until_the_time_out() 
         assert_not_before(stage.leaves(pod, DELETED).await?.at, tainted, secs(6.0));
     }
     controller.wait_for_metric(HELD, 0).await
-}
-
-#[tokio::test]
-async fn a_webhook_that_takes_its_full_thirty_seconds_to_fail_does_not_block_recovery() -> Result<()>
-{
-    let stage = Stage::new().await?;
-    let pod = stage.pod("p", 0).await?;
-    let _webhook = dead_webhook(&stage, "p", 30).await?;
-    let _controller = stage.start(&[]).await?;
-    stage.taint(UNREACHABLE).await?;
-    stage.leaves(&pod, DELETED).await?;
-    assert_eq!(stage.eviction_codes("p"), [500]);
-    Ok(())
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use testbed::{
 };
 
 use crate::{
-    refusals::{dead_webhook, deny},
+    admission::{dead_webhook, deny},
     stage::{
         COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE,
         assert_not_before,
@@ -147,8 +147,11 @@ async fn real_overload_is_waited_out_even_on_a_dead_node() -> Result<()> {
           rules: [{{subjects: [{{kind: User, user: {{name: controller}}}}],
                    resourceRules: [{{apiGroups: [''], resources: [pods/eviction], verbs: ['*'], namespaces: ['*']}}]}}]}}}}"
     ))).await?;
-    let _webhook = dead_webhook(&stage, "slow", 10).await?;
-    stage.pod("slow", 0).await?;
+    let _webhook = dead_webhook(&stage, "slow", 30).await?;
+    // Under a planned taint, its eviction keeps the seat for as long as the webhook hangs.
+    stage.client.add_node("planned").await?;
+    stage.client.set_taints("planned", &[PLANNED]).await?;
+    stage.client.add_pod("slow", "planned", &json!([])).await?;
     let pod = stage.pod("p", 2).await?;
     let _controller = stage.start(&[]).await?;
     stage.taint(UNREACHABLE).await?;
@@ -180,7 +183,7 @@ async fn server_errors_and_lost_connections_are_retried_and_delay_no_other_pod()
     for fault in faults {
         stage.proxy.inject("/p/eviction", 1, fault);
     }
-    stage.taint(UNREACHABLE).await?;
+    stage.taint(PLANNED).await?;
 
     stage.leaves(&pod, EVICTED).await?;
     let calls = stage.proxy.calls("/pods/p/");
@@ -196,7 +199,7 @@ async fn a_call_that_is_never_answered_times_out_and_is_retried() -> Result<()> 
     let pod = stage.pod("p", 0).await?;
     let controller = stage.start(&[]).await?;
     stage.proxy.inject("/eviction", 1, Fault::HoldRequest(Gate::shut()));
-    stage.taint(UNREACHABLE).await?;
+    stage.taint(PLANNED).await?;
 
     stage.leaves(&pod, EVICTED).await?;
     let timeouts = r#"taint_evictor_api_calls_total{outcome="timeout",resource="pods/eviction",verb="create"}"#;
@@ -209,7 +212,7 @@ async fn a_forbidden_eviction_is_reported_and_retried_after_thirty_seconds() -> 
     let pod = stage.pod("p", 0).await?;
     stage.set_right(("pods/eviction", "create"), false).await?;
     let controller = stage.start(&[]).await?;
-    let tainted = stage.taint(UNREACHABLE).await?;
+    let tainted = stage.taint(PLANNED).await?;
 
     let message = stage.event("p", "TaintEvictionDenied").await?;
     assert!(message.contains("cannot create pods/eviction: RBAC"), "{message}");

@@ -13,15 +13,16 @@ use testbed::{
     control_plane::{CONTROLLER, ControlPlane, write_kubeconfig},
     controller::{Controller, isolated},
     departures::{Departure, Departures},
-    objects::{disruption, tolerating, yaml},
+    objects::{disruption, pod, tolerating, yaml},
     proxy::Proxy,
-    wait_for, wait_until,
+    secs, wait_for, wait_until,
 };
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub const NODE: &str = "node";
 pub const PLANNED: &str = "k:NoExecute";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable:NoExecute";
+pub const OFF: &str = "node.kubernetes.io/out-of-service:NoExecute";
 
 pub const EVICTED: &str = "EvictionByEvictionAPI";
 pub const DELETED: &str = "DeletionByTaintManager";
@@ -171,6 +172,17 @@ impl Stage {
         self.client.add_pod(name, NODE, &tolerating("", Some(seconds))).await
     }
 
+    /// A pod that tolerates nothing, in a namespace and on a node that are both new, and named as it is.
+    pub async fn pod_apart(&self, name: &str) -> Result<Value> {
+        self.client.add_node(name).await?;
+        self.client
+            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .await?;
+        let mut manifest = pod(name, name, &json!([]));
+        manifest["metadata"]["namespace"] = name.into();
+        self.client.run_pod(&manifest).await
+    }
+
     /// Puts one taint on [`NODE`], and returns a moment just before it was there.
     pub async fn taint(&self, taint: &str) -> Result<Instant> {
         let before = Instant::now();
@@ -183,6 +195,13 @@ impl Stage {
         let departure = self.departures.wait_for(pod).await?;
         assert_eq!(disruption(&departure.pod), ("True", reason), "{}", pod["metadata"]["name"]);
         Ok(departure)
+    }
+
+    /// Waits for the pod to leave in any way, and checks that it took less than `seconds`.
+    pub async fn leaves_within(&self, pod: &Value, since: Instant, seconds: f64) -> Result<()> {
+        let took = self.departures.wait_for(pod).await?.at - since;
+        assert!(took < secs(seconds), "{} took {took:?}", pod["metadata"]["name"]);
+        Ok(())
     }
 
     /// Waits for an Event with this reason on the pod, and returns its message.

@@ -93,8 +93,9 @@ async fn expired_watches_are_listed_again_and_the_clocks_run_on() -> Result<()> 
     stage.taint(PLANNED).await?;
     let deadline = controller.logged("eviction scheduled").await?["deadline"].take();
 
-    // A restarted API server cannot replay the writes from before its start.
-    stage.proxy.inject("GET", usize::MAX, Fault::Cut);
+    // A restarted API server cannot replay the writes from before its start. A 429 keeps the watches
+    // away meanwhile, since any other failure would have them list again without trying.
+    stage.proxy.inject("GET", usize::MAX, Fault::Reply(429, Some(1), String::new()));
     stage.plane.restart_api_server().await?;
     stage.client.add_node("missed").await?;
     stage.pod("missed", 900).await?;
@@ -163,7 +164,9 @@ async fn odd_objects_do_not_stop_the_rest() -> Result<()> {
     stage.taint(PLANNED).await?;
 
     stage.leaves(&plain, EVICTED).await?;
-    stage.leaves(&unknown, EVICTED).await?;
+    assert!(stage.event("unknown", "UnknownToleration").await?.contains("does not know"));
+    assert_eq!(stage.client.events_of("unknown").await?[0]["type"], "Warning");
+    assert!(stage.departures.of(&unknown).is_none());
     assert_eq!(
         controller.logged("cannot read the pod's tolerations").await?["pod"],
         "default/unreadable"
@@ -188,4 +191,34 @@ async fn a_watch_event_that_cannot_be_decoded_is_skipped() -> Result<()> {
     let log = controller.process.log();
     assert!(log.matches("cannot be decoded").count() >= 2 && !log.contains("out of sync"));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_taint_is_seen_after_etcd_is_restored_from_a_backup() -> Result<()> {
+    let mut stage = Stage::new().await?;
+    let pod = stage.pod("p", 0).await?;
+    stage.plane.copy_etcd("etcd", "backup").await?;
+    for count in 0..100 {
+        stage.client.set_taints(NODE, &[format!("k={count}:NoSchedule")]).await?;
+    }
+    let _controller = stage.start_direct(&[]).await?;
+    stage.plane.copy_etcd("backup", "etcd").await?;
+    stage.departures = Departures::watch(&stage.client).await?;
+    let tainted = stage.taint(PLANNED).await?;
+    stage.leaves_within(&pod, tainted, 30.0).await
+}
+
+#[tokio::test]
+async fn watches_from_a_version_that_the_server_has_not_reached_are_begun_again() -> Result<()> {
+    let stage = Stage::new().await?;
+    // As after a restore that was too quick for any call to fail.
+    let ahead = vec![(r#""resourceVersion":""#, r#""resourceVersion":"9"#)];
+    for list in ["GET /nodes? limit=", "GET /pods? _none_"] {
+        stage.proxy.inject(list, 1, Fault::Rewrite(ahead.clone()));
+    }
+    let controller = stage.start(&[]).await?;
+    let tainted = stage.taint(PLANNED).await?;
+    controller.wait_for_metric("taint_evictor_tainted_nodes", 1).await?;
+    stage.leaves_within(&stage.pod("p", 0).await?, tainted, 30.0).await?;
+    controller.logged("versions went back").await.map(drop)
 }

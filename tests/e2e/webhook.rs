@@ -25,7 +25,7 @@ use crate::stage::{NODE, Stage, binary};
 const SECONDS: [&str; 2] =
     ["--default-not-ready-toleration-seconds=20", "--default-unreachable-toleration-seconds=40"];
 
-async fn start(dir: &Path, flags: &[&str]) -> Result<Controller> {
+pub async fn start(dir: &Path, flags: &[&str]) -> Result<Controller> {
     let mut command = isolated(binary(), dir);
     command.args(["webhook", "--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"]);
     Controller::start(command.args(flags), dir).await
@@ -160,7 +160,7 @@ async fn the_cert_manager_component_issues_the_secret_that_the_webhook_mounts() 
 }
 
 /// Writes a new certificate and key into `dir`, and returns a copy of the certificate to trust.
-fn issue(dir: &Path, name: &str) -> Result<PathBuf> {
+pub fn issue(dir: &Path, name: &str) -> Result<PathBuf> {
     let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     fs::write(dir.join("tls.key"), issued.signing_key.serialize_pem())?;
     fs::write(dir.join(name), issued.cert.pem())?;
@@ -169,7 +169,7 @@ fn issue(dir: &Path, name: &str) -> Result<PathBuf> {
     Ok(dir.join(name))
 }
 
-async fn client_trusting(certificate: &Path, webhook: &Controller) -> Result<Client> {
+pub async fn client_trusting(certificate: &Path, webhook: &Controller) -> Result<Client> {
     let cluster = json!({"server": format!("https://{}", webhook.address), "certificate-authority": certificate});
     Client::from_kubeconfig(&write_kubeconfig(certificate.parent().unwrap(), &cluster, &json!({}))?)
         .await

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -41,6 +42,7 @@ struct Site {
     dir: TempDir,
     port: u16,
     etcd_port: u16,
+    peer_port: u16,
     flags: Vec<String>,
     /// Makes the tokens unguessable for the machine's other users.
     secret: u128,
@@ -61,30 +63,17 @@ impl ControlPlane {
 
     async fn start_once(extra_flags: &[&str]) -> Result<Self> {
         let [port, etcd_port, peer_port] = free_ports()?;
-        let [etcd_url, peer_url] =
-            [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
         let mut site = Site {
             dir: tempfile::Builder::new().prefix("taint-evictor-").tempdir()?,
             port,
             etcd_port,
-            flags: vec![format!("--etcd-servers={etcd_url}")],
+            peer_port,
+            flags: vec![format!("--etcd-servers=http://127.0.0.1:{etcd_port}")],
             secret: fastrand::u128(..),
         };
         site.flags.extend(extra_flags.iter().map(|&flag| flag.to_owned()));
         site.write_credentials()?;
-        let mut etcd = site.start(
-            "etcd",
-            [
-                "--data-dir=etcd".to_owned(),
-                "--unsafe-no-fsync".to_owned(),
-                format!("--quota-backend-bytes={}", 8_u64 << 30),
-                format!("--listen-client-urls={etcd_url}"),
-                format!("--advertise-client-urls={etcd_url}"),
-                format!("--listen-peer-urls={peer_url}"),
-                format!("--initial-advertise-peer-urls={peer_url}"),
-                format!("--initial-cluster=default={peer_url}"),
-            ],
-        )?;
+        let mut etcd = site.start_etcd()?;
         let (api_server, client) = site.start_api_server(&mut etcd).await?;
         let api_server = Some(api_server);
         Ok(Self { client, api_server, etcd, site })
@@ -99,6 +88,18 @@ impl ControlPlane {
         self.kill_api_server();
         self.api_server = Some(self.site.start_api_server(&mut self.etcd).await?.0);
         Ok(())
+    }
+
+    /// Stops the API server and etcd, copies one of etcd's directories over another, and starts
+    /// them again. The one in use is `etcd`.
+    pub async fn copy_etcd(&mut self, from: &str, to: &str) -> Result<()> {
+        self.kill_api_server();
+        self.etcd.signal(Signal::TERM)?;
+        self.etcd.exit().await?;
+        run(Command::new("rm").current_dir(self.dir()).args(["-rf", to]))?;
+        run(Command::new("cp").current_dir(self.dir()).args(["-R", from, to]))?;
+        self.etcd = self.site.start_etcd()?;
+        self.restart_api_server().await
     }
 
     pub fn etcd(&self) -> &Process {
@@ -171,8 +172,17 @@ impl ControlPlane {
 
     /// Starts `binary run` as [`ADMIN`], for a tool. It need not be ready yet on return.
     pub async fn launch_controller(&self, binary: &Path, flags: &[&str]) -> Result<Controller> {
+        self.launch_controller_with(binary, &self.kubeconfig(ADMIN)?, flags).await
+    }
+
+    pub async fn launch_controller_with(
+        &self,
+        binary: &Path,
+        kubeconfig: &Path,
+        flags: &[&str],
+    ) -> Result<Controller> {
         let mut run = isolated(binary, self.dir());
-        run.arg("run").args(flags).arg("--kubeconfig").arg(self.kubeconfig(ADMIN)?);
+        run.arg("run").args(flags).arg("--kubeconfig").arg(kubeconfig);
         let mut controller = Controller::start(&mut run, self.dir()).await?;
         controller.prints_log = false;
         Ok(controller)
@@ -234,6 +244,24 @@ impl Site {
         let mut command = Command::new(program(name)?);
         command.env_clear().current_dir(&self.dir).args(flags);
         Process::start(&mut command, &self.dir.path().join(format!("{name}.log")))
+    }
+
+    fn start_etcd(&self) -> Result<Process> {
+        let [etcd_url, peer_url] =
+            [self.etcd_port, self.peer_port].map(|port| format!("http://127.0.0.1:{port}"));
+        self.start(
+            "etcd",
+            [
+                "--data-dir=etcd".to_owned(),
+                "--unsafe-no-fsync".to_owned(),
+                format!("--quota-backend-bytes={}", 8_u64 << 30),
+                format!("--listen-client-urls={etcd_url}"),
+                format!("--advertise-client-urls={etcd_url}"),
+                format!("--listen-peer-urls={peer_url}"),
+                format!("--initial-advertise-peer-urls={peer_url}"),
+                format!("--initial-cluster=default={peer_url}"),
+            ],
+        )
     }
 
     async fn start_api_server(&self, etcd: &mut Process) -> Result<(Process, Client)> {

@@ -41,14 +41,18 @@ impl ControlPlane {
     /// A kubeconfig with what the controller's pod would have: its account's token and its
     /// namespace.
     pub async fn service_account_kubeconfig(&self, cluster: &Value) -> Result<PathBuf> {
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/taint-evictor/token");
-        let issued = self.client.post(&path, &json!({"spec": {}})).await?;
-        let file =
-            write_kubeconfig(self.dir(), cluster, &json!({"token": issued["status"]["token"]}))?;
+        let token = self.token_of(NAMESPACE, "taint-evictor").await?;
+        let file = write_kubeconfig(self.dir(), cluster, &json!({"token": token}))?;
         let mut config: Value = serde_saphyr::from_str(&fs::read_to_string(&file)?)?;
         config["contexts"][0]["context"]["namespace"] = NAMESPACE.into();
         fs::write(&file, config.to_string())?;
         Ok(file)
+    }
+
+    /// A token of a service account.
+    pub async fn token_of(&self, namespace: &str, account: &str) -> Result<Value> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        Ok(self.client.post(&path, &json!({"spec": {}})).await?["status"]["token"].take())
     }
 
     /// Defines a namespaced kind that takes any content.

@@ -3,7 +3,7 @@
 use std::{
     io,
     sync::{Arc, Mutex},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -50,6 +50,8 @@ pub enum Fault {
     Truncate,
     /// Keep the call until the [`Gate`] opens.
     HoldRequest(Gate),
+    /// Pass it on after this long.
+    Delay(Duration),
     /// Pass it on, and keep the reply until the [`Gate`] opens.
     HoldReply(Gate),
     /// Pass it on, and replace the first text of each pair with the second in the reply.
@@ -188,6 +190,7 @@ impl Shared {
             }
             Some(Fault::Cut) => return Ok(cut()),
             Some(Fault::HoldRequest(gate)) => gate.pass().await,
+            Some(Fault::Delay(span)) => tokio::time::sleep(*span).await,
             // The reply is then JSON, which can be rewritten as text.
             Some(Fault::Rewrite(_)) => drop(head.headers.remove(header::ACCEPT)),
             _ => {}
