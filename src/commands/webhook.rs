@@ -71,7 +71,7 @@ pub async fn serve(
     Ok(())
 }
 
-type Rejection = (StatusCode, String);
+type ErrorReply = (StatusCode, String);
 
 async fn mutate(State(defaults): State<Defaults>, body: Body) -> Response {
     let too_slow = (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
@@ -84,7 +84,7 @@ async fn mutate(State(defaults): State<Defaults>, body: Body) -> Response {
     }
 }
 
-async fn review(mut body: Body, defaults: &Defaults) -> Result<String, Rejection> {
+async fn review(mut body: Body, defaults: &Defaults) -> Result<String, ErrorReply> {
     // The frames are copied, since each would keep a whole buffer of the connection's alive.
     let (mut bytes, mut permit) = (Vec::new(), None);
     while let Some(frame) = body.frame().await {
@@ -108,7 +108,7 @@ async fn review(mut body: Body, defaults: &Defaults) -> Result<String, Rejection
     })
 }
 
-fn too_large(mut rest: Body) -> Rejection {
+fn too_large(mut rest: Body) -> ErrorReply {
     // Closing on a client that is still sending would reset the connection before it reads the
     // reply.
     tokio::spawn(timeout(PATIENCE, async move { while let Some(Ok(_)) = rest.frame().await {} }));

@@ -76,7 +76,7 @@ impl Admin {
         self.clock.moment().since(self.heartbeat.borrow().at) > STUCK_AFTER
     }
 
-    /// The last pulse, less the claims that a stuck loop cannot keep up.
+    /// The last heartbeat, less the claims that a stuck loop cannot keep up.
     fn state(&self) -> Heartbeat {
         let mut heartbeat = *self.heartbeat.borrow();
         heartbeat.status.in_sync &= !self.is_stuck();

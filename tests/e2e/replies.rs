@@ -225,7 +225,7 @@ async fn a_forbidden_eviction_is_reported_and_retried_after_thirty_seconds() -> 
 }
 
 #[tokio::test]
-async fn a_denied_delete_is_reported_and_retried_after_thirty_seconds() -> Result<()> {
+async fn on_a_dead_node_a_denied_delete_is_reported_and_retried_after_ten_seconds() -> Result<()> {
     let stage = Stage::new().await?;
     let pod = stage.pod("web", 0).await?;
     stage.client.add_budget("guard", "web").await?;
@@ -237,7 +237,8 @@ async fn a_denied_delete_is_reported_and_retried_after_thirty_seconds() -> Resul
     assert!(message.contains("cannot delete pods"), "{message}");
     controller.wait_for_metric(DENIED, 1).await?;
     stage.client.delete(&path_of(&binding)?).await?;
-    assert_not_before(stage.leaves(&pod, DELETED).await?.at, tainted, secs(30.0));
+    assert_not_before(stage.leaves(&pod, DELETED).await?.at, tainted, secs(10.0));
+    stage.leaves_within(&pod, tainted, 25.0).await?;
     assert_eq!(stage.proxy.calls("DELETE").len(), 2);
     Ok(())
 }

@@ -6,6 +6,7 @@ mod installing;
 mod layers;
 mod planning;
 mod reading;
+mod starting;
 
 use std::path::Path;
 

@@ -187,6 +187,22 @@ fn a_plan_follows_the_controller_through_time() {
 }
 
 #[test]
+fn a_pod_that_the_brake_keeps_for_good_still_shows_the_budget_that_would_hold_it() {
+    let objects = yaml(
+        "- {kind: Node, metadata: {name: a}}
+- {kind: PodDisruptionBudget, metadata: {name: all}, spec: {selector: {}}}
+- kind: Pod
+  metadata: {name: p}
+  spec: {nodeName: a, containers: [{}]}
+  status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}",
+    );
+    let command = "plan --node a --taint k:NoExecute --max-affected-nodes 10%";
+    let rows = Desk::with(objects.as_array().unwrap())
+        .rows(command, &["/heldBy", "/heldUntilSeconds", "/delayedBy"]);
+    assert_eq!(rows, ["all 600 --max-affected-nodes"]);
+}
+
+#[test]
 fn replacements_take_up_room_in_the_order_of_leaving() {
     let late = format!("{}, {}", cores("3"), staying("k", Some(5)));
     let desk = desk(&[replica("late", &late), replica("soon", &cores("3"))]);

@@ -40,7 +40,7 @@ impl Reporter {
         match (self.braking, status.brake) {
             (false, BrakeState::Engaged) => {
                 self.braking = true;
-                warn!("more nodes are affected than --max-affected-nodes allows; removing nothing");
+                warn!("more nodes are affected than --max-affected-nodes allows; braking");
             }
             (true, BrakeState::Released) => {
                 self.braking = false;

@@ -55,7 +55,7 @@ impl Server {
         self.settled_under(pod, node).iter().any(|&key| key != PLANNED)
     }
 
-    fn is_held(&self, pod: &Pod, node: &NodeFacts) -> bool {
+    fn is_node_held(&self, pod: &Pod, node: &NodeFacts) -> bool {
         self.controls.allow_holds && self.time < node.held_until && !self.is_off(pod, node)
     }
 
@@ -89,7 +89,7 @@ impl Server {
         );
         let settled = !self.settled_under(pod, checked).is_empty();
         assert!(settled, "{pod} goes for a taint that has not settled, at {time:?}");
-        assert!(!self.is_held(pod, checked), "{pod} goes while its node is held, at {time:?}");
+        assert!(!self.is_node_held(pod, checked), "{pod} goes while its node is held, at {time:?}");
         let has_had_its_say = self.answers.get(&pod.uid).is_some_and(|it| {
             it.allowed.contains(&pod.pdb_digest)
                 || it.first_setback.is_some_and(|at| at + PDB_TIMEOUT <= time)
@@ -116,7 +116,7 @@ impl Lateness {
         let is_free = |&(pod, node): &(&Pod, &NodeFacts)| {
             let paced = server.controls.removal_interval.is_some() && !server.is_off(pod, node);
             server.is_failover(pod, node)
-                && !(paced || server.is_held(pod, node) || server.is_braked(pod))
+                && !(paced || server.is_node_held(pod, node) || server.is_braked(pod))
                 && !server.tenants[&*pod.namespace].deletes_hang
                 && server.restored.is_none_or(|at| at + RESTART < server.time)
         };

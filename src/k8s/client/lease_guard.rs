@@ -12,7 +12,7 @@ pub struct LeaseGuard {
 }
 
 impl LeaseGuard {
-    /// Ends when the mandate has, which may be at once.
+    /// Ends when the right to act has, which may be at once.
     pub(in crate::k8s) async fn lapsed(&self) {
         let mut until = self.until.clone();
         loop {

@@ -45,7 +45,7 @@ impl<T> Lenient<T> {
 }
 
 impl Lenient<Timestamp> {
-    /// A stamp that cannot be read could be any time, so it counts as the latest of all.
+    /// A timestamp that cannot be read could be any time, so it counts as the latest of all.
     fn timestamp(&self) -> Option<Timestamp> {
         match self {
             Self::Missing => None,

@@ -20,6 +20,10 @@ pub const WATCH_SECONDS: u32 = WATCH_RENEWAL.as_secs() as u32;
 /// same.
 pub const IDLE_LIMIT: Duration = WATCH_RENEWAL.saturating_add(Duration::from_secs(5));
 
+/// The watch waits for the check of its version, so that gets little more than the 3 s for which the
+/// server waits for a version that it has not reached.
+pub const CHECK_LIMIT: Duration = Duration::from_secs(5);
+
 /// A watch that ends sooner than this has not worked.
 const SHORT_LIVED: Duration = Duration::from_secs(1);
 

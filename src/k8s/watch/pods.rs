@@ -5,7 +5,7 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     errors::{client_error, error_event, watching},
-    health::{IDLE_LIMIT, Restart, WATCH_SECONDS, WatchHealth},
+    health::{CHECK_LIMIT, IDLE_LIMIT, Restart, WATCH_SECONDS, WatchHealth},
     pod_events::{Event, PodEvents},
 };
 use crate::{
@@ -59,7 +59,7 @@ pub async fn watch_pods(api: Api, inputs: mpsc::Sender<Input>) {
 
 /// Whether the server says that it has not got as far as `position`.
 async fn is_ahead(api: &Api, position: ResourceVersion) -> bool {
-    let error = list_pods(api, NO_NODE, position).await.err();
+    let error = list_pods(&api.within(CHECK_LIMIT), NO_NODE, position).await.err();
     error
         .as_ref()
         .and_then(ApiError::rejection)

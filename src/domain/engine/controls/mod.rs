@@ -1,8 +1,8 @@
 //! Everything of the operator's that can keep a due pod in place. Each only delays: the clocks run
 //! on.
 //!
-//! A control is a variant of [`Control`] and an arm of [`ActiveControls::check`]. Every removal is
-//! put to [`ActiveControls::delay`] after each of its steps.
+//! A control is a variant of [`Control`], an entry of [`Control::ALL`] and an arm of
+//! [`ActiveControls::check`]. Every removal is put to [`ActiveControls::delay`] after each of its steps.
 
 mod brake;
 mod milestones;
@@ -90,7 +90,7 @@ impl ActiveControls {
     ///
     /// It names the first control that does, and the last of the ends that are known.
     pub fn delay(&self, pod: &Milestones, turn: Turn, at: Moment) -> Option<Delay> {
-        let overridden_at = pod.machine_off;
+        let overridden_at = pod.controls_end();
         if overridden_at <= at {
             return None;
         }
@@ -104,7 +104,7 @@ impl ActiveControls {
         let until = |end: Moment| (at < end).then_some(Delay { control, until: Some(end) });
         let so_long_as = |applies: bool| applies.then_some(Delay { control, until: None });
         match control {
-            Control::NodeHold => until(pod.hold_ends),
+            Control::NodeHold => until(pod.node_hold_ends),
             Control::Settle => until(pod.settled),
             Control::Brake => {
                 so_long_as(self.brake.state(pod.dead_node <= at) != BrakeState::Released)

@@ -62,7 +62,7 @@ impl Clocks {
     pub fn milestones(&self, node: &TaintedNode, settle: Duration) -> Milestones {
         Milestones {
             settled: self.earliest(settle, |_| true),
-            hold_ends: node.held_until,
+            node_hold_ends: node.held_until,
             dead_node: self.earliest(settle, Taint::means_dead_node),
             machine_off: self.earliest(settle, Taint::is_out_of_service),
         }

@@ -153,7 +153,7 @@ impl Countdowns {
         self.updates.push_back(Update::NotDue(Notice { pod, deadline, kind }));
     }
 
-    /// Returns the pod's former standing.
+    /// Returns the pod's former countdown.
     pub(super) fn set_countdown(&mut self, uid: &Uid, new: Countdown) -> Option<Countdown> {
         let countdown = &mut self.pods.get_mut(uid)?.countdown;
         self.counting += usize::from(matches!(new, Countdown::Counting(_)));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Removals, Ticket,
-    state::{Attempt, Next, Progress, Removal, State},
+    state::{Attempt, CallState, Next, Removal, State},
 };
 use crate::domain::{
     engine::{Call, DeleteReason, PodCall, Precondition, ReadNode, Step, countdowns::DuePod},
@@ -27,7 +27,7 @@ impl Removals {
             } else {
                 let unmark = (Step::Unmark, Precondition::Uid);
                 (
-                    state.at(Progress::InFlight),
+                    state.at(CallState::InFlight),
                     Some(self.send(&removal.due, unmark, None, ticket, now)),
                 )
             };
@@ -49,7 +49,7 @@ impl Removals {
     ) -> (State, Option<Call>) {
         self.review_delete(&removal.due, &mut attempt, now);
         if self.winding_down && !attempt.is_half_done() {
-            return (State::Removing(attempt, Progress::BackingOff(Moment::NEVER)), None);
+            return (State::Removing(attempt, CallState::BackingOff(Moment::NEVER)), None);
         }
         if let Err(delay) = self.take_turn(removal, &mut attempt, now) {
             return (self.set_aside(removal, attempt, delay, now), None);
@@ -62,18 +62,18 @@ impl Removals {
                     self.ledger.queue.slots.node_read_sent(lane);
                     Call::ReadNode(ReadNode { node, sent: now, lane })
                 });
-                return (State::Removing(attempt, Progress::AwaitingNode(ticket)), call);
+                return (State::Removing(attempt, CallState::AwaitingNode(ticket)), call);
             }
         }
         if let Err(until) = self.pace(removal, &mut attempt, now) {
-            return (State::Removing(attempt, Progress::BackingOff(until)), None);
+            return (State::Removing(attempt, CallState::BackingOff(until)), None);
         }
         let time_limit = self.hurry(&removal.due, &mut attempt, ticket, now);
         if matches!(attempt.next, Next::Evict) {
             attempt.ask(now);
         }
         let call = self.send(&removal.due, attempt.next.call(), time_limit, ticket, now);
-        (State::Removing(attempt, Progress::InFlight), Some(call))
+        (State::Removing(attempt, CallState::InFlight), Some(call))
     }
 
     /// On a dead node, skips the steps that there is no time for, and gives the next one's limit.

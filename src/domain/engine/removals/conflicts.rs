@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{
     Removals, Ticket,
     failover::STEP_LIMIT,
-    state::{Attempt, DeleteStep, Next, Progress, Removal, State},
+    state::{Attempt, CallState, DeleteStep, Next, Removal, State},
 };
 use crate::domain::{
     engine::{DeleteReason, Precondition, Refusal, Step},
@@ -50,6 +50,7 @@ impl Removals {
     /// The call `last` met a conflict: about the pod, or else about its budget.
     pub(super) fn conflicted(
         &mut self,
+        removal: &Removal,
         mut attempt: Attempt,
         last: Next,
         about_pod: bool,
@@ -61,16 +62,23 @@ impl Removals {
             Next::Delete(reason, DeleteStep::Delete(_)) => {
                 Next::Delete(reason, DeleteStep::ReadThenDelete)
             }
+            // No write to the pod explains that, and a failover can do without the condition.
+            Next::Delete(reason, DeleteStep::Mark(Precondition::Uid)) if removal.due.dead_node => {
+                self.read_node_again(&removal.due.pod.node);
+                Next::Delete(reason, DeleteStep::ReadThenDelete)
+            }
             Next::Delete(reason, _) => Next::Delete(reason, DeleteStep::ReadThenMark),
-            _ if about_pod => Next::Delete(DeleteReason::Allowed, DeleteStep::ReadThenMark),
+            Next::Evict if about_pod => {
+                Next::Delete(DeleteReason::Allowed, DeleteStep::ReadThenMark)
+            }
             _ => Next::Read,
         };
         // The evictions' share, and one for each write of the delete.
-        let progress = match attempt.conflicts.saturating_sub(MOST_CONFLICTS + 2) {
-            0 => Progress::Queued(ticket),
-            excess => Progress::BackingOff(now + self.backoff.after(excess, None)),
+        let call_state = match attempt.conflicts.saturating_sub(MOST_CONFLICTS + 2) {
+            0 => CallState::Queued(ticket),
+            excess => CallState::BackingOff(now + self.backoff.after(excess, None)),
         };
-        attempt.then(next, progress)
+        attempt.then(next, call_state)
     }
 
     /// The call `last`, a read or a mark, has shown the pod as it is now.
@@ -110,6 +118,6 @@ impl Removals {
                 Next::Evict
             }
         };
-        attempt.then(next, Progress::Queued(ticket))
+        attempt.then(next, CallState::Queued(ticket))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Removals, Ticket,
-    state::{Attempt, Next, Progress, Refused, Removal, State},
+    state::{Attempt, CallState, Next, Refused, Removal, State},
 };
 use crate::domain::{
     engine::{BrakeState, Control, Delay, Notice, NoticeKind, controls::Turn},
@@ -40,7 +40,9 @@ impl Removals {
         let waits_for_turn = state.control() == Some(Control::RateLimit);
         let turn = if waits_for_turn { Turn::Behind } else { Turn::NotNeeded };
         match (state, self.controls.delay(&removal.due.milestones, turn, now)) {
-            (State::Removing(attempt, progress), Some(delay)) if progress != Progress::InFlight => {
+            (State::Removing(attempt, call_state), Some(delay))
+                if call_state != CallState::InFlight =>
+            {
                 self.set_aside(removal, attempt, delay, now)
             }
             (State::Held(refused), Some(delay)) => self.delay(removal, Some(refused), delay, now),
@@ -67,7 +69,7 @@ impl Removals {
         now: Moment,
     ) -> State {
         if attempt.marked {
-            return State::Unmarking(attempt.refused, Progress::Queued(Ticket::first(now)));
+            return State::Unmarking(attempt.refused, CallState::Queued(Ticket::first(now)));
         }
         self.delay(removal, attempt.refused, delay, now)
     }
@@ -137,7 +139,7 @@ impl Removals {
                 };
                 let refused = this.excuse(refused, since, now);
                 let attempt = Attempt { refused, turn: Some(now), ..Attempt::default() };
-                Some(State::Removing(attempt, Progress::Queued(Ticket::first(now))))
+                Some(State::Removing(attempt, CallState::Queued(Ticket::first(now))))
             });
         }
     }
@@ -178,5 +180,5 @@ impl Removals {
 }
 
 fn counts_against_rate(removal: &Removal, attempt: &Attempt, now: Moment) -> bool {
-    matches!(attempt.next, Next::Evict) && now < removal.due.milestones.machine_off
+    matches!(attempt.next, Next::Evict) && now < removal.due.milestones.controls_end()
 }

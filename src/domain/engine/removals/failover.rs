@@ -1,12 +1,12 @@
 //! How long a dead node's pod waits for its eviction and its condition, which it can do without.
 //!
-//! Each gets 5 s. When calls hang, the time in line behind them counts too, or a hundred pods would
+//! Each gets 5 s. When they are slow, the time in line behind them counts too, or a hundred pods would
 //! wait out their 5 s one slot after another.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crate::domain::{
-    engine::{Failure, FailureKind, PodCall, Step},
+    engine::{PodCall, Step},
     model::Moment,
 };
 
@@ -23,35 +23,33 @@ pub struct Hangs {
     /// The latest of each step in each namespace, and in any.
     latest: HashMap<(Step, Option<Arc<str>>), Ending>,
     last_ended: Moment,
-    last_time_out: Moment,
+    last_slow: Moment,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
-    Answered(Moment),
-    TimedOut,
+#[derive(Clone, Copy)]
+struct Ending {
+    at: Moment,
+    was_slow: bool,
 }
 
 impl Default for Hangs {
     fn default() -> Self {
-        Self { latest: HashMap::new(), last_ended: Moment::START, last_time_out: Moment::LONG_AGO }
+        Self { latest: HashMap::new(), last_ended: Moment::START, last_slow: Moment::LONG_AGO }
     }
 }
 
 impl Hangs {
-    pub fn note(&mut self, call: &PodCall, failure: Option<&Failure>, now: Moment) {
+    pub fn note(&mut self, call: &PodCall, was_slow: bool, now: Moment) {
         if call.time_limit.is_none() {
             return;
         }
         if now.since(std::mem::replace(&mut self.last_ended, now)) > MEMORY {
             self.latest = HashMap::new();
         }
-        let ending = if failure.is_some_and(|it| it.kind == FailureKind::TimedOut) {
-            self.last_time_out = now;
-            Ending::TimedOut
-        } else {
-            Ending::Answered(now)
-        };
+        if was_slow {
+            self.last_slow = now;
+        }
+        let ending = Ending { at: now, was_slow };
         self.latest.insert((call.step, Some(call.pod.namespace.clone())), ending);
         self.latest.insert((call.step, None), ending);
     }
@@ -65,16 +63,23 @@ impl Hangs {
         since: Moment,
         now: Moment,
     ) -> Option<Duration> {
-        if self.last_time_out <= since {
+        if self.last_slow <= since {
             return Some(STEP_LIMIT);
         }
-        let [own, any] = [Some(namespace.clone()), None].map(|it| self.latest.get(&(step, it)));
+        // Old news is none, so that one slow call does not decide for a whole storm.
+        let was_slow = |key| {
+            self.latest
+                .get(&(step, key))
+                .filter(|it| now.since(it.at) < STEP_LIMIT)
+                .map(|it| it.was_slow)
+        };
+        let [own, any] = [Some(namespace.clone()), None].map(was_slow);
         let steps_so_far = if step == Step::Evict { 1 } else { 2 };
         let left = (since + STEP_LIMIT * steps_so_far).since(now).min(STEP_LIMIT);
         match own {
-            Some(Ending::Answered(at)) if now.since(*at) < STEP_LIMIT => Some(STEP_LIMIT),
+            Some(false) => Some(STEP_LIMIT),
             _ if left >= SHORTEST => Some(left),
-            _ => (![own, any].contains(&Some(&Ending::TimedOut))).then_some(SHORTEST),
+            _ => (![own, any].contains(&Some(true))).then_some(SHORTEST),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{
     node_checks::NodeChecks,
     queue::{Queue, Rank},
     refusal_groups::RefusalGroups,
-    state::{Progress, Refused, Removal, State},
+    state::{CallState, Refused, Removal, State},
 };
 use crate::domain::{
     engine::{Backoff, Control, Settings, wheel::Wheel},
@@ -105,13 +105,13 @@ impl Ledger {
                 self.timers.set(uid.clone(), end);
             }
         }
-        match state.progress() {
-            Some(Progress::Queued(ticket)) => self.queue.insert(&removal.due, ticket),
-            Some(Progress::AwaitingNode(_)) => {
+        match state.call_state() {
+            Some(CallState::Queued(ticket)) => self.queue.insert(&removal.due, ticket),
+            Some(CallState::AwaitingNode(_)) => {
                 self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
-            Some(Progress::BackingOff(until)) => self.timers.set(uid.clone(), until),
-            Some(Progress::InFlight) | None => {}
+            Some(CallState::BackingOff(until)) => self.timers.set(uid.clone(), until),
+            Some(CallState::InFlight) | None => {}
         }
         self.records.insert(uid, Box::new((removal, state)));
     }
@@ -133,15 +133,15 @@ impl Ledger {
             }
             self.timers.cancel(uid);
         }
-        match state.progress() {
-            Some(Progress::Queued(ticket)) => self.queue.remove(&removal.due, ticket),
-            Some(Progress::AwaitingNode(_)) => {
+        match state.call_state() {
+            Some(CallState::Queued(ticket)) => self.queue.remove(&removal.due, ticket),
+            Some(CallState::AwaitingNode(_)) => {
                 if let Some(check) = self.checks.get(&removal.due.pod.node) {
                     check.waiting.remove(uid);
                 }
             }
-            Some(Progress::BackingOff(_)) => self.timers.cancel(uid),
-            Some(Progress::InFlight) | None => {}
+            Some(CallState::BackingOff(_)) => self.timers.cancel(uid),
+            Some(CallState::InFlight) | None => {}
         }
         Some((removal, state))
     }

@@ -25,7 +25,7 @@ use self::{
     ledger::Ledger,
     node_checks::Outage,
     queue::Rank,
-    state::{Attempt, Next, Progress, Removal, State},
+    state::{Attempt, CallState, Next, Removal, State},
 };
 pub use self::{
     outcomes::NodeCheck,
@@ -72,11 +72,11 @@ impl Removals {
             // It is due anew, so an earlier answer to its eviction no longer counts.
             State::Cancelled(attempt) => {
                 let attempt = Attempt { refused: None, allowance_ends: None, ..attempt };
-                State::Removing(attempt, Progress::InFlight)
+                State::Removing(attempt, CallState::InFlight)
             }
-            State::Restoring(Progress::InFlight) => State::Unmarking(None, Progress::InFlight),
+            State::Restoring(CallState::InFlight) => State::Unmarking(None, CallState::InFlight),
             State::Restoring(_) => Attempt { marked: true, ..Attempt::default() }
-                .then(Next::Evict, Progress::Queued(first)),
+                .then(Next::Evict, CallState::Queued(first)),
             other => other,
         };
         if let State::Removing(attempt, _) = &mut state {
@@ -86,10 +86,10 @@ impl Removals {
         if due.dead_node && !removal.due.dead_node {
             // A failover does not wait out what the planned removal had run into.
             failures = 0;
-            if state.progress() == Some(Progress::InFlight) {
+            if state.call_state() == Some(CallState::InFlight) {
                 self.ledger.queue.slots.supersede(&due.pod.uid);
             } else {
-                state = state.at(Progress::Queued(first));
+                state = state.at(CallState::Queued(first));
             }
         }
         self.file(Removal { due, failures, ..removal }, state, now);
@@ -98,16 +98,16 @@ impl Removals {
     /// The pod is no longer due, or is `gone`. One that stays has its condition set back.
     pub fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
         self.change(uid, now, |_, _, state| match state {
-            State::Removing(attempt, Progress::InFlight) | State::Cancelled(attempt) => {
+            State::Removing(attempt, CallState::InFlight) | State::Cancelled(attempt) => {
                 Some(State::Cancelled(Attempt { marked: attempt.marked && !gone, ..attempt }))
             }
-            State::Unmarking(_, Progress::InFlight) | State::Restoring(Progress::InFlight) => {
-                Some(State::Restoring(Progress::InFlight))
+            State::Unmarking(_, CallState::InFlight) | State::Restoring(CallState::InFlight) => {
+                Some(State::Restoring(CallState::InFlight))
             }
             _ if gone => None,
             State::Removing(attempt, _) => attempt.called_off(now),
-            State::Unmarking(_, progress) | State::Restoring(progress) => {
-                Some(State::Restoring(progress))
+            State::Unmarking(_, call_state) | State::Restoring(call_state) => {
+                Some(State::Restoring(call_state))
             }
             State::Delayed { .. } | State::Held(_) => None,
         });
@@ -127,8 +127,8 @@ impl Removals {
     /// Puts the pods that wait on `node` back in line.
     pub fn resume(&mut self, node: &NodeName, now: Moment) {
         for uid in self.ledger.checks.waiting_on(node) {
-            self.change(&uid, now, |_, _, state| match state.progress() {
-                Some(Progress::AwaitingNode(ticket)) => Some(state.at(Progress::Queued(ticket))),
+            self.change(&uid, now, |_, _, state| match state.call_state() {
+                Some(CallState::AwaitingNode(ticket)) => Some(state.at(CallState::Queued(ticket))),
                 _ => Some(state),
             });
         }
@@ -149,7 +149,7 @@ impl Removals {
         for uid in self.ledger.timers.expire(now) {
             self.change(&uid, now, |this, removal, state| match state {
                 State::Held(refused) => Some(this.hold_ran_out(removal, refused, now)),
-                backing_off => Some(backing_off.at(Progress::Queued(Ticket::retry(now)))),
+                backing_off => Some(backing_off.at(CallState::Queued(Ticket::retry(now)))),
             });
         }
         while let Some(uid) = self.ledger.groups.next_prober(now) {

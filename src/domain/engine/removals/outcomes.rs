@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Removals, Ticket,
-    state::{Attempt, DeleteStep, Next, Progress, Refused, Removal, State},
+    state::{Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::domain::{
     engine::{DeleteReason, Failure, FailureKind, Method, NoticeKind, Outcome, PodCall, ReadNode},
@@ -13,6 +13,8 @@ use crate::domain::{
 
 /// A denial lasts until someone changes a rule, so it is retried slowly.
 const DENIED_RETRY: Duration = Duration::from_secs(30);
+/// On a dead node it is tried sooner, so that the pod still leaves within 15 s of the change.
+const DENIED_FAILOVER_RETRY: Duration = Duration::from_secs(10);
 
 /// A denial that lasts is told again before its Event, which lives an hour, expires.
 const DENIED_REMINDER: Duration = Duration::from_mins(30);
@@ -43,14 +45,14 @@ impl Removals {
         }
         let failures = check.unconfirmed(now);
         // One wait for all, so that one read serves them all again.
-        let wait = self.wait_after(failure, failures);
+        let wait = self.wait_after(failure, failures, call.lane.failover);
         for uid in self.ledger.checks.waiting_on(&call.node) {
             self.change(&uid, now, |this, removal, mut state| {
                 this.tell_of_denial(removal, failure, now);
                 if let State::Removing(attempt, _) = &mut state {
                     attempt.turn = None;
                 }
-                Some(state.at(Progress::BackingOff(now + wait)))
+                Some(state.at(CallState::BackingOff(now + wait)))
             });
         }
         ended_outage
@@ -58,8 +60,8 @@ impl Removals {
 
     /// Takes the outcome of a call on a pod.
     pub fn pod_call_ended(&mut self, call: &PodCall, outcome: Outcome, now: Moment) {
-        self.ledger.queue.slots.pod_call_ended(call, outcome.failure(), now);
-        self.hangs.note(call, outcome.failure(), now);
+        let was_slow = self.ledger.queue.slots.pod_call_ended(call, outcome.failure(), now);
+        self.hangs.note(call, was_slow, now);
         self.change(&call.pod.uid, now, |this, removal, state| match state {
             State::Removing(attempt, _) => {
                 let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
@@ -97,7 +99,12 @@ impl Removals {
                 self.released(&attempt, now);
                 Method::Evicted
             }
-            (Outcome::Deleted, Next::Delete(reason, _)) => Method::Deleted(reason.clone()),
+            (Outcome::Deleted, Next::Delete(reason, _)) => {
+                if *reason == DeleteReason::Allowed {
+                    self.released(&attempt, now);
+                }
+                Method::Deleted(reason.clone())
+            }
             (Outcome::Gone, _) => return None,
             (Outcome::Marked(_) | Outcome::Failed(_), Next::Delete(_, DeleteStep::Mark(_))) => {
                 attempt.marked |= outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied);
@@ -124,16 +131,16 @@ impl Removals {
             Outcome::NamespaceTerminating => {
                 attempt.refused = None;
                 attempt
-                    .then(Next::mark(DeleteReason::NamespaceTerminating), Progress::Queued(ticket))
+                    .then(Next::mark(DeleteReason::NamespaceTerminating), CallState::Queued(ticket))
             }
             Outcome::Read(pod) | Outcome::Marked(pod) => {
                 self.pod_seen(removal, attempt, (last, &pod), ticket, now)
             }
-            Outcome::Stale => self.conflicted(attempt, last, true, ticket, now),
-            Outcome::Contended => self.conflicted(attempt, last, false, ticket, now),
+            Outcome::Stale => self.conflicted(removal, attempt, last, true, ticket, now),
+            Outcome::Contended => self.conflicted(removal, attempt, last, false, ticket, now),
             Outcome::Failed(failure) => self.failed(removal, attempt, (last, failure), ticket, now),
             Outcome::Evicted | Outcome::Deleted | Outcome::Gone | Outcome::Unmarked => {
-                attempt.then(Next::Evict, Progress::Queued(ticket))
+                attempt.then(Next::Evict, CallState::Queued(ticket))
             }
         }
     }
@@ -148,7 +155,7 @@ impl Removals {
         ticket: Ticket,
         now: Moment,
     ) -> State {
-        let (dead_node, at_once) = (removal.due.dead_node, Progress::Queued(ticket));
+        let (dead_node, at_once) = (removal.due.dead_node, CallState::Queued(ticket));
         let next = match (last, failure.kind) {
             (Next::Evict, FailureKind::Abandoned) if dead_node => {
                 return attempt.then(Next::Evict, at_once);
@@ -189,23 +196,31 @@ impl Removals {
             return (*outcome == Outcome::Unmarked)
                 .then(|| State::evicting(refused, Ticket::first(now)));
         }
-        let progress = self.retry(removal, outcome.failure(), now);
+        let call_state = self.retry(removal, outcome.failure(), now);
         Some(if self.is_delayed(removal, now) {
-            State::Unmarking(refused, progress)
+            State::Unmarking(refused, call_state)
         } else {
-            Attempt { marked: true, refused, ..Attempt::default() }.then(Next::Evict, progress)
+            Attempt { marked: true, refused, ..Attempt::default() }.then(Next::Evict, call_state)
         })
     }
 
     /// The wait after a call that got nowhere.
-    fn retry(&mut self, removal: &mut Removal, failure: Option<&Failure>, now: Moment) -> Progress {
+    fn retry(
+        &mut self,
+        removal: &mut Removal,
+        failure: Option<&Failure>,
+        now: Moment,
+    ) -> CallState {
         removal.failures = removal.failures.saturating_add(1);
         self.tell_of_denial(removal, failure, now);
-        Progress::BackingOff(now + self.wait_after(failure, removal.failures))
+        CallState::BackingOff(
+            now + self.wait_after(failure, removal.failures, removal.due.dead_node),
+        )
     }
 
-    fn wait_after(&mut self, failure: Option<&Failure>, failures: u32) -> Duration {
+    fn wait_after(&mut self, failure: Option<&Failure>, failures: u32, failover: bool) -> Duration {
         match failure {
+            Some(Failure { kind: FailureKind::Denied, .. }) if failover => DENIED_FAILOVER_RETRY,
             Some(Failure { kind: FailureKind::Denied, .. }) => DENIED_RETRY,
             _ => self.backoff.after(failures, failure.and_then(|it| it.retry_after)),
         }

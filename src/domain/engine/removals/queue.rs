@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use super::slots::{Slots, Usage};
+use super::slots::{Share, Slots};
 use crate::domain::{
     engine::countdowns::DuePod,
     model::{Moment, NodeName, Uid},
@@ -94,7 +94,7 @@ struct Head<'a> {
     place: &'a Place,
     namespace: &'a Arc<str>,
     /// Set if its namespace has to let others by. The lower goes first.
-    gives_way: Option<Usage>,
+    gives_way: Option<Share>,
 }
 
 impl Queue {
@@ -115,7 +115,14 @@ impl Queue {
         if self.slots.are_all_taken() {
             return None;
         }
-        let (ticket, _, (_, uid)) = self.next_of(true).or_else(|| self.next_of(false))?.place;
+        let has_had_enough = |head: &Head| {
+            self.slots.is_slow(true, head.namespace) && self.slots.slow_failovers().is_ge()
+        };
+        let head = match self.next_of(true) {
+            Some(failover) if !has_had_enough(&failover) => failover,
+            failover => self.next_of(false).or(failover)?,
+        };
+        let (ticket, _, (_, uid)) = head.place;
         Some((*ticket, uid.clone()))
     }
 
@@ -154,7 +161,7 @@ impl Queue {
         let mut best: Option<Head> = None;
         for (place, namespace) in &self.lines[lane.index()].heads {
             let continued = place.0.kind == TicketKind::Continued;
-            let gives_way = self.slots.overuse(lane, namespace).filter(|_| !continued);
+            let gives_way = self.slots.overuse(lane, namespace, continued);
             let head = Head { place, namespace, gives_way };
             if gives_way.is_none() {
                 return Some(head);

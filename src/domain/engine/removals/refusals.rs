@@ -3,7 +3,7 @@
 use super::{
     Removals, Ticket,
     refusal_groups::Holder,
-    state::{Attempt, DeleteStep, Next, Progress, Refused, Removal, State},
+    state::{Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::domain::{
     engine::{DeleteReason, NoticeKind, Refusal, countdowns::DuePod},
@@ -35,11 +35,11 @@ impl Removals {
 
         if let Some(reason) = self.overrule(&removal.due, &refused, now) {
             attempt.refused = Some(refused);
-            return attempt.then(Next::mark(reason), Progress::Queued(ticket));
+            return attempt.then(Next::mark(reason), CallState::Queued(ticket));
         }
         self.refund_turn(&mut attempt);
         if attempt.marked {
-            return State::Unmarking(Some(refused), Progress::Queued(Ticket::retry(now)));
+            return State::Unmarking(Some(refused), CallState::Queued(Ticket::retry(now)));
         }
         removal.failures = 0;
         if refused.told.as_ref().is_none_or(|(holder, _)| *holder != refused.holder) {

@@ -32,13 +32,13 @@ pub enum State {
     },
     /// Its eviction was refused. It waits with its group, for its turn to ask or its time-out.
     Held(Box<Refused>),
-    Removing(Attempt, Progress),
+    Removing(Attempt, CallState),
     /// It is due but may not go now, so its `DisruptionTarget` condition is being set back.
-    Unmarking(Option<Box<Refused>>, Progress),
+    Unmarking(Option<Box<Refused>>, CallState),
     /// It stopped being due while a call of this attempt was in flight.
     Cancelled(Attempt),
     /// It is no longer due, and its condition is being set back.
-    Restoring(Progress),
+    Restoring(CallState),
 }
 
 /// The calls that are to take a pod off its node.
@@ -77,7 +77,7 @@ pub enum DeleteStep {
 
 /// Where the next call is waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum CallState {
     Queued(Ticket),
     AwaitingNode(Ticket),
     InFlight,
@@ -108,7 +108,7 @@ impl Removal {
 impl State {
     /// In line for an eviction.
     pub fn evicting(refused: Option<Box<Refused>>, ticket: Ticket) -> Self {
-        Self::Removing(Attempt { refused, ..Attempt::default() }, Progress::Queued(ticket))
+        Self::Removing(Attempt { refused, ..Attempt::default() }, CallState::Queued(ticket))
     }
 
     pub fn is_due(&self) -> bool {
@@ -133,31 +133,31 @@ impl State {
         self.refused().filter(|_| !due.dead_node)
     }
 
-    pub fn progress(&self) -> Option<Progress> {
+    pub fn call_state(&self) -> Option<CallState> {
         match self {
             Self::Delayed { .. } | Self::Held(_) => None,
-            Self::Cancelled(_) => Some(Progress::InFlight),
+            Self::Cancelled(_) => Some(CallState::InFlight),
             Self::Removing(_, it) | Self::Unmarking(_, it) | Self::Restoring(it) => Some(*it),
         }
     }
 
     /// The same, with its next call waiting elsewhere.
-    pub fn at(mut self, progress: Progress) -> Self {
+    pub fn at(mut self, call_state: CallState) -> Self {
         if let Self::Removing(_, it) | Self::Unmarking(_, it) | Self::Restoring(it) = &mut self {
-            *it = progress;
+            *it = call_state;
         }
         self
     }
 }
 
 impl Attempt {
-    pub fn then(self, next: Next, progress: Progress) -> State {
-        State::Removing(Self { next, ..self }, progress)
+    pub fn then(self, next: Next, call_state: CallState) -> State {
+        State::Removing(Self { next, ..self }, call_state)
     }
 
     /// What is left to do for a pod that is no longer due.
     pub fn called_off(&self, now: Moment) -> Option<State> {
-        self.marked.then_some(State::Restoring(Progress::Queued(Ticket::first(now))))
+        self.marked.then_some(State::Restoring(CallState::Queued(Ticket::first(now))))
     }
 }
 

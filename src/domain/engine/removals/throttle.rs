@@ -1,7 +1,8 @@
 //! Makes fewer calls while the API server is overloaded.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, iter, sync::Arc, time::Duration};
 
+use super::Lane;
 use crate::domain::model::Moment;
 
 /// The pause when a 429 names none. It is what the API server asks for.
@@ -18,13 +19,15 @@ pub struct Throttle {
     in_flight: usize,
     /// The answers since `window` last changed.
     answers: usize,
+    /// Counts down the calls that were in flight when it last narrowed, and is 0 after them.
+    earlier: usize,
     /// Set when even one call at a time was too many.
     paused_until: Option<Moment>,
 }
 
 impl Throttle {
     pub fn new(most: usize) -> Self {
-        Self { most, window: most, in_flight: 0, answers: 0, paused_until: None }
+        Self { most, window: most, in_flight: 0, answers: 0, earlier: 0, paused_until: None }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -35,9 +38,8 @@ impl Throttle {
         self.window
     }
 
-    /// Whether a call could be sent, were `freed` of those in flight to end.
-    pub fn has_room(&self, freed: usize) -> bool {
-        self.paused_until.is_none() && self.in_flight - freed < self.window
+    pub fn has_room(&self) -> bool {
+        self.paused_until.is_none() && self.in_flight < self.window
     }
 
     pub fn sent(&mut self) {
@@ -46,6 +48,7 @@ impl Throttle {
 
     pub fn ended(&mut self) {
         self.in_flight -= 1;
+        self.earlier = self.earlier.saturating_sub(1);
     }
 
     /// The call that ended got a 429.
@@ -59,8 +62,8 @@ impl Throttle {
     pub fn narrow(&mut self) {
         self.answers = 0;
         // Otherwise the call was sent under a wider window, which has been answered for.
-        if self.in_flight < self.window {
-            self.window = (self.window / 2).max(1);
+        if self.earlier == 0 {
+            (self.window, self.earlier) = ((self.window / 2).max(1), self.in_flight + 1);
         }
     }
 
@@ -78,6 +81,23 @@ impl Throttle {
 
     pub fn next_wake(&self) -> Moment {
         self.paused_until.unwrap_or(Moment::NEVER)
+    }
+}
+
+/// A retry counts in both, and a 429 to it narrows only `retries`, so as to delay no first attempt.
+pub struct Throttles {
+    pub all: Throttle,
+    pub retries: Throttle,
+}
+
+impl Throttles {
+    pub fn has_room_for_retry(&self) -> bool {
+        self.retries.has_room() && self.retries.in_flight() < self.all.window().div_ceil(2)
+    }
+
+    /// Those that a call of `lane` counts in.
+    pub fn each(&mut self, lane: Lane) -> impl Iterator<Item = &mut Throttle> {
+        iter::once(&mut self.all).chain(lane.retry.then_some(&mut self.retries))
     }
 }
 

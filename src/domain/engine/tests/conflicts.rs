@@ -125,3 +125,33 @@ fn the_version_is_dropped_from_a_write_only_after_it_has_conflicted() {
         [(Evict, UidAndVersion), (Mark, UidAndVersion), (Read, Uid), (Mark, Uid), (Delete, Uid)];
     assert_eq!(calls.collect::<Vec<_>>(), want);
 }
+
+#[test]
+fn a_release_that_a_delete_finishes_starts_the_time_out_again() {
+    let mut sim = guarded(0);
+    sim.pod("web2", "", 0);
+    sim.writes = Some(|_| {});
+    sim.taint(&["k"]);
+    sim.run_to(300);
+    sim.budgets.insert("web".into(), 1);
+    sim.run_to(800);
+    assert_eq!(sim.states(), [0, 0, 1]);
+}
+
+#[test]
+fn a_conflict_that_answers_the_read_is_no_yes() {
+    let mut sim = guarded(0);
+    let mut replies = [Outcome::Contended, Outcome::Stale].into_iter();
+    sim.script = Box::new(move |_| replies.next());
+    sim.taint(&["k"]);
+    sim.run_to(100);
+    assert_eq!(sim.states(), [0, 0, 1]);
+}
+
+#[test]
+fn on_a_dead_node_a_condition_that_always_conflicts_is_done_without() {
+    let mut sim = guarded(0);
+    sim.script = Box::new(|it| (it.step == Step::Mark).then_some(Outcome::Stale));
+    sim.taint(&[UNREACHABLE]);
+    assert_eq!(sim.left("web"), Some(0.0));
+}

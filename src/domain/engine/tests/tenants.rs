@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use testbed::objects::tolerating;
 
-use super::sim::{Sim, server_error};
+use super::sim::{Sim, server_error, too_many_requests};
 use crate::domain::{
     engine::{Call, Outcome, Step},
     model::UNREACHABLE,
@@ -112,4 +112,41 @@ fn overdue_pods_go_node_by_node_whatever_their_namespaces_and_deadlines() {
     let reads = sim.calls.iter().filter(|(_, call)| matches!(call, Call::ReadNode(_))).count();
     assert_eq!(sim.times("", Step::Evict).len(), 2000);
     assert!(reads < 120, "{reads}");
+}
+
+#[test]
+fn failovers_that_hang_leave_slots_for_another_namespaces_removal() {
+    for (namespaces, taint) in [(1, "k"), (3, "k"), (3, UNREACHABLE), (10, UNREACHABLE)] {
+        for start in [6.0, 12.0, 30.0, 50.0] {
+            let mut sim = hanging(32, namespaces, UNREACHABLE);
+            sim.run_to(start);
+            add_victim(&mut sim, taint);
+            sim.run_to(start + 10.0);
+            assert!(sim.left("other/p").is_some(), "{namespaces}, {taint}, {start}");
+        }
+    }
+}
+
+#[test]
+fn evictions_that_are_slow_but_answered_make_no_failover_late() {
+    let mut sim = Sim::new();
+    (0..400).for_each(|n| sim.pod(&format!("slow{}/p{n}", n % 2), "", 0));
+    sim.hold = |call| matches!(call, Call::Pod(it) if it.step == Step::Evict);
+    sim.taint(&[UNREACHABLE]);
+    for second in [4, 8, 12] {
+        sim.run_to(second);
+        sim.answer_held();
+    }
+    assert_eq!(sim.states(), [0; 3]);
+}
+
+#[test]
+fn one_burst_of_429s_halves_the_calls_in_flight_once() {
+    let mut sim = Sim::new();
+    (0..200).for_each(|n| sim.pod(&format!("p{n}"), "k", 0));
+    sim.hold = |call| matches!(call, Call::Pod(_));
+    sim.taint(&["k"]);
+    sim.script = Box::new(|_| Some(Outcome::Failed(too_many_requests(None))));
+    sim.answer_held();
+    assert_eq!(sim.held.len(), 16);
 }

@@ -6,8 +6,8 @@ use std::{collections::HashMap, num::NonZeroUsize, sync::Arc, time::Duration};
 use crate::domain::{
     dry_run::{BudgetInput, DryRun},
     engine::{
-        Call, Control, Engine, Input, Notice, NoticeKind, Outcome, PodList, Reply, Settings,
-        WatchKind,
+        Call, Control, Controls, Engine, Input, Notice, NoticeKind, Outcome, PodList, Reply,
+        Settings, WatchKind,
     },
     forecast::snapshot::Snapshot,
     model::{Moment, Node, NodeTaint, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
@@ -27,8 +27,16 @@ pub struct Departure {
     pub held_by: Option<HeldBy>,
 }
 
+impl Departure {
+    pub fn is_braked_for_good(&self) -> bool {
+        self.delayed_by == Some(Control::Brake) && self.left_at == Moment::NEVER
+    }
+}
+
 /// The budget that refuses a pod.
 pub struct HeldBy {
+    /// When the pod is deleted all the same.
+    pub until: Moment,
     pub budget: Arc<str>,
     /// A second budget that selects the pod, which makes the API server refuse whatever they allow.
     pub rival: Option<Arc<str>>,
@@ -36,7 +44,7 @@ pub struct HeldBy {
 
 /// What has happened to one pod so far.
 #[derive(Clone, Default)]
-struct Progress {
+struct History {
     asked: Option<(Moment, Arc<Taint>)>,
     left_at: Option<Moment>,
     /// The first control that kept it from being asked, and since when.
@@ -46,18 +54,37 @@ struct Progress {
 
 /// The pods that will be due, in the order in which they leave. The change is at [`Moment::START`].
 pub fn forecast(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec<Departure> {
+    let mut departures = play_out(snapshot, settings, wall);
+    // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
+    if departures.iter().flatten().any(Departure::is_braked_for_good) {
+        let controls = Controls { max_affected_nodes: None, ..settings.controls };
+        let unbraked = play_out(snapshot, Settings { controls, ..settings }, wall);
+        for (departure, unbraked) in departures.iter_mut().zip(unbraked) {
+            if let Some((braked, unbraked)) =
+                departure.as_mut().filter(|it| it.is_braked_for_good()).zip(unbraked)
+            {
+                *braked =
+                    Departure { left_at: Moment::NEVER, delayed_by: braked.delayed_by, ..unbraked };
+            }
+        }
+    }
+    let mut departures: Vec<_> = departures.into_iter().flatten().collect();
+    departures.sort_by_key(|it| (it.left_at, it.at));
+    departures
+}
+
+/// The departure, if any, of each pod of the snapshot.
+fn play_out(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec<Option<Departure>> {
     let mut dry_run = start(snapshot, settings, Now { moment: Moment::START, wall });
-    let mut progress = vec![Progress::default(); snapshot.pods.len()];
+    let mut history = vec![History::default(); snapshot.pods.len()];
     let mut moment = Moment::START;
     while moment < Moment::NEVER {
         // Only inputs are placed on the wall clock, and no more come.
-        play(&mut dry_run, &mut progress, Now { moment, wall });
+        play(&mut dry_run, &mut history, Now { moment, wall });
         moment = dry_run.engine.next_wake();
     }
-    let departure = |(pod, progress)| departure(&dry_run, snapshot, pod, progress);
-    let mut departures: Vec<_> = progress.into_iter().enumerate().filter_map(departure).collect();
-    departures.sort_by_key(|it| (it.left_at, it.at));
-    departures
+    let departure = |(pod, history)| departure(&dry_run, snapshot, pod, history);
+    history.into_iter().enumerate().map(departure).collect()
 }
 
 fn start(snapshot: &Snapshot, settings: Settings, now: Now) -> DryRun {
@@ -103,17 +130,17 @@ fn keep_watching(engine: &mut Engine, now: Now) {
 }
 
 /// Plays out one moment.
-fn play(dry_run: &mut DryRun, progress: &mut [Progress], now: Now) {
+fn play(dry_run: &mut DryRun, history: &mut [History], now: Now) {
     keep_watching(&mut dry_run.engine, now);
     dry_run.remove_due_pods(now, |_, call, outcome| {
-        let progress = &mut progress[position_of(&call.pod)];
-        progress.asked.get_or_insert((now.moment, call.taint.clone()));
+        let history = &mut history[position_of(&call.pod)];
+        history.asked.get_or_insert((now.moment, call.taint.clone()));
         if matches!(outcome, Outcome::Evicted | Outcome::Deleted) {
-            progress.left_at = Some(now.moment);
+            history.left_at = Some(now.moment);
         }
     });
     while let Some(Notice { pod, kind, .. }) = dry_run.engine.poll_notice() {
-        let Progress { asked, delayed, held, .. } = &mut progress[position_of(&pod)];
+        let History { asked, delayed, held, .. } = &mut history[position_of(&pod)];
         match kind {
             // A delay that is over at the moment it begins is none.
             NoticeKind::Delayed(delay)
@@ -131,28 +158,33 @@ fn departure(
     dry_run: &DryRun,
     snapshot: &Snapshot,
     pod: usize,
-    progress: Progress,
+    history: History,
 ) -> Option<Departure> {
     let stuck = dry_run.engine.pod_state(&uid_at(pod)).filter(|it| it.deadline.at < Moment::NEVER);
-    let (at, taint) = progress.asked.or_else(|| {
+    let (at, taint) = history.asked.or_else(|| {
         let state = stuck.as_ref()?;
         Some((state.free_at.max(Moment::START), state.deadline.taint.clone()))
     })?;
     let braked = stuck.and_then(|it| it.delayed_by).filter(|&it| it == Control::Brake);
+    let left_at = history.left_at.unwrap_or(Moment::NEVER);
     let held_by = match dry_run.eviction_api.protection(&snapshot.pods[pod].pod) {
-        _ if !progress.held => None,
+        _ if !history.held => None,
         Protection::None => None,
-        Protection::Budget(budget) => Some(HeldBy { budget: budget.name.clone(), rival: None }),
-        Protection::Ambiguous(budget, rival) => {
-            Some(HeldBy { budget: budget.name.clone(), rival: Some(rival.name.clone()) })
+        Protection::Budget(budget) => {
+            Some(HeldBy { until: left_at, budget: budget.name.clone(), rival: None })
         }
+        Protection::Ambiguous(budget, rival) => Some(HeldBy {
+            until: left_at,
+            budget: budget.name.clone(),
+            rival: Some(rival.name.clone()),
+        }),
     };
     Some(Departure {
         pod,
         taint,
         at,
-        left_at: progress.left_at.unwrap_or(Moment::NEVER),
-        delayed_by: braked.or(progress.delayed.map(|(_, control)| control)),
+        left_at,
+        delayed_by: braked.or(history.delayed.map(|(_, control)| control)),
         held_by,
     })
 }

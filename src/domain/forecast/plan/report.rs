@@ -99,14 +99,13 @@ impl PlannedPod {
             taint: Some(departure.taint.to_string()),
             toleration: rules::answer(&tolerations, &departure.taint).map(ToString::to_string),
             held_by: hold.map(|it| it.budget.clone()),
-            held_until_seconds: hold.and(seconds(departure.left_at)),
+            held_until_seconds: hold.and_then(|it| seconds(it.until)),
             delayed_by: departure.delayed_by.map(Control::setting),
             replacement: Some(replacement),
             hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
                 format!("The budget {rival} selects it too, so every eviction is refused.")
             }),
-            braked: departure.delayed_by == Some(Control::Brake)
-                && departure.left_at == Moment::NEVER,
+            braked: departure.is_braked_for_good(),
             ..Self::of(pod)
         }
     }
