@@ -106,6 +106,17 @@ resolvConf: ""
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi}
 END
+  start_kubelet
+}
+
+start_kubelet() {
   start kubelet --config=kubelet.yaml --kubeconfig="$KUBECONFIG" --node-ip="$node_address"
+  kubelet=$!
   eventually kubectl wait node/node --for=condition=Ready --timeout=0
+}
+
+restart_kubelet() {
+  kill "$kubelet"
+  wait "$kubelet" || true
+  start_kubelet
 }
