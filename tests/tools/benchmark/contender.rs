@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{
     client::path_of,
     control_plane::UNLIMITED,
@@ -31,7 +31,7 @@ enum Running {
     BuiltIn(Process),
 }
 
-/// A controller that has shown that it works.
+/// A running controller.
 pub struct Contender {
     running: Running,
     /// From the start of the process until it had removed a pod that was due all along.
@@ -40,7 +40,12 @@ pub struct Contender {
 
 impl Contender {
     pub async fn start(bench: &Bench, side: Side) -> Result<Self> {
-        let (plane, client) = (&bench.plane, &bench.plane.client);
+        Self::start_at(bench, side, &bench.plane.cluster()).await
+    }
+
+    /// taint-evictor reaches the API server by way of `cluster`.
+    pub async fn start_at(bench: &Bench, side: Side, cluster: &Value) -> Result<Self> {
+        let client = &bench.plane.client;
         let mut canary = pod("canary", "canary", &json!([]));
         canary["metadata"]["namespace"] = "kube-public".into();
         let path = path_of(&client.run_pod(&canary).await?)?;
@@ -49,17 +54,29 @@ impl Contender {
         let mut observer = Observer::start(client, "kube-public").await?;
 
         let started = Instant::now();
-        let running = match side {
-            Side::Evictor => {
-                Running::Evictor(plane.launch_controller(&bench.binary, &[]).await?.into())
-            }
-            Side::Stock => Running::BuiltIn(plane.launch_built_in(&[]).await?),
-            Side::Unlimited => Running::BuiltIn(plane.launch_built_in(&UNLIMITED).await?),
-        };
-        let ready_after = observer.departures(1).await?["canary"] - started;
+        let mut contender = Self::launch(bench, side, cluster).await?;
+        contender.ready_after = observer.departures(1).await?["canary"] - started;
         client.delete(&format!("{path}?gracePeriodSeconds=0")).await?;
         client.delete(&node_path("canary")).await?;
-        Ok(Self { running, ready_after })
+        Ok(contender)
+    }
+
+    /// Each controller has the service account that it is deployed with. It need not be ready on return.
+    pub async fn launch(bench: &Bench, side: Side, cluster: &Value) -> Result<Self> {
+        let (plane, own_account) = (&bench.plane, ["--use-service-account-credentials"]);
+        let running = match side {
+            Side::Evictor => {
+                let kubeconfig = plane.service_account_kubeconfig(cluster).await?;
+                Running::Evictor(
+                    plane.launch_controller_with(&bench.binary, &kubeconfig, &[]).await?.into(),
+                )
+            }
+            Side::Stock => Running::BuiltIn(plane.launch_built_in(&own_account).await?),
+            Side::Unlimited => Running::BuiltIn(
+                plane.launch_built_in(&[&own_account[..], &UNLIMITED].concat()).await?,
+            ),
+        };
+        Ok(Self { running, ready_after: Duration::ZERO })
     }
 
     pub fn process(&self) -> &Process {

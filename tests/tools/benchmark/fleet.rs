@@ -72,7 +72,8 @@ impl Template {
     fn copy(&self, serial: u32, numbers: &[(&str, u32)]) -> Record {
         let key = fill_in(self.key.as_bytes(), numbers);
         let name = String::from_utf8_lossy(&key).rsplit('/').next().unwrap_or_default().to_owned();
-        let numbers = [numbers, &[(&self.uid_tail, serial)]].concat();
+        // An odd factor keeps them distinct, and scatters them as random ones are.
+        let numbers = [numbers, &[(&self.uid_tail, serial.wrapping_mul(0x9e37_79b9))]].concat();
         Record { name, key, stored: fill_in(&self.stored, &numbers) }
     }
 }

@@ -1,12 +1,15 @@
 //! The built-in controller and taint-evictor, side by side on one real control plane.
 //! `docs/performance.md` has the method and the results.
 
+mod bare;
 mod churn;
 mod contender;
 mod deadlines;
+mod distance;
 mod engine_alone;
 mod fleet;
 mod observer;
+mod overdue;
 mod planning;
 mod removals;
 mod report;
@@ -45,6 +48,10 @@ enum Part {
     Node,
     /// 1,000 pods on 10 nodes
     Storm,
+    /// 1,000 pods on 100 nodes, 20 ms from the API server
+    Distant,
+    /// 20,000 overdue pods on 1,000 nodes
+    Overdue,
     /// 1,000 deadlines spread over a minute
     Deadlines,
     /// Pod churn on untainted nodes
@@ -55,8 +62,12 @@ enum Part {
     Plan,
     /// Start-up with 1,000 nodes and 30,000 pods
     Large,
+    /// 1,000 nodes with 30,000 pods go unreachable while it runs
+    Outage,
     /// Start-up with 5,000 nodes and 150,000 pods, which needs 20 GiB of memory
     Largest,
+    /// 150,000 overdue pods, which needs as much
+    LargestOverdue,
 }
 
 /// What every part works with.
@@ -84,6 +95,7 @@ async fn main() -> Result<()> {
     let binary =
         flags.binary.map_or_else(|| build_controller("benchmark"), |it| Ok(it.canonicalize()?))?;
     let plane = ControlPlane::start(&[]).await?;
+    plane.apply_manifests(&[])?;
     let fleet = Fleet::new(&plane).await?;
     let bench = Bench { plane, fleet, binary, repeats: flags.repeats, tiny: flags.tiny };
     report::preamble(&bench).await?;
@@ -92,6 +104,10 @@ async fn main() -> Result<()> {
         match part {
             Part::Node => removals::one_node(&bench).await?,
             Part::Storm => removals::storm(&bench).await?,
+            Part::Distant => removals::distant(&bench).await?,
+            Part::Overdue => overdue::against_bare_calls(&bench).await?,
+            Part::Outage => start_up::outage(&bench).await?,
+            Part::LargestOverdue => overdue::largest(&bench).await?,
             Part::Deadlines => deadlines::run(&bench).await?,
             Part::Churn => churn::run(&bench).await?,
             Part::Engine => engine_alone::run(&bench)?,

@@ -24,15 +24,16 @@ const SPARE_CONNECTIONS: usize = 16;
 const ACCEPT: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 #[derive(Clone, Deserialize)]
-struct Object {
-    metadata: Metadata,
+pub struct Object {
+    pub metadata: Metadata,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    resource_version: String,
+pub struct Metadata {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
     deletion_timestamp: Option<IgnoredAny>,
 }
 
@@ -59,12 +60,14 @@ impl Observer {
 
     /// Waits until this many pods have left, and gives the moment of each by its name.
     pub async fn departures(&mut self, count: u32) -> Result<Departures> {
-        let all = self.left.wait_for(|left| left.len() >= count as usize);
-        match timeout(PATIENCE, all).await.map(|all| all.map(|it| it.clone())) {
-            Ok(Ok(all)) => Ok(all),
-            Ok(Err(_)) => self.task.join_next().await.context("no watch")??,
-            Err(_) => bail!("only {} of {count} pods left", self.left.borrow().len()),
+        while self.left.borrow_and_update().len() < count as usize {
+            match timeout(PATIENCE, self.left.changed()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_)) => return self.task.join_next().await.context("no watch")??,
+                Err(_) => bail!("only {} of {count} pods left", self.left.borrow().len()),
+            }
         }
+        Ok(self.left.borrow().clone())
     }
 }
 

@@ -3,20 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
-use testbed::{client::Client, control_plane::ADMIN, objects::pod_path};
+use serde_json::Value;
+use testbed::client::Client;
 use tokio::time::sleep;
 
 use crate::{
     Bench,
+    bare::Bare,
     contender::{Contender, Side},
+    distance,
     observer::Observer,
     report::{Samples, Target, figure, heading, percentile, ratio},
 };
 
-/// As many as taint-evictor has in flight by default.
-const BARE_CALLS: usize = 32;
 const NEIGHBOUR_PAUSE: Duration = Duration::from_millis(50);
 
 /// What one round cost. The API server's figures are for each pod, and include Events.
@@ -30,11 +29,25 @@ struct Round {
     neighbour_ms: Vec<f64>,
 }
 
+/// What each side is given to do, how often, and from where.
+struct Work {
+    nodes: u32,
+    pods_per_node: u32,
+    repeats: u16,
+    cluster: Value,
+}
+
+impl Work {
+    fn new(bench: &Bench, nodes: u32, pods_per_node: u32) -> Self {
+        Self { nodes, pods_per_node, repeats: bench.repeats, cluster: bench.plane.cluster() }
+    }
+}
+
 pub async fn one_node(bench: &Bench) -> Result<()> {
     let pods = bench.scaled(100);
     heading(&format!("One node of {pods} pods"));
     let sides = [Some(Side::Evictor), Some(Side::Stock), Some(Side::Unlimited), None];
-    let [ours, stock, unlimited, bare] = rounds(bench, sides, 1, pods).await?;
+    let [ours, stock, unlimited, bare] = rounds(bench, sides, &Work::new(bench, 1, pods)).await?;
     let last = |rounds| Samples::of(rounds, |it: &Round| it.last_ms);
     ratio("last pod, ms: stock built-in", &last(&stock), &last(&ours), Target::AtLeast(30.0));
     ratio("last pod, ms: unlimited built-in", &last(&unlimited), &last(&ours), Target::None);
@@ -43,7 +56,8 @@ pub async fn one_node(bench: &Bench) -> Result<()> {
     ratio("first pod, ms: unlimited built-in", &first(&unlimited), &first(&ours), Target::None);
 
     heading("One node of 1 pod");
-    let [ours, stock] = rounds(bench, [Some(Side::Evictor), Some(Side::Stock)], 1, 1).await?;
+    let [ours, stock] =
+        rounds(bench, [Some(Side::Evictor), Some(Side::Stock)], &Work::new(bench, 1, 1)).await?;
     ratio("the pod, ms: stock built-in", &last(&stock), &last(&ours), Target::None);
     Ok(())
 }
@@ -54,12 +68,13 @@ pub async fn storm(bench: &Bench) -> Result<()> {
     let mut idle = Vec::new();
     let _ = tokio::time::timeout(NEIGHBOUR_PAUSE * 20, neighbour(bench, &mut idle)).await;
     let sides = [Some(Side::Evictor), Some(Side::Unlimited), None];
-    let [ours, unlimited, bare] = rounds(bench, sides, nodes, pods_per_node).await?;
+    let [ours, unlimited, bare] =
+        rounds(bench, sides, &Work::new(bench, nodes, pods_per_node)).await?;
     let compare = |name: &str, other: &[Round], pick: fn(&Round) -> f64, target| {
         ratio(name, &Samples::of(other, pick), &Samples::of(&ours, pick), target);
     };
     for (other, rounds, speed) in
-        [("unlimited built-in", unlimited, 2.0), ("bare calls", bare, 0.9)]
+        [("unlimited built-in", unlimited, 2.5), ("bare calls", bare, 0.9)]
     {
         let name = |what| format!("{what}: {other}");
         compare(&name("last pod, ms"), &rounds, |it| it.last_ms, Target::AtLeast(speed));
@@ -75,32 +90,49 @@ pub async fn storm(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+pub async fn distant(bench: &Bench) -> Result<()> {
+    let cluster = distance::away(bench.plane.cluster(), Duration::from_millis(20)).await?;
+    let repeats = if bench.tiny { 1 } else { bench.repeats.max(5) };
+    let work = Work { nodes: bench.scaled(100), pods_per_node: 10, repeats, cluster };
+    heading(&format!(
+        "{} pods on {} nodes, 20 ms away, {repeats} repeats",
+        10 * work.nodes,
+        work.nodes
+    ));
+    let [ours, bare] = rounds(bench, [Some(Side::Evictor), None], &work).await?;
+    let compare = |name: &str, pick: fn(&Round) -> f64, target| {
+        ratio(name, &Samples::of(&bare, pick), &Samples::of(&ours, pick), target);
+    };
+    compare("last pod, ms: bare calls", |it| it.last_ms, Target::AtLeast(0.95));
+    compare("first pod, ms: bare calls", |it| it.first_ms, Target::None);
+    compare("calls a pod: bare calls", |it| it.calls, Target::None);
+    compare("of which Events: bare calls", |it| it.events, Target::None);
+    Ok(())
+}
+
 /// The sides take turns, so that a drift of the machine falls on all. `None` is the bare calls.
 async fn rounds<const N: usize>(
     bench: &Bench,
     sides: [Option<Side>; N],
-    nodes: u32,
-    pods_per_node: u32,
+    work: &Work,
 ) -> Result<[Vec<Round>; N]> {
     let mut results = [const { Vec::new() }; N];
-    for _ in 0..bench.repeats {
+    for _ in 0..work.repeats {
         for (side, results) in sides.iter().zip(&mut results) {
-            results.push(round(bench, *side, nodes, pods_per_node).await?);
+            results.push(round(bench, *side, work).await?);
         }
     }
     Ok(results)
 }
 
-async fn round(bench: &Bench, side: Option<Side>, nodes: u32, pods_per_node: u32) -> Result<Round> {
+async fn round(bench: &Bench, side: Option<Side>, work: &Work) -> Result<Round> {
     let (client, server) = (&bench.plane.client, bench.plane.api_server()?);
+    let (&Work { nodes, pods_per_node, .. }, cluster) = (work, &work.cluster);
     let pods = nodes * pods_per_node;
     bench.fleet.reset(nodes, pods_per_node).await?;
-    let mut listed = client.list("/api/v1/namespaces/default/pods?resourceVersion=0").await?;
-    let listed: Vec<Value> = listed.iter_mut().map(eviction_of).collect();
-    let bare = Client::from_kubeconfig(&bench.plane.kubeconfig(ADMIN)?).await?;
-    bare.open_connections(BARE_CALLS).await?;
+    let bare = Bare::prepare(bench, cluster).await?;
     let contender = match side {
-        Some(side) => Some(Contender::start(bench, side).await?),
+        Some(side) => Some(Contender::start_at(bench, side, cluster).await?),
         None => None,
     };
     let settle = async || {
@@ -116,10 +148,9 @@ async fn round(bench: &Bench, side: Option<Side>, nodes: u32, pods_per_node: u32
 
     let (cpu_before, started, mut neighbour_ms) = (server.cpu_seconds()?, Instant::now(), vec![]);
     let removal = async {
-        match side {
-            Some(_) => bench.fleet.taint(nodes, "maintenance:NoExecute").await?,
-            None => evict_all(&bare, &listed).await?,
-        }
+        // The taints are the operator's calls, and cost the API server the same for every side.
+        let evictions = async { if side.is_none() { bare.evict_all().await } else { Ok(()) } };
+        tokio::try_join!(bench.fleet.taint(nodes, "maintenance:NoExecute"), evictions)?;
         observer.departures(pods).await
     };
     let left = tokio::select! {
@@ -132,37 +163,16 @@ async fn round(bench: &Bench, side: Option<Side>, nodes: u32, pods_per_node: u32
         contender.stop().await?;
     }
     let since_start = |at: Option<&Instant>| Some((*at? - started).as_secs_f64() * 1e3);
-    let taints = side.map_or(0, |_| nodes);
+
     let pods = f64::from(pods);
     Ok(Round {
         first_ms: since_start(left.values().min()).context("no pod")?,
         last_ms: since_start(left.values().max()).context("no pod")?,
         server_cpu_ms: cpu * 1e3 / pods,
-        calls: (calls_after.0 - calls_before.0 - f64::from(taints)) / pods,
+        calls: (calls_after.0 - calls_before.0 - f64::from(nodes)) / pods,
         events: (calls_after.1 - calls_before.1) / pods,
         neighbour_ms,
     })
-}
-
-fn eviction_of(pod: &mut Value) -> Value {
-    let mut field = |name: &str| pod["metadata"][name].take();
-    json!({
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": field("name")},
-        "deleteOptions": {
-            "preconditions": {"uid": field("uid"), "resourceVersion": field("resourceVersion")},
-        },
-    })
-}
-
-/// The least that any client can do: it knows the pods, watches nothing and writes no Event.
-async fn evict_all(client: &Client, evictions: &[Value]) -> Result<()> {
-    let evict = async |eviction: &Value| {
-        let pod = pod_path(eviction["metadata"]["name"].as_str().context("no name")?);
-        client.post(&format!("{pod}/eviction"), eviction).await.map(drop)
-    };
-    stream::iter(evictions).map(evict).buffer_unordered(BARE_CALLS).try_collect().await
 }
 
 /// Reads a small object again and again, and notes how long each read takes.
@@ -175,17 +185,28 @@ async fn neighbour(bench: &Bench, times_ms: &mut Vec<f64>) -> Result<()> {
     }
 }
 
-/// By the API server's own count: the calls on pods, nodes and Events, and those on Events alone.
-async fn calls(client: &Client) -> Result<(f64, f64)> {
+/// The calls so far, by the API server's own count, whose labels hold each of `labels`.
+pub async fn count_calls<const N: usize>(
+    client: &Client,
+    labels: [&[&str]; N],
+) -> Result<[f64; N]> {
     let metrics = client.fetch("/metrics").await?.1;
-    let on = |resource: &str| -> f64 {
-        let label = format!(",resource=\"{resource}\"");
+    Ok(labels.map(|labels| {
         let counters = metrics.lines().filter(|line| {
             line.starts_with("apiserver_request_total{")
-                && line.contains(&label)
+                && labels.iter().all(|label| line.contains(label))
                 && !line.contains("verb=\"WATCH\"")
         });
         counters.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
-    };
-    Ok((on("pods") + on("nodes") + on("events"), on("events")))
+    }))
+}
+
+/// The calls on pods, nodes and Events, and those on Events alone.
+async fn calls(client: &Client) -> Result<(f64, f64)> {
+    let [pods, nodes, events] = count_calls(
+        client,
+        [&[r#",resource="pods""#], &[r#",resource="nodes""#], &[r#",resource="events""#]],
+    )
+    .await?;
+    Ok((pods + nodes + events, events))
 }

@@ -12,6 +12,7 @@ use crate::{
 };
 
 const PODS_PER_NODE: u32 = 30;
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable:NoExecute";
 const COUNTING: &str = r#"taint_evictor_pods{state="counting_down"}"#;
 
 struct Start {
@@ -28,8 +29,33 @@ pub async fn run(bench: &Bench, nodes: u32, memory_targets: [f64; 2]) -> Result<
     bench.fleet.reset(nodes, PODS_PER_NODE).await?;
     compare(bench, 0, Target::AtLeast(10.0), memory_targets[0]).await?;
     heading("The same, every node unreachable");
-    bench.fleet.taint(nodes, "node.kubernetes.io/unreachable:NoExecute").await?;
+    bench.fleet.taint(nodes, UNREACHABLE).await?;
     compare(bench, pods, Target::None, memory_targets[1]).await
+}
+
+/// The taints arrive while the controller runs, so that it writes an Event for each countdown.
+pub async fn outage(bench: &Bench) -> Result<()> {
+    let nodes = bench.scaled(1000);
+    let pods = nodes * PODS_PER_NODE;
+    heading(&format!("{nodes} nodes with {pods} pods go unreachable while it runs"));
+    let mut peaks = [Vec::new(), Vec::new()];
+    for _ in 0..bench.repeats {
+        for (side, peaks) in [Side::Evictor, Side::Stock].into_iter().zip(&mut peaks) {
+            bench.fleet.reset(nodes, PODS_PER_NODE).await?;
+            let contender = Contender::start(bench, side).await?;
+            contender.settle().await?;
+            bench.fleet.taint(nodes, UNREACHABLE).await?;
+            if let Some(evictor) = contender.evictor() {
+                evictor.wait_for_metric(COUNTING, pods).await?;
+            }
+            contender.settle().await?;
+            peaks.push(contender.process().memory_mib("VmHWM")?);
+            contender.stop().await?;
+        }
+    }
+    let [ours, theirs] = peaks.map(Samples);
+    ratio("peak memory, MiB: stock built-in", &theirs, &ours, Target::AtLeast(25.0));
+    Ok(())
 }
 
 async fn compare(bench: &Bench, countdowns: u32, sooner: Target, smaller: f64) -> Result<()> {
