@@ -269,7 +269,7 @@ impl Slots {
         let own = if lane.retry { &mut throttles.retries } else { &mut throttles.all };
         match failure.map(|it| (it.kind, it.retry_after)) {
             None | Some((FailureKind::Denied, _)) => {
-                throttles.each(lane).for_each(Throttle::answered)
+                throttles.each(lane).for_each(Throttle::answered);
             }
             Some((FailureKind::Overloaded, retry_after)) => own.overloaded(retry_after, now),
             Some((FailureKind::TimedOut, _)) if self.time_outs.mean_overload(namespace, now) => {
