@@ -7,8 +7,14 @@ use serde_json::{Value, json};
 use testbed::objects::yaml;
 
 use crate::{
-    domain::model::{Pod, Taint, Toleration},
-    k8s::decode::{ApiPod, Detail},
+    domain::{
+        model::{Labels, Pod, Taint, Toleration},
+        policy::Policy,
+    },
+    k8s::{
+        PolicyFile,
+        decode::{ApiPod, Detail},
+    },
 };
 
 /// A `NoExecute` taint, from `key` or `key=value`.
@@ -34,6 +40,17 @@ pub fn decode_tolerations(list: &Value) -> Vec<Toleration> {
 
 pub fn decode_pod(pod: &Value) -> Option<Pod> {
     serde_json::from_str::<ApiPod>(&pod.to_string()).unwrap().into_model(Detail::WithPdbInputs)
+}
+
+/// A policy, from a YAML list of rules.
+pub fn policy(rules: &str) -> Arc<Policy> {
+    let text = json!({"apiVersion": "taint-evictor/v1", "kind": "Policy", "rules": yaml(rules)});
+    PolicyFile::parse("policy".as_ref(), text.to_string().into()).unwrap().policy
+}
+
+/// Labels, from `key=value,key=value`.
+pub fn labels(text: &str) -> Labels {
+    text.split(',').filter_map(|it| it.split_once('=')).collect()
 }
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` asks for others.

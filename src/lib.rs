@@ -36,7 +36,9 @@ pub mod benchmark {
         engine::{
             Call, Controls, Engine, Input, Outcome, PodEvent, PodList, Reply, Settings, WatchKind,
         },
-        model::{Effect, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Toleration},
+        model::{
+            Effect, Labels, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Toleration,
+        },
         rules::{Defaults, OnRestart},
     };
 }

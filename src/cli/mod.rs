@@ -22,6 +22,7 @@ use crate::{
     cli::output::Output,
     process::{
         certificate::CertificateFiles,
+        durations,
         listen::ListenAddress,
         logging::{Format, Verbosity},
     },
@@ -55,11 +56,23 @@ pub enum Command {
     Plan(Box<PlanFlags>),
     /// Show where the pods of some manifests could run
     Fit(Box<FitFlags>),
+    /// Work with a policy file
+    #[command(subcommand)]
+    Policy(PolicyCommand),
     /// Serve an admission webhook that writes the default tolerations into new pods
     Webhook(WebhookFlags),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum PolicyCommand {
+    /// Validate a policy file, and warn of rules that can never take effect. Needs no cluster
+    Check {
+        /// The policy, in YAML or JSON
+        file: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -95,7 +108,7 @@ pub enum Mode {
 pub struct CompareFlags {
     /// How long to watch. Ctrl-C ends it sooner, and still prints the report
     #[arg(long, env = "TAINT_EVICTOR_DURATION", value_name = "DURATION")]
-    #[arg(default_value = "10m", value_parser = flags::values::duration, allow_hyphen_values = true)]
+    #[arg(default_value = "10m", value_parser = durations::duration, allow_hyphen_values = true)]
     duration: Duration,
 
     /// The format of the report

@@ -64,7 +64,7 @@ fn durations_read_as_people_write_them() {
 
 #[test]
 fn a_duration_that_could_be_misread_is_refused() {
-    for text in ["10", "10M", "-5s", "soon", "never"] {
+    for text in ["10", "10M", "18446744073709551615s1000000000ns", "-5s", "soon", "never"] {
         let error = settings(&format!("--recovery-grace {text}")).unwrap_err();
         assert!(error.contains("--recovery-grace") && error.contains("like 90s"), "{error}");
     }

@@ -8,7 +8,7 @@ use tracing::info;
 use super::run::RunError;
 use crate::{
     domain::engine::Status,
-    k8s::{Api, Connection, Target},
+    k8s::{Api, Connection, PolicyFile, PolicySource, Target},
     process::{
         admin::{Admin, Heartbeat, ReportSource},
         clock::Clock,
@@ -25,6 +25,7 @@ pub struct Service {
     pub clock: Clock,
     pub heartbeat: watch::Sender<Heartbeat>,
     pub shutdown: Shutdown,
+    pub policy: Option<PolicySource>,
 }
 
 impl Service {
@@ -32,6 +33,7 @@ impl Service {
     pub async fn start(
         target: &Target,
         listen: &ListenAddress,
+        policy: Option<PolicyFile>,
         report: Option<ReportSource>,
     ) -> Result<Option<Self>, RunError> {
         let mut shutdown = Shutdown::listen()?;
@@ -56,6 +58,10 @@ impl Service {
         let api = Api::new(connection).observed_by(Arc::new(move |verb, resource, outcome| {
             counter.api_call(verb, resource, outcome);
         }));
-        Ok(Some(Self { api, metrics, clock, heartbeat, shutdown }))
+        let policy = PolicySource::open(policy, &api).await?;
+        if let Some(source) = &policy {
+            metrics.follow_policy(source.health());
+        }
+        Ok(Some(Self { api, metrics, clock, heartbeat, shutdown, policy }))
     }
 }

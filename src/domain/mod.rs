@@ -6,6 +6,7 @@ pub mod election;
 pub mod engine;
 pub mod forecast;
 pub mod model;
+pub mod policy;
 pub mod rules;
 pub mod scheduler;
 #[cfg(test)]

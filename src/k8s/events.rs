@@ -88,6 +88,8 @@ pub enum EventKind {
     Cancelled,
     Held,
     Delayed,
+    Loop,
+    Ignored,
     UnreadableHold,
     UnknownToleration,
     Denied,
@@ -101,6 +103,8 @@ impl EventKind {
             Self::Cancelled => ("Normal", "TaintEvictionCancelled"),
             Self::Held => ("Warning", "TaintEvictionHeld"),
             Self::Delayed => ("Warning", "TaintEvictionDelayed"),
+            Self::Loop => ("Warning", "TaintEvictionLoop"),
+            Self::Ignored => ("Normal", "TaintEvictionIgnored"),
             Self::UnreadableHold => ("Warning", "InvalidHoldUntil"),
             Self::UnknownToleration => ("Warning", "UnknownToleration"),
             Self::Denied => ("Warning", "TaintEvictionDenied"),
@@ -127,8 +131,9 @@ impl Events {
 
     /// Queues an Event, or counts it as dropped. Never waits.
     pub fn record(&self, note: EventNote) {
-        let crowded_out = matches!(note.kind, EventKind::Scheduled | EventKind::Delayed)
-            && self.queue.capacity() <= RESERVED;
+        let crowded_out =
+            matches!(note.kind, EventKind::Scheduled | EventKind::Delayed | EventKind::Ignored)
+                && self.queue.capacity() <= RESERVED;
         if crowded_out || self.queue.try_send(note).is_err() {
             self.metrics.event_dropped(Dropped::QueueFull);
         }

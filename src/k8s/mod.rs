@@ -9,6 +9,7 @@ pub mod files;
 mod lease;
 pub mod objects;
 mod pages;
+mod policy;
 mod replies;
 mod watch;
 
@@ -26,5 +27,6 @@ pub use self::{
     events::{EventKind, EventNote, Events, Subject},
     lease::{LeaseClient, LeaseObject},
     pages::{Collection, Pages},
+    policy::{PolicyFile, PolicySource},
     watch::{Watches, watch_budgets},
 };

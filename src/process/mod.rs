@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod certificate;
 pub mod clock;
+pub mod durations;
 pub mod listen;
 pub mod logging;
 pub mod metrics;

@@ -58,22 +58,24 @@ impl Demo {
 }
 
 #[tokio::test]
-async fn the_demo_shows_five_fates_and_leaves_nothing_behind() -> Result<()> {
+async fn the_demo_shows_six_fates_and_two_rules_and_leaves_nothing_behind() -> Result<()> {
     let _seat = seat().await?;
     let mut demo = Demo::start(&[])?;
     let status = demo.process.exit().await?;
     let output = demo.process.log();
     assert!(status.success(), "{output}");
     for line in [
-        "5 pods on 1 node: 4 to leave (1 held), 1 to stay.",
+        "6 pods on 1 node: 5 to leave (1 held), 1 to stay.",
         "plain       Evicted",
         "noschedule  Evicted",
         "timed       Will be evicted",
         "timed       Evicted",
         "held by PodDisruptionBudget guard",
         "guarded     Deleted",
+        "longer than pdbTimeout (policy rule maintenance)",
+        "job         Evicted from node node-1 because of taint maintenance=true:NoExecute (policy rule batch)",
         "unlimited   Running",
-        "taint_eviction_controller_pod_deletions_total 4",
+        "taint_eviction_controller_pod_deletions_total 5",
     ] {
         assert!(output.contains(line), "{line}: {output}");
     }

@@ -109,6 +109,7 @@ pub struct PlanRequest {
     pub choice: NodeChoice,
     pub changes: Vec<TaintChange>,
     pub settings: Settings,
+    pub policy: Option<PathBuf>,
     pub output: Output,
 }
 
@@ -139,6 +140,7 @@ impl PlanFlags {
             },
             changes: conditions.chain(&self.taint).cloned().collect(),
             settings: self.engine.settings(),
+            policy: self.engine.policy.clone(),
             output: self.output,
         }
     }

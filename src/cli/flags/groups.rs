@@ -4,9 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 
-use super::values::{
-    Timeout, duration, interval_of_rate, node_limit, object_name, on_restart, seconds, timeout,
-};
+use super::values::{interval_of_rate, node_limit, object_name, on_restart, seconds};
 use crate::{
     domain::{
         election::{ElectionSettings, Timings},
@@ -14,6 +12,7 @@ use crate::{
         rules::{Defaults, OnRestart, STOCK_SECONDS},
     },
     k8s::Target,
+    process::durations::{Timeout, duration, timeout},
 };
 
 #[derive(Debug, Args)]
@@ -31,6 +30,10 @@ pub struct ClusterFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Removal")]
 pub struct EngineFlags {
+    /// Rules for particular taints, namespaces, nodes and pods. It is read again when it changes
+    #[arg(long, env = "TAINT_EVICTOR_POLICY", value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+
     /// How long a budget may hold a due pod before it is deleted, or "never"
     #[arg(long, env = "TAINT_EVICTOR_PDB_TIMEOUT", value_name = "DURATION")]
     #[arg(default_value = "10m", value_parser = timeout, allow_hyphen_values = true)]
@@ -71,6 +74,12 @@ struct ControlFlags {
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
     #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
     allow_holds: bool,
+
+    /// Slow the removals of a workload whose replacements keep landing on the tainted node
+    #[arg(long, env = "TAINT_EVICTOR_LOOP_BACKOFF", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
+    #[arg(default_value = "true", default_missing_value = "true", hide_possible_values = true)]
+    loop_backoff: bool,
 
     /// Remove nothing while more nodes than this have a pod that is due within the hour
     #[arg(long, env = "TAINT_EVICTOR_MAX_AFFECTED_NODES", value_name = "N|P%")]
@@ -208,6 +217,7 @@ impl EngineFlags {
             controls: Controls {
                 taint_settle: self.controls.taint_settle,
                 allow_holds: self.controls.allow_holds,
+                loop_backoff: self.controls.loop_backoff,
                 max_affected_nodes: self.controls.max_affected_nodes,
                 removal_interval: self.controls.removal_interval,
             },

@@ -6,26 +6,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::domain::{engine::NodeLimit, rules::OnRestart};
 
-/// A duration, or `None` for "never".
-#[derive(Clone, Copy, Debug)]
-pub struct Timeout(pub Option<Duration>);
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    // To `humantime`, "10M" is ten months, which nobody who types it here means.
-    humantime::parse_duration(text.trim())
-        .ok()
-        .filter(|_| !text.contains('M'))
-        .ok_or_else(|| "expected a duration like 90s, 10m or 1h30m".to_owned())
-}
-
-pub fn timeout(text: &str) -> Result<Timeout, String> {
-    if text.trim().eq_ignore_ascii_case("never") {
-        return Ok(Timeout(None));
-    }
-    let limit = duration(text).map_err(|expected| format!("{expected}, or \"never\""))?;
-    Ok(Timeout(Some(limit)))
-}
-
 pub fn seconds(text: &str) -> Result<i64, String> {
     let number = text.trim().parse().ok().filter(|&number: &i64| number >= 0);
     number.ok_or_else(|| "expected a whole number of seconds, 0 or more".to_owned())

@@ -28,11 +28,13 @@ pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
         return writeln!(out, "No node has a NoExecute taint, so no countdown is running.");
     }
     let mut table = TabWriter::new(&mut *out);
+    let has_rules = report.pods.iter().any(|it| it.rule.is_some());
+    let mut write = |row: [&str; 8]| {
+        let [cells @ .., rule, last] = row;
+        write_row(&mut table, &[&cells[..], has_rules.then_some(rule).as_slice(), &[last]].concat())
+    };
     if !report.pods.is_empty() {
-        write_row(
-            &mut table,
-            &["POD", "NODE", "LEAVES", "TAINT", "TOLERATION", "HELD BY", "REPLACEMENT"],
-        )?;
+        write(["POD", "NODE", "LEAVES", "TAINT", "TOLERATION", "HELD BY", "RULE", "REPLACEMENT"])?;
     }
     for pod in &report.pods {
         let replacement = pod.replacement.as_ref().map(|it| {
@@ -48,9 +50,10 @@ pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
             pod.taint.as_deref().unwrap_or("-"),
             pod.toleration.as_deref().unwrap_or("-"),
             pod.held_by.as_deref().or(pod.delayed_by).unwrap_or("-"),
+            pod.rule.as_deref().unwrap_or("-"),
             &last.join(" "),
         ];
-        write_row(&mut table, &row)?;
+        write(row)?;
     }
     table.flush()?;
     let pods = &report.pods;

@@ -14,7 +14,7 @@ use crate::{
         engine::Settings,
         model::Moment,
     },
-    k8s::{Api, Connection, Target},
+    k8s::{Api, Connection, PolicyFile, PolicySource, Target},
     process::{clock::Clock, shutdown::Shutdown},
 };
 
@@ -37,11 +37,12 @@ pub enum CompareError {
 pub async fn compare(
     target: &Target,
     settings: Settings,
+    policy: Option<PolicyFile>,
     options: CompareOptions,
 ) -> Result<bool, CompareError> {
     let connection = Connection::open(target).await.map_err(RunError::from)?;
     let server = connection.server();
-    let report = watch(connection, settings, options).await?;
+    let report = watch(connection, settings, policy, options).await?;
     let report = report.ok_or_else(|| CompareError::NeverWatched(server.clone()))?;
     output::print(options.output, &report, |out| tables::comparison::write(out, &report, &server))?;
     Ok(report.summary.totals.differences() > 0)
@@ -51,13 +52,16 @@ pub async fn compare(
 async fn watch(
     connection: Connection,
     settings: Settings,
+    policy: Option<PolicyFile>,
     options: CompareOptions,
 ) -> Result<Option<Report>, RunError> {
     let mut shutdown = Shutdown::listen()?;
+    let api = Api::new(connection);
+    let policy = PolicySource::open(policy, &api).await?;
     let clock = Clock::start();
     let comparison =
         Shared::new(Comparison::new(settings, options.tolerance, Keep::All, fastrand::u64(..)));
-    let mut watch_loop = WatchLoop::start(comparison.clone(), &Api::new(connection), clock);
+    let mut watch_loop = WatchLoop::start(comparison.clone(), &api, policy, clock);
     let mut progress = Progress::new();
     let mut end: Option<Moment> = None;
     loop {

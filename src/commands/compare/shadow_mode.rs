@@ -11,7 +11,7 @@ use crate::{
         comparison::{Comparison, Finding, Keep, Verdict},
         engine::Settings,
     },
-    k8s::Target,
+    k8s::{PolicyFile, Target},
     process::{admin::Heartbeat, listen::ListenAddress},
 };
 
@@ -22,20 +22,21 @@ pub async fn run(
     target: &Target,
     listen: &ListenAddress,
     settings: Settings,
+    policy: Option<PolicyFile>,
     tolerance: Duration,
 ) -> Result<(), RunError> {
     let keep = Keep::Differences(KEPT_DIFFERENCES);
     let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
     let reader = comparison.clone();
     let report = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
-    let Some(Service { api, metrics, clock, heartbeat, mut shutdown }) =
-        Service::start(target, listen, Some(report)).await?
+    let Some(Service { api, metrics, clock, heartbeat, mut shutdown, policy }) =
+        Service::start(target, listen, policy, Some(report)).await?
     else {
         return Ok(());
     };
     info!("in shadow mode: no pod will be removed");
     metrics.enter_shadow_mode(&Verdict::ALL.map(Verdict::name));
-    let mut watch_loop = WatchLoop::start(comparison.clone(), &api, clock);
+    let mut watch_loop = WatchLoop::start(comparison.clone(), &api, policy, clock);
     loop {
         tokio::select! {
             biased;

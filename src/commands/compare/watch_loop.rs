@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     commands::run::log_reply,
     domain::{comparison::Comparison, dry_run::BudgetInput},
-    k8s::{self, Api, Calls, Watches},
+    k8s::{self, Api, Calls, PolicySource, Watches},
     process::{admin::HEARTBEAT_PERIOD, clock::Clock},
 };
 
@@ -45,13 +45,18 @@ pub struct WatchLoop {
 }
 
 impl WatchLoop {
-    pub fn start(comparison: Shared, api: &Api, clock: Clock) -> Self {
+    pub fn start(
+        comparison: Shared,
+        api: &Api,
+        policy: Option<PolicySource>,
+        clock: Clock,
+    ) -> Self {
         let api = api.with_pdb_inputs();
         let (sender, budgets) = mpsc::channel(64);
         let mut budget_watch = JoinSet::new();
         budget_watch.spawn(k8s::watch_budgets(api.clone(), sender));
         Self {
-            watches: Watches::start(&api),
+            watches: Watches::start(&api, policy),
             lists: Calls::default(),
             idle: Duration::ZERO,
             comparison,

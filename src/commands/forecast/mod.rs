@@ -17,7 +17,7 @@ use crate::{
         fit,
         plan::{self, PlanError},
     },
-    k8s::{ApiError, ConnectError, files::InputError, objects::Manifests},
+    k8s::{ApiError, ConnectError, PolicyFile, files::InputError, objects::Manifests},
 };
 
 /// Why there is no answer.
@@ -45,9 +45,15 @@ pub enum ForecastError {
 
 /// Prints the plan. Returns whether `--check` would fail.
 pub async fn plan(source: Source, request: PlanRequest) -> Result<bool, ForecastError> {
+    let PlanRequest { choice, changes, settings, policy, output } = request;
+    let policy = policy
+        .as_deref()
+        .map(PolicyFile::read)
+        .transpose()?
+        .map(|it| it.policy)
+        .unwrap_or_default();
     let snapshot = Opened::open(source).await?.read(Purpose::Plan).await?;
-    let PlanRequest { choice, changes, settings, output } = request;
-    let report = plan::plan(snapshot, &choice, &changes, settings, Utc::now())?;
+    let report = plan::plan(snapshot, &choice, &changes, settings, &policy, Utc::now())?;
     output::print(output, &report, |out| tables::forecast::plan(out, &report))?;
     Ok(report.is_worrying())
 }

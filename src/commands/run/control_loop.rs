@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     domain::engine::{Engine, Settings},
-    k8s::{Api, Calls, Warmer, Watches},
+    k8s::{Api, Calls, PolicySource, Warmer, Watches},
     process::{
         admin::{HEARTBEAT_PERIOD, Heartbeat},
         clock::Clock,
@@ -43,7 +43,6 @@ pub struct ControlLoop {
     calls: Calls,
     warmer: Warmer,
     leadership: Leadership,
-
     reporter: Reporter,
     heartbeat: watch::Sender<Heartbeat>,
     /// How long the next turn may wait.
@@ -54,6 +53,7 @@ impl ControlLoop {
     /// Starts the watches.
     pub fn start(
         settings: Settings,
+        policy: Option<PolicySource>,
         leadership: Leadership,
         api: Api,
         metrics: Arc<Metrics>,
@@ -64,10 +64,9 @@ impl ControlLoop {
         Self {
             engine: Engine::new(settings, fastrand::u64(..)),
             reporter: Reporter::new(leader_api.clone(), metrics),
-            watches: Watches::start(&api),
+            watches: Watches::start(&api, policy),
             calls: Calls::default(),
             warmer: Warmer::new(leader_api.clone(), settings.max_concurrent_removals.get()),
-
             idle: Duration::ZERO,
             api,
             leader_api,

@@ -13,7 +13,7 @@ use self::{control_loop::ControlLoop, leadership::Leadership};
 use super::service::Service;
 use crate::{
     domain::{election::ElectionSettings, engine::Settings},
-    k8s::{ConnectError, Target},
+    k8s::{ConnectError, PolicyFile, Target, files::InputError},
     process::{
         listen::{ListenAddress, ListenError},
         shutdown::SignalError,
@@ -28,6 +28,8 @@ pub enum RunError {
     #[error(transparent)]
     Listen(#[from] ListenError),
     #[error(transparent)]
+    Policy(#[from] InputError),
+    #[error(transparent)]
     Signals(#[from] SignalError),
     #[error("cannot register the metrics: {0}")]
     Metrics(#[from] prometheus::Error),
@@ -40,15 +42,18 @@ pub async fn run(
     target: &Target,
     listen: &ListenAddress,
     settings: Settings,
+    policy: Option<PolicyFile>,
     election: Option<ElectionSettings>,
 ) -> Result<(), RunError> {
-    let Some(Service { api, metrics, clock, heartbeat, shutdown }) =
-        Service::start(target, listen, None).await?
+    let Some(Service { api, metrics, clock, heartbeat, shutdown, policy }) =
+        Service::start(target, listen, policy, None).await?
     else {
         return Ok(());
     };
     let leadership = Leadership::new(election, &api, clock);
-    ControlLoop::start(settings, leadership, api, metrics, clock, heartbeat).run(shutdown).await?;
+    ControlLoop::start(settings, policy, leadership, api, metrics, clock, heartbeat)
+        .run(shutdown)
+        .await?;
     info!("stopped");
     Ok(())
 }

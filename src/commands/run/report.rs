@@ -8,7 +8,7 @@ use super::wording;
 use crate::{
     domain::{
         engine::{
-            BrakeState, FailureKind, Method, Notice, NoticeKind, Outcome, Reply, Status,
+            BrakeState, Control, FailureKind, Method, Notice, NoticeKind, Outcome, Reply, Status,
             UnreadableHold,
         },
         model::{Exemption, Now},
@@ -31,7 +31,6 @@ impl Reporter {
             events: Events::start(api, metrics.clone()),
             metrics,
             in_sync: false,
-
             braking: false,
         }
     }
@@ -70,6 +69,8 @@ impl Reporter {
             NoticeKind::Cancelled => EventKind::Cancelled,
             NoticeKind::UnknownToleration => EventKind::UnknownToleration,
             NoticeKind::Held { .. } => EventKind::Held,
+            NoticeKind::Ignored => EventKind::Ignored,
+            NoticeKind::Delayed(delay) if delay.control == Control::LoopBackoff => EventKind::Loop,
             NoticeKind::Delayed(_) => EventKind::Delayed,
             NoticeKind::Denied { repeat, .. } => {
                 self.metrics.removal_denied();
@@ -134,7 +135,7 @@ pub fn log_reply(reply: &Reply) {
             if call.time_limit.is_some() && failure.kind != FailureKind::Overloaded =>
         {
             let (pod, node) = (&call.pod, &*call.pod.node);
-            warn!(%pod, node, cause = failure.cause, "a step failed on a dead node; will delete");
+            warn!(%pod, node, cause = failure.cause, "a step failed and there is no time to retry; will delete");
         }
         Reply::Pod(call, Outcome::Failed(failure)) if failure.kind != FailureKind::Denied => {
             let (pod, node) = (&call.pod, &*call.pod.node);
@@ -146,28 +147,34 @@ pub fn log_reply(reply: &Reply) {
 
 fn log(notice: &Notice, now: Now) {
     let (pod, node, taint) = (&notice.pod, &*notice.pod.node, &notice.deadline.taint);
-    let deadline = wording::time(notice.deadline.at, now);
+    let (deadline, terms) = (wording::time(notice.deadline.at, now), notice.terms.as_deref());
+    let (rule, workload) = (notice.rules().joined(), pod.workload.as_deref());
     match &notice.kind {
-        NoticeKind::Scheduled => info!(%pod, node, %taint, deadline, "eviction scheduled"),
-        NoticeKind::Cancelled => info!(%pod, node, %taint, deadline, "eviction cancelled"),
+        NoticeKind::Scheduled => info!(%pod, node, %taint, deadline, rule, "eviction scheduled"),
+        NoticeKind::Cancelled => info!(%pod, node, %taint, deadline, rule, "eviction cancelled"),
+        NoticeKind::Ignored => info!(%pod, node, %taint, rule, "taint ignored"),
         NoticeKind::UnknownToleration => {
             warn!(%pod, node, %taint, "a toleration is not understood; leaving the pod alone");
         }
         NoticeKind::Held { by, until } => {
-            let until = until.map_or("never".to_owned(), |at| wording::time(at, now));
-            warn!(%pod, node, %taint, deadline, by = by.to_string(), until, "eviction held");
+            let (by, until) =
+                (by.to_string(), until.map_or("never".into(), |at| wording::time(at, now)));
+            warn!(%pod, node, %taint, deadline, by, until, rule, "eviction held");
         }
         NoticeKind::Delayed(delay) => {
             let until = delay.until.map(|at| wording::time(at, now));
-            let by = delay.control.setting();
-            warn!(%pod, node, %taint, deadline, by, until, "eviction delayed");
+            let by = delay.control.setting(terms);
+            warn!(%pod, node, %taint, deadline, by, until, rule, workload, "eviction delayed");
         }
         NoticeKind::Denied { cause, .. } => {
-            warn!(%pod, node, %taint, deadline, cause, "removal denied");
+            warn!(%pod, node, %taint, deadline, cause, rule, "removal denied");
         }
-        NoticeKind::Removed(Method::Evicted) => info!(%pod, node, %taint, deadline, "pod evicted"),
-        NoticeKind::Removed(Method::Deleted(delete_reason)) => {
-            warn!(%pod, node, %taint, deadline, cause = wording::delete_reason(delete_reason), "pod deleted");
+        NoticeKind::Removed(Method::Evicted | Method::EvictedAtDeadline) => {
+            info!(%pod, node, %taint, deadline, rule, workload, "pod evicted");
+        }
+        NoticeKind::Removed(Method::Deleted(why)) => {
+            let cause = wording::delete_reason(why, terms);
+            warn!(%pod, node, %taint, deadline, cause, rule, workload, "pod deleted");
         }
     }
 }

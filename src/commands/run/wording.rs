@@ -3,13 +3,18 @@
 use chrono::{Datelike, SecondsFormat};
 
 use crate::domain::{
-    engine::{DeleteReason, Method, Notice, NoticeKind},
+    engine::{Control, DeleteReason, Haste, Method, Notice, NoticeKind, Refusal},
     model::{Moment, Now},
+    policy::{Setting, Terms},
 };
 
 /// The message of the Event for `notice`.
 pub fn event_message(notice: &Notice, now: Now) -> String {
-    let (node, taint) = (&notice.pod.node, &notice.deadline.taint);
+    format!("{}{}", sentence(notice, now), notice.rules())
+}
+
+fn sentence(notice: &Notice, now: Now) -> String {
+    let (node, taint, terms) = (&notice.pod.node, &notice.deadline.taint, notice.terms.as_deref());
     match &notice.kind {
         NoticeKind::Scheduled => format!(
             "Will be evicted at {} unless taint {taint} is removed from node {node}",
@@ -22,6 +27,20 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
             "Not evicted for taint {taint} on node {node}: a toleration that might apply to it is \
              of a form that this version of taint-evictor does not know"
         ),
+        NoticeKind::Ignored => {
+            format!("Not evicted for taint {taint} on node {node}, which is ignored")
+        }
+        NoticeKind::Held { by: by @ Refusal::OptOut(_), until: Some(until) } => {
+            format!("Eviction for taint {taint} is held by {by} until {}", time(*until, now))
+        }
+        NoticeKind::Held { by, until: Some(until) }
+            if terms.is_some_and(|it| !it.delete_spacing.is_zero()) =>
+        {
+            format!(
+                "Eviction for taint {taint} is held by {by} until {}, when its pods begin to be deleted one at a time",
+                time(*until, now)
+            )
+        }
         NoticeKind::Held { by, until: Some(until) } => format!(
             "Eviction for taint {taint} is held by {by} until {}, when the pod will be deleted",
             time(*until, now)
@@ -34,7 +53,18 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
         NoticeKind::Delayed(delay) => {
             let until =
                 delay.until.map(|at| format!(" until {}", time(at, now))).unwrap_or_default();
-            format!("Eviction for taint {taint} is delayed by {}{until}", delay.control.setting())
+            if delay.control != Control::LoopBackoff {
+                return format!(
+                    "Eviction for taint {taint} is delayed by {}{until}",
+                    delay.control.setting(terms)
+                );
+            }
+            format!(
+                "Pods of {} keep landing on node {node} and being evicted for taint {taint}, so this \
+                 one waits{until}. To end the loop, give the node a NoSchedule taint that they do \
+                 not tolerate, or take nodeName out of their template",
+                notice.pod.workload.as_deref().unwrap_or_default()
+            )
         }
         NoticeKind::Denied { cause, .. } => {
             format!("Removal for taint {taint} was denied and will be retried: {cause}")
@@ -42,8 +72,14 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
         NoticeKind::Removed(Method::Evicted) => {
             format!("Evicted from node {node} because of taint {taint}")
         }
+        NoticeKind::Removed(Method::EvictedAtDeadline) => {
+            format!("Evicted from node {node} because of taint {taint}: {}", haste(Haste::Deadline))
+        }
         NoticeKind::Removed(Method::Deleted(why)) => {
-            format!("Deleted from node {node} because of taint {taint}: {}", delete_reason(why))
+            format!(
+                "Deleted from node {node} because of taint {taint}: {}",
+                delete_reason(why, terms)
+            )
         }
     }
 }
@@ -57,14 +93,18 @@ pub fn unreadable_hold(value: &str) -> String {
 }
 
 /// Why a pod was deleted rather than evicted.
-pub fn delete_reason(delete_reason: &DeleteReason) -> String {
+pub fn delete_reason(delete_reason: &DeleteReason, terms: Option<&Terms>) -> String {
     match delete_reason {
-        DeleteReason::DeadNode(by) => format!("{by} refused the eviction, but the node is down"),
-        DeleteReason::TimedOut(by) => {
-            format!("{by} refused the eviction for longer than --pdb-timeout")
+        DeleteReason::Overruled(why, by) => {
+            format!("{by} refused the eviction, but {}", haste(*why))
         }
-        DeleteReason::EvictionFailed(cause) => {
-            format!("the node is down, and the eviction failed ({cause})")
+        DeleteReason::TimedOut(by) => {
+            let by_rule = terms.is_some_and(|it| it.source(Setting::PdbTimeout).is_some());
+            let setting = if by_rule { Setting::PdbTimeout.name() } else { "--pdb-timeout" };
+            format!("{by} refused the eviction for longer than {setting}")
+        }
+        DeleteReason::EvictionFailed(why, cause) => {
+            format!("{}, and the eviction failed ({cause})", haste(*why))
         }
         DeleteReason::Allowed => {
             "its eviction was allowed, and then met a write to the pod".to_owned()
@@ -72,6 +112,13 @@ pub fn delete_reason(delete_reason: &DeleteReason) -> String {
         DeleteReason::NamespaceTerminating => {
             "its namespace is terminating and takes no evictions".to_owned()
         }
+    }
+}
+
+fn haste(haste: Haste) -> &'static str {
+    match haste {
+        Haste::DeadNode => "the node is down",
+        Haste::Deadline => "the node's deadline has come",
     }
 }
 

@@ -6,7 +6,7 @@ use chrono::SubsecRound;
 
 use super::report::{Finding, Verdict};
 use crate::domain::{
-    engine::{PodState, Shift},
+    engine::{Delay, NoticeKind, PodState, Shift},
     model::{Exemption, Moment, Now, Pod},
 };
 
@@ -111,23 +111,32 @@ impl Case {
         }
         let pod_state = self.pod_state.as_ref()?;
         let earlier = verdict == Verdict::BuiltinEarlier;
+        let terms = &*pod_state.terms;
+        if let Some(rules) = pod_state.ignored_by.as_ref().filter(|_| earlier) {
+            return Some(format!("its taint is ignored{rules}"));
+        }
         if let Some(control) = pod_state.delayed_by.filter(|_| earlier) {
-            return Some(format!("{} would have delayed it", control.setting()));
+            let rules = NoticeKind::Delayed(Delay { control, until: None }).rules(terms);
+            return Some(format!("{} would have delayed it{rules}", control.setting(Some(terms))));
         }
         let words = match (&pod_state.held_by, pod_state.shift) {
-            (Some(holder), _) if earlier => return Some(format!("{holder} would have held it")),
+            (Some(by), _) if earlier => {
+                let rules = NoticeKind::Held { by: by.clone(), until: None }.rules(terms);
+                return Some(format!("{by} would have held it{rules}"));
+            }
             _ if earlier && pod_state.defaulted => "a default toleration applied",
             _ if earlier && pod_state.in_grace => "the recovery grace applied",
             (_, Some(Shift::Edited)) => "its tolerationSeconds were edited during the countdown",
             (_, Some(Shift::Sooner)) => "a stricter taint came during the countdown",
             (_, Some(Shift::Later)) => "a stricter taint went during the countdown",
+            (_, Some(Shift::Policy)) => "the policy or a label changed during the countdown",
             _ if pod_state.deadline.at.since(Moment::START) > GO_DURATION_MAX => {
                 "its tolerationSeconds overflow in the built-in controller"
             }
             _ if pod_state.defaulted => "a default toleration applied",
             _ => return None,
         };
-        Some(words.to_owned())
+        Some(format!("{words}{}", terms.rules([])))
     }
 }
 

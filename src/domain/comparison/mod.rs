@@ -184,7 +184,8 @@ impl Comparison {
             return None;
         }
         let pod_state = self.dry_run.engine.pod_state(&pod.uid);
-        if !by_built_in && pod_state.is_none() && !self.open.contains_key(&pod.uid) {
+        let has_deadline = pod_state.as_ref().is_some_and(|it| it.deadline.at < Moment::NEVER);
+        if !by_built_in && !has_deadline && !self.open.contains_key(&pod.uid) {
             return None;
         }
         let case = self.case(&Pod { terminating: false, ..pod.clone() }, now.moment);

@@ -7,7 +7,7 @@ use super::*;
 use crate::{
     domain::{
         engine::{PodList, WatchKind, tests::sim::settings},
-        model::{Budget, Node, ResourceVersion, Timestamp},
+        model::{Budget, Labels, Node, ResourceVersion, Timestamp},
     },
     fixtures::{decode_pod, taint},
 };
@@ -64,6 +64,7 @@ impl Bench {
             taints: vec![taint("k")],
             taints_written: None,
             hold: None,
+            labels: Labels::default(),
         }));
     }
 

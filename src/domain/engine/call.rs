@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use super::removals::{Lane, Ticket};
-use crate::domain::model::{Moment, Node, NodeName, Pod, ResourceVersion, Taint};
+use crate::domain::model::{Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint};
 
 /// A call to make now. Each must be answered with its [`Reply`].
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ pub struct PodCall {
     pub taint: Arc<Taint>,
     pub step: Step,
     pub precondition: Precondition,
-    /// On a dead node, how long to wait for a step that the removal can do without.
+    /// For an urgent removal, how long to wait for a step that the removal can do without.
     pub time_limit: Option<Duration>,
     pub(super) lane: Lane,
     pub(super) ticket: Ticket,
@@ -107,6 +107,8 @@ pub enum Outcome {
 pub enum Refusal {
     /// By the budget of this name, in the pod's namespace.
     Budget(Arc<str>),
+    /// By the pod itself. No eviction is sent.
+    OptOut(OptOut),
     /// By anything else, in the API server's words: two budgets, an admission rule, a dead webhook.
     Other(String),
 }
@@ -115,6 +117,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Budget(name) => write!(f, "PodDisruptionBudget {name}"),
+            Self::OptOut(it) => write!(f, "the annotation {}", it.key()),
             Self::Other(words) => write!(f, "the API server ({words})"),
         }
     }

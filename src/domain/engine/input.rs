@@ -1,6 +1,11 @@
 //! What the watches tell the engine.
 
-use crate::domain::model::{Node, Pod, ResourceVersion};
+use std::sync::Arc;
+
+use crate::domain::{
+    model::{Labels, Node, Pod, ResourceVersion},
+    policy::Policy,
+};
 
 /// One of the two watches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +34,17 @@ pub enum Input {
     /// The pod watch has reached this version, with nothing to tell.
     PodsReached(ResourceVersion),
     Pod(PodEvent),
+    /// The rules from now on. If they read more labels of nodes, the nodes must be listed again.
+    Policy(Arc<Policy>),
+    /// Only while the policy reads their labels.
+    Namespaces(NamespaceEvent),
+}
+
+#[derive(Clone, Debug)]
+pub enum NamespaceEvent {
+    Listed(Vec<(Arc<str>, Labels)>),
+    Changed(Arc<str>, Labels),
+    Deleted(Arc<str>),
 }
 
 impl Input {
@@ -38,7 +54,7 @@ impl Input {
             Self::Connected(kind) => Some(*kind),
             Self::NodeChanged(_) | Self::NodeDeleted(_) => Some(WatchKind::Nodes),
             Self::PodsReached(_) | Self::Pod(_) => Some(WatchKind::Pods),
-            Self::Lost(_) | Self::NodesListed { .. } | Self::PodsFrom(_) => None,
+            _ => None,
         }
     }
 }

@@ -29,10 +29,10 @@ pub use self::{
         Refusal, Reply, Step,
     },
     controls::{BrakeState, Control, Controls, Delay, NodeLimit},
-    input::{Input, PodEvent, WatchKind},
+    input::{Input, NamespaceEvent, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
     node_index::UnreadableHold,
-    notice::{Deadline, DeleteReason, Method, Notice, NoticeKind},
+    notice::{Deadline, DeleteReason, Haste, Method, Notice, NoticeKind},
     pod_state::{PodState, Shift},
     settings::Settings,
     status::{Overdue, Status},
@@ -71,7 +71,6 @@ impl Engine {
             liveness: Liveness::default(),
             lists: PodLists::new(backoff.fork()),
             node_index: NodeIndex::default(),
-
             countdowns: Countdowns::new(&settings),
             removals: Removals::new(&settings, backoff),
             notices: VecDeque::new(),
@@ -110,6 +109,8 @@ impl Engine {
                 Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
                 None => {}
             },
+            Input::Policy(policy) => self.countdowns.policy_changed(policy, now.moment),
+            Input::Namespaces(event) => self.countdowns.namespaces_changed(event, now.moment),
         }
         self.propagate(catching_up, now.moment);
     }
@@ -246,9 +247,10 @@ impl Engine {
         }
     }
 
-    /// Without `--allow-holds`, the annotation is not there.
+    /// Without `--allow-holds`, the annotation is not there, and nor is a label that no rule reads.
     fn as_allowed(&self, mut node: Node) -> Node {
         node.hold.take_if(|_| !self.settings.controls.allow_holds);
+        node.labels = node.labels.only(&self.countdowns.policy().node_keys);
         node
     }
 
@@ -285,6 +287,7 @@ impl Engine {
                     self.lists.forget(&node);
                     self.removals.node_dropped(&node);
                 }
+                Update::PodLabelsNeeded => self.lists.list_again(),
                 Update::Due(due) => {
                     self.removals.controls.brake.set_deadline(&due.pod, due.deadline.at, now);
                     self.removals.want(due, now);

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Delay, Refusal};
-use crate::domain::model::{Moment, Pod, Taint};
+use super::{Control, Delay, Refusal};
+use crate::domain::{
+    model::{Moment, Pod, Taint},
+    policy::{RuleNames, Setting, Terms},
+};
 
 /// When a pod must leave, and which taint says so.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +22,15 @@ pub struct Notice {
     /// The deadline that it concerns; for a cancellation, the one that no longer holds.
     pub deadline: Deadline,
     pub kind: NoticeKind,
+    /// `None` if the taint has gone.
+    pub terms: Option<Arc<Terms>>,
+}
+
+impl Notice {
+    /// The rules that have a part in it.
+    pub fn rules(&self) -> RuleNames {
+        self.terms.as_ref().map(|it| self.kind.rules(it)).unwrap_or_default()
+    }
 }
 
 /// The kinds of [`Notice`].
@@ -29,6 +41,8 @@ pub enum NoticeKind {
     Cancelled,
     /// A toleration from a newer Kubernetes might apply to the taint, which so removes nothing.
     UnknownToleration,
+    /// A rule ignores the taint, which would otherwise remove the pod.
+    Ignored,
     /// The eviction was refused. The pod will be deleted at `until`; with `None`, never.
     Held {
         by: Refusal,
@@ -48,7 +62,35 @@ pub enum NoticeKind {
 impl NoticeKind {
     /// Whether it is about a state of things, which a new leader tells of again.
     pub fn lasts(&self) -> bool {
-        matches!(self, Self::Scheduled | Self::Delayed(_) | Self::UnknownToleration)
+        matches!(self, Self::Scheduled | Self::Delayed(_) | Self::UnknownToleration | Self::Ignored)
+    }
+
+    /// The rules that have a part in it, for a pod with these terms.
+    pub fn rules(&self, terms: &Terms) -> RuleNames {
+        use Setting::{Deadline, DeleteSpacing, HonorOptOuts, PdbTimeout, Settle};
+        let settings: &[Setting] = match self {
+            Self::Delayed(Delay { control: Control::Settle, .. }) => &[Settle, Deadline],
+            Self::Held { by: Refusal::OptOut(_), .. } => &[HonorOptOuts, PdbTimeout, Deadline],
+            Self::Held { .. } => &[PdbTimeout, DeleteSpacing, Deadline],
+            Self::Removed(Method::Deleted(DeleteReason::TimedOut(_))) => {
+                &[Settle, HonorOptOuts, PdbTimeout, DeleteSpacing]
+            }
+            Self::Delayed(_)
+            | Self::Removed(
+                Method::EvictedAtDeadline
+                | Method::Deleted(
+                    DeleteReason::Overruled(Haste::Deadline, _)
+                    | DeleteReason::EvictionFailed(Haste::Deadline, _),
+                ),
+            ) => &[Deadline],
+            Self::Removed(_) => &[Settle, HonorOptOuts],
+            _ => &[],
+        };
+        let mut rules = terms.rules(settings.iter().copied());
+        if matches!(self, Self::Delayed(Delay { control: Control::AwaitingLabels, .. })) {
+            rules.extend(terms.undecided_by.clone());
+        }
+        rules
     }
 }
 
@@ -56,15 +98,26 @@ impl NoticeKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Method {
     Evicted,
+    /// A rule's `deadline` had come, so that nothing could delay or hold it any longer.
+    EvictedAtDeadline,
     Deleted(DeleteReason),
+}
+
+/// Why nothing may hold a pod any longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Haste {
+    /// It is due under a taint that says its node is dead, whichever taint came first.
+    DeadNode,
+    /// A rule's `deadline` says that the machine is about to go.
+    Deadline,
 }
 
 /// What justifies deleting a pod that could not be evicted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DeleteReason {
-    DeadNode(Refusal),
-    /// The node is dead, and the eviction failed with this cause.
-    EvictionFailed(String),
+    Overruled(Haste, Refusal),
+    /// The eviction failed with this cause, and there is no time to try again.
+    EvictionFailed(Haste, String),
     /// The eviction was allowed, and then met a write that changed nothing that it depends on.
     Allowed,
     TimedOut(Refusal),

@@ -95,6 +95,10 @@ impl PodLists {
     /// The watch starts afresh, so every list is due again.
     pub fn restart_from(&mut self, position: ResourceVersion) {
         self.position = position;
+        self.list_again();
+    }
+
+    pub fn list_again(&mut self) {
         self.queue.clear();
         for (node, followed) in std::mem::take(&mut self.nodes) {
             self.follow(node, followed.urgency, true);

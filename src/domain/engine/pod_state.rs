@@ -1,9 +1,14 @@
 //! What the engine expects for a pod and why, and the means to ask "what if".
 
-use super::{Control, Deadline, Engine, Refusal};
-use crate::domain::model::{Moment, NodeName, Pod, Uid};
+use std::sync::Arc;
 
-/// The prospects of a pod that has a deadline.
+use super::{Control, Deadline, Engine, Refusal};
+use crate::domain::{
+    model::{Moment, NodeName, Pod, Uid},
+    policy::{RuleNames, Terms},
+};
+
+/// The prospects of a pod that has a deadline. That of a pod which is only ignored never comes.
 #[derive(Clone, Debug)]
 pub struct PodState {
     pub deadline: Deadline,
@@ -19,6 +24,9 @@ pub struct PodState {
     pub defaulted: bool,
     /// The deadline is the end of the recovery grace.
     pub in_grace: bool,
+    pub terms: Arc<Terms>,
+    /// The rules that ignore a taint which would remove it.
+    pub ignored_by: Option<RuleNames>,
 }
 
 /// A cause for the end of a running countdown to move.
@@ -29,6 +37,8 @@ pub enum Shift {
     /// The node's taints changed.
     Sooner,
     Later,
+    /// The policy changed, or a label that it reads.
+    Policy,
 }
 
 impl Engine {
@@ -39,7 +49,7 @@ impl Engine {
         self
     }
 
-    /// `None` if the pod has no deadline.
+    /// `None` if the pod has no deadline, and is not ignored.
     pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
         let mut pod_state = self.countdowns.pod_state(uid, &self.removals.controls)?;
         self.removals.amend(uid, &mut pod_state);

@@ -23,6 +23,16 @@ impl Labels {
         self.iter().find(|it| it.0 == key).map(|it| it.1)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Those with these keys.
+    #[must_use]
+    pub fn only(&self, keys: &BTreeSet<String>) -> Self {
+        Self(self.0.iter().filter(|(key, _)| keys.contains(key)).cloned().collect())
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
@@ -32,7 +42,13 @@ impl Labels {
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
     fn from_iter<T: IntoIterator<Item = (K, V)>>(pairs: T) -> Self {
         let pairs = pairs.into_iter().map(|(key, value)| (key.into(), value.into()));
-        Self(pairs.collect::<BTreeMap<_, _>>().into_iter().collect())
+        pairs.collect::<BTreeMap<_, _>>().into()
+    }
+}
+
+impl From<BTreeMap<String, String>> for Labels {
+    fn from(sorted: BTreeMap<String, String>) -> Self {
+        Self(sorted.into_iter().collect())
     }
 }
 

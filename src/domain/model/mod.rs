@@ -17,7 +17,7 @@ pub use node::{
     DISK_PRESSURE, Effect, HoldUntil, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node,
     NodeTaint, OUT_OF_SERVICE, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE, Urgency,
 };
-pub use pod::{Exemption, Operator, Pod, Toleration};
+pub use pod::{Exemption, Operator, OptOut, Pod, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Timestamp};
 

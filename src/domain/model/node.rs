@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{NodeName, ResourceVersion, Timestamp, Uid};
+use super::{Labels, NodeName, ResourceVersion, Timestamp, Uid};
 
 /// The taint of a node that reports `Ready=False`.
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -29,6 +29,8 @@ pub struct Node {
     /// When `spec.taints` was last written, where `managedFields` can vouch for that.
     pub taints_written: Option<Timestamp>,
     pub hold: Option<HoldUntil>,
+    /// Only while it has `taints`. The engine keeps only those that its policy reads.
+    pub labels: Labels,
 }
 
 impl Node {

@@ -1,8 +1,11 @@
 //! A pod and its tolerations.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
-use super::{Effect, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
+use super::{Effect, Labels, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
+
+/// What the API server writes into `terminationGracePeriodSeconds`.
+const DEFAULT_GRACE_SECONDS: u32 = 30;
 
 /// A pod that is bound to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +27,13 @@ pub struct Pod {
     pub pdb_digest: u64,
     /// Kept only for a comparison. `run` leaves budgets to the API server.
     pub pdb_inputs: Option<Box<PdbInputs>>,
+    /// The engine keeps only those that its policy reads.
+    pub labels: Option<Arc<Labels>>,
+    /// What would make another like it, as `Kind/name`.
+    pub workload: Option<Arc<str>>,
+    pub grace_seconds: u32,
+    pub has_volume_claim: bool,
+    pub opt_out: Option<OptOut>,
 }
 
 impl Pod {
@@ -42,7 +52,22 @@ impl Pod {
             built_in_mark: None,
             pdb_digest: 0,
             pdb_inputs: None,
+            labels: None,
+            workload: None,
+            grace_seconds: DEFAULT_GRACE_SECONDS,
+            has_volume_claim: false,
+            opt_out: None,
         }
+    }
+
+    /// Takes its `terminationGracePeriodSeconds`.
+    pub fn set_grace(&mut self, seconds: Option<i64>) {
+        self.grace_seconds =
+            seconds.map_or(DEFAULT_GRACE_SECONDS, |it| it.max(0).try_into().unwrap_or(u32::MAX));
+    }
+
+    pub fn grace_period(&self) -> Duration {
+        Duration::from_secs(self.grace_seconds.into())
     }
 
     /// Whether it is not to be removed, whatever its node's taints.
@@ -65,6 +90,22 @@ pub enum Exemption {
     Mirror,
     /// Its tolerations could not be decoded, so it cannot be judged.
     Unreadable,
+}
+
+/// An annotation by which a pod asks an autoscaler not to disrupt it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OptOut {
+    DoNotDisrupt,
+    NotSafeToEvict,
+}
+
+impl OptOut {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::DoNotDisrupt => "karpenter.sh/do-not-disrupt",
+            Self::NotSafeToEvict => "cluster-autoscaler.kubernetes.io/safe-to-evict",
+        }
+    }
 }
 
 /// An entry of `spec.tolerations`.

@@ -1,6 +1,9 @@
 //! The two clocks: a monotonic one that times countdowns, and the wall clock of recorded stamps.
 
-use std::{ops::Add, time::Duration};
+use std::{
+    ops::{Add, Sub},
+    time::Duration,
+};
 
 use chrono::{DateTime, TimeDelta, Utc};
 
@@ -33,6 +36,15 @@ impl Add<Duration> for Moment {
     fn add(self, span: Duration) -> Self {
         let millis = span.as_millis().try_into().unwrap_or(i64::MAX);
         Self(self.0.saturating_add(millis))
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        let millis = span.as_millis().try_into().unwrap_or(i64::MAX);
+        Self(self.0.saturating_sub(millis))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::domain::model::{Effect, NOT_READY, Toleration, UNREACHABLE};
 pub const STOCK_SECONDS: i64 = 300;
 
 /// How long pods that say nothing on the matter stay on a failed node.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Defaults {
     pub not_ready_seconds: i64,
     pub unreachable_seconds: i64,

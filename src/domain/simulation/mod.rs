@@ -1,11 +1,12 @@
 //! Two electing replicas and an API server in virtual time. Each history follows from its seed
-//! alone, and so do the controls that are on in it.
+//! alone, and so do the controls that are on in it, its [`policies`] and their reloads.
 //!
 //! In every history the [`tenants`] hang, fail and conflict with calls. In a storm the network also
 //! delays, drops and repeats, and replicas freeze and crash. Otherwise etcd is restored from backups,
-//! and no failover may be late. Every removal is checked against the [`promises`], and once the
+//! and no failover or `deadline` may be late. Every removal is checked against the [`promises`], and once the
 //! faults stop no due pod may remain.
 
+mod policies;
 mod promises;
 mod replica;
 mod server;
@@ -19,17 +20,21 @@ use self::{
     server::Server,
     tenants::Tenant,
 };
-use super::engine::{Controls, NodeLimit};
+use super::{
+    engine::{Controls, NodeLimit},
+    policy::Value,
+};
 
 const TICK: Duration = Duration::from_millis(250);
 const FAULTS: Duration = Duration::from_secs(30);
-/// Long enough for the wait after a denial, the budget's time-out and the rate limit.
-const CALM: Duration = Duration::from_secs(50);
+/// Long enough for the wait after a denial, the budget's time-out, the rate limit and a loop's back-off.
+const CALM: Duration = Duration::from_secs(120);
 
 fn random_controls(rng: &mut fastrand::Rng) -> Controls {
     Controls {
         taint_settle: Duration::from_secs(if rng.bool() { 2 } else { 0 }),
         allow_holds: rng.bool(),
+        loop_backoff: rng.bool(),
         max_affected_nodes: rng.bool().then_some(NodeLimit::Count(1)),
         removal_interval: rng.bool().then_some(3 * TICK),
     }
@@ -40,8 +45,12 @@ fn random_controls(rng: &mut fastrand::Rng) -> Controls {
 /// The replicas run as `tamper` leaves them, and are judged by the true controls.
 fn play(seed: u64, tamper: fn(&mut Wiring)) -> [u64; 2] {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let mut wiring = Wiring { controls: random_controls(&mut rng), keeps_time_limits: true };
+    let mut wiring =
+        Wiring { controls: random_controls(&mut rng), keeps_time_limits: true, obeys: |_| true };
     let mut server = Server::new(wiring.controls, rng.fork());
+    if rng.u8(0..3) > 0 {
+        server.reload();
+    }
     tamper(&mut wiring);
     let mut replicas = [0, 1].map(|_| Replica::new(wiring, &server, rng.fork()));
     let (stormy, mut lateness) = (rng.bool(), Lateness::default());
@@ -142,8 +151,29 @@ fn a_fault_in_any_control_or_in_the_time_limits_is_caught() {
         (|it| it.keeps_time_limits = false, "is late"),
     ];
     for (tamper, words) in faults {
-        let failure = (0..1000).find_map(|seed| panic::catch_unwind(|| play(seed, tamper)).err());
-        let message = failure.and_then(|it| it.downcast::<String>().ok()).unwrap_or_default();
-        assert!(message.contains(words), "{words}: {message}");
+        assert_caught(tamper, words);
     }
+}
+
+#[test]
+fn a_setting_of_the_policy_that_is_not_obeyed_is_caught() {
+    let faults: [(fn(&mut Wiring), _); 7] = [
+        (|it| it.obeys = |it| !matches!(it, Value::Ignore(_)), "is early"),
+        (|it| it.obeys = |it| !matches!(it, Value::DefaultToleration(_)), "is early"),
+        (|it| it.obeys = |it| !matches!(it, Value::Settle(_)), "has not settled"),
+        (|it| it.obeys = |it| !matches!(it, Value::HonorOptOuts(_)), "has opted out"),
+        (|it| it.obeys = |it| !matches!(it, Value::PdbTimeout(_)), "taken from its budget"),
+        (|it| it.obeys = |it| !matches!(it, Value::DeleteSpacing(_)), "is not spaced"),
+        (|it| it.obeys = |it| !matches!(it, Value::Deadline(_)), "is late"),
+    ];
+    for (tamper, words) in faults {
+        assert_caught(tamper, words);
+    }
+}
+
+/// A fault can break several promises. Some history must show it by the one with these words.
+fn assert_caught(tamper: fn(&mut Wiring), words: &str) {
+    let failures = (0..10_000).filter_map(|seed| panic::catch_unwind(|| play(seed, tamper)).err());
+    let mut messages = failures.filter_map(|it| it.downcast::<String>().ok());
+    assert!(messages.any(|it| it.contains(words)), "{words}");
 }

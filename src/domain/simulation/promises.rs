@@ -2,125 +2,187 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::server::{NodeFacts, PDB_TIMEOUT, PLANNED, Server};
+use super::{
+    policies::Regime,
+    server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, PLANNED, Server},
+};
 use crate::domain::{
     engine::{NodeLimit, PodCall, Precondition, Step},
     model::{OUT_OF_SERVICE, Pod, Uid},
+    policy::Value,
+    rules::STOCK_SECONDS,
 };
 
-/// How late a dead node's pod may be, while the server would accept its DELETE.
+/// How late a pod may be on a dead node or at a `deadline`, while the server would accept its DELETE.
 const MOST_LATE: Duration = Duration::from_secs(15);
 
 /// After a restore, clocks may start again: the longest toleration, with the second that
 /// timestamps add.
 const RESTART: Duration = Duration::from_secs(5);
 
-impl Server {
-    /// When `pod` has spent its seconds on the node under this taint.
-    fn deadline(&self, pod: &Pod, node: &NodeFacts, key: &str) -> Option<Duration> {
-        let seconds = pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
-        let start = self.etcd.pods[&pod.name].bound.max(*node.arrivals.get(key)?);
-        Some(start + Duration::from_secs(seconds.unsigned_abs()))
-    }
+/// How things stood for a replica when it sent a call.
+#[derive(Clone, Default)]
+pub struct Grounds {
+    /// As the last read found it.
+    pub node: NodeFacts,
+    pub regime: Regime,
+    /// When the replica first told of the pod's opt-out.
+    pub opted_out: Option<Duration>,
+}
 
-    /// The pods that have a deadline, each with its node.
-    fn pending(&self) -> impl Iterator<Item = (&Pod, &NodeFacts)> {
-        let pods = self.etcd.pods.values().map(|it| (&it.pod, &self.etcd.nodes[&it.pod.node].1));
-        pods.filter(|(pod, node)| {
-            !pod.terminating
-                && node.arrivals.keys().any(|key| self.deadline(pod, node, key).is_some())
+/// A pod, on a node and under rules that are as given.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    server: &'a Server,
+    pod: &'a Pod,
+    node: &'a NodeFacts,
+    regime: &'a Regime,
+}
+
+/// The value of a setting under the taint with this key, if a rule gives one.
+macro_rules! setting {
+    ($case:expr, $key:expr, $name:ident) => {
+        $case.regime.first($case.pod, $case.node, $key, |it| match it {
+            Value::$name(value) => Some(value),
+            _ => None,
         })
+    };
+}
+
+impl Case<'_> {
+    /// When the pod has spent its seconds on the node under this taint.
+    fn deadline(self, key: &str) -> Option<Duration> {
+        let seconds = self.pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
+        let limit = match seconds {
+            STOCK_SECONDS => setting!(self, key, DefaultToleration).unwrap_or(DEFAULT_TOLERATION),
+            _ => Duration::from_secs(seconds.unsigned_abs()),
+        };
+        let start = self.server.etcd.pods[&self.pod.name].bound.max(*self.node.arrivals.get(key)?);
+        (setting!(self, key, Ignore) != Some(true)).then_some(start + limit)
     }
 
-    /// The taints under which the pod is due, were its node as `node` says.
-    fn due_under(&self, pod: &Pod, node: &NodeFacts) -> Vec<&'static str> {
-        let is_due = |key: &&str| self.deadline(pod, node, key).is_some_and(|at| at <= self.time);
-        node.arrivals.keys().copied().filter(is_due).collect()
+    fn due_under(self) -> impl Iterator<Item = &'static str> {
+        let is_due = move |key: &&str| self.deadline(key).is_some_and(|at| at <= self.server.time);
+        self.node.arrivals.keys().copied().filter(is_due)
     }
 
     /// Those of them that have settled, or need not.
-    fn settled_under(&self, pod: &Pod, node: &NodeFacts) -> Vec<&'static str> {
-        let mut keys = self.due_under(pod, node);
-        keys.retain(|&key| {
-            key == OUT_OF_SERVICE || node.arrivals[key] + self.controls.taint_settle <= self.time
-        });
-        keys
+    fn settled_under(self) -> impl Iterator<Item = &'static str> {
+        self.due_under().filter(move |&key| {
+            let settle = setting!(self, key, Settle).unwrap_or(self.server.controls.taint_settle);
+            key == OUT_OF_SERVICE || self.node.arrivals[key] + settle <= self.server.time
+        })
     }
 
-    pub fn is_off(&self, pod: &Pod, node: &NodeFacts) -> bool {
-        self.due_under(pod, node).contains(&OUT_OF_SERVICE)
+    pub fn is_at_deadline(self) -> bool {
+        let has_come = |(key, arrived): (&&str, &Duration)| {
+            let deadline = setting!(self, key, Deadline).flatten();
+            deadline.is_some_and(|it| *arrived + it <= self.server.time + self.pod.grace_period())
+        };
+        self.node.arrivals.iter().any(has_come) && self.due_under().next().is_some()
     }
 
-    fn is_failover(&self, pod: &Pod, node: &NodeFacts) -> bool {
-        self.settled_under(pod, node).iter().any(|&key| key != PLANNED)
+    pub fn is_past_controls(self) -> bool {
+        self.due_under().any(|it| it == OUT_OF_SERVICE) || self.is_at_deadline()
     }
 
-    fn is_node_held(&self, pod: &Pod, node: &NodeFacts) -> bool {
-        self.controls.allow_holds && self.time < node.held_until && !self.is_off(pod, node)
+    fn is_urgent(self) -> bool {
+        self.settled_under().any(|key| key != PLANNED) || self.is_at_deadline()
+    }
+
+    fn is_node_held(self) -> bool {
+        let Server { controls, time, .. } = self.server;
+        controls.allow_holds && *time < self.node.held_until && !self.is_past_controls()
+    }
+
+    /// Only the planned taint lets a pod be held, so its rules are the ones that count.
+    fn has_been_held_since(self, since: Option<Duration>) -> bool {
+        let timeout = setting!(self, PLANNED, PdbTimeout).flatten().unwrap_or(PDB_TIMEOUT);
+        since.is_some_and(|at| at + timeout <= self.server.time)
+    }
+
+    pub fn is_spaced(self) -> bool {
+        setting!(self, PLANNED, DeleteSpacing).is_some()
     }
 
     /// Whether the brake keeps the pod, as a replica whose view is up to date must see it.
-    pub fn is_braked(&self, pod: &Pod) -> bool {
-        let Some(NodeLimit::Count(most)) = self.controls.max_affected_nodes else {
+    pub fn is_braked(self) -> bool {
+        let Some(NodeLimit::Count(most)) = self.server.controls.max_affected_nodes else {
             return false;
         };
-        let node = &self.etcd.nodes[&pod.node].1;
-        let failover = self.is_failover(pod, node);
+        let failover = self.is_urgent();
         let counts =
             |other: &NodeFacts| !failover || other.arrivals.keys().any(|&it| it != PLANNED);
-        let affected = self.etcd.nodes.iter().filter(|(name, (_, facts))| {
-            counts(facts) && self.pending().any(|(pod, _)| pod.node == **name)
+        let affected = self.server.etcd.nodes.iter().filter(|(name, (_, facts))| {
+            counts(facts) && self.server.pending().any(|it| it.pod.node == **name)
         });
-        affected.count() > most as usize && !self.is_off(pod, node)
+        affected.count() > most as usize && !self.is_past_controls()
+    }
+}
+
+impl Server {
+    pub fn case<'a>(&'a self, pod: &'a Pod) -> Case<'a> {
+        Case { server: self, pod, node: &self.etcd.nodes[&pod.node].1, regime: &self.regime }
     }
 
-    /// `checked` is the node as the caller's last read found it.
-    ///
+    pub fn case_on<'a>(&'a self, pod: &'a Pod, grounds: &'a Grounds) -> Case<'a> {
+        Case { server: self, pod, node: &grounds.node, regime: &grounds.regime }
+    }
+
+    /// The pods that have a deadline.
+    fn pending(&self) -> impl Iterator<Item = Case<'_>> {
+        let cases = self.etcd.pods.values().map(|it| self.case(&it.pod));
+        cases.filter(|it| {
+            !it.pod.terminating && it.node.arrivals.keys().any(|key| it.deadline(key).is_some())
+        })
+    }
+
     /// The pod is taken as it was judged. It can have changed since only under a write that names no
     /// version, which is the window that `docs/safety.md` states.
-    pub fn assert_may_be_touched(&self, call: &PodCall, checked: &NodeFacts) {
-        let (pod, time) = (&*call.pod, self.time);
+    pub fn assert_may_be_touched(&self, call: &PodCall, grounds: &Grounds) {
+        let (pod, time, case) = (&*call.pod, self.time, self.case_on(&call.pod, grounds));
         let twice =
             self.etcd.pods[&pod.name].pod.terminating && call.precondition != Precondition::Uid;
         assert!(!twice, "{pod} is removed twice");
-        assert!(
-            !self.due_under(pod, checked).is_empty(),
-            "{pod} is early, or the wrong pod, at {time:?}"
-        );
-        let settled = !self.settled_under(pod, checked).is_empty();
+        assert!(case.due_under().next().is_some(), "{pod} is early, or the wrong pod, at {time:?}");
+        let settled = case.settled_under().next().is_some() || case.is_at_deadline();
         assert!(settled, "{pod} goes for a taint that has not settled, at {time:?}");
-        assert!(!self.is_node_held(pod, checked), "{pod} goes while its node is held, at {time:?}");
-        let has_had_its_say = self.answers.get(&pod.uid).is_some_and(|it| {
-            it.allowed.contains(&pod.pdb_digest)
-                || it.first_setback.is_some_and(|at| at + PDB_TIMEOUT <= time)
-        });
-        let may_delete = has_had_its_say || self.is_failover(pod, checked);
+        assert!(!case.is_node_held(), "{pod} goes while its node is held, at {time:?}");
+        if case.is_urgent() {
+            return;
+        }
+        let answers = self.answers.get(&pod.uid);
+        let setbacks = answers.and_then(|it| it.first_setback).into_iter().chain(grounds.opted_out);
+        let timed_out = case.has_been_held_since(setbacks.min());
+        let opts_out = pod.opt_out.is_some() && setting!(case, PLANNED, HonorOptOuts) == Some(true);
+        assert!(timed_out || !opts_out, "{pod} goes though it has opted out, at {time:?}");
+        let allowed = answers.is_some_and(|it| it.allowed.contains(&pod.pdb_digest));
         assert!(
-            call.step == Step::Evict || may_delete,
+            call.step == Step::Evict || allowed || timed_out,
             "{pod} is taken from its budget at {time:?}"
         );
     }
 
     /// How many pods the brake keeps, if they are the only ones with a deadline.
     pub fn only_braked(&self) -> Option<usize> {
-        self.pending().all(|(pod, _)| self.is_braked(pod)).then(|| self.pending().count())
+        self.pending().all(Case::is_braked).then(|| self.pending().count())
     }
 }
 
-/// Since when each pod of a dead node has had nothing to wait for.
+/// Since when each pod of a dead node, or at a `deadline`, has had nothing to wait for.
 #[derive(Default)]
 pub struct Lateness(BTreeMap<Uid, Duration>);
 
 impl Lateness {
     pub fn assert_bounded(&mut self, server: &Server) {
-        let is_free = |&(pod, node): &(&Pod, &NodeFacts)| {
-            let paced = server.controls.removal_interval.is_some() && !server.is_off(pod, node);
-            server.is_failover(pod, node)
-                && !(paced || server.is_node_held(pod, node) || server.is_braked(pod))
-                && !server.tenants[&*pod.namespace].deletes_hang
+        let is_free = |case: &Case| {
+            let paced = server.controls.removal_interval.is_some() && !case.is_past_controls();
+            case.is_urgent()
+                && !(paced || case.is_node_held() || case.is_braked())
+                && !server.tenants[&*case.pod.namespace].deletes_hang
                 && server.restored.is_none_or(|at| at + RESTART < server.time)
         };
-        let since = |(pod, _): (&Pod, _)| {
+        let since = |Case { pod, .. }| {
             let since = self.0.get(&pod.uid).copied().unwrap_or(server.time);
             assert!(server.time <= since + MOST_LATE, "{pod} is late, since {since:?}");
             (pod.uid.clone(), since)

@@ -1,20 +1,25 @@
 //! One replica, wired as the control loop wires it, and its unreliable line to the server.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use super::{
     TICK,
-    server::{NodeFacts, PDB_TIMEOUT, Server},
-    tenants::Reception,
+    policies::{Regime, SPACING, labels},
+    promises::Grounds,
+    server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, Server},
+    tenants::{NAMESPACES, Reception},
 };
 use crate::domain::{
     election::{Election, LeaseCall, LeaseReply, Timings},
     engine::{
-        Call, Controls, Engine, Failure, FailureKind, Input, Outcome, PodCall, Precondition, Reply,
-        Settings, Step, WatchKind,
+        Call, Controls, DeleteReason, Engine, Failure, FailureKind, Input, Method, NamespaceEvent,
+        Notice, NoticeKind, Outcome, PodCall, Precondition, Refusal, Reply, Settings, Step,
+        WatchKind,
         tests::sim::{server_error, settings},
     },
     model::{Moment, NodeName, Now, ResourceVersion, Uid},
+    policy::{Policy, Value},
+    rules::Defaults,
 };
 
 const TIMINGS: Timings = Timings {
@@ -31,6 +36,7 @@ const HANG: Duration = Duration::from_secs(20);
 pub struct Wiring {
     pub controls: Controls,
     pub keeps_time_limits: bool,
+    pub obeys: fn(&Value) -> bool,
 }
 
 enum Message {
@@ -45,8 +51,7 @@ enum Message {
 #[derive(Default)]
 struct Sent {
     at: Duration,
-    /// The node, as the last read found it.
-    checked: NodeFacts,
+    grounds: Grounds,
 }
 
 /// How far a watch has got.
@@ -77,6 +82,13 @@ pub struct Replica {
     hanging: Vec<(Duration, PodCall)>,
     /// The pods whose last reply showed them as they were.
     fresh: Vec<Uid>,
+    policy: Arc<Policy>,
+    reloads: Option<u32>,
+    /// When it gets the namespaces, if it is waiting for them.
+    namespaces_due: Option<Duration>,
+    opted_out: BTreeMap<Uid, Duration>,
+    /// The pods whose last DELETE was sent under a `deleteSpacing`, and the last such of each namespace.
+    spaced: (BTreeMap<Uid, bool>, BTreeMap<Arc<str>, Duration>),
     rng: fastrand::Rng,
 }
 
@@ -87,6 +99,11 @@ impl Replica {
             recovery_grace: Duration::from_secs(2),
             max_concurrent_removals: NonZeroUsize::new(rng.usize(1..5)).unwrap(),
             controls: wiring.controls,
+            defaults: Defaults {
+                unreachable_seconds: DEFAULT_TOLERATION.as_secs().cast_signed(),
+                override_stock: true,
+                ..Defaults::STOCK
+            },
             ..settings()
         };
         let identity = rng.u64(..).to_string();
@@ -103,6 +120,11 @@ impl Replica {
             paced: Vec::new(),
             hanging: Vec::new(),
             fresh: Vec::new(),
+            policy: Arc::default(),
+            reloads: None,
+            namespaces_due: None,
+            opted_out: BTreeMap::new(),
+            spaced: Default::default(),
             rng,
         }
     }
@@ -125,6 +147,7 @@ impl Replica {
         }
         let awake = server.time >= self.frozen_until;
         if awake {
+            self.follow_policy(server);
             self.watch(WatchKind::Nodes, server, stormy);
             self.watch(WatchKind::Pods, server, stormy);
             self.act(server, stormy);
@@ -166,13 +189,68 @@ impl Replica {
         }
     }
 
+    /// The namespaces come a little after the first policy that reads them.
+    fn follow_policy(&mut self, server: &Server) {
+        let (now, changed) = (self.now(server), self.reloads != server.reloads);
+        if changed {
+            self.reloads = server.reloads;
+            let old = std::mem::replace(&mut self.policy, server.regime.policy(self.wiring.obeys));
+            self.engine.handle(Input::Policy(self.policy.clone()), now);
+            if !self.policy.node_keys.is_subset(&old.node_keys) {
+                self.watches[WatchKind::Nodes as usize] = Watch::default();
+                self.engine.handle(Input::Lost(WatchKind::Nodes), now);
+            }
+            if old.reader_of_namespaces().is_none() && self.policy.reader_of_namespaces().is_some()
+            {
+                self.namespaces_due = Some(server.time + TICK * self.rng.u32(0..4));
+            }
+        }
+        let arrived = self.namespaces_due.take_if(|at| *at <= server.time).is_some();
+        if (changed || arrived) && self.namespaces_due.is_none() {
+            let all = NAMESPACES.map(|it| (it.into(), labels(server.regime.labelled.contains(it))));
+            self.engine.handle(Input::Namespaces(NamespaceEvent::Listed(all.into())), now);
+        }
+    }
+
+    /// At a `deadline`, a rule about a namespace that is not known yet does not match.
+    fn grounds(&self, call: &PodCall, node: NodeFacts, server: &Server) -> Grounds {
+        let opted_out = self.opted_out.get(&call.pod.uid).copied();
+        let grounds = Grounds { node, regime: server.regime.clone(), opted_out };
+        let blind = Grounds {
+            regime: Regime { labelled: [].into(), ..server.regime.clone() },
+            ..grounds.clone()
+        };
+        let passes =
+            self.namespaces_due.is_some() && server.case_on(&call.pod, &blind).is_at_deadline();
+        if passes { blind } else { grounds }
+    }
+
+    fn take_notice(&mut self, Notice { pod, kind, .. }: Notice, time: Duration) {
+        match kind {
+            NoticeKind::Held { by: Refusal::OptOut(_), .. } => {
+                self.opted_out.entry(pod.uid.clone()).or_insert(time);
+            }
+            NoticeKind::Removed(Method::Deleted(DeleteReason::TimedOut(Refusal::Budget(_))))
+                if self.spaced.0[&pod.uid] =>
+            {
+                let last = self.spaced.1.insert(pod.namespace.clone(), time);
+                assert!(
+                    last.is_none_or(|at| at + SPACING <= time),
+                    "{pod} is not spaced, at {time:?}"
+                );
+            }
+            _ => {}
+        }
+    }
+
     fn fail_hanging(&mut self, index: usize, failure: Failure, server: &Server) {
         let reply = Reply::Pod(self.hanging.remove(index).1, Outcome::Failed(failure));
         self.network.push((server.time, Message::Reply(reply, None)));
     }
 
     fn is_up_to_date(&self, server: &Server) -> bool {
-        self.watches.iter().all(|it| it.up && server.time >= it.silent_until)
+        self.namespaces_due.is_none()
+            && self.watches.iter().all(|it| it.up && server.time >= it.silent_until)
     }
 
     fn note_eviction(&mut self, sent: Duration, server: &Server) {
@@ -233,20 +311,25 @@ impl Replica {
         while let Some(call) =
             self.engine.poll_list(now).or_else(|| leader.then(|| self.engine.poll_removal(now))?)
         {
-            let checked = match &call {
+            let grounds = match &call {
                 Call::Pod(call) if !matches!(call.step, Step::Read | Step::Unmark) => {
                     let (facts, at) = self.reads[&call.pod.node].clone();
                     assert!(server.time < at + Duration::from_secs(1), "the read is stale");
-                    let braked = self.is_up_to_date(server) && server.is_braked(&call.pod);
+                    let braked = self.is_up_to_date(server) && server.case(&call.pod).is_braked();
                     let blind = call.precondition == Precondition::Uid
                         && !self.fresh.contains(&call.pod.uid);
                     assert!(!blind, "{} is written to with no version and no read", call.pod);
                     assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
-                    facts
+                    let grounds = self.grounds(call, facts, server);
+                    self.spaced.0.insert(
+                        call.pod.uid.clone(),
+                        server.case_on(&call.pod, &grounds).is_spaced(),
+                    );
+                    grounds
                 }
-                _ => NodeFacts::default(),
+                _ => Grounds::default(),
             };
-            self.send(Message::Call(call, Sent { at: server.time, checked }), server, stormy);
+            self.send(Message::Call(call, Sent { at: server.time, grounds }), server, stormy);
         }
         if leader
             && let Some(uid) = self.engine.poll_abandoned(now)
@@ -254,7 +337,9 @@ impl Replica {
         {
             self.fail_hanging(index, Failure::abandoned(), server);
         }
-        while self.engine.poll_notice().is_some() {}
+        while let Some(notice) = self.engine.poll_notice() {
+            self.take_notice(notice, server.time);
+        }
         if self.engine.status(now).watching
             && let Some(call) = self.election.poll_call(now)
         {
@@ -297,13 +382,13 @@ impl Replica {
                 let limit = call.time_limit.filter(|_| self.wiring.keeps_time_limits);
                 return self.hanging.push((at + limit.unwrap_or(HANG), call));
             }
-            Message::Call(call, Sent { at, checked }) => {
+            Message::Call(call, Sent { at, grounds }) => {
                 if repeated {
-                    answer(server, call.clone(), &checked);
+                    answer(server, call.clone(), &grounds);
                 }
-                let (reply, read) = answer(server, call.clone(), &checked);
+                let (reply, read) = answer(server, call.clone(), &grounds);
                 if let Reply::Pod(call, Outcome::Evicted) = &reply
-                    && !server.is_off(&call.pod, &checked)
+                    && !server.case_on(&call.pod, &grounds).is_past_controls()
                 {
                     self.note_eviction(at, server);
                 }
@@ -318,7 +403,7 @@ impl Replica {
     }
 }
 
-fn answer(server: &mut Server, call: Call, checked: &NodeFacts) -> (Reply, Option<NodeFacts>) {
+fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<NodeFacts>) {
     match call {
         Call::ListPods(call) => {
             let list = server.pods_of(&call.node);
@@ -329,7 +414,7 @@ fn answer(server: &mut Server, call: Call, checked: &NodeFacts) -> (Reply, Optio
             (Reply::ReadNode(call, Ok(Some(node))), Some(facts))
         }
         Call::Pod(call) => {
-            let outcome = server.take_step(&call, checked);
+            let outcome = server.take_step(&call, grounds);
             (Reply::Pod(call, outcome), None)
         }
     }

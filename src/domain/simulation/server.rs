@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use chrono::SubsecRound;
 
-use super::tenants::{NAMESPACES, Tenant, Writes};
+use super::{
+    policies::{Regime, dress, labels},
+    promises::Grounds,
+    tenants::{NAMESPACES, Tenant, Writes},
+};
 use crate::{
     domain::{
         election::tests::Store,
@@ -15,15 +19,18 @@ use crate::{
             Effect, HoldUntil, Node, NodeName, OUT_OF_SERVICE, Pod, ResourceVersion, Timestamp,
             Toleration, UNREACHABLE, Uid,
         },
+        rules::STOCK_SECONDS,
     },
     fixtures::taint,
 };
 
 pub const PDB_TIMEOUT: Duration = Duration::from_secs(3);
+/// What the flags make of the stock toleration.
+pub const DEFAULT_TOLERATION: Duration = Duration::from_secs(3);
 pub const PLANNED: &str = "planned";
 
 const NODES: [&str; 3] = ["l", "m", "n"];
-const KEYS: [&str; 3] = [PLANNED, UNREACHABLE, OUT_OF_SERVICE];
+pub const KEYS: [&str; 3] = [PLANNED, UNREACHABLE, OUT_OF_SERVICE];
 const PODS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 #[derive(Clone, Default)]
@@ -31,11 +38,15 @@ pub struct NodeFacts {
     /// For each taint, when it came.
     pub arrivals: BTreeMap<&'static str, Duration>,
     pub held_until: Duration,
+    pub labelled: bool,
 }
 
 pub struct Server {
     pub time: Duration,
     pub controls: Controls,
+    pub regime: Regime,
+    /// Counts the changes of `regime`. With `None` there is no policy file.
+    pub reloads: Option<u32>,
     pub lease: Store,
     pub etcd: Etcd,
     backup: Option<Etcd>,
@@ -83,6 +94,8 @@ impl Server {
         let mut server = Self {
             time: Duration::ZERO,
             controls,
+            regime: Regime::default(),
+            reloads: None,
             lease: Store::default(),
             etcd: Etcd::default(),
             backup: None,
@@ -132,8 +145,24 @@ impl Server {
                 facts.held_until = self.time + Duration::from_secs(self.rng.u64(0..5));
                 self.write_node(node, facts);
             }
+            9 if self.rng.u8(0..3) == 0 => {
+                facts.labelled ^= true;
+                self.write_node(node, facts);
+            }
+            10 if self.reloads.is_some() && self.rng.u8(0..3) == 0 => self.reload(),
             _ => {}
         }
+    }
+
+    /// Changes the rules, or the label of a namespace.
+    pub fn reload(&mut self) {
+        let namespace = NAMESPACES[self.rng.usize(0..NAMESPACES.len())];
+        if self.reloads.is_none() || self.rng.bool() {
+            self.regime.redraft(&mut self.rng);
+        } else if !self.regime.labelled.remove(namespace) {
+            self.regime.labelled.insert(namespace);
+        }
+        *self.reloads.get_or_insert(0) += 1;
     }
 
     /// Perhaps takes a backup, or goes back to it, versions and all.
@@ -157,8 +186,7 @@ impl Server {
         PodList { version: self.etcd.version, pods: pods.map(|it| it.pod.clone()).collect() }
     }
 
-    /// Carries out `call`. `checked` is the node as the caller's last read before it found it.
-    pub fn take_step(&mut self, call: &PodCall, checked: &NodeFacts) -> Outcome {
+    pub fn take_step(&mut self, call: &PodCall, grounds: &Grounds) -> Outcome {
         let (name, tenant) = (call.pod.name.as_str(), self.tenants[&*call.pod.namespace]);
         self.touch(name, tenant.writes);
         let pod = self.etcd.pods[name].pod.clone();
@@ -173,7 +201,7 @@ impl Server {
             // As in the real server, the budget comes before the preconditions.
             Step::Evict if is_guarded(&pod) => Outcome::Refused(Refusal::Budget("guard".into())),
             _ if is_stale => Outcome::Stale,
-            _ => return self.write(call, checked),
+            _ => return self.write(call, grounds),
         };
         if call.step == Step::Evict && outcome.failure().is_none() {
             let answers = self.answers.entry(call.pod.uid.clone()).or_default();
@@ -183,8 +211,8 @@ impl Server {
         outcome
     }
 
-    fn write(&mut self, call: &PodCall, checked: &NodeFacts) -> Outcome {
-        self.assert_may_be_touched(call, checked);
+    fn write(&mut self, call: &PodCall, grounds: &Grounds) -> Outcome {
+        self.assert_may_be_touched(call, grounds);
         let name = &call.pod.name;
         if call.step == Step::Mark {
             return Outcome::Marked(self.write_pod(name, |_| {}));
@@ -195,11 +223,11 @@ impl Server {
     }
 
     fn touch(&mut self, name: &str, writes: Writes) {
-        let labels = self.rng.u64(..);
+        let digest = self.rng.u64(..);
         match writes {
             Writes::None => {}
             Writes::Annotations => drop(self.write_pod(name, |_| {})),
-            Writes::Labels => drop(self.write_pod(name, |pod| pod.pdb_digest = labels)),
+            Writes::Labels => drop(self.write_pod(name, |pod| dress(pod, digest))),
         }
     }
 
@@ -214,6 +242,7 @@ impl Server {
             taints: facts.arrivals.keys().map(|key| taint(key)).collect(),
             taints_written: unchanged.map_or(Some(now), |it| it.0.taints_written),
             hold: Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + facts.held_until)),
+            labels: labels(facts.labelled),
         };
         etcd.node_events.push((etcd.version, Input::NodeChanged(node.clone())));
         etcd.nodes.insert(name.into(), (node, facts));
@@ -222,13 +251,16 @@ impl Server {
     /// Binds a new pod, in place of any namesake. A name keeps its namespace.
     fn bind(&mut self, name: &str) {
         let namespace = NAMESPACES[usize::from(name.as_bytes()[0]) % NAMESPACES.len()];
-        let pod = Pod {
+        let mut pod = Pod {
             uid: self.rng.u64(..).to_string().into(),
             tolerations: self.tolerations().into(),
             settled: Some(self.wall().trunc_subsecs(0)),
-            pdb_digest: self.rng.u64(..),
+            workload: Some("Deployment/web".into()),
+            grace_seconds: self.rng.u32(0..2),
+            has_volume_claim: self.rng.bool(),
             ..Pod::new(namespace.into(), name.into(), NODES[self.rng.usize(0..NODES.len())].into())
         };
+        dress(&mut pod, self.rng.u64(..));
         let etcd = &mut self.etcd;
         if let Some(StoredPod { mut pod, .. }) =
             etcd.pods.insert(name.into(), StoredPod { pod, bound: self.time })
@@ -251,7 +283,10 @@ impl Server {
     }
 
     fn tolerations(&mut self) -> [Toleration; KEYS.len()] {
-        let seconds = [None, Some(0), Some(2), Some(4)];
-        KEYS.map(|key| Toleration::of_key(key, Effect::NoExecute, seconds[self.rng.usize(0..4)]))
+        KEYS.map(|key| {
+            let longest = if key == UNREACHABLE { STOCK_SECONDS } else { 4 };
+            let seconds = [None, Some(0), Some(2), Some(longest)][self.rng.usize(0..4)];
+            Toleration::of_key(key, Effect::NoExecute, seconds)
+        })
     }
 }

@@ -4,6 +4,7 @@
 //! missing, and the fields that are read may hold anything.
 
 mod budget;
+mod namespace;
 mod node;
 mod pod;
 pub mod protobuf;
@@ -15,12 +16,13 @@ use serde::{Deserialize, de::IgnoredAny};
 
 pub use self::{
     budget::ApiBudget,
+    namespace::ApiNamespace,
     node::{ApiNode, ApiTaint},
     pod::{
         ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE,
         Status as ApiPodStatus,
     },
-    selector::{ApiRequirement, ApiSelector},
+    selector::{ApiRequirement, ApiSelector, Operator as SelectorOperator},
 };
 use crate::domain::model::{ResourceVersion, Timestamp};
 
@@ -66,6 +68,7 @@ pub struct Metadata {
     deletion_timestamp: Option<IgnoredAny>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<Annotations>,
+    owner_references: Option<Vec<OwnerReference>>,
     managed_fields: Option<Vec<ManagedFields>>,
 }
 
@@ -89,6 +92,18 @@ struct Annotations {
     mirror: Option<IgnoredAny>,
     #[serde(rename = "taint-evictor/hold-until")]
     hold_until: Option<String>,
+    #[serde(default, rename = "karpenter.sh/do-not-disrupt")]
+    do_not_disrupt: Lenient<String>,
+    #[serde(default, rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
+    safe_to_evict: Lenient<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct OwnerReference {
+    kind: Option<String>,
+    name: Option<String>,
+    controller: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -72,11 +72,14 @@ impl ApiTaint {
 impl Metadata {
     /// The node that has this metadata.
     pub fn node(&self, name: &str, taints: &[NodeTaint]) -> Node {
+        let taints = NodeTaint::no_execute(taints);
+        let labels = self.labels.as_ref().filter(|_| !taints.is_empty());
         Node {
             name: name.into(),
             uid: self.uid.as_deref().unwrap_or_default().into(),
             version: self.version().unwrap_or_default(),
-            taints: NodeTaint::no_execute(taints),
+            labels: labels.cloned().unwrap_or_default().into(),
+            taints,
             taints_written: self.taints_written(),
             hold: self.hold(),
         }

@@ -6,15 +6,17 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Lenient, Metadata};
 use crate::domain::{
     engine::PodList,
     model::{
-        Effect, Exemption, Labels, Operator, PdbInputs, Pod, ResourceVersion, Timestamp, Toleration,
+        Effect, Exemption, Labels, Operator, OptOut, PdbInputs, Pod, ResourceVersion, Timestamp,
+        Toleration,
     },
 };
+use crate::process::text::one_line;
 
 /// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
 pub const DELETION_REASON: &str = "DeletionByTaintManager";
@@ -49,6 +51,16 @@ pub struct ApiPodList {
 pub(super) struct Spec {
     pub(super) node_name: Option<String>,
     pub(super) tolerations: Lenient<Vec<ApiToleration>>,
+    pub(super) termination_grace_period_seconds: Lenient<i64>,
+    pub(super) volumes: Option<Vec<Volume>>,
+}
+
+/// Either of these mounts a `PersistentVolumeClaim`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Volume {
+    pub(super) persistent_volume_claim: Option<IgnoredAny>,
+    pub(super) ephemeral: Option<IgnoredAny>,
 }
 
 /// An entry of `spec.tolerations`.
@@ -109,9 +121,17 @@ impl ApiPod {
         }
         metadata.describe(&mut pod, &status);
         pod.pdb_digest = status.pdb_digest(metadata.labels.as_ref());
-        pod.pdb_inputs = (detail == Detail::WithPdbInputs).then(|| {
-            status.pdb_inputs(Arc::new(metadata.labels.into_iter().flatten().collect())).into()
-        });
+        pod.set_grace(spec.termination_grace_period_seconds.good().copied());
+        pod.has_volume_claim = spec
+            .volumes
+            .iter()
+            .flatten()
+            .any(|it| it.persistent_volume_claim.or(it.ephemeral).is_some());
+        pod.workload = metadata.workload();
+        let labels = Arc::new(Labels::from(metadata.labels.unwrap_or_default()));
+        pod.pdb_inputs =
+            (detail == Detail::WithPdbInputs).then(|| status.pdb_inputs(labels.clone()).into());
+        pod.labels = Some(labels).filter(|it| !it.is_empty());
         Some(pod)
     }
 }
@@ -127,9 +147,28 @@ impl Metadata {
         if self.annotations.as_ref().is_some_and(|it| it.mirror.is_some()) {
             pod.exemption = Some(Exemption::Mirror);
         }
+        pod.opt_out = self.annotations.as_ref().and_then(|it| {
+            let is = |value: &Lenient<String>, word| value.good().is_some_and(|it| it == word);
+            let karpenter = is(&it.do_not_disrupt, "true").then_some(OptOut::DoNotDisrupt);
+            karpenter.or(is(&it.safe_to_evict, "false").then_some(OptOut::NotSafeToEvict))
+        });
         let mark = status.deletion_mark().filter(|mark| !is_ours(mark));
         pod.built_in_mark =
             mark.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
+    }
+
+    /// The pod's controller. A Deployment names its `ReplicaSet` after itself and the template's hash.
+    fn workload(&self) -> Option<Arc<str>> {
+        let owner =
+            self.owner_references.iter().flatten().find(|it| it.controller == Some(true))?;
+        let (kind, name) = (owner.kind.as_deref()?, owner.name.as_deref()?);
+        let hash = self.labels.as_ref().and_then(|it| it.get("pod-template-hash"));
+        Some(match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+            Some(deployment) if kind == "ReplicaSet" => {
+                one_line(&format!("Deployment/{deployment}")).into()
+            }
+            _ => one_line(&format!("{kind}/{name}")).into(),
+        })
     }
 }
 

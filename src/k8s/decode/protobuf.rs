@@ -12,9 +12,10 @@ use prost::Message;
 use serde::de::IgnoredAny;
 
 use super::{
-    Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata, pod,
+    Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
+    OwnerReference, pod,
 };
-use crate::domain::model::Timestamp;
+use crate::domain::model::{OptOut, Timestamp};
 
 /// Begins every object.
 const MAGIC: &[u8] = b"k8s\0";
@@ -35,6 +36,10 @@ macro_rules! messages {
         struct $name { $(#[prost($($how),+, tag = $tag)] $field: $type,)+ }
     )+};
 }
+
+/// A message of which it only matters that it is there.
+#[derive(Clone, PartialEq, Message)]
+struct Present {}
 
 messages! {
     Envelope { raw: Bytes = [bytes] 2, }
@@ -58,14 +63,23 @@ messages! {
         deletion_timestamp: Option<Time> = [message] 9,
         labels: Vec<Pair> = [message, repeated] 11,
         annotations: Vec<Pair> = [message, repeated] 12,
+        owner_references: Vec<Owner> = [message, repeated] 13,
         managed_fields: Vec<Manager> = [message, repeated] 17,
     }
+    Owner { kind: Bytes = [bytes] 1, name: Bytes = [bytes] 3, controller: Option<bool> = [bool, optional] 6, }
     Manager {
         operation: Bytes = [bytes] 2,
         time: Option<Time> = [message] 4,
         fields_json: Option<Raw> = [message] 7,
     }
+    Volume { source: Option<VolumeSource> = [message] 2, }
+    VolumeSource {
+        persistent_volume_claim: Option<Present> = [message, optional] 10,
+        ephemeral: Option<Present> = [message, optional] 29,
+    }
     PodSpec {
+        volumes: Vec<Volume> = [message, repeated] 1,
+        termination_grace_period_seconds: Option<i64> = [int64, optional] 4,
         node_name: Bytes = [bytes] 10,
         tolerations: Vec<Toleration> = [message, repeated] 22,
     }
@@ -171,11 +185,21 @@ impl Pod {
             message: text(&it.message),
             last_transition_time: timestamp(it.last_transition_time),
         };
+        let volume = |it: VolumeSource| pod::Volume {
+            persistent_volume_claim: it.persistent_volume_claim.map(|_| IgnoredAny),
+            ephemeral: it.ephemeral.map(|_| IgnoredAny),
+        };
         ApiPod {
             metadata: self.metadata.map(ObjectMeta::into_api),
             spec: self.spec.map(|it| pod::Spec {
                 node_name: text(&it.node_name),
                 tolerations: Lenient::Good(it.tolerations.into_iter().map(toleration).collect()),
+                termination_grace_period_seconds: it
+                    .termination_grace_period_seconds
+                    .map_or(Lenient::Missing, Lenient::Good),
+                volumes: Some(
+                    it.volumes.into_iter().filter_map(|it| it.source).map(volume).collect(),
+                ),
             }),
             status: self.status.map(|it| pod::Status {
                 phase: text(&it.phase),
@@ -188,7 +212,17 @@ impl Pod {
 impl ObjectMeta {
     fn into_api(self) -> Metadata {
         let label = |it: &Pair| Some((text(&it.key)?, text(&it.value).unwrap_or_default()));
-        let mirror = self.annotations.iter().find(|it| it.key == "kubernetes.io/config.mirror");
+        let annotation = |key: &str| self.annotations.iter().find(|it| it.key == key);
+        let opt_out = |which: OptOut| {
+            annotation(which.key())
+                .and_then(|it| text(&it.value))
+                .map_or(Lenient::Missing, Lenient::Good)
+        };
+        let owner = |it: &Owner| OwnerReference {
+            kind: text(&it.kind),
+            name: text(&it.name),
+            controller: it.controller,
+        };
         let manager = |it: Manager| ManagedFields {
             operation: text(&it.operation),
             time: timestamp(it.time),
@@ -202,7 +236,13 @@ impl ObjectMeta {
             creation_timestamp: timestamp(self.creation_timestamp),
             deletion_timestamp: self.deletion_timestamp.map(|_| IgnoredAny),
             labels: Some(self.labels.iter().filter_map(label).collect()),
-            annotations: Some(Annotations { mirror: mirror.map(|_| IgnoredAny), hold_until: None }),
+            annotations: Some(Annotations {
+                mirror: annotation("kubernetes.io/config.mirror").map(|_| IgnoredAny),
+                hold_until: None,
+                do_not_disrupt: opt_out(OptOut::DoNotDisrupt),
+                safe_to_evict: opt_out(OptOut::NotSafeToEvict),
+            }),
+            owner_references: Some(self.owner_references.iter().map(owner).collect()),
             managed_fields: Some(self.managed_fields.into_iter().map(manager).collect()),
         }
     }

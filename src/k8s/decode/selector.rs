@@ -33,7 +33,7 @@ struct WireRequirement {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-enum Operator {
+pub enum Operator {
     In,
     NotIn,
     Exists,
@@ -52,9 +52,13 @@ impl From<WireSelector> for ApiSelector {
 impl TryFrom<WireRequirement> for ApiRequirement {
     type Error = String;
 
-    fn try_from(
-        WireRequirement { key, operator, values }: WireRequirement,
-    ) -> Result<Self, String> {
+    fn try_from(wire: WireRequirement) -> Result<Self, String> {
+        Self::new(wire.key, wire.operator, wire.values)
+    }
+}
+
+impl ApiRequirement {
+    pub fn new(key: String, operator: Operator, values: BTreeSet<String>) -> Result<Self, String> {
         let test = match (operator, values.len()) {
             (Operator::In, 1..) => Test::In(values),
             (Operator::NotIn, 1..) => Test::NotIn(values),

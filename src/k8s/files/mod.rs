@@ -46,6 +46,10 @@ impl Fault {
 }
 
 impl InputError {
+    pub fn at(path: &Path, line: u64, cause: impl fmt::Display) -> Self {
+        Self { file: name_of(path), fault: Fault::at(line.try_into().unwrap_or(usize::MAX), cause) }
+    }
+
     /// An error about the whole of the file at `path`.
     pub fn about(path: &Path, cause: impl fmt::Display) -> Self {
         Self { file: name_of(path), fault: Fault { line: None, cause: cause.to_string() } }

@@ -45,6 +45,7 @@ pub struct PodSpec {
     priority_class_name: Option<String>,
     preemption_policy: String,
     volumes: Vec<Volume>,
+    pub termination_grace_period_seconds: Option<i64>,
     resource_claims: Vec<Named>,
     scheduling_gates: Vec<Named>,
     scheduler_name: String,
@@ -128,6 +129,10 @@ impl PodSpec {
 
     pub fn tolerations(&self) -> Vec<Toleration> {
         self.tolerations.iter().cloned().map(Toleration::from).collect()
+    }
+
+    pub fn has_volume_claim(&self) -> bool {
+        self.volumes.iter().any(|it| matches!(it.unmodelled(), Some(Unmodelled::VolumeClaim(_))))
     }
 
     /// Its priority class and that class's value, if admission has written the value.

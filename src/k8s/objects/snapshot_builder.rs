@@ -166,6 +166,8 @@ impl SnapshotBuilder {
         self.names.share(&mut pod.node);
         pod.tolerations = requirements.node_rules.tolerations.clone();
         pod.pdb_inputs = Some(status.pdb_inputs(labels.clone()).into());
+        (pod.labels, pod.has_volume_claim) = (Some(labels.clone()), spec.has_volume_claim());
+        pod.set_grace(spec.termination_grace_period_seconds);
         let containers: ContainerStatuses = field(object, "status")?;
         let (requests, weight) = spec.requests(|name, amounts| containers.raise(name, amounts));
         let present =

@@ -1,5 +1,7 @@
 //! Watches every `PodDisruptionBudget`, for a comparison.
 
+use std::sync::Arc;
+
 use tokio::sync::mpsc;
 
 use super::{
@@ -16,9 +18,9 @@ pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
     let health = WatchHealth::new(
         "poddisruptionbudgets",
         inputs,
-        [BudgetInput::Connected, BudgetInput::Lost],
+        Some([BudgetInput::Connected, BudgetInput::Lost]),
     );
-    follow::<ApiBudget>(api, health).await;
+    follow::<ApiBudget>(api, health, Arc::default()).await;
 }
 
 impl Listed for ApiBudget {

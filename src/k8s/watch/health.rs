@@ -39,9 +39,8 @@ pub enum Restart {
 pub struct WatchHealth<I = Input> {
     resource: &'static str,
     inputs: mpsc::Sender<I>,
-    /// The inputs that say that the watch is up, and that it is down.
-    up: I,
-    down: I,
+    /// The inputs that say that the watch is up, and that it is down. Without them, removals go on.
+    up_and_down: Option<[I; 2]>,
     backoff: Backoff,
     failures: u32,
     /// The last moment at which the server was known to be there.
@@ -57,16 +56,19 @@ impl WatchHealth {
             WatchKind::Nodes => "nodes",
             WatchKind::Pods => "pods",
         };
-        Self::new(resource, inputs, [Input::Connected(kind), Input::Lost(kind)])
+        Self::new(resource, inputs, Some([Input::Connected(kind), Input::Lost(kind)]))
     }
 }
 
 impl<I: Clone> WatchHealth<I> {
-    pub fn new(resource: &'static str, inputs: mpsc::Sender<I>, [up, down]: [I; 2]) -> Self {
+    pub fn new(
+        resource: &'static str,
+        inputs: mpsc::Sender<I>,
+        up_and_down: Option<[I; 2]>,
+    ) -> Self {
         Self {
             resource,
-            up,
-            down,
+            up_and_down,
             inputs,
             backoff: Backoff::new(fastrand::u64(..)),
             failures: 0,
@@ -102,7 +104,9 @@ impl<I: Clone> WatchHealth<I> {
         if self.log_limiter.end() {
             info!(resource = self.resource(), "the watch is up");
         }
-        self.send(self.up.clone()).await;
+        if let Some([up, _]) = &self.up_and_down {
+            self.send(up.clone()).await;
+        }
     }
 
     /// Says that the watch is down.
@@ -110,7 +114,9 @@ impl<I: Clone> WatchHealth<I> {
         if self.opened.take().is_some_and(|at| at.elapsed() >= SHORT_LIVED) {
             self.failures = 0;
         }
-        self.send(self.down.clone()).await;
+        if let Some([_, down]) = &self.up_and_down {
+            self.send(down.clone()).await;
+        }
     }
 
     /// Reports `error`, waits until it is time to try again, and says how.
@@ -128,7 +134,12 @@ impl<I: Clone> WatchHealth<I> {
         if expired {
             info!(resource = self.resource(), "the watch has expired; listing again");
         } else if self.log_limiter.allow() {
-            warn!(cause = failure.cause, "waiting for the API server; no pod is removed meanwhile");
+            let meanwhile = if self.up_and_down.is_some() {
+                "no pod is removed"
+            } else {
+                "the last known labels count"
+            };
+            warn!(cause = failure.cause, "waiting for the API server; {meanwhile} meanwhile");
         }
         self.back_off(failure.retry_after).await;
         if expired || was_away { Restart::List } else { Restart::Resume }

@@ -1,6 +1,6 @@
 //! Lists and watches every object of one kind, for ever.
 
-use std::{fmt::Debug, pin::pin};
+use std::{fmt::Debug, pin::pin, sync::Arc};
 
 use futures::StreamExt;
 use kube::{
@@ -10,7 +10,7 @@ use kube::{
     runtime::watcher::{self, Event, watcher},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::{
     errors::{is_odd_event, watcher_error},
@@ -38,10 +38,11 @@ pub trait Listed:
     fn deleted(one: Self::Model) -> Self::Input;
 }
 
-pub async fn follow<K: Listed>(api: Api, mut health: WatchHealth<K::Input>) {
+/// `relist` asks for a fresh list, though nothing is amiss.
+pub async fn follow<K: Listed>(api: Api, mut health: WatchHealth<K::Input>, relist: Arc<Notify>) {
     let mut after_outage = false;
     loop {
-        list_and_watch::<K>(&api, &mut health, &mut after_outage).await;
+        list_and_watch::<K>(&api, &mut health, &mut after_outage, &relist).await;
         health.lost().await;
     }
 }
@@ -54,6 +55,7 @@ async fn list_and_watch<K: Listed>(
     api: &Api,
     health: &mut WatchHealth<K::Input>,
     after_outage: &mut bool,
+    relist: &Notify,
 ) {
     let (on_watch, mut accepted) = watch::channel(ResourceVersion::default());
     let client = api.watch_client(health.resource(), move |from| {
@@ -65,6 +67,7 @@ async fn list_and_watch<K: Listed>(
     loop {
         let event = tokio::select! {
             biased;
+            () = relist.notified() => return,
             Ok(()) = accepted.changed() => None,
             Some(event) = events.next() => Some(event),
         };

@@ -7,30 +7,49 @@ mod listing;
 mod nodes;
 mod pod_events;
 mod pods;
+mod policy;
+
+use std::sync::Arc;
 
 use tokio::{
-    sync::mpsc,
+    sync::{Notify, mpsc},
     task::{JoinError, JoinSet},
 };
 
 pub use self::budgets::watch_budgets;
-use super::Api;
+use super::{Api, PolicySource};
 use crate::domain::engine::Input;
 
 /// A watch waits when this many of its inputs are unread.
 const INPUT_BUFFER: usize = 256;
 
-/// The node watch and the pod watch, which end when this is dropped.
+/// All that feeds the engine: nodes, pods, the policy, and the namespaces that it reads. They end when
+/// this is dropped.
 pub struct Watches {
     inputs: mpsc::Receiver<Input>,
     tasks: JoinSet<()>,
 }
 
 impl Watches {
-    pub fn start(api: &Api) -> Self {
+    pub fn start(api: &Api, source: Option<PolicySource>) -> Self {
         let (sender, inputs) = mpsc::channel(INPUT_BUFFER);
         let mut tasks = JoinSet::new();
-        tasks.spawn(nodes::watch_nodes(api.clone(), sender.clone()));
+        let relist_nodes = Arc::new(Notify::new());
+        if let Some(source) = source {
+            let in_force = source.in_force();
+            let policy = in_force.borrow().clone();
+            // It goes first, so that no pod is judged without it.
+            sender.try_send(Input::Policy(policy.clone())).expect("an empty channel has room");
+            tasks.spawn(policy::watch_policy(
+                api.clone(),
+                in_force,
+                policy,
+                sender.clone(),
+                relist_nodes.clone(),
+            ));
+            tasks.spawn(source.follow());
+        }
+        tasks.spawn(nodes::watch_nodes(api.clone(), sender.clone(), relist_nodes));
         tasks.spawn(pods::watch_pods(api.clone(), sender));
         Self { inputs, tasks }
     }

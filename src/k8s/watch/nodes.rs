@@ -1,6 +1,8 @@
 //! Watches every node.
 
-use tokio::sync::mpsc;
+use std::sync::Arc;
+
+use tokio::sync::{Notify, mpsc};
 
 use super::{
     health::WatchHealth,
@@ -15,8 +17,8 @@ use crate::{
 };
 
 /// Lists and watches the nodes for ever.
-pub async fn watch_nodes(api: Api, inputs: mpsc::Sender<Input>) {
-    follow::<ApiNode>(api, WatchHealth::of_kind(WatchKind::Nodes, inputs)).await;
+pub async fn watch_nodes(api: Api, inputs: mpsc::Sender<Input>, relist: Arc<Notify>) {
+    follow::<ApiNode>(api, WatchHealth::of_kind(WatchKind::Nodes, inputs), relist).await;
 }
 
 impl Listed for ApiNode {

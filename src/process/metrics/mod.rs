@@ -4,7 +4,7 @@ mod removal_counts;
 
 use std::{
     net::IpAddr,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
@@ -12,6 +12,7 @@ use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
     Opts, Registry, TextEncoder, core::Collector,
 };
+use tokio::sync::watch;
 
 use self::removal_counts::RemovalCounts;
 use super::logging;
@@ -40,6 +41,15 @@ impl Dropped {
     }
 }
 
+/// How it is with the policy file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PolicyHealth {
+    /// How many are in force, not counting the built-in ones.
+    pub rules: usize,
+    pub bad_file: bool,
+    pub missing_right: bool,
+}
+
 /// Every metric that the controller serves.
 pub struct Metrics {
     registry: Registry,
@@ -60,6 +70,10 @@ pub struct Metrics {
     leader: IntGauge,
     brake: IntGauge,
     verdicts: IntCounterVec,
+    policy_rules: IntGauge,
+    policy_valid: IntGauge,
+    policy_missing_right: IntGauge,
+    policy: OnceLock<watch::Receiver<PolicyHealth>>,
 }
 
 impl Metrics {
@@ -117,7 +131,16 @@ impl Metrics {
             in_sync: gauge("in_sync", "1 while the view of the cluster is up to date.")?,
             leader: gauge("leader", "1 while this replica is the one that removes pods.")?,
             brake: gauge("brake_engaged", "1 while --max-affected-nodes is exceeded.")?,
-
+            policy_rules: gauge("policy_rules", "The policy file's rules that are in force.")?,
+            policy_valid: gauge(
+                "policy_valid",
+                "0 while the policy file cannot be put in force as it is.",
+            )?,
+            policy_missing_right: gauge(
+                "policy_missing_right",
+                "1 while a rule needs a right that is missing.",
+            )?,
+            policy: OnceLock::new(),
             registry,
         };
         for reason in [Dropped::QueueFull, Dropped::WriteFailed] {
@@ -144,6 +167,10 @@ impl Metrics {
         for verdict in verdicts {
             self.verdicts.with_label_values(&[verdict]);
         }
+    }
+
+    pub fn follow_policy(&self, health: watch::Receiver<PolicyHealth>) {
+        self.policy.get_or_init(|| health);
     }
 
     pub fn verdict(&self, verdict: &str) {
@@ -185,6 +212,10 @@ impl Metrics {
             self.pods.with_label_values(&[state]).set(count(overdue.pods));
             self.oldest_overdue.with_label_values(&[state]).set(age.as_secs_f64());
         }
+        let policy = self.policy.get().map(|it| *it.borrow()).unwrap_or_default();
+        self.policy_rules.set(count(policy.rules));
+        self.policy_valid.set((!policy.bad_file && !policy.missing_right).into());
+        self.policy_missing_right.set(policy.missing_right.into());
         let stranded = status.on_dead_nodes;
         self.dead_node_pods.set(count(stranded.pods));
         self.dead_node_overdue.set(stranded.oldest.map_or(0.0, |at| now.since(at).as_secs_f64()));
@@ -206,6 +237,8 @@ fn state_label(control: Control) -> &'static str {
     match control {
         Control::NodeHold => "node_hold",
         Control::Settle => "settling",
+        Control::AwaitingLabels => "awaiting_labels",
+        Control::LoopBackoff => "backing_off",
         Control::Brake => "braked",
         Control::RateLimit => "rate_limited",
     }

@@ -58,7 +58,7 @@ impl RemovalCounts {
 
     pub fn count(&mut self, taint: &Taint, method: &Method) {
         let [evict, delete] = METHODS;
-        let method = if *method == Method::Evicted { evict } else { delete };
+        let method = if matches!(method, Method::Deleted(_)) { delete } else { evict };
         let key = self.expect(taint);
         self.counters.with_label_values(&[key, method]).inc();
     }

@@ -13,7 +13,7 @@ use testbed::{
 };
 use tokio::time::sleep;
 
-use crate::{Bench, observer::Observer};
+use crate::{Bench, observer::Observer, policies};
 
 /// A process that uses less than this share of a core has nothing left to do.
 const QUIET: f64 = 0.01;
@@ -21,6 +21,8 @@ const QUIET: f64 = 0.01;
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
     Evictor,
+    /// taint-evictor with 100 rules.
+    WithPolicy,
     /// The built-in controller, with its limit of 20 calls a second.
     Stock,
     Unlimited,
@@ -65,10 +67,14 @@ impl Contender {
     pub async fn launch(bench: &Bench, side: Side, cluster: &Value) -> Result<Self> {
         let (plane, own_account) = (&bench.plane, ["--use-service-account-credentials"]);
         let running = match side {
-            Side::Evictor => {
+            Side::Evictor | Side::WithPolicy => {
+                let flags = matches!(side, Side::WithPolicy).then_some(policies::FLAG);
                 let kubeconfig = plane.service_account_kubeconfig(cluster).await?;
                 Running::Evictor(
-                    plane.launch_controller_with(&bench.binary, &kubeconfig, &[]).await?.into(),
+                    plane
+                        .launch_controller_with(&bench.binary, &kubeconfig, flags.as_slice())
+                        .await?
+                        .into(),
                 )
             }
             Side::Stock => Running::BuiltIn(plane.launch_built_in(&own_account).await?),

@@ -10,8 +10,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use taint_evictor::benchmark::{
-    Call, Controls, Defaults, Effect, Engine, Input, Moment, Node, Now, OnRestart, Outcome, Pod,
-    PodEvent, PodList, Reply, ResourceVersion, Settings, Taint, Timestamp, Toleration, WatchKind,
+    Call, Controls, Defaults, Effect, Engine, Input, Labels, Moment, Node, Now, OnRestart, Outcome,
+    Pod, PodEvent, PodList, Reply, ResourceVersion, Settings, Taint, Timestamp, Toleration,
+    WatchKind,
 };
 use testbed::process::{self, memory_mib};
 
@@ -112,6 +113,7 @@ fn node(index: u32) -> Node {
         taints: vec![Arc::new(Taint { key: "k".into(), value: String::new(), time_added: None })],
         taints_written: None,
         hold: None,
+        labels: Labels::default(),
     }
 }
 
@@ -131,6 +133,11 @@ fn pod(index: u32) -> Pod {
         built_in_mark: None,
         pdb_inputs: None,
         pdb_digest: 0,
+        labels: None,
+        workload: None,
+        grace_seconds: 30,
+        has_volume_claim: false,
+        opt_out: None,
     }
 }
 

@@ -11,6 +11,7 @@ mod fleet;
 mod observer;
 mod overdue;
 mod planning;
+mod policies;
 mod removals;
 mod report;
 mod specimens;
@@ -52,6 +53,8 @@ enum Part {
     Distant,
     /// 20,000 overdue pods on 1,000 nodes
     Overdue,
+    /// A storm and 30,000 countdowns, with 100 rules and with none
+    Policy,
     /// 1,000 deadlines spread over a minute
     Deadlines,
     /// Pod churn on untainted nodes
@@ -95,7 +98,7 @@ async fn main() -> Result<()> {
     let binary =
         flags.binary.map_or_else(|| build_controller("benchmark"), |it| Ok(it.canonicalize()?))?;
     let plane = ControlPlane::start(&[]).await?;
-    plane.apply_manifests(&[])?;
+    plane.apply_manifests(&["namespace-labels"])?;
     let fleet = Fleet::new(&plane).await?;
     let bench = Bench { plane, fleet, binary, repeats: flags.repeats, tiny: flags.tiny };
     report::preamble(&bench).await?;
@@ -106,6 +109,7 @@ async fn main() -> Result<()> {
             Part::Storm => removals::storm(&bench).await?,
             Part::Distant => removals::distant(&bench).await?,
             Part::Overdue => overdue::against_bare_calls(&bench).await?,
+            Part::Policy => policies::run(&bench).await?,
             Part::Outage => start_up::outage(&bench).await?,
             Part::LargestOverdue => overdue::largest(&bench).await?,
             Part::Deadlines => deadlines::run(&bench).await?,

@@ -90,6 +90,12 @@ pub async fn storm(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// The milliseconds until the last pod of a storm has left.
+pub async fn storm_times(bench: &Bench, sides: [Side; 2]) -> Result<[Samples; 2]> {
+    let rounds = rounds(bench, sides.map(Some), &Work::new(bench, 10, bench.scaled(100))).await?;
+    Ok(rounds.map(|it| Samples::of(&it, |it| it.last_ms)))
+}
+
 pub async fn distant(bench: &Bench) -> Result<()> {
     let cluster = distance::away(bench.plane.cluster(), Duration::from_millis(20)).await?;
     let repeats = if bench.tiny { 1 } else { bench.repeats.max(5) };

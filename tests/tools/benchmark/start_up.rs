@@ -58,6 +58,19 @@ pub async fn outage(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// The peak memory after a start with 1,000 unreachable nodes.
+pub async fn countdown_memory(bench: &Bench, sides: [Side; 2]) -> Result<[Samples; 2]> {
+    let (nodes, mut peaks) = (bench.scaled(1000), [Vec::new(), Vec::new()]);
+    bench.fleet.reset(nodes, PODS_PER_NODE).await?;
+    bench.fleet.taint(nodes, UNREACHABLE).await?;
+    for _ in 0..bench.repeats {
+        for (side, peaks) in sides.into_iter().zip(&mut peaks) {
+            peaks.push(start(bench, side, nodes * PODS_PER_NODE).await?.peak_mib);
+        }
+    }
+    Ok(peaks.map(Samples))
+}
+
 async fn compare(bench: &Bench, countdowns: u32, sooner: Target, smaller: f64) -> Result<()> {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..bench.repeats {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    fs,
     io::{self, Write},
     path::Path,
     time::Instant,
@@ -20,7 +21,18 @@ use testbed::{
 };
 
 const TAINT: &str = "maintenance=true:NoExecute";
-const PDB_TIMEOUT: &str = "--pdb-timeout=10s";
+const POLICY: &str = "--policy=policy.yaml";
+const RULES: &str = "\
+apiVersion: taint-evictor/v1
+kind: Policy
+rules:
+  - name: batch
+    match: {podSelector: {matchLabels: {app: job}}}
+    settle: 3s
+  - name: maintenance
+    match: {taints: [maintenance]}
+    pdbTimeout: 10s
+";
 
 /// Like `println!`, but a closed pipe is an error, which unwinds in good order.
 macro_rules! say {
@@ -28,11 +40,12 @@ macro_rules! say {
 }
 
 /// Each pod's name, what is special about it, and its tolerations.
-fn cast() -> [(&'static str, &'static str, Value); 5] {
+fn cast() -> [(&'static str, &'static str, Value); 6] {
     let no_schedule = json!([{"key": "maintenance", "operator": "Exists", "effect": "NoSchedule"}]);
     [
         ("plain", "no toleration", json!([])),
         ("noschedule", "tolerates only NoSchedule", no_schedule),
+        ("job", "no toleration, and matches the rule batch", json!([])),
         ("timed", "tolerates the taint for 5 s", tolerating("maintenance", Some(5))),
         ("unlimited", "tolerates the taint for ever", tolerating("maintenance", None)),
         ("guarded", "no toleration, behind a budget that allows no disruption", json!([])),
@@ -43,17 +56,20 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     say!("Starting etcd and kube-apiserver on 127.0.0.1");
     let plane = ControlPlane::start(&[]).await?;
     let (client, kubeconfig) = (&plane.client, plane.kubeconfig(ADMIN)?);
-    say!("Starting taint-evictor run {PDB_TIMEOUT}");
-    let controller = plane.launch_controller(binary, &[PDB_TIMEOUT]).await?.ready().await?;
+    fs::write(plane.dir().join("policy.yaml"), RULES)?;
+    say!("Starting taint-evictor run {POLICY}, with these rules:\n");
+    for line in RULES.lines() {
+        say!("  {line}");
+    }
+    let controller = plane.launch_controller(binary, &[POLICY]).await?.ready().await?;
 
     client.add_budget("guard", "guarded").await?;
     populate(client, "node-1", "").await?;
-    say!("\nnode-1 holds five pods:");
+    say!("\nnode-1 holds six pods:");
     for (name, role, _) in cast() {
         say!("  {name:<11} {role}");
     }
-    let plan =
-        ["plan", "--node=node-1", &format!("--taint={TAINT}"), PDB_TIMEOUT].map(String::from);
+    let plan = ["plan", "--node=node-1", &format!("--taint={TAINT}"), POLICY].map(String::from);
     say!("\nBefore the taint: taint-evictor {}\n", plan.join(" "));
     let planned =
         run(isolated(binary, plane.dir()).args(plan).arg("--kubeconfig").arg(&kubeconfig))?;
@@ -78,12 +94,15 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
 
     if keep {
         populate(client, "node-2", "-2").await?;
-        say!(
-            "\nThe control plane is still up, and node-2 has five fresh pods. In another shell:\n"
-        );
+        say!("\nThe control plane is still up, and node-2 has six fresh pods. In another shell:\n");
         say!("  export KUBECONFIG={}", kubeconfig.display());
         say!("  alias kubectl={}", program("kubectl")?.display());
-        say!("  {} plan --node node-2 --taint {TAINT}", binary.display());
+        let policy = plane.dir().join("policy.yaml");
+        say!(
+            "  {} plan --node node-2 --taint {TAINT} --policy {}",
+            binary.display(),
+            policy.display()
+        );
         say!("  kubectl taint node node-2 {TAINT}");
         say!("  kubectl describe pod timed-2");
         say!("  curl http://{}/metrics", controller.address);
@@ -107,14 +126,14 @@ async fn show_timeline(client: &Client) -> Result<()> {
     client.set_taints("node-1", &[TAINT]).await?;
     say!("   0.0s  {:<11} Tainted with {TAINT}", "node-1");
     let mut shown = HashSet::new();
-    wait_until("four pods to be removed", async || {
+    wait_until("five pods to be removed", async || {
         let events = client.list("/api/v1/namespaces/default/events").await?;
         for event in events.iter().filter(|it| shown.insert(it["metadata"]["uid"].to_string())) {
             let [pod, message] = [&event["involvedObject"]["name"], &event["message"]]
                 .map(|it| it.as_str().unwrap_or_default());
             say!("  {:4.1}s  {pod:<11} {message}", started.elapsed().as_secs_f64());
         }
-        Ok(events.iter().filter(|it| it["reason"] == "TaintManagerEviction").count() >= 4)
+        Ok(events.iter().filter(|it| it["reason"] == "TaintManagerEviction").count() >= 5)
     })
     .await
 }

@@ -12,13 +12,17 @@ use std::time::Duration;
 
 use self::{brake::Brake, rate_limit::RateLimit};
 pub use self::{brake::BrakeState, milestones::Milestones};
-use crate::domain::model::Moment;
+use crate::domain::{
+    model::Moment,
+    policy::{Setting, Terms},
+};
 
 /// Which controls are on. By default none is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Controls {
     pub taint_settle: Duration,
     pub allow_holds: bool,
+    pub loop_backoff: bool,
     pub max_affected_nodes: Option<NodeLimit>,
     /// The least time between two removals.
     pub removal_interval: Option<Duration>,
@@ -36,18 +40,38 @@ pub enum NodeLimit {
 pub enum Control {
     NodeHold,
     Settle,
+    /// A rule reads labels that are not known yet.
+    AwaitingLabels,
+    LoopBackoff,
     Brake,
     RateLimit,
 }
 
 impl Control {
-    pub const ALL: [Self; 4] = [Self::NodeHold, Self::Settle, Self::Brake, Self::RateLimit];
+    pub const ALL: [Self; 6] = [
+        Self::NodeHold,
+        Self::Settle,
+        Self::AwaitingLabels,
+        Self::LoopBackoff,
+        Self::Brake,
+        Self::RateLimit,
+    ];
+
+    /// Whether the pod's own clocks tell of it, whatever other pods do.
+    pub fn is_foreseen(self) -> bool {
+        !matches!(self, Self::Brake | Self::RateLimit)
+    }
 
     /// What the operator set.
-    pub fn setting(self) -> &'static str {
+    pub fn setting(self, terms: Option<&Terms>) -> &'static str {
         match self {
             Self::NodeHold => "the node's taint-evictor/hold-until annotation",
+            Self::Settle if terms.is_some_and(|it| it.source(Setting::Settle).is_some()) => {
+                "the settle time"
+            }
             Self::Settle => "--taint-settle",
+            Self::AwaitingLabels => "the wait for labels that a rule reads",
+            Self::LoopBackoff => "--loop-backoff",
             Self::Brake => "--max-affected-nodes",
             Self::RateLimit => "--max-removals-per-second",
         }
@@ -101,11 +125,15 @@ impl ActiveControls {
     }
 
     fn check(&self, control: Control, pod: &Milestones, turn: Turn, at: Moment) -> Option<Delay> {
-        let until = |end: Moment| (at < end).then_some(Delay { control, until: Some(end) });
+        let until = |end: Moment| {
+            (at < end).then_some(Delay { control, until: (end < Moment::NEVER).then_some(end) })
+        };
         let so_long_as = |applies: bool| applies.then_some(Delay { control, until: None });
         match control {
             Control::NodeHold => until(pod.node_hold_ends),
             Control::Settle => until(pod.settled),
+            Control::AwaitingLabels => until(pod.decided),
+            Control::LoopBackoff => until(pod.backoff_ends),
             Control::Brake => {
                 so_long_as(self.brake.state(pod.dead_node <= at) != BrakeState::Released)
             }

@@ -1,13 +1,20 @@
-//! The clocks of one pod: one for each taint under which it has a finite limit.
+//! The clocks of one pod: one for each taint, with the terms that hold under it.
 
 use std::{sync::Arc, time::Duration};
 
-use super::tainted_node::{ActiveTaint, TaintedNode};
+use super::{
+    loops::{self, Round},
+    tainted_node::{ActiveTaint, TaintedNode},
+};
 use crate::domain::{
     engine::{Deadline, controls::Milestones},
-    model::{Moment, Taint, Toleration},
+    model::{Moment, Pod, Taint},
+    policy::{Setting, Terms, Value},
     rules,
 };
+
+/// On a dead node or at a `deadline`, a rule that cannot be worked out is waited for this long.
+const LABEL_WAIT: Duration = Duration::from_secs(10);
 
 /// One entry for each taint that the pod was last judged against.
 #[derive(Default)]
@@ -17,8 +24,12 @@ struct Clock {
     taint: Arc<Taint>,
     /// When the taint arrived.
     arrived: Moment,
-    /// `None` while the pod tolerates the taint for ever.
+    /// `None` while the pod tolerates the taint for ever. It runs on while a rule ignores the taint.
     running: Option<Running>,
+    terms: Arc<Terms>,
+    /// The end of [`LABEL_WAIT`], while a rule is undecided.
+    label_wait_ends: Option<Moment>,
+    round: Round,
 }
 
 struct Running {
@@ -27,23 +38,49 @@ struct Running {
 }
 
 impl Clocks {
-    /// Brings the clocks into line with these taints and tolerations.
+    /// Those of a pod that has just come to `node`, before it is first judged.
+    pub fn of_newcomer(pod: &Pod, node: &mut TaintedNode, flags: &Arc<Terms>) -> Self {
+        let clock_for = |active: &ActiveTaint| Clock {
+            taint: active.taint.clone(),
+            arrived: active.arrived,
+            running: None,
+            terms: flags.clone(),
+            label_wait_ends: None,
+            round: node.loops.arrived(pod, &active.taint),
+        };
+        Self(node.taints.iter().map(clock_for).collect())
+    }
+
+    /// The clocks under these taints, each with its terms.
     ///
     /// A clock that starts here starts at `settled`, or when its taint came if that was later.
-    pub fn update(&mut self, taints: &[ActiveTaint], tolerations: &[Toleration], settled: Moment) {
-        let clock_for = |active: &ActiveTaint| {
+    #[must_use]
+    pub fn updated<'a>(
+        &self,
+        pod: &Pod,
+        taints: impl Iterator<Item = (&'a ActiveTaint, Arc<Terms>)>,
+        settled: Moment,
+        now: Moment,
+    ) -> Self {
+        let clock_for = |(active, terms): (&ActiveTaint, Arc<Terms>)| {
+            let old = active.taint.predecessor(&self.0, |clock| &clock.taint);
             let run = |limit: Duration| {
-                let start = self.start_of(&active.taint).unwrap_or(settled.max(active.since));
-                let end = (start + limit).max(active.grace_ends);
-                Running { start, end }
+                let start = old.and_then(|it| it.running.as_ref()).map(|it| it.start);
+                let start = start.unwrap_or(settled.max(active.since));
+                Running { start, end: (start + limit).max(active.grace_ends) }
             };
+            let label_wait_ends = old.and_then(|it| it.label_wait_ends).unwrap_or(now + LABEL_WAIT);
             Clock {
                 taint: active.taint.clone(),
                 arrived: active.arrived,
-                running: rules::limit(tolerations, &active.taint).map(run),
+                running: rules::limit(&terms.defaults.apply(&pod.tolerations), &active.taint)
+                    .map(run),
+                label_wait_ends: terms.undecided_by.is_some().then_some(label_wait_ends),
+                terms,
+                round: old.map_or(0, |it| it.round),
             }
         };
-        self.0 = taints.iter().map(clock_for).collect();
+        Self(taints.map(clock_for).collect())
     }
 
     /// Forgets the clocks of all taints but `kept`, so that they start again.
@@ -54,40 +91,125 @@ impl Clocks {
 
     /// The earliest end of a running clock.
     pub fn deadline(&self) -> Option<Deadline> {
-        let (at, taint) = self.ends().min_by_key(|&(at, _)| at)?;
-        let taint = taint.clone();
-        Some(Deadline { at, taint })
+        let (at, clock) = self.ends().min_by_key(|&(at, _)| at)?;
+        Some(Deadline { at, taint: clock.taint.clone() })
     }
 
-    pub fn milestones(&self, node: &TaintedNode, settle: Duration) -> Milestones {
+    pub fn terms_under(&self, taint: &Taint) -> Option<&Arc<Terms>> {
+        self.under(taint).map(|it| &it.terms)
+    }
+
+    /// The pod's round under each taint that it does not tolerate for ever.
+    pub fn rounds(&self) -> impl Iterator<Item = (&Arc<Taint>, Round)> {
+        self.ends().map(|(_, it)| (&it.taint, it.round))
+    }
+
+    /// A taint that would remove the pod, but for a rule that ignores it.
+    pub fn ignored(&self) -> Option<(&Arc<Taint>, &Arc<Terms>)> {
+        let is_ignored = |it: &&Clock| it.terms.ignore && it.terms.undecided_by.is_none();
+        let mut running = self.0.iter().filter(|it| it.running.is_some());
+        running.find(is_ignored).map(|it| (&it.taint, &it.terms))
+    }
+
+    /// Whether a default toleration sets the limit under any taint.
+    pub fn is_defaulted(&self, pod: &Pod) -> bool {
+        self.0.iter().any(|Clock { taint, terms, .. }| {
+            let effective = terms.defaults.apply(&pod.tolerations);
+            rules::limit(&pod.tolerations, taint) != rules::limit(&effective, taint)
+        })
+    }
+
+    /// For a pod that is due at `now`. It goes by whichever taint lets it leave first.
+    pub fn milestones(&self, pod: &Pod, node: &TaintedNode, now: Moment) -> Milestones {
+        let free = self.earliest(|_| true);
+        let waits = self.leading(now).map_or([free; 3], |(end, clock)| clock.waits(end));
+        let [settled, decided, backoff_ends] = waits.map(|it| it.min(free));
+        // An undecided rule may yet ignore the taint, or give another deadline.
+        let last_call = self.last_call().map(|(gone, clock)| {
+            let clocks = self.leading(now).map(|(_, it)| it).into_iter().chain([clock]);
+            clocks.filter_map(|it| it.label_wait_ends).fold(gone - pod.grace_period(), Moment::max)
+        });
+        let due = self.deadline().map_or(Moment::NEVER, |it| it.at);
         Milestones {
-            settled: self.earliest(settle, |_| true),
+            settled,
+            decided,
+            backoff_ends,
             node_hold_ends: node.held_until,
-            dead_node: self.earliest(settle, Taint::means_dead_node),
-            machine_off: self.earliest(settle, Taint::is_out_of_service),
+            dead_node: self.earliest(Taint::means_dead_node),
+            machine_off: self.earliest(Taint::is_out_of_service),
+            last_call: last_call.map_or(Moment::NEVER, |it| it.max(due)),
         }
     }
 
-    /// When the pod is first due under a taint that `counts` and has had `settle` to settle.
-    fn earliest(&self, settle: Duration, counts: fn(&Taint) -> bool) -> Moment {
-        let acts_at = |clock: &Clock| {
-            let end = clock.running.as_ref().filter(|_| counts(&clock.taint))?.end;
-            Some(if clock.taint.is_out_of_service() {
-                end
-            } else {
-                end.max(clock.arrived + settle)
-            })
+    /// The terms of a pod that is due at `now`: of those that apply, whichever let it leave first.
+    pub fn terms(&self, now: Moment) -> Option<Arc<Terms>> {
+        let acting = || self.ends().filter(|(end, it)| it.acts_at(*end) <= now).map(|(_, it)| it);
+        let soonest = acting().min_by_key(|Clock { taint, terms, .. }| {
+            let timeout = terms.pdb_timeout.unwrap_or(Duration::MAX);
+            (!taint.means_dead_node(), timeout, terms.delete_spacing)
+        });
+        let mut terms = soonest.or(self.leading(now).map(|(_, it)| it))?.terms.clone();
+        if terms.honor_opt_outs && acting().any(|it| !it.terms.honor_opt_outs) {
+            let terms = Arc::make_mut(&mut terms);
+            terms.honor_opt_outs = false;
+            terms.forget_source(Setting::HonorOptOuts);
+        }
+        if let Some((_, Clock { terms: other, .. })) = self.last_call()
+            && !Arc::ptr_eq(other, &terms)
+            && let Some(rule) = other.source(Setting::Deadline)
+        {
+            Arc::make_mut(&mut terms).set(Value::Deadline(other.deadline), rule);
+        }
+        Some(terms)
+    }
+
+    /// When another clock runs out or begins to act, and so may change the pod's terms.
+    pub fn next_change(&self, now: Moment) -> Option<Moment> {
+        let changes = self.ends().flat_map(|(end, clock)| [end, clock.acts_at(end)]);
+        changes.filter(|&at| now < at && at < Moment::NEVER).min()
+    }
+
+    /// When the machine is gone, and the clock of the taint that says so. The pod may well tolerate that taint.
+    fn last_call(&self) -> Option<(Moment, &Clock)> {
+        let ends = self.0.iter().filter_map(|it| Some((it.arrived + it.terms.deadline?, it)));
+        ends.min_by_key(|&(at, _)| at)
+    }
+
+    /// Of the clocks that have run out, the one that acts first.
+    fn leading(&self, now: Moment) -> Option<(Moment, &Clock)> {
+        self.ends().filter(|&(end, _)| end <= now).min_by_key(|&(end, it)| it.acts_at(end))
+    }
+
+    /// When a taint that `counts` first acts on the pod.
+    fn earliest(&self, counts: fn(&Taint) -> bool) -> Moment {
+        let ends = self.ends().filter(|(_, it)| counts(&it.taint));
+        ends.map(|(end, it)| it.acts_at(end)).min().unwrap_or(Moment::NEVER)
+    }
+
+    fn ends(&self) -> impl Iterator<Item = (Moment, &Clock)> {
+        let heeded = self.0.iter().filter(|it| !it.terms.ignore);
+        heeded.filter_map(|clock| Some((clock.running.as_ref()?.end, clock)))
+    }
+
+    fn under(&self, taint: &Taint) -> Option<&Clock> {
+        taint.predecessor(&self.0, |clock| &clock.taint)
+    }
+}
+
+impl Clock {
+    /// The ends of the settle time, of the wait for a rule, and of the loop back-off.
+    fn waits(&self, end: Moment) -> [Moment; 3] {
+        let settled =
+            if self.taint.is_out_of_service() { end } else { self.arrived + self.terms.settle };
+        let decided = match self.label_wait_ends {
+            None => Moment::LONG_AGO,
+            Some(at) if self.taint.means_dead_node() => at,
+            Some(_) => Moment::NEVER,
         };
-        self.0.iter().filter_map(acts_at).min().unwrap_or(Moment::NEVER)
+        [settled, decided, end + loops::wait(self.round)]
     }
 
-    fn ends(&self) -> impl Iterator<Item = (Moment, &Arc<Taint>)> {
-        self.0.iter().filter_map(|clock| Some((clock.running.as_ref()?.end, &clock.taint)))
-    }
-
-    /// The start of the running clock that `taint` carries on, if there is one.
-    fn start_of(&self, taint: &Taint) -> Option<Moment> {
-        let clock = taint.predecessor(&self.0, |clock| &clock.taint)?;
-        Some(clock.running.as_ref()?.start)
+    fn acts_at(&self, end: Moment) -> Moment {
+        self.waits(end).into_iter().fold(end, Moment::max)
     }
 }

@@ -1,69 +1,67 @@
 //! Works out where each pod stands, and says so when that changes.
 
-use std::sync::Arc;
-
-use super::{Countdown, Countdowns, DuePod, Update, tainted_node::TaintedNode};
+use super::{Countdown, Countdowns, DuePod, FollowedPod, Update, tainted_node::TaintedNode};
 use crate::domain::{
     engine::{
         Deadline, Notice, NoticeKind, PodState, Shift,
         controls::{ActiveControls, Turn},
     },
-    model::{Moment, NodeName, Pod, Uid},
+    model::{Moment, NodeName, Uid},
     rules,
 };
 
 impl Countdowns {
-    /// The prospects of a pod that has a deadline, as far as its clocks go.
+    /// The prospects of a pod that has a deadline or is ignored, as far as its clocks go.
     pub fn pod_state(&self, uid: &Uid, controls: &ActiveControls) -> Option<PodState> {
-        let followed = self.pods.get(uid)?;
-        let (Countdown::Counting(deadline) | Countdown::Due(deadline)) = &followed.countdown else {
-            return None;
+        let FollowedPod { pod, clocks, countdown, shift, .. } = self.pods.get(uid)?;
+        let deadline = match countdown {
+            Countdown::Counting(deadline) | Countdown::Due(deadline) => deadline.clone(),
+            Countdown::Tolerating => {
+                Deadline { at: Moment::NEVER, taint: clocks.ignored()?.0.clone() }
+            }
+            Countdown::Left => return None,
         };
-        let node = self.nodes.get(&followed.pod.node)?;
-        let (taints, written) = (&node.taints, &followed.pod.tolerations);
-        let milestones = followed.clocks.milestones(node, self.taint_settle);
+        let node = self.nodes.get(&pod.node)?;
+        let milestones = clocks.milestones(pod, node, deadline.at);
         let delay = controls
             .delay(&milestones, Turn::NotNeeded, deadline.at)
-            .filter(|it| it.until.is_some());
-        let free_at = delay.and_then(|it| it.until).unwrap_or(deadline.at);
-        let effective = self.defaults.apply(written);
+            .filter(|it| it.control.is_foreseen());
+        let leaves_at = delay.map_or(Some(deadline.at), |it| it.until);
         Some(PodState {
-            deadline: deadline.clone(),
-            leaves_at: Some(free_at),
+            leaves_at,
             delayed_by: delay.map(|it| it.control),
-            free_at,
+            free_at: leaves_at.unwrap_or(deadline.at),
             held_by: None,
-            shift: followed.shift,
-            defaulted: taints
-                .iter()
-                .any(|it| rules::limit(written, &it.taint) != rules::limit(&effective, &it.taint)),
+            shift: *shift,
+            defaulted: clocks.is_defaulted(pod),
             in_grace: node.is_end_of_grace(deadline.at),
+            terms: clocks.terms_under(&deadline.taint)?.clone(),
+            ignored_by: clocks.ignored().map(|(_, terms)| terms.rules([])),
+            deadline,
         })
     }
 
-    /// A notice for each countdown that is running, and each toleration that is not understood.
+    /// A notice for each countdown that is running, and each remark that holds.
     pub fn lasting_notices(&self) -> impl Iterator<Item = Notice> {
         let pods =
             self.nodes.values().flat_map(|node| node.pods.iter().map(move |uid| (node, uid)));
         pods.filter_map(|(node, uid)| Some((node, self.pods.get(uid)?))).flat_map(
             |(node, followed)| {
                 let countdown = match &followed.countdown {
-                    Countdown::Counting(deadline) => Some(Notice {
-                        pod: followed.pod.clone(),
-                        deadline: deadline.clone(),
-                        kind: NoticeKind::Scheduled,
-                    }),
+                    Countdown::Counting(it) => {
+                        Some(followed.notice(it.clone(), NoticeKind::Scheduled))
+                    }
                     _ => None,
                 };
-                countdown.into_iter().chain(doubt(&followed.pod, node))
+                countdown.into_iter().chain(followed.remarks(node).into_iter().flatten())
             },
         )
     }
 
-    pub(super) fn judge_pods_of(&mut self, name: &NodeName, now: Moment) {
+    pub(super) fn judge_pods_of(&mut self, name: &NodeName, now: Moment, cause: Option<Shift>) {
         let pods = self.nodes.get(name).map(|node| node.pods.clone());
         for uid in &pods.unwrap_or_default() {
-            self.judge(uid, now, now);
+            self.judge_because(uid, now, now, cause);
         }
     }
 
@@ -91,12 +89,14 @@ impl Countdowns {
             return;
         }
         let node_deleted = node.deleted;
-        let tolerations = self.defaults.apply(&pod.tolerations);
-        followed.clocks.update(&node.taints, &tolerations, settled);
+        let taints =
+            node.taints.iter().map(|it| (it, self.rulebook.terms(followed, node, &it.taint)));
+        followed.clocks = followed.clocks.updated(&pod, taints, settled, now);
 
-        let doubt = doubt(&pod, node);
-        if !std::mem::replace(&mut followed.in_doubt, doubt.is_some()) {
-            self.updates.extend(doubt.map(Update::Remark));
+        for (remark, told) in followed.remarks(node).into_iter().zip(&mut followed.remarked) {
+            if !std::mem::replace(told, remark.is_some()) {
+                self.updates.extend(remark.map(Update::Remark));
+            }
         }
 
         let deadline = followed.clocks.deadline();
@@ -117,7 +117,7 @@ impl Countdowns {
                 if let Some(Countdown::Counting(old) | Countdown::Due(old)) =
                     self.set_countdown(uid, Countdown::Tolerating)
                 {
-                    self.tell(pod, old, NoticeKind::Cancelled);
+                    self.tell(uid, old, NoticeKind::Cancelled);
                 }
                 if node_deleted {
                     self.pod_deleted(uid);
@@ -127,12 +127,19 @@ impl Countdowns {
                 self.timers.set(uid.clone(), deadline.at);
                 let old = self.set_countdown(uid, Countdown::Counting(deadline.clone()));
                 if !matches!(old, Some(Countdown::Counting(old)) if old.at == deadline.at) {
-                    self.tell(pod, deadline, NoticeKind::Scheduled);
+                    self.tell(uid, deadline, NoticeKind::Scheduled);
                 }
             }
             Some(deadline) => {
-                let milestones = followed.clocks.milestones(node, self.taint_settle);
-                match milestones.next_after(now) {
+                let milestones = followed.clocks.milestones(&pod, node, now);
+                let terms =
+                    followed.clocks.terms(now).unwrap_or_else(|| self.rulebook.flags.clone());
+                match milestones
+                    .next_after(now)
+                    .into_iter()
+                    .chain(followed.clocks.next_change(now))
+                    .min()
+                {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
                 }
@@ -141,7 +148,8 @@ impl Countdowns {
                 self.updates.push_back(Update::Due(DuePod {
                     pod,
                     deadline,
-                    dead_node: milestones.dead_node <= now,
+                    terms,
+                    haste: milestones.haste(now),
                     milestones,
                     stranded_since,
                 }));
@@ -149,8 +157,8 @@ impl Countdowns {
         }
     }
 
-    fn tell(&mut self, pod: Arc<Pod>, deadline: Deadline, kind: NoticeKind) {
-        self.updates.push_back(Update::NotDue(Notice { pod, deadline, kind }));
+    fn tell(&mut self, uid: &Uid, deadline: Deadline, kind: NoticeKind) {
+        self.updates.extend(self.pods.get(uid).map(|it| Update::NotDue(it.notice(deadline, kind))));
     }
 
     /// Returns the pod's former countdown.
@@ -162,9 +170,21 @@ impl Countdowns {
     }
 }
 
-fn doubt(pod: &Arc<Pod>, node: &TaintedNode) -> Option<Notice> {
-    let mut taints = node.taints.iter().map(|it| &it.taint);
-    let taint = taints.find(|it| rules::unknown_answer(&pod.tolerations, it).is_some())?.clone();
-    let deadline = Deadline { at: Moment::NEVER, taint };
-    Some(Notice { pod: pod.clone(), deadline, kind: NoticeKind::UnknownToleration })
+impl FollowedPod {
+    fn notice(&self, deadline: Deadline, kind: NoticeKind) -> Notice {
+        let terms = self.clocks.terms_under(&deadline.taint).cloned();
+        Notice { pod: self.pod.clone(), deadline, kind, terms }
+    }
+
+    /// Why a taint that might have removed the pod will not.
+    fn remarks(&self, node: &TaintedNode) -> [Option<Notice>; 2] {
+        let mut taints = node.taints.iter().map(|it| &it.taint);
+        let in_doubt = taints.find(|it| rules::unknown_answer(&self.pod.tolerations, it).is_some());
+        let ignored = self.clocks.ignored().map(|(taint, _)| taint);
+        [(in_doubt, NoticeKind::UnknownToleration), (ignored, NoticeKind::Ignored)].map(
+            |(taint, kind)| {
+                Some(self.notice(Deadline { at: Moment::NEVER, taint: taint?.clone() }, kind))
+            },
+        )
+    }
 }

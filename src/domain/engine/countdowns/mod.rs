@@ -1,48 +1,36 @@
 //! When each pod is due: the tainted nodes, their pods, and the deadlines that follow from them.
 
 mod clocks;
+mod due_pod;
 mod judging;
+mod loops;
+mod rulebook;
 mod tainted_node;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
-use self::{clocks::Clocks, tainted_node::TaintedNode};
-use super::{Deadline, Notice, Settings, Shift, controls::Milestones, wheel::Wheel};
+pub use self::due_pod::DuePod;
+use self::{clocks::Clocks, rulebook::Rulebook, tainted_node::TaintedNode};
+use super::{Deadline, Notice, Settings, Shift, wheel::Wheel};
 use crate::domain::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid, Urgency},
-    rules::{self, Defaults, OnRestart},
+    policy::LabelKeys,
+    rules::{self, OnRestart},
 };
-
-/// A pod whose deadline has passed.
-#[derive(Clone, Debug)]
-pub struct DuePod {
-    pub pod: Arc<Pod>,
-    pub deadline: Deadline,
-    /// It is due under a taint that says its node is dead, whichever taint came first.
-    pub dead_node: bool,
-    pub milestones: Milestones,
-    /// Since when it has been due on a dead node, whichever taint it is due under.
-    pub stranded_since: Option<Moment>,
-}
-
-impl DuePod {
-    pub fn rank(&self) -> (Moment, Uid) {
-        (self.deadline.at, self.pod.uid.clone())
-    }
-}
 
 /// A consequence of an update, for the rest of the engine to act on.
 #[derive(Debug)]
 pub enum Update {
     /// The node gained its first `NoExecute` taint, so its pods are needed.
     NodeFollowed(NodeName),
-    /// The node's taints or its hold changed.
+    /// The node's taints, its hold or a label that a rule reads changed.
     NodeRetainted(NodeName),
     NodeDropped(NodeName),
+    /// The policy reads labels that were not kept, so the pods have to be listed again.
+    PodLabelsNeeded,
     /// The pod's deadline was cancelled, or is new or has moved and lies ahead.
     NotDue(Notice),
     /// Something to tell that moves no deadline.
@@ -55,12 +43,12 @@ pub enum Update {
 
 /// The controller's view of the cluster. It holds only tainted nodes and their pods.
 pub struct Countdowns {
-    defaults: Defaults,
-    taint_settle: Duration,
+    rulebook: Rulebook,
+    counts_loops: bool,
     nodes: BTreeMap<NodeName, TaintedNode>,
     pods: HashMap<Uid, FollowedPod>,
     /// Most pods have these in common with many others.
-    namespaces: Pool<str>,
+    names: Pool<str>,
     tolerations: Pool<[Toleration]>,
     timers: Wheel<Uid>,
     /// How many of `pods` are [`Countdown::Counting`].
@@ -70,11 +58,13 @@ pub struct Countdowns {
 
 struct FollowedPod {
     pod: Arc<Pod>,
+    /// Which of its labels were kept.
+    label_keys: LabelKeys,
     clocks: Clocks,
     countdown: Countdown,
     shift: Option<Shift>,
-    /// A toleration that is not understood decides under one of its taints.
-    in_doubt: bool,
+    /// Which of the remarks on it hold, and have been told.
+    remarked: [bool; 2],
 }
 
 enum Countdown {
@@ -88,11 +78,11 @@ enum Countdown {
 impl Countdowns {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            defaults: settings.defaults,
-            taint_settle: settings.controls.taint_settle,
+            rulebook: Rulebook::new(settings),
+            counts_loops: settings.controls.loop_backoff,
             nodes: BTreeMap::new(),
             pods: HashMap::new(),
-            namespaces: Pool::default(),
+            names: Pool::default(),
             tolerations: Pool::default(),
             timers: Wheel::default(),
             counting: 0,
@@ -103,7 +93,7 @@ impl Countdowns {
     /// Takes the nodes that are there at start-up.
     pub fn nodes_found(&mut self, nodes: Vec<Node>, on_restart: OnRestart, now: Now) {
         for node in nodes {
-            self.follow(TaintedNode::new(node, now, |node, taint| {
+            self.follow(TaintedNode::new(node, self.policy(), now, |node, taint| {
                 on_restart.taint_arrived(node, taint, now)
             }));
         }
@@ -130,18 +120,20 @@ impl Countdowns {
     }
 
     pub fn node_changed(&mut self, node: Node, now: Now) {
-        let name = node.name.clone();
+        let (name, policy) = (node.name.clone(), &self.rulebook.policy);
         let Some(known) = self.nodes.get_mut(&name) else {
-            return self.follow(TaintedNode::new(node, now, |_, _| now.moment));
+            return self.follow(TaintedNode::new(node, policy, now, |_, _| now.moment));
         };
         let same_taints = known.taints.iter().map(|it| &it.taint).eq(&node.taints);
         let same_hold = known.node.hold == node.hold;
+        let same_labels = known.node.labels == node.labels && known.label_keys == policy.node_keys;
         let untainted = node.taints.is_empty();
         let was_deleted = known.deleted;
-        known.update(node, now);
-        if untainted || !same_taints || !same_hold {
+        known.update(node, policy, now);
+        if untainted || !same_taints || !same_hold || !same_labels {
             self.updates.push_back(Update::NodeRetainted(name.clone()));
-            self.judge_pods_of(&name, now.moment);
+            let cause = (same_taints && !same_labels).then_some(Shift::Policy);
+            self.judge_pods_of(&name, now.moment, cause);
         }
         if untainted {
             self.drop_node(&name);
@@ -155,7 +147,7 @@ impl Countdowns {
     pub fn node_deleted(&mut self, name: &NodeName, now: Moment) {
         if let Some(known) = self.nodes.get_mut(name) {
             known.deleted = true;
-            self.judge_pods_of(name, now);
+            self.judge_pods_of(name, now, None);
             self.drop_node_if_spent(name);
         }
     }
@@ -165,7 +157,7 @@ impl Countdowns {
         let names: Vec<NodeName> = self.nodes.keys().cloned().collect();
         self.nodes.values_mut().for_each(|node| node.grant_grace(ends));
         for name in &names {
-            self.judge_pods_of(name, now);
+            self.judge_pods_of(name, now, None);
         }
     }
 
@@ -214,10 +206,15 @@ impl Countdowns {
 
     /// A call removed the pod, or found it gone.
     pub fn pod_left(&mut self, uid: &Uid) {
-        if let Some(Countdown::Counting(_) | Countdown::Due(_)) =
-            self.set_countdown(uid, Countdown::Left)
-        {
+        let old = self.set_countdown(uid, Countdown::Left);
+        if let Some(Countdown::Counting(_) | Countdown::Due(_)) = old {
             self.updates.push_back(Update::Gone(uid.clone()));
+        }
+        if let Some(Countdown::Due(_)) = old.filter(|_| self.counts_loops)
+            && let Some(FollowedPod { pod, clocks, .. }) = self.pods.get(uid)
+            && let Some(node) = self.nodes.get_mut(&pod.node)
+        {
+            clocks.rounds().for_each(|(taint, round)| node.loops.left(pod, taint, round));
         }
         self.timers.cancel(uid);
     }
@@ -293,26 +290,37 @@ impl Countdowns {
         if pod.is_left_alone() {
             return self.pod_deleted(&uid);
         }
-        self.namespaces.share(&mut pod.namespace);
+        self.names.share(&mut pod.namespace);
+        pod.workload.iter_mut().for_each(|it| self.names.share(it));
+        self.rulebook.trim(&mut pod);
+        let label_keys = self.policy().pod_keys.clone();
         self.tolerations.share(&mut pod.tolerations);
         if let Some(followed) = self.pods.get_mut(&uid) {
-            let edited = followed.pod.tolerations != pod.tolerations;
+            let edited = (followed.pod.tolerations != pod.tolerations).then_some(Shift::Edited);
+            let cause = edited.or((followed.pod.labels != pod.labels).then_some(Shift::Policy));
+            followed.label_keys = label_keys;
             // The copies that the indexes hold.
             let (uid, node) = (followed.pod.uid.clone(), followed.pod.node.clone());
             followed.pod = Arc::new(Pod { uid: uid.clone(), node, ..pod });
-            self.judge_because(&uid, settled, now, edited.then_some(Shift::Edited));
+            self.judge_because(&uid, settled, now, cause);
         } else {
             let takes_pods = |node: &&mut TaintedNode| !(node.deleted && node.populated);
             let Some(node) = self.nodes.get_mut(&pod.node).filter(takes_pods) else {
                 return;
             };
             node.pods.insert(uid.clone());
+            let clocks = if node.populated {
+                Clocks::of_newcomer(&pod, node, &self.rulebook.flags)
+            } else {
+                Clocks::default()
+            };
             let followed = FollowedPod {
                 pod: Arc::new(Pod { node: node.node.name.clone(), ..pod }),
-                clocks: Clocks::default(),
+                label_keys,
+                clocks,
                 countdown: Countdown::Tolerating,
                 shift: None,
-                in_doubt: false,
+                remarked: [false; 2],
             };
             self.pods.insert(uid.clone(), followed);
             self.judge(&uid, settled, now);

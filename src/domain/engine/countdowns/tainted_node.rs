@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use crate::domain::model::{HoldUntil, Moment, Node, Now, Taint, Uid};
+use super::loops::Loops;
+use crate::domain::{
+    model::{HoldUntil, Moment, Node, Now, Taint, Uid},
+    policy::{LabelKeys, Policy},
+};
 
 /// A taint, with what is known of its past.
 #[derive(Clone)]
@@ -20,7 +24,10 @@ pub struct ActiveTaint {
 pub struct TaintedNode {
     /// As the watch last showed it.
     pub node: Node,
+    /// Which of its labels were kept.
+    pub label_keys: LabelKeys,
     pub taints: Vec<ActiveTaint>,
+    pub loops: Loops,
     /// Its annotation keeps every pod until then.
     pub held_until: Moment,
     pub pods: BTreeSet<Uid>,
@@ -32,7 +39,12 @@ pub struct TaintedNode {
 
 impl TaintedNode {
     /// Begins to follow `node`, whose taints have been there since `arrived` says.
-    pub fn new(node: Node, now: Now, arrived: impl Fn(&Node, &Taint) -> Moment) -> Self {
+    pub fn new(
+        node: Node,
+        policy: &Policy,
+        now: Now,
+        arrived: impl Fn(&Node, &Taint) -> Moment,
+    ) -> Self {
         let activate = |taint: &Arc<Taint>| ActiveTaint {
             taint: taint.clone(),
             since: arrived(&node, taint),
@@ -43,6 +55,8 @@ impl TaintedNode {
             taints: node.taints.iter().map(activate).collect(),
             held_until: hold_end(&node, now),
             node,
+            label_keys: policy.node_keys.clone(),
+            loops: Loops::default(),
             pods: BTreeSet::new(),
             populated: false,
             deleted: false,
@@ -50,7 +64,9 @@ impl TaintedNode {
     }
 
     /// Takes the node's next state. A taint or a value that is new counts from `now`.
-    pub fn update(&mut self, node: Node, now: Now) {
+    pub fn update(&mut self, node: Node, policy: &Policy, now: Now) {
+        let has = |key: &str| node.taints.iter().any(|it| *it.key == *key);
+        self.loops.keep_only(|key| has(key) && self.taints.iter().any(|it| *it.taint.key == *key));
         let activate = |taint: &Arc<Taint>| {
             let carried_on = taint.predecessor(&self.taints, |old| &old.taint);
             let unchanged = carried_on
@@ -66,8 +82,18 @@ impl TaintedNode {
         if node.hold != self.node.hold {
             self.held_until = hold_end(&node, now);
         }
-        self.node = node;
+        (self.node, self.label_keys) = (node, policy.node_keys.clone());
         self.deleted = false;
+    }
+
+    /// Forgets the labels with any other key.
+    pub fn keep_labels(&mut self, keys: &LabelKeys) {
+        self.label_keys = if keys.is_subset(&self.label_keys) {
+            keys.clone()
+        } else {
+            Arc::new(&**keys & &*self.label_keys)
+        };
+        self.node.labels = self.node.labels.only(keys);
     }
 
     /// After a gap in the watch, forgets each taint that may have left and come back in it.
@@ -99,7 +125,7 @@ impl TaintedNode {
         self.taints.iter().any(|it| it.grace_ends == at)
     }
 
-    /// Whether a consistent read shows the taints and the hold that the pods were judged against.
+    /// Whether a consistent read shows the taints, the hold and the labels that the pods were judged against.
     ///
     /// A later write that left them equal does not pass: it may hide a taint taken off and put
     /// back.
@@ -108,6 +134,7 @@ impl TaintedNode {
         let unwritten = read.uid == view.uid && read.taints_written == view.taints_written;
         read.taints == view.taints
             && read.hold == view.hold
+            && read.labels.only(&self.label_keys) == view.labels
             && (unwritten || read.version <= view.version)
     }
 }

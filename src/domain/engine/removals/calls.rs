@@ -7,7 +7,9 @@ use super::{
     state::{Attempt, CallState, Next, Removal, State},
 };
 use crate::domain::{
-    engine::{Call, DeleteReason, PodCall, Precondition, ReadNode, Step, countdowns::DuePod},
+    engine::{
+        Call, DeleteReason, PodCall, Precondition, ReadNode, Refusal, Step, countdowns::DuePod,
+    },
     model::{Moment, NodeName},
 };
 
@@ -65,6 +67,9 @@ impl Removals {
                 return (State::Removing(attempt, CallState::AwaitingNode(ticket)), call);
             }
         }
+        if let Some(opt_out) = self.opt_out_in_force(removal, &attempt, now) {
+            return (self.refused(removal, attempt, Refusal::OptOut(opt_out), ticket, now), None);
+        }
         if let Err(until) = self.pace(removal, &mut attempt, now) {
             return (State::Removing(attempt, CallState::BackingOff(until)), None);
         }
@@ -76,7 +81,7 @@ impl Removals {
         (State::Removing(attempt, CallState::InFlight), Some(call))
     }
 
-    /// On a dead node, skips the steps that there is no time for, and gives the next one's limit.
+    /// In haste, skips the steps that there is no time for, and gives the next one's limit.
     fn hurry(
         &self,
         due: &DuePod,
@@ -85,7 +90,7 @@ impl Removals {
         now: Moment,
     ) -> Option<Duration> {
         while let (step @ (Step::Evict | Step::Mark), _) = attempt.next.call()
-            && due.dead_node
+            && let Some(haste) = due.haste
         {
             let limit = self.hangs.time_limit(step, &due.pod.namespace, ticket.since, now);
             if limit.is_some() {
@@ -93,7 +98,10 @@ impl Removals {
             }
             attempt.next = match std::mem::take(&mut attempt.next) {
                 Next::Delete(reason, _) => Next::delete(reason),
-                _ => Next::mark(DeleteReason::EvictionFailed("those before it timed out".into())),
+                _ => Next::mark(DeleteReason::EvictionFailed(
+                    haste,
+                    "those before it timed out".into(),
+                )),
             };
         }
         None

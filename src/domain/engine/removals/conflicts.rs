@@ -30,7 +30,9 @@ impl Attempt {
     }
 
     pub fn note_edit(&mut self, before: &Pod, after: &Pod) {
-        if before.pdb_digest != after.pdb_digest || before.tolerations != after.tolerations {
+        if (before.pdb_digest, before.opt_out) != (after.pdb_digest, after.opt_out)
+            || before.tolerations != after.tolerations
+        {
             self.allowance_ends = None;
         }
     }
@@ -62,8 +64,10 @@ impl Removals {
             Next::Delete(reason, DeleteStep::Delete(_)) => {
                 Next::Delete(reason, DeleteStep::ReadThenDelete)
             }
-            // No write to the pod explains that, and a failover can do without the condition.
-            Next::Delete(reason, DeleteStep::Mark(Precondition::Uid)) if removal.due.dead_node => {
+            // No write to the pod explains that, and an urgent removal can do without the condition.
+            Next::Delete(reason, DeleteStep::Mark(Precondition::Uid))
+                if removal.due.is_urgent() =>
+            {
                 self.read_node_again(&removal.due.pod.node);
                 Next::Delete(reason, DeleteStep::ReadThenDelete)
             }
@@ -109,7 +113,7 @@ impl Removals {
                 )
             }
             _ => {
-                let out_of_time = removal.due.dead_node && now >= ticket.since + STEP_LIMIT;
+                let out_of_time = removal.due.is_urgent() && now >= ticket.since + STEP_LIMIT;
                 if out_of_time || attempt.conflicts >= MOST_CONFLICTS {
                     let refusal = Refusal::Other("each eviction meets a conflict".into());
                     return self.refused(removal, attempt, refusal, ticket, now);

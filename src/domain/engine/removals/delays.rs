@@ -84,7 +84,7 @@ impl Removals {
         if attempt.turn.is_some() || !counts_against_rate(removal, attempt, now) {
             return Ok(());
         }
-        let own = (!removal.due.dead_node, &removal.due.rank());
+        let own = (!removal.due.is_urgent(), &removal.due.rank());
         let is_next = self.ledger.next_for_a_turn().is_none_or(|next| own < next);
         let turn = if is_next { Turn::Next } else { Turn::Behind };
         if let Some(delay) = self.controls.delay(&removal.due.milestones, turn, now) {
@@ -157,7 +157,7 @@ impl Removals {
         since: Moment,
     ) -> State {
         let in_doubt = delay.control == Control::Brake
-            && self.controls.brake.state(removal.due.dead_node) == BrakeState::Unsure;
+            && self.controls.brake.state(removal.due.is_urgent()) == BrakeState::Unsure;
         if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
             self.notices.push_back(removal.notice(NoticeKind::Delayed(delay)));
         }

@@ -2,19 +2,17 @@
 //!
 //! A record is changed by taking it out and putting it back, so no index can fall out of step.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
     node_checks::NodeChecks,
     queue::{Queue, Rank},
     refusal_groups::RefusalGroups,
+    spacing::Spacing,
     state::{CallState, Refused, Removal, State},
 };
 use crate::domain::{
-    engine::{Backoff, Control, Settings, wheel::Wheel},
+    engine::{Backoff, Control, Settings, countdowns::DuePod, wheel::Wheel},
     model::{Moment, Uid},
 };
 
@@ -25,6 +23,7 @@ pub struct Ledger {
     pub queue: Queue,
     pub checks: NodeChecks,
     pub groups: RefusalGroups,
+    pub spacing: Spacing,
     /// The ends of back-offs and of budgets' time-outs.
     pub timers: Wheel<Uid>,
     /// The due pods that no refusal holds and no control delays.
@@ -36,7 +35,6 @@ pub struct Ledger {
     pub stranded: BTreeSet<Rank>,
     /// The failovers among those that wait on the rate limit.
     urgent_turns: BTreeSet<Rank>,
-    pdb_timeout: Option<Duration>,
 }
 
 impl Ledger {
@@ -46,13 +44,13 @@ impl Ledger {
             queue: Queue::new(settings.max_concurrent_removals),
             checks: NodeChecks::default(),
             groups: RefusalGroups::new(jitter),
+            spacing: Spacing::default(),
             timers: Wheel::default(),
             due: BTreeSet::new(),
             held: BTreeSet::new(),
             delayed: Default::default(),
             stranded: BTreeSet::new(),
             urgent_turns: BTreeSet::new(),
-            pdb_timeout: settings.pdb_timeout,
         }
     }
 
@@ -63,8 +61,15 @@ impl Ledger {
     }
 
     /// When the time-out ends, as things stand; `None` if there is none.
-    pub fn end_of(&self, refused: &Refused) -> Option<Moment> {
-        Some(self.start_of(refused) + self.pdb_timeout?)
+    pub fn time_out_of(&self, due: &DuePod, refused: &Refused) -> Option<Moment> {
+        let end = self.start_of(refused) + due.terms.pdb_timeout?;
+        Some(end.max(self.spacing.opens_at(&refused.holder, due)))
+    }
+
+    /// When the hold ends, at the time-out or at a rule's `deadline`.
+    pub fn end_of(&self, due: &DuePod, refused: &Refused) -> Option<Moment> {
+        let last_call = Some(due.milestones.last_call).filter(|&it| it < Moment::NEVER);
+        self.time_out_of(due, refused).into_iter().chain(last_call).min()
     }
 
     /// The pods that are due, in no particular order but the same one each time.
@@ -90,11 +95,11 @@ impl Ledger {
             self.tally_of(&removal, &state).insert(rank.clone());
             self.stranded.extend(removal.due.stranded_since.map(|since| (since, uid.clone())));
         }
-        if removal.due.dead_node && state.control() == Some(Control::RateLimit) {
+        if removal.due.is_urgent() && state.control() == Some(Control::RateLimit) {
             self.urgent_turns.insert(rank.clone());
         }
         if let Some(refused) = state.refused() {
-            self.groups.join(&refused.holder, refused.at);
+            self.groups.join(refused);
         }
         if let State::Held(refused) = &state {
             if let Some(parked) = self.groups.parked(&refused.holder) {
@@ -125,7 +130,7 @@ impl Ledger {
             self.stranded.remove(&(since, uid.clone()));
         }
         if let Some(refused) = state.refused() {
-            self.groups.leave(&refused.holder);
+            self.groups.leave(refused);
         }
         if let State::Held(refused) = &state {
             if let Some(parked) = self.groups.parked(&refused.holder) {

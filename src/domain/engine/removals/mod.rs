@@ -15,6 +15,7 @@ mod queue;
 mod refusal_groups;
 mod refusals;
 mod slots;
+mod spacing;
 mod state;
 mod throttle;
 
@@ -32,7 +33,7 @@ pub use self::{
     queue::{Lane, Ticket},
 };
 use super::{
-    Backoff, Control, Notice, Overdue, PodState, Settings, Status, controls::ActiveControls,
+    Backoff, Notice, Overdue, PodState, Refusal, Settings, Status, controls::ActiveControls,
     countdowns::DuePod,
 };
 use crate::domain::model::{Moment, NodeName, Uid};
@@ -68,7 +69,7 @@ impl Removals {
             return self.file(Removal::new(due), State::evicting(None, first), now);
         };
         let mut state = match state {
-            State::Held(refused) if due.dead_node => State::evicting(Some(refused), first),
+            State::Held(refused) if due.is_urgent() => State::evicting(Some(refused), first),
             // It is due anew, so an earlier answer to its eviction no longer counts.
             State::Cancelled(attempt) => {
                 let attempt = Attempt { refused: None, allowance_ends: None, ..attempt };
@@ -82,8 +83,11 @@ impl Removals {
         if let State::Removing(attempt, _) = &mut state {
             attempt.note_edit(&removal.due.pod, &due.pod);
         }
+        if due.hold_terms() != removal.due.hold_terms() {
+            state.forget_told_end();
+        }
         let mut failures = removal.failures;
-        if due.dead_node && !removal.due.dead_node {
+        if due.is_urgent() && !removal.due.is_urgent() {
             // A failover does not wait out what the planned removal had run into.
             failures = 0;
             if state.call_state() == Some(CallState::InFlight) {
@@ -177,11 +181,12 @@ impl Removals {
         let Some((removal, state)) = self.ledger.get(uid) else {
             return;
         };
-        if let Some(control @ (Control::Brake | Control::RateLimit)) = state.control() {
+        pod.terms = removal.due.terms.clone();
+        if let Some(control) = state.control().filter(|it| !it.is_foreseen()) {
             (pod.delayed_by, pod.leaves_at) = (Some(control), None);
         } else if let Some(refused) = state.held_by(&removal.due) {
             (pod.held_by, pod.leaves_at) =
-                (Some(refused.refusal.clone()), self.ledger.end_of(refused));
+                (Some(refused.refusal.clone()), self.ledger.end_of(&removal.due, refused));
         }
     }
 
@@ -218,7 +223,18 @@ impl Removals {
 
     /// Every removal enters the ledger here, so none gets past a control.
     fn file(&mut self, mut removal: Removal, state: State, now: Moment) {
-        let state = self.under_controls(&mut removal, state, now);
+        let state = match self.under_controls(&mut removal, state, now) {
+            State::Held(refused)
+                if matches!(refused.refusal, Refusal::OptOut(_))
+                    && removal.due.opt_out().is_none() =>
+            {
+                State::evicting(Some(refused), Ticket::first(now))
+            }
+            State::Held(refused) if refused.told.is_none() => {
+                self.hold_ran_out(&removal, refused, now)
+            }
+            state => state,
+        };
         self.ledger.put(removal, state);
     }
 }

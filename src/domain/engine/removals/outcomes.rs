@@ -7,7 +7,9 @@ use super::{
     state::{Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::domain::{
-    engine::{DeleteReason, Failure, FailureKind, Method, NoticeKind, Outcome, PodCall, ReadNode},
+    engine::{
+        DeleteReason, Failure, FailureKind, Haste, Method, NoticeKind, Outcome, PodCall, ReadNode,
+    },
     model::Moment,
 };
 
@@ -65,7 +67,7 @@ impl Removals {
         self.change(&call.pod.uid, now, |this, removal, state| match state {
             State::Removing(attempt, _) => {
                 let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
-                let ticket = if removal.due.dead_node && !call.lane.failover {
+                let ticket = if removal.due.is_urgent() && !call.lane.failover {
                     Ticket::first(now)
                 } else {
                     call.ticket
@@ -94,10 +96,20 @@ impl Removals {
         outcome: &Outcome,
         now: Moment,
     ) -> Option<Attempt> {
+        if let (Next::Delete(DeleteReason::TimedOut(_), DeleteStep::Delete(_)), Some(refused)) =
+            (&attempt.next, &attempt.refused)
+            && outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied)
+        {
+            self.ledger.spacing.note(&refused.holder, &removal.due, now);
+        }
         let method = match (outcome, &attempt.next) {
             (Outcome::Evicted, _) => {
                 self.released(&attempt, now);
-                Method::Evicted
+                if removal.due.haste == Some(Haste::Deadline) {
+                    Method::EvictedAtDeadline
+                } else {
+                    Method::Evicted
+                }
             }
             (Outcome::Deleted, Next::Delete(reason, _)) => {
                 if *reason == DeleteReason::Allowed {
@@ -145,7 +157,7 @@ impl Removals {
         }
     }
 
-    /// On a dead node, a failure of the eviction or of the mark leads on to the delete. Any other
+    /// In haste, a failure of the eviction or of the mark leads on to the delete. Any other
     /// is retried.
     fn failed(
         &mut self,
@@ -155,23 +167,26 @@ impl Removals {
         ticket: Ticket,
         now: Moment,
     ) -> State {
-        let (dead_node, at_once) = (removal.due.dead_node, CallState::Queued(ticket));
+        let (haste, at_once) = (removal.due.haste, CallState::Queued(ticket));
         let next = match (last, failure.kind) {
-            (Next::Evict, FailureKind::Abandoned) if dead_node => {
+            (Next::Evict, FailureKind::Abandoned) if haste.is_some() => {
                 return attempt.then(Next::Evict, at_once);
             }
-            (Next::Evict, kind) if dead_node && kind != FailureKind::Overloaded => {
+            (Next::Evict, kind)
+                if let Some(haste) = haste
+                    && kind != FailureKind::Overloaded =>
+            {
                 return attempt
-                    .then(Next::mark(DeleteReason::EvictionFailed(failure.cause)), at_once);
+                    .then(Next::mark(DeleteReason::EvictionFailed(haste, failure.cause)), at_once);
             }
-            (Next::Delete(reason, DeleteStep::Mark(_)), _) if dead_node => {
+            (Next::Delete(reason, DeleteStep::Mark(_)), _) if haste.is_some() => {
                 self.read_node_again(&removal.due.pod.node);
                 return attempt.then(Next::delete(reason), at_once);
             }
             // A budget may have opened meanwhile, and a rule that denies a delete may allow an eviction.
             (Next::Delete(reason, step), kind)
                 if kind != FailureKind::Denied
-                    && (dead_node || reason == DeleteReason::Allowed) =>
+                    && (haste.is_some() || reason == DeleteReason::Allowed) =>
             {
                 match step {
                     DeleteStep::ReadThenMark | DeleteStep::Mark(_) => Next::mark(reason),
@@ -214,7 +229,7 @@ impl Removals {
         removal.failures = removal.failures.saturating_add(1);
         self.tell_of_denial(removal, failure, now);
         CallState::BackingOff(
-            now + self.wait_after(failure, removal.failures, removal.due.dead_node),
+            now + self.wait_after(failure, removal.failures, removal.due.is_urgent()),
         )
     }
 

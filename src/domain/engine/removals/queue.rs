@@ -1,6 +1,6 @@
 //! The order in which due pods get the slots for API calls.
 //!
-//! Dead nodes go first. Within a lane pods go in the order in which they got in line, node by node,
+//! Dead nodes go first, and then pods at a rule's `deadline`. Within a lane pods go in the order in which they got in line, node by node,
 //! so that one read of a node serves many. A namespace whose calls are slow, or that has most of the
 //! slots, lets the others by.
 
@@ -48,14 +48,14 @@ impl Ticket {
     }
 
     pub fn lane(self, due: &DuePod) -> Lane {
-        Lane { failover: due.dead_node, retry: self.kind == TicketKind::Retry }
+        Lane { failover: due.is_urgent(), retry: self.kind == TicketKind::Retry }
     }
 }
 
 /// Retries go after first attempts and get at most half the slots, so they cannot delay those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lane {
-    /// Its pods are on dead nodes.
+    /// Its pods are on dead nodes, or at a rule's `deadline`.
     pub failover: bool,
     pub retry: bool,
 }
@@ -74,7 +74,8 @@ impl Lane {
     }
 }
 
-type Place = (Ticket, NodeName, Rank);
+/// It begins with whether the pod's node is alive.
+type Place = (bool, Ticket, NodeName, Rank);
 
 /// The pods that are ready for their next call.
 pub struct Queue {
@@ -122,7 +123,7 @@ impl Queue {
             Some(failover) if !has_had_enough(&failover) => failover,
             failover => self.next_of(false).or(failover)?,
         };
-        let (ticket, _, (_, uid)) = head.place;
+        let (_, ticket, _, (_, uid)) = head.place;
         Some((*ticket, uid.clone()))
     }
 
@@ -160,7 +161,7 @@ impl Queue {
     fn head(&self, lane: Lane) -> Option<Head<'_>> {
         let mut best: Option<Head> = None;
         for (place, namespace) in &self.lines[lane.index()].heads {
-            let continued = place.0.kind == TicketKind::Continued;
+            let continued = place.1.kind == TicketKind::Continued;
             let gives_way = self.slots.overuse(lane, namespace, continued);
             let head = Head { place, namespace, gives_way };
             if gives_way.is_none() {
@@ -181,7 +182,8 @@ impl Queue {
         let namespace = &due.pod.namespace;
         let places = namespaces.entry(namespace.clone()).or_default();
         let before = places.first().cloned();
-        edit(places, (ticket, due.pod.node.clone(), due.rank()));
+        let is_alive = due.milestones.dead_node == Moment::NEVER || !due.is_urgent();
+        edit(places, (is_alive, ticket, due.pod.node.clone(), due.rank()));
         if places.first() != before.as_ref() {
             if let Some(before) = before {
                 heads.remove(&(before, namespace.clone()));

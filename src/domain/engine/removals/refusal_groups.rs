@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::queue::Rank;
+use super::{queue::Rank, state::Refused};
 use crate::domain::{
     engine::{Backoff, Refusal, pacer::Pacer, wheel::Wheel},
     model::{Moment, Pod, Uid},
@@ -37,7 +37,7 @@ impl Holder {
             Refusal::Budget(name) => {
                 Self::Budget { namespace: pod.namespace.clone(), name: name.clone() }
             }
-            Refusal::Other(_) => Self::Alone(pod.uid.clone()),
+            Refusal::OptOut(_) | Refusal::Other(_) => Self::Alone(pod.uid.clone()),
         }
     }
 }
@@ -81,16 +81,22 @@ impl RefusalGroups {
         self.probing = false;
     }
 
-    pub fn join(&mut self, holder: &Holder, now: Moment) {
+    pub fn join(&mut self, Refused { holder, refusal, at: now, .. }: &Refused) {
+        // The watch shows the end of an opt-out, so there is nothing to ask.
+        if matches!(refusal, Refusal::OptOut(_)) {
+            return;
+        }
         if self.probing && !self.groups.contains_key(holder) {
-            self.schedule_probe(holder.clone(), now);
+            self.schedule_probe(holder.clone(), *now);
         }
         self.groups.entry(holder.clone()).or_default().members += 1;
     }
 
     /// An empty group lasts until its next probe, so a member that is put back finds it as it was.
-    pub fn leave(&mut self, holder: &Holder) {
-        if let Some(group) = self.groups.get_mut(holder) {
+    pub fn leave(&mut self, Refused { holder, refusal, .. }: &Refused) {
+        if let Some(group) = self.groups.get_mut(holder)
+            && !matches!(refusal, Refusal::OptOut(_))
+        {
             group.members -= 1;
         }
     }

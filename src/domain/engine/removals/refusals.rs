@@ -6,11 +6,29 @@ use super::{
     state::{Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::domain::{
-    engine::{DeleteReason, NoticeKind, Refusal, countdowns::DuePod},
-    model::{Moment, Uid},
+    engine::{DeleteReason, NoticeKind, Refusal, Step, countdowns::DuePod},
+    model::{Moment, OptOut, Uid},
 };
 
 impl Removals {
+    /// The opt-out that keeps the pod's eviction from being sent. It shares the budget's time-out.
+    pub(super) fn opt_out_in_force(
+        &self,
+        removal: &mut Removal,
+        attempt: &Attempt,
+        now: Moment,
+    ) -> Option<OptOut> {
+        let opt_out = removal.due.opt_out().filter(|_| matches!(attempt.next, Next::Evict))?;
+        let held_since = attempt.refused.as_ref().map_or(now, |it| self.ledger.start_of(it));
+        let since = *removal.opted_out.get_or_insert(held_since);
+        removal
+            .due
+            .terms
+            .pdb_timeout
+            .is_none_or(|it| now < since.min(held_since) + it)
+            .then_some(opt_out)
+    }
+
     /// What follows from a refusal of the eviction.
     pub(super) fn refused(
         &mut self,
@@ -74,37 +92,58 @@ impl Removals {
             // Even now the pod is offered for eviction first: only a fresh refusal deletes.
             return State::evicting(Some(refused), Ticket::first(now));
         }
-        self.tell_of_hold(removal, &mut refused);
+        let timeout = removal.due.terms.pdb_timeout;
+        if timeout.is_some_and(|it| self.ledger.start_of(&refused) + it <= now) {
+            // Another pod of its budget got the turn. Its owner was told that this could happen.
+            refused.told =
+                Some((refused.holder.clone(), self.ledger.end_of(&removal.due, &refused)));
+        } else {
+            self.tell_of_hold(removal, &mut refused);
+        }
         State::Held(refused)
     }
 
-    /// What would justify deleting a refused pod now.
+    /// What justifies deleting a refused pod now. At a time-out, the pod takes its budget's turn.
     pub(super) fn overrule(
-        &self,
+        &mut self,
         due: &DuePod,
         refused: &Refused,
         now: Moment,
     ) -> Option<DeleteReason> {
-        if due.dead_node {
-            return Some(DeleteReason::DeadNode(refused.refusal.clone()));
+        if let Some(haste) = due.haste {
+            return Some(DeleteReason::Overruled(haste, refused.refusal.clone()));
         }
-        (self.ledger.end_of(refused)? <= now)
-            .then(|| DeleteReason::TimedOut(refused.refusal.clone()))
+        let budget = &refused.holder;
+        // A delete that has no reply yet may be carried out at any moment.
+        if let Some((other, State::Removing(attempt, CallState::InFlight))) =
+            self.ledger.spacing.holder_of_turn(budget).and_then(|it| self.ledger.get(it))
+            && attempt.next.call().0 == Step::Delete
+        {
+            let other = other.due.clone();
+            self.ledger.spacing.note(budget, &other, now);
+        }
+        if now < self.ledger.time_out_of(due, refused)? {
+            return None;
+        }
+        if self.ledger.spacing.holder_of_turn(budget) != Some(&due.pod.uid) {
+            self.ledger.spacing.note(budget, due, now);
+        }
+        Some(DeleteReason::TimedOut(refused.refusal.clone()))
     }
 
     /// Before each write of a delete: if its reason no longer holds, it is back to the eviction.
-    pub(super) fn review_delete(&self, due: &DuePod, attempt: &mut Attempt, now: Moment) {
+    pub(super) fn review_delete(&mut self, due: &DuePod, attempt: &mut Attempt, now: Moment) {
         let Next::Delete(reason, step) = &attempt.next else {
             return;
         };
         let present = match reason {
             DeleteReason::NamespaceTerminating => return,
-            DeleteReason::EvictionFailed(_) if due.dead_node => return,
+            DeleteReason::EvictionFailed(..) if due.is_urgent() => return,
             // The read is what tells.
             DeleteReason::Allowed if matches!(step, DeleteStep::ReadThenMark) => return,
             DeleteReason::Allowed if attempt.is_allowed(now) => return,
-            DeleteReason::Allowed | DeleteReason::EvictionFailed(_) => None,
-            DeleteReason::DeadNode(_) | DeleteReason::TimedOut(_) => {
+            DeleteReason::Allowed | DeleteReason::EvictionFailed(..) => None,
+            DeleteReason::Overruled(..) | DeleteReason::TimedOut(_) => {
                 attempt.refused.as_ref().and_then(|it| self.overrule(due, it, now))
             }
         };
@@ -113,7 +152,7 @@ impl Removals {
 
     /// Says who holds the pod and until when, if that is news.
     fn tell_of_hold(&mut self, removal: &Removal, refused: &mut Refused) {
-        let until = self.ledger.end_of(refused);
+        let until = self.ledger.end_of(&removal.due, refused);
         // A refusal's wording can differ each time, so the holder is compared instead.
         let gist = Some((refused.holder.clone(), until));
         if refused.told != gist {

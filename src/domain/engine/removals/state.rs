@@ -21,6 +21,8 @@ pub struct Removal {
     pub failures: u32,
     pub denial_told: Option<Moment>,
     pub delay_told: Option<Delay>,
+    /// When its opt-out began to hold it.
+    pub opted_out: Option<Moment>,
 }
 
 pub enum State {
@@ -97,11 +99,12 @@ pub struct Refused {
 
 impl Removal {
     pub fn new(due: DuePod) -> Self {
-        Self { due, failures: 0, denial_told: None, delay_told: None }
+        Self { due, failures: 0, denial_told: None, delay_told: None, opted_out: None }
     }
 
     pub fn notice(&self, kind: NoticeKind) -> Notice {
-        Notice { pod: self.due.pod.clone(), deadline: self.due.deadline.clone(), kind }
+        let DuePod { pod, deadline, terms, .. } = &self.due;
+        Notice { pod: pod.clone(), deadline: deadline.clone(), kind, terms: Some(terms.clone()) }
     }
 }
 
@@ -128,9 +131,22 @@ impl State {
         }
     }
 
-    /// The refusal that keeps the pod. On a dead node none can.
+    /// The end of its hold has to be worked out and told again.
+    pub fn forget_told_end(&mut self) {
+        let refused = match self {
+            Self::Held(refused) => Some(refused),
+            Self::Delayed { refused, .. } | Self::Unmarking(refused, _) => refused.as_mut(),
+            Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.refused.as_mut(),
+            Self::Restoring(_) => None,
+        };
+        if let Some(refused) = refused {
+            refused.told = None;
+        }
+    }
+
+    /// The refusal that keeps the pod. In haste none can.
     pub fn held_by(&self, due: &DuePod) -> Option<&Refused> {
-        self.refused().filter(|_| !due.dead_node)
+        self.refused().filter(|_| !due.is_urgent())
     }
 
     pub fn call_state(&self) -> Option<CallState> {

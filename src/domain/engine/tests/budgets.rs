@@ -7,7 +7,7 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, server_error};
 use crate::domain::{
-    engine::{Call, DeleteReason, Method, NoticeKind, Outcome, Refusal, Step},
+    engine::{Call, DeleteReason, Haste, Method, NoticeKind, Outcome, Refusal, Step},
     model::{Moment, NOT_READY, UNREACHABLE},
 };
 
@@ -62,7 +62,7 @@ fn no_budget_holds_a_pod_on_a_dead_node() {
         sim.taint(&[key]);
         assert_eq!(
             sim.told("web0"),
-            [NoticeKind::Removed(Method::Deleted(DeleteReason::DeadNode(web())))]
+            [NoticeKind::Removed(Method::Deleted(DeleteReason::Overruled(Haste::DeadNode, web())))]
         );
     }
 }

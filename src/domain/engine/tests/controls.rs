@@ -246,6 +246,7 @@ fn out_of_service_passes_every_control() {
         *it = Controls {
             taint_settle: Duration::from_secs(999),
             allow_holds: true,
+            loop_backoff: true,
             max_affected_nodes: Some(NodeLimit::Count(0)),
             removal_interval: Some(Duration::from_secs(999)),
         };

@@ -42,6 +42,8 @@ impl NaiveControls {
         Controls {
             taint_settle: seconds(self.settle),
             allow_holds: self.allow_holds,
+            // These pods have no owner, so it must change nothing.
+            loop_backoff: true,
             max_affected_nodes: self.brake.then_some(NodeLimit::Count(1)),
             removal_interval: self.interval.map(seconds),
         }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     num::NonZeroUsize,
+    sync::Arc,
     time::Duration,
 };
 
@@ -14,9 +15,10 @@ use crate::{
     domain::{
         engine::*,
         model::{Moment, Node, Now, Pod, ResourceVersion, Timestamp},
+        policy::Policy,
         rules::{Defaults, OnRestart},
     },
-    fixtures::{decode_tolerations, taint},
+    fixtures::{decode_tolerations, policy, taint},
 };
 
 /// The node that the short forms act on.
@@ -28,6 +30,7 @@ pub type Script = Box<dyn FnMut(&PodCall) -> Option<Outcome>>;
 pub struct Sim {
     pub engine: Engine,
     pub settings: Settings,
+    pub policy: Arc<Policy>,
     pub nodes: BTreeMap<String, Node>,
     pub pods: BTreeMap<String, Pod>,
     /// The disruptions that each budget allows. A budget covers the pods whose names start with its
@@ -95,6 +98,7 @@ impl Sim {
         let mut sim = Self {
             engine: Engine::new(settings, 1),
             settings,
+            policy: Arc::default(),
             nodes: BTreeMap::new(),
             pods: BTreeMap::new(),
             budgets: BTreeMap::new(),
@@ -125,7 +129,14 @@ impl Sim {
         self.engine = Engine::new(self.settings, 1);
         self.booted = self.time;
         self.held.clear();
+        self.engine.handle(Input::Policy(self.policy.clone()), self.now());
         self.relist(false);
+    }
+
+    /// Puts this YAML list of rules in force.
+    pub fn set_rules(&mut self, rules: &str) {
+        self.policy = policy(rules);
+        self.send(Input::Policy(self.policy.clone()));
     }
 
     /// Ends any freeze the hard way: its events are lost, and everything is listed again.
@@ -162,6 +173,7 @@ impl Sim {
             taints: taints.iter().map(|text| taint(text)).collect(),
             taints_written: Some(self.timestamp()),
             hold: self.nodes.get(name).and_then(|it| it.hold.clone()),
+            labels: self.nodes.get(name).map(|it| it.labels.clone()).unwrap_or_default(),
         };
         self.put_node(node);
     }
@@ -184,6 +196,16 @@ impl Sim {
 
     /// Binds a new pod, in place of any of that name. A name with a slash begins with its namespace.
     pub fn bind(&mut self, name: &str, node: &str, tolerations: &Value) {
+        self.bind_with(name, node, tolerations, |_| {});
+    }
+
+    pub fn bind_with(
+        &mut self,
+        name: &str,
+        node: &str,
+        tolerations: &Value,
+        change: impl FnOnce(&mut Pod),
+    ) {
         self.delete_pod(name);
         let namespace = name.split_once('/').map_or("default", |it| it.0);
         let pod = Pod {
@@ -193,7 +215,7 @@ impl Sim {
             ..Pod::new(namespace.into(), name.into(), node.into())
         };
         self.pods.insert(name.into(), pod);
-        self.edit(name, |_| {});
+        self.edit(name, change);
     }
 
     pub fn tolerate(&mut self, name: &str, tolerations: &Value) {

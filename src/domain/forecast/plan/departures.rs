@@ -6,13 +6,21 @@ use std::{collections::HashMap, num::NonZeroUsize, sync::Arc, time::Duration};
 use crate::domain::{
     dry_run::{BudgetInput, DryRun},
     engine::{
-        Call, Control, Controls, Engine, Input, Notice, NoticeKind, Outcome, PodList, Reply,
-        Settings, WatchKind,
+        Call, Control, Controls, Engine, Input, NamespaceEvent, NoticeKind, Outcome, PodList,
+        Refusal, Reply, Settings, WatchKind,
     },
-    forecast::snapshot::Snapshot,
+    forecast::snapshot::{NodeRecord, Snapshot},
     model::{Moment, Node, NodeTaint, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
+    policy::{Policy, RuleNames, Terms},
     rules::Protection,
 };
+
+pub struct Forecast {
+    /// In the order in which the pods leave.
+    pub departures: Vec<Departure>,
+    /// The rules that keep a pod, by its place in the snapshot.
+    pub ignored: HashMap<usize, RuleNames>,
+}
 
 /// A pod that will be due.
 pub struct Departure {
@@ -25,6 +33,8 @@ pub struct Departure {
     pub left_at: Moment,
     pub delayed_by: Option<Control>,
     pub held_by: Option<HeldBy>,
+    pub terms: Arc<Terms>,
+    pub rules: RuleNames,
 }
 
 impl Departure {
@@ -33,11 +43,12 @@ impl Departure {
     }
 }
 
-/// The budget that refuses a pod.
+/// What refuses a pod.
 pub struct HeldBy {
     /// When the pod is deleted all the same.
     pub until: Moment,
-    pub budget: Arc<str>,
+    /// That of the budget, or the key of the annotation.
+    pub name: Arc<str>,
     /// A second budget that selects the pod, which makes the API server refuse whatever they allow.
     pub rival: Option<Arc<str>>,
 }
@@ -49,16 +60,24 @@ struct History {
     left_at: Option<Moment>,
     /// The first control that kept it from being asked, and since when.
     delayed: Option<(Moment, Control)>,
-    held: bool,
+    held: Option<Refusal>,
+    /// Its terms when it was first due.
+    terms: Option<Arc<Terms>>,
+    rules: RuleNames,
 }
 
-/// The pods that will be due, in the order in which they leave. The change is at [`Moment::START`].
-pub fn forecast(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec<Departure> {
-    let mut departures = play_out(snapshot, settings, wall);
+/// The change is at [`Moment::START`].
+pub fn forecast(
+    snapshot: &Snapshot,
+    settings: Settings,
+    policy: &Arc<Policy>,
+    wall: Timestamp,
+) -> Forecast {
+    let (mut departures, ignored) = play_out(snapshot, settings, policy, wall);
     // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
     if departures.iter().flatten().any(Departure::is_braked_for_good) {
         let controls = Controls { max_affected_nodes: None, ..settings.controls };
-        let unbraked = play_out(snapshot, Settings { controls, ..settings }, wall);
+        let (unbraked, _) = play_out(snapshot, Settings { controls, ..settings }, policy, wall);
         for (departure, unbraked) in departures.iter_mut().zip(unbraked) {
             if let Some((braked, unbraked)) =
                 departure.as_mut().filter(|it| it.is_braked_for_good()).zip(unbraked)
@@ -70,13 +89,25 @@ pub fn forecast(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec
     }
     let mut departures: Vec<_> = departures.into_iter().flatten().collect();
     departures.sort_by_key(|it| (it.left_at, it.at));
-    departures
+    Forecast { departures, ignored }
 }
 
-/// The departure, if any, of each pod of the snapshot.
-fn play_out(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec<Option<Departure>> {
-    let mut dry_run = start(snapshot, settings, Now { moment: Moment::START, wall });
+/// The departure, if any, of each pod of the snapshot, and the pods that stay because they are ignored.
+fn play_out(
+    snapshot: &Snapshot,
+    settings: Settings,
+    policy: &Arc<Policy>,
+    wall: Timestamp,
+) -> (Vec<Option<Departure>>, HashMap<usize, RuleNames>) {
+    let mut dry_run = start(snapshot, settings, policy, Now { moment: Moment::START, wall });
     let mut history = vec![History::default(); snapshot.pods.len()];
+    let mut ignored = HashMap::new();
+    for (pod, history) in history.iter_mut().enumerate().filter(|_| !policy.written().is_empty()) {
+        if let Some(rules) = dry_run.engine.pod_state(&uid_at(pod)).and_then(|it| it.ignored_by) {
+            history.rules = rules.clone();
+            ignored.insert(pod, rules);
+        }
+    }
     let mut moment = Moment::START;
     while moment < Moment::NEVER {
         // Only inputs are placed on the wall clock, and no more come.
@@ -84,10 +115,10 @@ fn play_out(snapshot: &Snapshot, settings: Settings, wall: Timestamp) -> Vec<Opt
         moment = dry_run.engine.next_wake();
     }
     let departure = |(pod, history)| departure(&dry_run, snapshot, pod, history);
-    history.into_iter().enumerate().map(departure).collect()
+    (history.into_iter().enumerate().map(departure).collect(), ignored)
 }
 
-fn start(snapshot: &Snapshot, settings: Settings, now: Now) -> DryRun {
+fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now) -> DryRun {
     // The controller that will act has been running all along, and its calls take no time.
     let (recovery_grace, max_concurrent_removals) = (Duration::ZERO, NonZeroUsize::MAX);
     let engine = Engine::new(Settings { recovery_grace, max_concurrent_removals, ..settings }, 0);
@@ -99,13 +130,20 @@ fn start(snapshot: &Snapshot, settings: Settings, now: Now) -> DryRun {
     for (position, record) in snapshot.pods.iter().enumerate() {
         pods_of.entry(&record.pod.node).or_default().push(position);
     }
-    let nodes = snapshot.nodes.iter().map(|it| it.node.clone()).collect();
+    let labelled = |record: &NodeRecord| Node {
+        labels: record.node_info.labels.only(&policy.node_keys),
+        ..record.node.clone()
+    };
+    let nodes = snapshot.nodes.iter().map(labelled).collect();
     let changed = snapshot.nodes.iter().filter_map(|record| {
         let taints = NodeTaint::no_execute(&record.node_info.taints);
         (taints != record.node.taints)
-            .then(|| Input::NodeChanged(Node { taints, ..record.node.clone() }))
+            .then(|| Input::NodeChanged(Node { taints, ..labelled(record) }))
     });
     let engine = &mut dry_run.engine;
+    let namespaces = snapshot.namespaces.clone().into_iter().collect();
+    engine.handle(Input::Policy(policy.clone()), now);
+    engine.handle(Input::Namespaces(NamespaceEvent::Listed(namespaces)), now);
     keep_watching(engine, now);
     for inputs in [vec![Input::NodesListed { nodes, after_outage: false }], changed.collect()] {
         for input in inputs {
@@ -139,16 +177,22 @@ fn play(dry_run: &mut DryRun, history: &mut [History], now: Now) {
             history.left_at = Some(now.moment);
         }
     });
-    while let Some(Notice { pod, kind, .. }) = dry_run.engine.poll_notice() {
-        let History { asked, delayed, held, .. } = &mut history[position_of(&pod)];
-        match kind {
+    while let Some(notice) = dry_run.engine.poll_notice() {
+        let History { asked, delayed, held, terms, rules, .. } =
+            &mut history[position_of(&notice.pod)];
+        rules.extend(notice.rules());
+        *terms = terms.take().or(notice.terms);
+        match notice.kind {
             // A delay that is over at the moment it begins is none.
             NoticeKind::Delayed(delay)
                 if asked.is_none() && delayed.is_none_or(|(since, _)| since == now.moment) =>
             {
                 *delayed = Some((now.moment, delay.control));
             }
-            NoticeKind::Held { .. } => *held = true,
+            NoticeKind::Held { by, .. } => {
+                asked.get_or_insert((now.moment, notice.deadline.taint));
+                *held = Some(by);
+            }
             _ => {}
         }
     }
@@ -165,17 +209,21 @@ fn departure(
         let state = stuck.as_ref()?;
         Some((state.free_at.max(Moment::START), state.deadline.taint.clone()))
     })?;
+    let terms = history.terms.or_else(|| Some(stuck.as_ref()?.terms.clone()))?;
     let braked = stuck.and_then(|it| it.delayed_by).filter(|&it| it == Control::Brake);
     let left_at = history.left_at.unwrap_or(Moment::NEVER);
     let held_by = match dry_run.eviction_api.protection(&snapshot.pods[pod].pod) {
-        _ if !history.held => None,
+        _ if history.held.is_none() => None,
+        _ if let Some(Refusal::OptOut(it)) = history.held => {
+            Some(HeldBy { until: left_at, name: it.key().into(), rival: None })
+        }
         Protection::None => None,
         Protection::Budget(budget) => {
-            Some(HeldBy { until: left_at, budget: budget.name.clone(), rival: None })
+            Some(HeldBy { until: left_at, name: budget.name.clone(), rival: None })
         }
         Protection::Ambiguous(budget, rival) => Some(HeldBy {
             until: left_at,
-            budget: budget.name.clone(),
+            name: budget.name.clone(),
             rival: Some(rival.name.clone()),
         }),
     };
@@ -186,6 +234,8 @@ fn departure(
         left_at,
         delayed_by: braked.or(history.delayed.map(|(_, control)| control)),
         held_by,
+        terms,
+        rules: history.rules,
     })
 }
 

@@ -5,11 +5,16 @@ mod replacements;
 mod report;
 mod taint_change;
 
+use std::sync::Arc;
+
+use self::departures::Forecast;
 pub use self::{
     report::{Plan, PlannedPod},
     taint_change::{NodeChoice, PlanError, TaintChange},
 };
-use crate::domain::{engine::Settings, forecast::snapshot::Snapshot, model::Timestamp};
+use crate::domain::{
+    engine::Settings, forecast::snapshot::Snapshot, model::Timestamp, policy::Policy,
+};
 
 /// Plans `changes` to the chosen nodes, as if they were made at `now`.
 ///
@@ -20,11 +25,27 @@ pub fn plan(
     choice: &NodeChoice,
     changes: &[TaintChange],
     settings: Settings,
+    policy: &Arc<Policy>,
     now: Timestamp,
 ) -> Result<Plan, PlanError> {
     let chosen = choice.among(&snapshot.nodes)?;
     taint_change::apply(changes, &chosen, &mut snapshot.nodes)?;
-    let departures = departures::forecast(&snapshot, settings, now);
+    if let Some(rule) = policy.reader_of_namespaces()
+        && let Some(record) =
+            snapshot.pods.iter().find(|it| !snapshot.namespaces.contains_key(&it.pod.namespace))
+    {
+        return Err(PlanError::NoNamespace {
+            name: record.pod.namespace.clone(),
+            rule: rule.name.clone(),
+        });
+    }
+    let Forecast { departures, ignored } = departures::forecast(&snapshot, settings, policy, now);
     let replacements = replacements::place(&snapshot, &departures);
-    Ok(Plan::new(&snapshot, &chosen, departures.iter().zip(replacements), &settings.defaults))
+    Ok(Plan::new(
+        &snapshot,
+        &chosen,
+        departures.iter().zip(replacements),
+        &ignored,
+        &settings.defaults,
+    ))
 }

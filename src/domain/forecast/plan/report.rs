@@ -1,14 +1,17 @@
 //! A plan, as it is printed.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
 use super::{departures::Departure, replacements::Replacement};
 use crate::domain::{
-    engine::Control,
     forecast::snapshot::Snapshot,
     model::{Exemption, Moment, NodeName, NodeTaint, Pod},
+    policy::RuleNames,
     rules::{self, Defaults},
     scheduler::Schedulability,
 };
@@ -37,6 +40,9 @@ pub struct PlannedPod {
     /// When a held pod is deleted at the latest; `None` for never.
     pub held_until_seconds: Option<u64>,
     pub delayed_by: Option<&'static str>,
+    /// The policy's rules that have a part in all that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
     pub replacement: Option<Replacement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
@@ -50,6 +56,7 @@ impl Plan {
         snapshot: &Snapshot,
         chosen: &BTreeSet<NodeName>,
         departures: impl Iterator<Item = (&'a Departure, Replacement)>,
+        ignored: &HashMap<usize, RuleNames>,
         defaults: &Defaults,
     ) -> Self {
         let mut staying: Vec<_> = snapshot.pods.iter().map(|it| Some(&it.pod)).collect();
@@ -57,11 +64,18 @@ impl Plan {
         let mut pods = Vec::new();
         for (departure, replacement) in departures {
             if let Some(pod) = staying[departure.pod].take().filter(is_chosen) {
-                pods.push(PlannedPod::leaving(pod, departure, replacement, defaults));
+                pods.push(PlannedPod::leaving(pod, departure, replacement));
             }
         }
-        let staying = staying.into_iter().flatten().filter(is_chosen);
-        pods.extend(staying.map(|pod| PlannedPod::staying(pod, snapshot, defaults)));
+        let staying = staying.into_iter().enumerate();
+        pods.extend(staying.filter_map(|(position, pod)| {
+            Some(PlannedPod::staying(
+                pod.filter(is_chosen)?,
+                snapshot,
+                ignored.get(&position),
+                defaults,
+            ))
+        }));
         Self { pods, nodes: chosen.len() }
     }
 
@@ -87,20 +101,17 @@ impl PlannedPod {
         Self { namespace, name, node, ..Self::default() }
     }
 
-    fn leaving(
-        pod: &Pod,
-        departure: &Departure,
-        replacement: Replacement,
-        defaults: &Defaults,
-    ) -> Self {
-        let (hold, tolerations) = (departure.held_by.as_ref(), defaults.apply(&pod.tolerations));
+    fn leaving(pod: &Pod, departure: &Departure, replacement: Replacement) -> Self {
+        let (hold, tolerations) =
+            (departure.held_by.as_ref(), departure.terms.defaults.apply(&pod.tolerations));
         Self {
             after_seconds: seconds(departure.at),
             taint: Some(departure.taint.to_string()),
             toleration: rules::answer(&tolerations, &departure.taint).map(ToString::to_string),
-            held_by: hold.map(|it| it.budget.clone()),
+            held_by: hold.map(|it| it.name.clone()),
             held_until_seconds: hold.and_then(|it| seconds(it.until)),
-            delayed_by: departure.delayed_by.map(Control::setting),
+            delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.terms))),
+            rule: departure.rules.joined(),
             replacement: Some(replacement),
             hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
                 format!("The budget {rival} selects it too, so every eviction is refused.")
@@ -110,12 +121,17 @@ impl PlannedPod {
         }
     }
 
-    fn staying(pod: &Pod, snapshot: &Snapshot, defaults: &Defaults) -> Self {
+    fn staying(
+        pod: &Pod,
+        snapshot: &Snapshot,
+        ignored_by: Option<&RuleNames>,
+        defaults: &Defaults,
+    ) -> Self {
         let hint = match pod.exemption {
             _ if pod.terminating => Some("It is terminating already."),
             Some(Exemption::Mirror) => Some("It is a static pod, and belongs to its node."),
             Some(Exemption::Unreadable) => Some("Its tolerations cannot be read."),
-            None => None,
+            None => ignored_by.map(|_| "The policy ignores its taint."),
         };
         let tolerations = defaults.apply(&pod.tolerations);
         let taints = snapshot.node_info(&pod.node).map(|it| NodeTaint::no_execute(&it.taints));
@@ -128,6 +144,7 @@ impl PlannedPod {
             hint: hint
                 .or(is_unknown.then_some("This toleration is not understood, and might apply."))
                 .map(str::to_owned),
+            rule: ignored_by.and_then(RuleNames::joined),
             ..Self::of(pod)
         }
     }

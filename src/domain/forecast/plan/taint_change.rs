@@ -1,6 +1,6 @@
 //! Which nodes a plan is about, and what it does to their taints.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::domain::{
     forecast::snapshot::NodeRecord,
@@ -36,6 +36,10 @@ pub enum PlanError {
     NoneSelected,
     #[error("none of the chosen nodes has the taint {0:?} that is to be removed")]
     NoSuchTaint(String),
+    #[error(
+        "rule {rule:?} reads the labels of namespaces, and the snapshot lacks the Namespace {name:?}"
+    )]
+    NoNamespace { name: Arc<str>, rule: Arc<str> },
 }
 
 impl NodeChoice {

@@ -1,0 +1,25 @@
+//! `taint-evictor policy check`.
+
+use std::{
+    error::Error,
+    io::{self, Write},
+    path::Path,
+};
+
+use crate::{cli::output, k8s::PolicyFile, process::text::one_line};
+
+pub fn check(path: &Path) -> Result<(), Box<dyn Error>> {
+    let file = PolicyFile::read(path)?;
+    for warning in &file.warnings {
+        writeln!(io::stderr(), "warning: {}", one_line(warning))?;
+    }
+    let rules = file.policy.written().len();
+    let plural = if rules == 1 { "" } else { "s" };
+    output::print_with(|out| {
+        writeln!(out, "{}: valid, with {rules} rule{plural}.", one_line(&path.to_string_lossy()))?;
+        file.policy.reader_of_namespaces().map_or(Ok(()), |rule| {
+            writeln!(out, "Rule {:?} needs the right to list and watch namespaces.", rule.name)
+        })
+    })?;
+    Ok(())
+}

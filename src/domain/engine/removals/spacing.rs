@@ -1,0 +1,47 @@
+//! Keeps the deletes at one budget's time-out apart, so that a quorum does not go at once.
+
+use std::collections::HashMap;
+
+use super::refusal_groups::Holder;
+use crate::domain::{
+    engine::countdowns::DuePod,
+    model::{Moment, Uid},
+};
+
+/// For each budget, the pod that last had its turn to be deleted.
+#[derive(Default)]
+pub struct Spacing(HashMap<Holder, Turn>);
+
+struct Turn {
+    pod: Uid,
+    /// When it got the turn, or the last moment at which its delete may have been carried out.
+    at: Moment,
+    kept_until: Moment,
+}
+
+impl Spacing {
+    /// The pod whose turn it is.
+    pub fn holder_of_turn(&self, budget: &Holder) -> Option<&Uid> {
+        self.0.get(budget).map(|it| &it.pod)
+    }
+
+    /// From when the pod may be deleted, for all that the budget's other pods have done.
+    pub fn opens_at(&self, budget: &Holder, due: &DuePod) -> Moment {
+        let spacing = due.terms.delete_spacing;
+        let other = self.0.get(budget).filter(|it| it.pod != due.pod.uid && !spacing.is_zero());
+        other.map_or(Moment::LONG_AGO, |it| it.at + spacing)
+    }
+
+    /// The pod is being deleted at `now`.
+    pub fn note(&mut self, budget: &Holder, due: &DuePod, now: Moment) {
+        let spacing = due.terms.delete_spacing;
+        if spacing.is_zero() || matches!(budget, Holder::Alone(_)) {
+            return;
+        }
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, it| now < it.kept_until);
+        }
+        let turn = Turn { pod: due.pod.uid.clone(), at: now, kept_until: now + spacing };
+        self.0.insert(budget.clone(), turn);
+    }
+}
