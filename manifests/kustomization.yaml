@@ -12,6 +12,7 @@ images:
 
 # components:
 #   - components/monitoring
+#   - components/namespace-labels
 #   - components/webhook
 #   - components/cert-manager
 #   - components/stand-down

@@ -56,7 +56,9 @@ spec:
           image: taint-evictor
           # Without it, a replica could not start from a node's own copy while the registry is down.
           imagePullPolicy: IfNotPresent
-          args: [run, --log-format=json]
+          args: [run, --log-format=json, --policy=/etc/taint-evictor/policy.yaml]
+          volumeMounts:
+            - {name: policy, mountPath: /etc/taint-evictor, readOnly: true}
           ports:
             - name: metrics
               containerPort: 8080
@@ -81,3 +83,6 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+      volumes:
+        - name: policy
+          configMap: {name: taint-evictor-policy}

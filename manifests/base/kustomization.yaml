@@ -8,6 +8,12 @@ resources:
   - deployment.yaml
   - availability.yaml
   - service.yaml
+configMapGenerator:
+  - name: taint-evictor-policy
+    namespace: taint-evictor
+    files: [policy.yaml]
+    # A name that changed with the rules would restart the controller.
+    options: {disableNameSuffixHash: true}
 labels:
   - pairs:
       app.kubernetes.io/name: taint-evictor

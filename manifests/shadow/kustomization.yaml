@@ -11,6 +11,9 @@ images:
     newName: taint-evictor
     newTag: 0.1.0
 
+# components:
+#   - ../components/namespace-labels
+
 # Each replica would keep a report of its own.
 replicas:
   - {name: taint-evictor, count: 1}
@@ -19,7 +22,7 @@ patches:
   - target: {kind: Deployment}
     patch: |-
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --mode=shadow}
-  - target: {kind: ClusterRole}
+  - target: {kind: ClusterRole, name: taint-evictor}
     patch: |-
       - op: replace
         path: /rules

@@ -47,6 +47,20 @@ tests:
               summary: A pod that no budget holds is more than five minutes past its deadline.
       - {eval_time: 10m, alertname: TaintEvictorPodsHeld}
 
+  - name: a pod that waits for labels for long is overdue
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_leader{instance="a"}', values: 1x10}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="a",state="due"}', values: 0x10}
+      - {series: 'taint_evictor_oldest_overdue_seconds{instance="a",state="awaiting_labels"}', values: 0+60x10}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: TaintEvictorPodsOverdue
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A pod that no budget holds is more than five minutes past its deadline.
+
   - name: a held pod is not overdue, although the standby counts it as due
     interval: 1m
     input_series:
@@ -123,3 +137,30 @@ tests:
       - {expr: ALERTS, eval_time: 19m}
     alert_rule_test:
       - {eval_time: 25m, alertname: TaintEvictorNoLeader, exp_alerts: *no-leader}
+
+  - name: a bad policy file and a missing right each have their alert, but not in shadow mode
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_policy_valid{instance="a"}', values: 1 0x8 1x4}
+      - {series: 'taint_evictor_policy_missing_right{instance="a"}', values: 0x4 1x4 0x4}
+      - {series: 'taint_evictor_policy_valid{instance="b"}', values: 0x14}
+      - {series: 'taint_evictor_policy_missing_right{instance="b"}', values: 0x14}
+      - {series: 'taint_evictor_shadow_mode{instance="b"}', values: 1x14}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: TaintEvictorPolicyInvalid}
+      - eval_time: 4m
+        alertname: TaintEvictorPolicyInvalid
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The policy file is bad. The last good one is in force, and a restart would fail.
+      - {eval_time: 4m, alertname: TaintEvictorPolicyLacksRight}
+      - eval_time: 8m
+        alertname: TaintEvictorPolicyLacksRight
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A rule of the policy needs a right that taint-evictor lacks, and a restart would fail.
+      - {eval_time: 8m, alertname: TaintEvictorPolicyInvalid}
+      - {eval_time: 14m, alertname: TaintEvictorPolicyInvalid}
+      - {eval_time: 14m, alertname: TaintEvictorPolicyLacksRight}

@@ -40,7 +40,7 @@ spec:
         # A standby tries no eviction, so it counts held pods as due. Only the leader knows.
         - alert: TaintEvictorPodsOverdue
           expr: >-
-            max(taint_evictor_oldest_overdue_seconds{state="due"}
+            max(taint_evictor_oldest_overdue_seconds{state=~"due|awaiting_labels"}
                 and ignoring (state) taint_evictor_leader == 1) > 300
           for: 2m
           labels:
@@ -72,3 +72,21 @@ spec:
             severity: warning
           annotations:
             summary: RBAC or an admission rule forbids taint-evictor to remove a pod.
+
+        - alert: TaintEvictorPolicyInvalid
+          expr: >-
+            max((taint_evictor_policy_valid == bool 0) - taint_evictor_policy_missing_right
+                unless taint_evictor_shadow_mode == 1) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: The policy file is bad. The last good one is in force, and a restart would fail.
+
+        - alert: TaintEvictorPolicyLacksRight
+          expr: max(taint_evictor_policy_missing_right unless taint_evictor_shadow_mode == 1) == 1
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A rule of the policy needs a right that taint-evictor lacks, and a restart would fail.
