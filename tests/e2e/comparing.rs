@@ -21,6 +21,7 @@ use testbed::{
 };
 
 use crate::{
+    policies::{POLICY, set_rules},
     stage::{DELETED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE, binary},
     timing::Run,
 };
@@ -266,5 +267,44 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
         ["create", "update", "patch", "delete"].iter().any(|verb| line.contains(verb))
     };
     assert!(rights.lines().filter(writes).all(|line| line.starts_with("selfsubject")), "{rights}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn both_modes_name_the_rule_that_makes_a_difference() -> Result<()> {
+    let stage = Stage::new().await?;
+    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let rule = |app, set| {
+        format!("{{name: {app}, match: {{podSelector: {{matchLabels: {{app: {app}}}}}}}, {set}}}")
+    };
+    set_rules(
+        &stage,
+        &[
+            rule("pilot", "ignore: true"),
+            rule("slow", "settle: 1h"),
+            rule("db", "pdbTimeout: never"),
+        ]
+        .join(","),
+    )?;
+    stage.client.add_budget("db", "db").await?;
+    let pods =
+        [stage.pod("pilot", 2).await?, stage.pod("slow", 2).await?, stage.pod("db", 2).await?];
+    let compare = Compare::start(&stage, &[POLICY, "-o", "json"]).await?;
+    let kubeconfig = read_only_kubeconfig(&stage).await?;
+    let shadow = stage.launch_with(&kubeconfig, &[POLICY, "--mode=shadow"]).await?.ready().await?;
+    stage.taint(PLANNED).await?;
+    shadow
+        .wait_for_metric(r#"taint_evictor_shadow_verdicts_total{verdict="BuiltinEarlier"}"#, 3)
+        .await?;
+    let printed = serde_json::from_str(&compare.interrupt_at("3 BuiltinEarlier").await?.1)?;
+    let causes = [
+        "its taint is ignored (policy rule pilot)",
+        "the settle time would have delayed it (policy rule slow)",
+        "PodDisruptionBudget db would have held it (policy rule db)",
+    ];
+    for report in [printed, shadow.admin.get("/report").await?] {
+        assert_eq!(pods.each_ref().map(|pod| finding(&report, pod)["cause"].clone()), causes);
+    }
+    assert_only_reads(&stage);
     Ok(())
 }

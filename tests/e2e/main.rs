@@ -16,6 +16,7 @@ mod foretelling;
 mod lifecycle;
 mod manifests;
 mod monitoring;
+mod policies;
 mod refusals;
 mod replies;
 mod reporting;

@@ -5,6 +5,7 @@ mod fitting;
 mod installing;
 mod layers;
 mod planning;
+mod policies;
 mod reading;
 mod starting;
 
