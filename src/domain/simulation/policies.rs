@@ -53,7 +53,7 @@ impl Draft {
             Value::HonorOptOuts(rng.u8(0..4) > 0),
             Value::Ignore(rng.bool()),
         ];
-        values.retain(|_| rng.u8(0..3) == 0);
+        values.retain(|_| rng.bool());
         Self {
             taint: KEYS.get(rng.usize(0..8)).copied(),
             namespace: NAMESPACES.get(rng.usize(0..12)).copied(),
