@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    policies::Regime,
+    policies::{Regime, dress},
     server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, PLANNED, Server},
+    tenants::Writes,
 };
 use crate::domain::{
     engine::{NodeLimit, PodCall, Precondition, Step},
@@ -187,6 +188,13 @@ impl Lateness {
             assert!(server.time <= since + MOST_LATE, "{pod} is late, since {since:?}");
             (pod.uid.clone(), since)
         };
-        self.0 = server.pending().filter(is_free).map(since).collect();
+        // A stream of writes can move a pod in and out of a rule, more often than this looks.
+        let stays_free = |case: &Case| {
+            let mut relabelled = case.pod.clone();
+            dress(&mut relabelled, case.pod.pdb_digest ^ 1);
+            server.tenants[&*case.pod.namespace].writes != Writes::Labels
+                || is_free(&server.case(&relabelled))
+        };
+        self.0 = server.pending().filter(is_free).filter(stays_free).map(since).collect();
     }
 }

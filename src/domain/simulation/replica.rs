@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use super::{
     TICK,
-    policies::{Regime, SPACING, labels},
+    policies::{SPACING, labels},
     promises::Grounds,
     server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, Server},
     tenants::{NAMESPACES, Reception},
@@ -212,19 +212,6 @@ impl Replica {
         }
     }
 
-    /// At a `deadline`, a rule about a namespace that is not known yet does not match.
-    fn grounds(&self, call: &PodCall, node: NodeFacts, server: &Server) -> Grounds {
-        let opted_out = self.opted_out.get(&call.pod.uid).copied();
-        let grounds = Grounds { node, regime: server.regime.clone(), opted_out };
-        let blind = Grounds {
-            regime: Regime { labelled: [].into(), ..server.regime.clone() },
-            ..grounds.clone()
-        };
-        let passes =
-            self.namespaces_due.is_some() && server.case_on(&call.pod, &blind).is_at_deadline();
-        if passes { blind } else { grounds }
-    }
-
     fn take_notice(&mut self, Notice { pod, kind, .. }: Notice, time: Duration) {
         match kind {
             NoticeKind::Held { by: Refusal::OptOut(_), .. } => {
@@ -320,7 +307,8 @@ impl Replica {
                         && !self.fresh.contains(&call.pod.uid);
                     assert!(!blind, "{} is written to with no version and no read", call.pod);
                     assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
-                    let grounds = self.grounds(call, facts, server);
+                    let opted_out = self.opted_out.get(&call.pod.uid).copied();
+                    let grounds = Grounds { node: facts, regime: server.regime.clone(), opted_out };
                     self.spaced.0.insert(
                         call.pod.uid.clone(),
                         server.case_on(&call.pod, &grounds).is_spaced(),

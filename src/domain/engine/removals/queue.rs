@@ -1,6 +1,7 @@
 //! The order in which due pods get the slots for API calls.
 //!
-//! Dead nodes go first, and then pods at a rule's `deadline`. Within a lane pods go in the order in which they got in line, node by node,
+//! Dead nodes go first, with pods at a rule's `deadline`, whose machine is about to die too.
+//! Within a lane pods go in the order in which they got in line, node by node,
 //! so that one read of a node serves many. A namespace whose calls are slow, or that has most of the
 //! slots, lets the others by.
 
@@ -74,8 +75,7 @@ impl Lane {
     }
 }
 
-/// It begins with whether the pod's node is alive.
-type Place = (bool, Ticket, NodeName, Rank);
+type Place = (Ticket, NodeName, Rank);
 
 /// The pods that are ready for their next call.
 pub struct Queue {
@@ -123,7 +123,7 @@ impl Queue {
             Some(failover) if !has_had_enough(&failover) => failover,
             failover => self.next_of(false).or(failover)?,
         };
-        let (_, ticket, _, (_, uid)) = head.place;
+        let (ticket, _, (_, uid)) = head.place;
         Some((*ticket, uid.clone()))
     }
 
@@ -161,7 +161,7 @@ impl Queue {
     fn head(&self, lane: Lane) -> Option<Head<'_>> {
         let mut best: Option<Head> = None;
         for (place, namespace) in &self.lines[lane.index()].heads {
-            let continued = place.1.kind == TicketKind::Continued;
+            let continued = place.0.kind == TicketKind::Continued;
             let gives_way = self.slots.overuse(lane, namespace, continued);
             let head = Head { place, namespace, gives_way };
             if gives_way.is_none() {
@@ -182,8 +182,7 @@ impl Queue {
         let namespace = &due.pod.namespace;
         let places = namespaces.entry(namespace.clone()).or_default();
         let before = places.first().cloned();
-        let is_alive = due.milestones.dead_node == Moment::NEVER || !due.is_urgent();
-        edit(places, (is_alive, ticket, due.pod.node.clone(), due.rank()));
+        edit(places, (ticket, due.pod.node.clone(), due.rank()));
         if places.first() != before.as_ref() {
             if let Some(before) = before {
                 heads.remove(&(before, namespace.clone()));

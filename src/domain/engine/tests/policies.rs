@@ -255,25 +255,3 @@ fn the_rule_behind_a_failover_is_named_beside_a_planned_taint() {
     sim.run_to(100);
     assert_eq!((sim.left("web"), &*named(&sim, "web")), (Some(30.0), "r"));
 }
-
-#[test]
-fn a_dead_node_goes_before_pods_at_a_deadline() {
-    let mut sim = under("[{name: r, match: {taints: [k]}, deadline: 30s}]");
-    for number in 0..100 {
-        sim.pod(&format!("p{number}"), "", 0);
-    }
-    sim.bind("stranded", "other", &json!([]));
-    sim.hold = |call| matches!(call, Call::Pod(_));
-    sim.taint(&["k"]);
-    sim.run_to(1);
-    sim.taint_node("other", &[OUT_OF_SERVICE]);
-    sim.calls.clear();
-    sim.release();
-    let names = sim.calls.iter().filter_map(|(_, call)| match call {
-        Call::Pod(it) => Some(&it.pod.name),
-        _ => None,
-    });
-    let names: Vec<_> = names.collect();
-    let place = names.iter().position(|it| *it == "stranded").unwrap();
-    assert!(place < 70, "{place} of {}", names.len());
-}
