@@ -9,7 +9,7 @@ use super::{
 };
 use crate::domain::{
     engine::{NodeLimit, PodCall, Precondition, Step},
-    model::{OUT_OF_SERVICE, Pod, Uid},
+    model::{OUT_OF_SERVICE, Pod, Timestamp, Uid},
     policy::Value,
     rules::STOCK_SECONDS,
 };
@@ -171,8 +171,10 @@ impl Server {
 }
 
 /// Since when each pod of a dead node, or at a `deadline`, has had nothing to wait for.
+///
+/// An edit of its tolerations can start a clock, so that begins a new count.
 #[derive(Default)]
-pub struct Lateness(BTreeMap<Uid, Duration>);
+pub struct Lateness(BTreeMap<(Uid, Option<Timestamp>), Duration>);
 
 impl Lateness {
     pub fn assert_bounded(&mut self, server: &Server) {
@@ -183,10 +185,11 @@ impl Lateness {
                 && !server.tenants[&*case.pod.namespace].deletes_hang
                 && server.restored.is_none_or(|at| at + RESTART < server.time)
         };
-        let since = |Case { pod, .. }| {
-            let since = self.0.get(&pod.uid).copied().unwrap_or(server.time);
+        let since = |Case { pod, .. }: Case| {
+            let key = (pod.uid.clone(), pod.settled);
+            let since = self.0.get(&key).copied().unwrap_or(server.time);
             assert!(server.time <= since + MOST_LATE, "{pod} is late, since {since:?}");
-            (pod.uid.clone(), since)
+            (key, since)
         };
         // A stream of writes can move a pod in and out of a rule, more often than this looks.
         let stays_free = |case: &Case| {

@@ -237,6 +237,7 @@ impl Replica {
 
     fn is_up_to_date(&self, server: &Server) -> bool {
         self.namespaces_due.is_none()
+            && self.watches[WatchKind::Pods as usize].position >= Some(server.etcd.relabelled)
             && self.watches.iter().all(|it| it.up && server.time >= it.silent_until)
     }
 

@@ -61,6 +61,8 @@ pub struct Server {
 
 #[derive(Clone, Default)]
 pub struct Etcd {
+    /// The latest write of a pod's labels.
+    pub relabelled: ResourceVersion,
     pub version: ResourceVersion,
     /// Every write to a node, and to a pod.
     pub node_events: Vec<(ResourceVersion, Input)>,
@@ -227,7 +229,10 @@ impl Server {
         match writes {
             Writes::None => {}
             Writes::Annotations => drop(self.write_pod(name, |_| {})),
-            Writes::Labels => drop(self.write_pod(name, |pod| dress(pod, digest))),
+            Writes::Labels => {
+                self.write_pod(name, |pod| dress(pod, digest));
+                self.etcd.relabelled = self.etcd.version;
+            }
         }
     }
 

@@ -92,7 +92,8 @@ impl Removals {
         while let (step @ (Step::Evict | Step::Mark), _) = attempt.next.call()
             && let Some(haste) = due.haste
         {
-            let limit = self.hangs.time_limit(step, &due.pod.namespace, ticket.since, now);
+            let oldest = self.ledger.queue.oldest_failover().min(ticket.since);
+            let limit = self.hangs.time_limit(step, &due.pod.namespace, ticket.since, oldest, now);
             if limit.is_some() {
                 return limit;
             }

@@ -56,14 +56,17 @@ impl Hangs {
 
     /// The time limit of an eviction or a mark for a pod that got in line at `since`. `None` means
     /// that it is not worth sending.
+    ///
+    /// A pod that got in line at `oldest` is still under way, and may need this slot next.
     pub fn time_limit(
         &self,
         step: Step,
         namespace: &Arc<str>,
         since: Moment,
+        oldest: Moment,
         now: Moment,
     ) -> Option<Duration> {
-        if self.last_slow <= since {
+        if self.last_slow <= since.min(oldest) {
             return Some(STEP_LIMIT);
         }
         // Old news is none, so that one slow call does not decide for a whole storm.
@@ -75,10 +78,15 @@ impl Hangs {
         };
         let [own, any] = [Some(namespace.clone()), None].map(was_slow);
         let steps_so_far = if step == Step::Evict { 1 } else { 2 };
-        let left = (since + STEP_LIMIT * steps_so_far).since(now).min(STEP_LIMIT);
+        let left = if self.last_slow <= since {
+            STEP_LIMIT
+        } else {
+            (since + STEP_LIMIT * steps_so_far).since(now)
+        };
+        let spare = (oldest + STEP_LIMIT * 2).since(now).clamp(SHORTEST, STEP_LIMIT);
         match own {
             Some(false) => Some(STEP_LIMIT),
-            _ if left >= SHORTEST => Some(left),
+            _ if left >= SHORTEST => Some(left.min(spare)),
             _ => (![own, any].contains(&Some(true))).then_some(SHORTEST),
         }
     }

@@ -145,6 +145,13 @@ impl Queue {
         Lane::ALL.iter().any(|lane| !lane.retry && !self.lines[lane.index()].heads.is_empty())
     }
 
+    /// When the failover got in line that is first there, or has a call with a time limit in flight.
+    pub fn oldest_failover(&self) -> Moment {
+        let line = &self.lines[Lane { failover: true, retry: false }.index()];
+        let first = line.heads.first().map(|((ticket, ..), _)| ticket.since);
+        self.slots.hurried_since().chain(first).min().unwrap_or(Moment::NEVER)
+    }
+
     fn next_of(&self, failover: bool) -> Option<Head<'_>> {
         let [first, retry] = [false, true].map(|retry| Lane { failover, retry });
         let next_retry = || self.slots.has_room_in(retry).then(|| self.head(retry))?;

@@ -11,14 +11,17 @@ use crate::domain::{
 };
 
 impl Removals {
-    /// The opt-out that keeps the pod's eviction from being sent. It shares the budget's time-out.
+    /// The opt-out that keeps the pod's eviction from being sent, or completed after a conflict. It
+    /// shares the budget's time-out.
     pub(super) fn opt_out_in_force(
         &self,
         removal: &mut Removal,
         attempt: &Attempt,
         now: Moment,
     ) -> Option<OptOut> {
-        let opt_out = removal.due.opt_out().filter(|_| matches!(attempt.next, Next::Evict))?;
+        let is_eviction =
+            matches!(attempt.next, Next::Evict | Next::Delete(DeleteReason::Allowed, _));
+        let opt_out = removal.due.opt_out().filter(|_| is_eviction)?;
         let held_since = attempt.refused.as_ref().map_or(now, |it| self.ledger.start_of(it));
         let since = *removal.opted_out.get_or_insert(held_since);
         removal

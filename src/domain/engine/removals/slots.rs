@@ -51,6 +51,8 @@ struct InFlight {
     tenant: TenantKey,
     sent: Moment,
     stalls_at: Moment,
+    /// When its pod got in line, if the call has a time limit.
+    hurried_since: Option<Moment>,
     /// Its pod's node has died since it was sent.
     superseded: bool,
 }
@@ -109,6 +111,10 @@ impl Slots {
         self.calls.values().filter(is_slow).count().cmp(&(self.most - self.most / 4))
     }
 
+    pub fn hurried_since(&self) -> impl Iterator<Item = Moment> {
+        self.calls.values().filter_map(|it| it.hurried_since)
+    }
+
     pub fn node_read_sent(&mut self, lane: Lane) {
         self.take(lane);
     }
@@ -120,10 +126,18 @@ impl Slots {
         let share = self.tenants.entry(tenant.clone()).or_insert(new);
         (share.in_flight, share.last_sent) = (share.in_flight + 1, now);
         let stalls_at = if call.time_limit.is_some() { Moment::NEVER } else { now + STALL };
+        let hurried_since = call.time_limit.and(Some(call.ticket.since));
         self.young.insert((stalls_at, uid.clone()));
         self.calls.insert(
             uid.clone(),
-            InFlight { lane: call.lane, tenant, sent: now, stalls_at, superseded: false },
+            InFlight {
+                lane: call.lane,
+                tenant,
+                sent: now,
+                stalls_at,
+                hurried_since,
+                superseded: false,
+            },
         );
     }
 
