@@ -82,7 +82,7 @@ pub enum Step {
     Unmark,
 }
 
-/// What came of a [`PodCall`].
+/// What came of a `PodCall`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Evicted,

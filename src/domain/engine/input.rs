@@ -24,7 +24,7 @@ pub enum Input {
     /// Every node, at start-up or after the watch missed events.
     NodesListed {
         nodes: Vec<Node>,
-        /// The API server was out of reach for longer than [`super::OUTAGE`].
+        /// The API server was out of reach for longer than `OUTAGE`.
         after_outage: bool,
     },
     NodeChanged(Node),

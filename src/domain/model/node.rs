@@ -54,7 +54,7 @@ pub enum HoldUntil {
     Unreadable(String),
 }
 
-/// A taint. Its effect is `NoExecute`, unless it is part of a [`NodeTaint`].
+/// A taint. Its effect is `NoExecute`, unless it is part of a `NodeTaint`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Taint {
     pub key: Arc<str>,

@@ -125,6 +125,14 @@ fn the_promises_hold_in_every_history() {
     assert!(histories < 100 || evicted.min(deleted) > histories / 2, "the histories are too quiet");
 }
 
+/// Each needs a coincidence that comes once in tens of thousands of histories.
+#[test]
+fn the_promises_hold_in_the_rare_histories() {
+    for seed in [21_949, 25_618, 49_015, 52_532] {
+        play(seed, |_| {});
+    }
+}
+
 #[test]
 fn a_seed_replays_the_same_history() {
     for seed in 0..50 {

@@ -68,6 +68,7 @@ impl Removals {
             }
         }
         if let Some(opt_out) = self.opt_out_in_force(removal, &attempt, now) {
+            self.refund_admission(&mut attempt);
             return (self.refused(removal, attempt, Refusal::OptOut(opt_out), ticket, now), None);
         }
         if let Err(until) = self.pace(removal, &mut attempt, now) {

@@ -121,6 +121,13 @@ impl Removals {
         }
     }
 
+    /// The attempt ends before its eviction, whose turn may be another pod's.
+    pub(super) fn refund_admission(&mut self, attempt: &mut Attempt) {
+        if let (Some(limit), Some(taken)) = (&mut self.controls.rate_limit, attempt.turn.take()) {
+            limit.admissions.refund(taken);
+        }
+    }
+
     /// The eviction removed nothing, and is to be sent again on the same turn.
     pub(super) fn keep_turn(&mut self, attempt: &Attempt) {
         if let (Some(limit), Some(taken)) = (&mut self.controls.rate_limit, attempt.turn) {

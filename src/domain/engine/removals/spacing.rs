@@ -16,6 +16,8 @@ struct Turn {
     pod: Uid,
     /// When it got the turn, or the last moment at which its delete may have been carried out.
     at: Moment,
+    /// The same for the pod before it.
+    previous: Option<Moment>,
     kept_until: Moment,
 }
 
@@ -28,8 +30,8 @@ impl Spacing {
     /// From when the pod may be deleted, for all that the budget's other pods have done.
     pub fn opens_at(&self, budget: &Holder, due: &DuePod) -> Moment {
         let spacing = due.terms.delete_spacing;
-        let other = self.0.get(budget).filter(|it| it.pod != due.pod.uid && !spacing.is_zero());
-        other.map_or(Moment::LONG_AGO, |it| it.at + spacing)
+        let other = self.last_of_another(budget, due).filter(|_| !spacing.is_zero());
+        other.map_or(Moment::LONG_AGO, |at| at + spacing)
     }
 
     /// The pod is being deleted at `now`.
@@ -41,7 +43,13 @@ impl Spacing {
         if self.0.len() == self.0.capacity() {
             self.0.retain(|_, it| now < it.kept_until);
         }
-        let turn = Turn { pod: due.pod.uid.clone(), at: now, kept_until: now + spacing };
+        let previous = self.last_of_another(budget, due);
+        let turn = Turn { pod: due.pod.uid.clone(), at: now, previous, kept_until: now + spacing };
         self.0.insert(budget.clone(), turn);
+    }
+
+    fn last_of_another(&self, budget: &Holder, due: &DuePod) -> Option<Moment> {
+        let turn = self.0.get(budget)?;
+        if turn.pod == due.pod.uid { turn.previous } else { Some(turn.at) }
     }
 }
