@@ -89,6 +89,11 @@ impl Regime {
         }
     }
 
+    /// Whether any rule reads the labels of namespaces, of nodes and of pods.
+    pub fn labels_read(&self) -> [bool; 3] {
+        [0, 1, 2].map(|kind| self.rules.iter().any(|it| it.labelled[kind]))
+    }
+
     /// The policy, with only the settings that are `kept`.
     pub fn policy(&self, kept: fn(&Value) -> bool) -> Arc<Policy> {
         let mut rules: Vec<_> = self.rules.iter().map(Draft::rule).collect();

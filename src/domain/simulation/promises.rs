@@ -172,12 +172,20 @@ impl Server {
 
 /// Since when each pod of a dead node, or at a `deadline`, has had nothing to wait for.
 ///
-/// An edit of its tolerations can start a clock, so that begins a new count.
+/// The count begins again at an edit of its tolerations, which can start a clock, and at a reload that
+/// reads new labels, which it has to wait for.
 #[derive(Default)]
-pub struct Lateness(BTreeMap<(Uid, Option<Timestamp>), Duration>);
+pub struct Lateness {
+    since: BTreeMap<(Uid, Option<Timestamp>), Duration>,
+    labels_read: [bool; 3],
+}
 
 impl Lateness {
     pub fn assert_bounded(&mut self, server: &Server) {
+        let read_before = std::mem::replace(&mut self.labels_read, server.regime.labels_read());
+        if self.labels_read.iter().zip(read_before).any(|(now, before)| *now && !before) {
+            self.since.clear();
+        }
         let is_free = |case: &Case| {
             let paced = server.controls.removal_interval.is_some() && !case.is_past_controls();
             case.is_urgent()
@@ -187,7 +195,7 @@ impl Lateness {
         };
         let since = |Case { pod, .. }: Case| {
             let key = (pod.uid.clone(), pod.settled);
-            let since = self.0.get(&key).copied().unwrap_or(server.time);
+            let since = self.since.get(&key).copied().unwrap_or(server.time);
             assert!(server.time <= since + MOST_LATE, "{pod} is late, since {since:?}");
             (key, since)
         };
@@ -198,6 +206,6 @@ impl Lateness {
             server.tenants[&*case.pod.namespace].writes != Writes::Labels
                 || is_free(&server.case(&relabelled))
         };
-        self.0 = server.pending().filter(is_free).filter(stays_free).map(since).collect();
+        self.since = server.pending().filter(is_free).filter(stays_free).map(since).collect();
     }
 }
