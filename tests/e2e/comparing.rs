@@ -224,6 +224,9 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
     let args: Vec<String> = serde_json::from_value(
         deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone(),
     )?;
+    // No kubelet mounts the ConfigMap.
+    let mounted = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/base");
+    let args: Vec<_> = args.iter().map(|it| it.replace("/etc/taint-evictor", mounted)).collect();
     let flags: Vec<&str> =
         args[1..].iter().map(String::as_str).chain(["--leader-elect", "--tolerance=5s"]).collect();
     let mut shadow = stage.launch_with(&kubeconfig, &flags).await?.ready().await?;

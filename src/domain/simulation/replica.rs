@@ -88,7 +88,7 @@ pub struct Replica {
     namespaces_due: Option<Duration>,
     opted_out: BTreeMap<Uid, Duration>,
     /// The pods whose last DELETE was sent under a `deleteSpacing`, and the last such of each namespace.
-    spaced: (BTreeMap<Uid, bool>, BTreeMap<Arc<str>, Duration>),
+    spaced: (BTreeMap<Uid, bool>, BTreeMap<Arc<str>, (Uid, Duration)>),
     rng: fastrand::Rng,
 }
 
@@ -220,9 +220,10 @@ impl Replica {
             NoticeKind::Removed(Method::Deleted(DeleteReason::TimedOut(Refusal::Budget(_))))
                 if self.spaced.0[&pod.uid] =>
             {
-                let last = self.spaced.1.insert(pod.namespace.clone(), time);
+                let last = self.spaced.1.insert(pod.namespace.clone(), (pod.uid.clone(), time));
+                // After a restore, the same pod can be deleted again.
                 assert!(
-                    last.is_none_or(|at| at + SPACING <= time),
+                    last.is_none_or(|(uid, at)| uid == pod.uid || at + SPACING <= time),
                     "{pod} is not spaced, at {time:?}"
                 );
             }
