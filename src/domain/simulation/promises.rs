@@ -1,6 +1,9 @@
 //! What may and must happen to a pod, worked out from the truth and with no code of the engine's.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{
     policies::{Regime, dress},
@@ -9,7 +12,7 @@ use super::{
 };
 use crate::domain::{
     engine::{NodeLimit, PodCall, Precondition, Step},
-    model::{OUT_OF_SERVICE, Pod, Timestamp, Uid},
+    model::{NodeName, OUT_OF_SERVICE, Pod, Timestamp, Uid},
     policy::Value,
     rules::STOCK_SECONDS,
 };
@@ -112,12 +115,17 @@ impl Case<'_> {
             return false;
         };
         let failover = self.is_urgent();
-        let counts =
-            |other: &NodeFacts| !failover || other.arrivals.keys().any(|&it| it != PLANNED);
+        let counts = |other: &NodeFacts| !failover || other.is_dead();
         let affected = self.server.etcd.nodes.iter().filter(|(name, (_, facts))| {
             counts(facts) && self.server.pending().any(|it| it.pod.node == **name)
         });
         affected.count() > most as usize && !self.is_past_controls()
+    }
+}
+
+impl NodeFacts {
+    fn is_dead(&self) -> bool {
+        self.arrivals.keys().any(|&it| it != PLANNED)
     }
 }
 
@@ -172,18 +180,26 @@ impl Server {
 
 /// Since when each pod of a dead node, or at a `deadline`, has had nothing to wait for.
 ///
-/// The count begins again at an edit of its tolerations, which can start a clock, and at a reload that
-/// reads new labels, which it has to wait for.
+/// The count begins again at an edit of its tolerations, which can start a clock, and at the two waits that
+/// can end within a tick: for the labels that a reload reads, and the brake's for a dead node's pods.
 #[derive(Default)]
 pub struct Lateness {
     since: BTreeMap<(Uid, Option<Timestamp>), Duration>,
     labels_read: [bool; 3],
+    dead: BTreeSet<NodeName>,
 }
 
 impl Lateness {
     pub fn assert_bounded(&mut self, server: &Server) {
         let read_before = std::mem::replace(&mut self.labels_read, server.regime.labels_read());
-        if self.labels_read.iter().zip(read_before).any(|(now, before)| *now && !before) {
+        let reads_more =
+            self.labels_read.iter().zip(read_before).any(|(now, before)| *now && !before);
+        let dead = server.etcd.nodes.iter().filter(|(_, (_, it))| it.is_dead());
+        let dead_before =
+            std::mem::replace(&mut self.dead, dead.map(|(name, _)| name.clone()).collect());
+        let may_brake =
+            server.controls.max_affected_nodes.is_some() && !self.dead.is_subset(&dead_before);
+        if reads_more || may_brake {
             self.since.clear();
         }
         let is_free = |case: &Case| {
