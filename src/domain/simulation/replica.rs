@@ -87,8 +87,10 @@ pub struct Replica {
     /// When it gets the namespaces, if it is waiting for them.
     namespaces_due: Option<Duration>,
     opted_out: BTreeMap<Uid, Duration>,
-    /// The pods whose last DELETE was sent under a `deleteSpacing`, and the last such of each namespace.
-    spaced: (BTreeMap<Uid, bool>, BTreeMap<Arc<str>, (Uid, Duration)>),
+    /// Whether each pod's last call was sent under a `deleteSpacing`.
+    spaced: BTreeMap<Uid, bool>,
+    /// The last such delete in each namespace.
+    last_spaced: BTreeMap<Arc<str>, (Uid, Duration)>,
     rng: fastrand::Rng,
 }
 
@@ -124,7 +126,8 @@ impl Replica {
             reloads: None,
             namespaces_due: None,
             opted_out: BTreeMap::new(),
-            spaced: Default::default(),
+            spaced: BTreeMap::new(),
+            last_spaced: BTreeMap::new(),
             rng,
         }
     }
@@ -218,9 +221,9 @@ impl Replica {
                 self.opted_out.entry(pod.uid.clone()).or_insert(time);
             }
             NoticeKind::Removed(Method::Deleted(DeleteReason::TimedOut(Refusal::Budget(_))))
-                if self.spaced.0[&pod.uid] =>
+                if self.spaced[&pod.uid] =>
             {
-                let last = self.spaced.1.insert(pod.namespace.clone(), (pod.uid.clone(), time));
+                let last = self.last_spaced.insert(pod.namespace.clone(), (pod.uid.clone(), time));
                 // After a restore, the same pod can be deleted again.
                 assert!(
                     last.is_none_or(|(uid, at)| uid == pod.uid || at + SPACING <= time),
@@ -311,7 +314,7 @@ impl Replica {
                     assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
                     let opted_out = self.opted_out.get(&call.pod.uid).copied();
                     let grounds = Grounds { node: facts, regime: server.regime.clone(), opted_out };
-                    self.spaced.0.insert(
+                    self.spaced.insert(
                         call.pod.uid.clone(),
                         server.case_on(&call.pod, &grounds).is_spaced(),
                     );
