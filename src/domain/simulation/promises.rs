@@ -199,8 +199,10 @@ impl Lateness {
             std::mem::replace(&mut self.dead, dead.map(|(name, _)| name.clone()).collect());
         let may_brake =
             server.controls.max_affected_nodes.is_some() && !self.dead.is_subset(&dead_before);
-        if reads_more || may_brake {
-            self.since.clear();
+        for case in
+            server.pending().filter(|it| reads_more || (may_brake && !it.is_past_controls()))
+        {
+            self.since.remove(&(case.pod.uid.clone(), case.pod.settled));
         }
         let is_free = |case: &Case| {
             let paced = server.controls.removal_interval.is_some() && !case.is_past_controls();

@@ -82,7 +82,7 @@ impl PolicySource {
                 if !self.take(latest.clone()) {
                     continue;
                 }
-            } else if checked.elapsed() < RIGHTS_PERIOD || self.health.borrow().bad_file {
+            } else if checked.elapsed() < RIGHTS_PERIOD {
                 continue;
             }
             checked = Instant::now();

@@ -148,8 +148,10 @@ impl Queue {
     /// When the failover got in line that is first there, or has a call with a time limit in flight.
     pub fn oldest_failover(&self) -> Moment {
         let line = &self.lines[Lane { failover: true, retry: false }.index()];
-        let first = line.heads.first().map(|((ticket, ..), _)| ticket.since);
-        self.slots.hurried_since().chain(first).min().unwrap_or(Moment::NEVER)
+        let mut tickets = line.heads.iter().map(|((ticket, ..), _)| ticket);
+        let firsts = [tickets.next(), tickets.find(|it| it.kind == TicketKind::First)];
+        let in_line = firsts.into_iter().flatten().map(|it| it.since);
+        self.slots.hurried_since().chain(in_line).min().unwrap_or(Moment::NEVER)
     }
 
     fn next_of(&self, failover: bool) -> Option<Head<'_>> {
