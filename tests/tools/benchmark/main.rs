@@ -83,6 +83,18 @@ struct Bench {
 }
 
 impl Bench {
+    async fn start(binary: PathBuf, repeats: u16, tiny: bool) -> Result<Self> {
+        let plane = ControlPlane::start(&[]).await?;
+        plane.apply_manifests(&["namespace-labels"])?;
+        let fleet = Fleet::new(&plane).await?;
+        Ok(Self { plane, fleet, binary, repeats, tiny })
+    }
+
+    /// The same on a new control plane. After 20,000 evictions, etcd is far slower at the next.
+    async fn afresh(&self) -> Result<Self> {
+        Self::start(self.binary.clone(), self.repeats, self.tiny).await
+    }
+
     /// `full`, or less in a tiny run.
     fn scaled(&self, full: u32) -> u32 {
         if self.tiny { full.div_ceil(100).max(2) } else { full }
@@ -97,10 +109,7 @@ async fn main() -> Result<()> {
     }
     let binary =
         flags.binary.map_or_else(|| build_controller("benchmark"), |it| Ok(it.canonicalize()?))?;
-    let plane = ControlPlane::start(&[]).await?;
-    plane.apply_manifests(&["namespace-labels"])?;
-    let fleet = Fleet::new(&plane).await?;
-    let bench = Bench { plane, fleet, binary, repeats: flags.repeats, tiny: flags.tiny };
+    let bench = Bench::start(binary, flags.repeats, flags.tiny).await?;
     report::preamble(&bench).await?;
     let parts = if flags.parts.is_empty() { Part::value_variants() } else { &flags.parts };
     for part in parts {

@@ -27,7 +27,8 @@ pub async fn against_bare_calls(bench: &Bench) -> Result<()> {
     heading(&format!("{} overdue pods on {nodes} nodes", nodes * pods_per_node));
     let (mut ours, mut bare) = (Vec::new(), Vec::new());
     for _ in 0..bench.repeats {
-        ours.push(evictor(bench, nodes, pods_per_node, 100).await?);
+        ours.push(evictor(&bench.afresh().await?, nodes, pods_per_node, 100).await?);
+        let bench = &bench.afresh().await?;
         let mut observer = prepare(bench, nodes, pods_per_node).await?;
         let (client, started) =
             (Bare::prepare(bench, &bench.plane.cluster()).await?, Instant::now());
