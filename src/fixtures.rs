@@ -8,7 +8,7 @@ use testbed::objects::yaml;
 
 use crate::{
     domain::{
-        model::{Labels, Pod, Taint, Toleration},
+        model::{Effect, Labels, Pod, Taint, Toleration},
         policy::Policy,
     },
     k8s::{
@@ -20,7 +20,7 @@ use crate::{
 /// A `NoExecute` taint, from `key` or `key=value`.
 pub fn taint(text: &str) -> Arc<Taint> {
     let (key, value) = text.split_once('=').unwrap_or((text, ""));
-    Arc::new(Taint { key: key.into(), value: value.into(), time_added: None })
+    Taint::new(key, value, Effect::NoExecute)
 }
 
 /// Tolerations, from a YAML list.

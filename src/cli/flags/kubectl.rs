@@ -3,8 +3,8 @@
 use crate::domain::{
     forecast::plan::TaintChange,
     model::{
-        DISK_PRESSURE, Effect, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, NodeTaint,
-        PID_PRESSURE, Requirement, Selector, Test, UNREACHABLE,
+        DISK_PRESSURE, Effect, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, PID_PRESSURE,
+        Requirement, Selector, Taint, Test, UNREACHABLE,
     },
 };
 
@@ -30,7 +30,7 @@ pub fn taint(text: &str) -> Result<TaintChange, String> {
     match effect.map(Effect::named) {
         Some(Effect::Other) => Err(format!("the effect must be {}", Effect::NAMES)),
         effect if removal => Ok(TaintChange::Remove { key, effect }),
-        Some(effect) => Ok(TaintChange::Add(NodeTaint::new(&key, &value, effect))),
+        Some(effect) => Ok(TaintChange::Add(Taint::new(&key, &value, effect))),
         None => {
             Err("expected KEY=VALUE:EFFECT or KEY:EFFECT; to remove, KEY:EFFECT- or KEY-".into())
         }

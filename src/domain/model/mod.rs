@@ -15,7 +15,7 @@ pub use index::{LabelIndex, SelectorIndex};
 pub use labels::{Labels, PER_POD_LABELS, Requirement, Selector, Test};
 pub use node::{
     DISK_PRESSURE, Effect, HoldUntil, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node,
-    NodeTaint, OUT_OF_SERVICE, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE, Urgency,
+    OUT_OF_SERVICE, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE, Urgency,
 };
 pub use pod::{Exemption, Operator, OptOut, Pod, Toleration};
 pub use pool::Pool;

@@ -54,15 +54,25 @@ pub enum HoldUntil {
     Unreadable(String),
 }
 
-/// A taint. Its effect is `NoExecute`, unless it is part of a `NodeTaint`.
+/// A taint. Its key and its effect identify it on its node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Taint {
     pub key: Arc<str>,
     pub value: String,
+    pub effect: Effect,
     pub time_added: Option<Timestamp>,
 }
 
 impl Taint {
+    pub fn new(key: &str, value: &str, effect: Effect) -> Arc<Self> {
+        Arc::new(Self { key: key.into(), value: value.to_owned(), effect, time_added: None })
+    }
+
+    /// The one that stands for `spec.unschedulable`.
+    pub fn cordon() -> Arc<Self> {
+        Self::new(UNSCHEDULABLE, "", Effect::NoSchedule)
+    }
+
     /// Whether this is `not-ready` or `unreachable`, which the node controller swaps in one outage.
     pub fn is_outage(&self) -> bool {
         matches!(&*self.key, NOT_READY | UNREACHABLE)
@@ -94,35 +104,12 @@ impl Taint {
     }
 }
 
-/// A taint of any effect. Its key and its effect identify it on its node.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeTaint {
-    pub taint: Arc<Taint>,
-    pub effect: Effect,
-}
-
-impl NodeTaint {
-    pub fn new(key: &str, value: &str, effect: Effect) -> Self {
-        let taint = Taint { key: key.into(), value: value.to_owned(), time_added: None };
-        Self { taint: Arc::new(taint), effect }
-    }
-
-    /// The ones of `taints` that remove pods.
-    pub fn no_execute(taints: &[Self]) -> Vec<Arc<Taint>> {
-        taints
-            .iter()
-            .filter(|it| it.effect == Effect::NoExecute)
-            .map(|it| it.taint.clone())
-            .collect()
-    }
-}
-
 /// The form that `kubectl taint` takes.
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.value.as_str() {
-            "" => write!(f, "{}:NoExecute", self.key),
-            value => write!(f, "{}={value}:NoExecute", self.key),
+            "" => write!(f, "{}:{:?}", self.key, self.effect),
+            value => write!(f, "{}={value}:{:?}", self.key, self.effect),
         }
     }
 }
@@ -139,6 +126,11 @@ pub enum Effect {
 
 impl Effect {
     pub const NAMES: &str = "NoExecute, NoSchedule or PreferNoSchedule";
+
+    /// Those of `taints` that have this effect.
+    pub fn among(self, taints: &[Arc<Taint>]) -> Vec<Arc<Taint>> {
+        taints.iter().filter(|it| it.effect == self).cloned().collect()
+    }
 
     pub fn named(name: &str) -> Self {
         match name {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, time::Duration};
 
-use crate::domain::model::{Effect, NodeTaint, Operator, Taint, Toleration};
+use crate::domain::model::{Effect, Operator, Taint, Toleration};
 
 /// How long a pod with these tolerations may stay under `taint`; `None` is for ever.
 ///
@@ -18,11 +18,7 @@ pub fn limit(tolerations: &[Toleration], taint: &Taint) -> Option<Duration> {
 /// The toleration that decides: the first that matches, even if a later one is more generous.
 pub fn answer<'a>(tolerations: &'a [Toleration], taint: &Taint) -> Option<&'a Toleration> {
     tolerations.iter().find(|each| {
-        if is_understood(each) {
-            tolerates(each, taint, Effect::NoExecute)
-        } else {
-            might_tolerate(each, taint)
-        }
+        if is_understood(each) { tolerates(each, taint) } else { might_tolerate(each, taint) }
     })
 }
 
@@ -51,8 +47,8 @@ fn might_tolerate(toleration: &Toleration, taint: &Taint) -> bool {
 }
 
 /// Whether any of `tolerations` matches, for however short a time. The scheduler asks no more.
-pub fn tolerated(tolerations: &[Toleration], taint: &NodeTaint) -> bool {
-    tolerations.iter().any(|each| tolerates(each, &taint.taint, taint.effect))
+pub fn tolerated(tolerations: &[Toleration], taint: &Taint) -> bool {
+    tolerations.iter().any(|each| tolerates(each, taint))
 }
 
 /// Whether `toleration` is about the taint with this key and effect, whatever the values.
@@ -61,9 +57,9 @@ pub(super) fn addresses(toleration: &Toleration, key: &str, effect: Effect) -> b
         && toleration.effect.is_none_or(|it| it == effect)
 }
 
-fn tolerates(toleration: &Toleration, taint: &Taint, effect: Effect) -> bool {
+fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let order = || Some(integer(&taint.value)?.cmp(&integer(&toleration.value)?));
-    addresses(toleration, &taint.key, effect)
+    addresses(toleration, &taint.key, taint.effect)
         && match toleration.operator {
             Operator::Equal => toleration.value == taint.value,
             Operator::Exists => true,
@@ -114,11 +110,7 @@ mod tests {
         ];
         for (toleration, on, want) in table {
             let list = tolerations(&format!("[{toleration}]"));
-            assert_eq!(
-                tolerates(&list[0], &taint(on), Effect::NoExecute),
-                want,
-                "{toleration} on {on}"
-            );
+            assert_eq!(tolerates(&list[0], &taint(on)), want, "{toleration} on {on}");
         }
     }
 

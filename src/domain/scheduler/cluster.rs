@@ -8,7 +8,7 @@ use super::{
     node_rules::NodeMatch,
     resources::Usage,
 };
-use crate::domain::model::{Labels, NodeName, NodeTaint};
+use crate::domain::model::{Labels, NodeName, Taint};
 
 /// So many pods' [`NodeMatch`]s are remembered. Most pods of a cluster have one of a few.
 const REMEMBERED: usize = 128;
@@ -25,7 +25,7 @@ pub struct AssumedPodId(usize);
 pub struct NodeInfo {
     pub name: NodeName,
     pub labels: Labels,
-    pub taints: Vec<NodeTaint>,
+    pub taints: Vec<Arc<Taint>>,
     pub cordoned: bool,
     pub allocatable: Resources,
     pub max_pods: i64,

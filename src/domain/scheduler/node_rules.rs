@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{FilterFailure, NodeInfo, NodeRules, NodeTerm, Scores};
 use crate::domain::{
-    model::{Effect, NodeTaint, Test, UNSCHEDULABLE},
+    model::{Effect, Taint, Test},
     rules::tolerated,
 };
 
@@ -26,10 +26,9 @@ impl NodeMatch {
     pub fn of(node_info: &NodeInfo, rules: &NodeRules) -> Self {
         let (matches_affinity, taints_tolerated) =
             (rules.select(node_info), rules.tolerate(node_info));
-        let cordon = || NodeTaint::new(UNSCHEDULABLE, "", Effect::NoSchedule);
         let failure = if !rules.may_name(&node_info.name) {
             Some(FilterFailure::NotNamed)
-        } else if node_info.cordoned && !tolerated(&rules.tolerations, &cordon()) {
+        } else if node_info.cordoned && !tolerated(&rules.tolerations, &Taint::cordon()) {
             Some(FilterFailure::Cordoned)
         } else if !taints_tolerated {
             Some(FilterFailure::Taint)
@@ -106,10 +105,11 @@ impl NodeRules {
         &'a self,
         node_info: &'a NodeInfo,
         effect: Effect,
-    ) -> impl Iterator<Item = &'a NodeTaint> {
+    ) -> impl Iterator<Item = &'a Taint> {
         node_info
             .taints
             .iter()
+            .map(|it| &**it)
             .filter(move |it| it.effect == effect && !tolerated(&self.tolerations, it))
     }
 }

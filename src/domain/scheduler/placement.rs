@@ -7,7 +7,7 @@ use super::{
     preemption,
 };
 use crate::domain::{
-    model::{NodeName, NodeTaint},
+    model::{Effect, NodeName},
     rules,
 };
 
@@ -109,7 +109,7 @@ impl Placement {
 fn short_stay(cluster: &Cluster, pod: &PodInfo, node: NodeId) -> Option<String> {
     let (node_info, tolerations) =
         (cluster.node_info(node), &pod.requirements.node_rules.tolerations);
-    let taints = NodeTaint::no_execute(&node_info.taints).into_iter();
+    let taints = Effect::NoExecute.among(&node_info.taints).into_iter();
     let limits = taints.filter_map(|it| Some((rules::limit(tolerations, &it)?, it)));
     let (limit, taint) = limits.min_by_key(|it| it.0)?;
     Some(format!(

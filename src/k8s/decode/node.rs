@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{Lenient, Metadata};
 use crate::{
-    domain::model::{Effect, HoldUntil, Node, NodeTaint, Taint, Timestamp},
+    domain::model::{Effect, HoldUntil, Node, Taint, Timestamp},
     process::text::one_line,
 };
 
@@ -59,20 +59,20 @@ impl From<Wire> for ApiNode {
 }
 
 impl ApiTaint {
-    pub fn model(&self) -> NodeTaint {
-        let taint = Taint {
+    pub fn model(&self) -> Arc<Taint> {
+        Arc::new(Taint {
             key: self.key.as_str().into(),
             value: self.value.clone().unwrap_or_default(),
+            effect: Effect::named(&self.effect),
             time_added: self.time_added.timestamp(),
-        };
-        NodeTaint { taint: Arc::new(taint), effect: Effect::named(&self.effect) }
+        })
     }
 }
 
 impl Metadata {
     /// The node that has this metadata.
-    pub fn node(&self, name: &str, taints: &[NodeTaint]) -> Node {
-        let taints = NodeTaint::no_execute(taints);
+    pub fn node(&self, name: &str, taints: &[Arc<Taint>]) -> Node {
+        let taints = Effect::NoExecute.among(taints);
         let labels = self.labels.as_ref().filter(|_| !taints.is_empty());
         Node {
             name: name.into(),

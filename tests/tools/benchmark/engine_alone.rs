@@ -110,7 +110,7 @@ fn node(index: u32) -> Node {
         name: format!("{index:012}").into(),
         uid: format!("{index:036}").into(),
         version: ResourceVersion(1),
-        taints: vec![Arc::new(Taint { key: "k".into(), value: String::new(), time_added: None })],
+        taints: vec![Taint::new("k", "", Effect::NoExecute)],
         taints_written: None,
         hold: None,
         labels: Labels::default(),

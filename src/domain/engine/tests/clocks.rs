@@ -14,7 +14,8 @@ use crate::domain::{
 /// Puts on the taint `k`, with stamps this many seconds from now.
 fn taint_with_timestamps(sim: &mut Sim, added: Option<i64>, written: Option<i64>) {
     let timestamp = |offset: Option<i64>| offset.map(|it| sim.now().wall + TimeDelta::seconds(it));
-    let taint = Taint { key: "k".into(), value: String::new(), time_added: timestamp(added) };
+    let taint =
+        Taint { time_added: timestamp(added), ..Taint::clone(&crate::fixtures::taint("k")) };
     let node = Node {
         taints: vec![taint.into()],
         taints_written: timestamp(written),

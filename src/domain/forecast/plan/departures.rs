@@ -10,7 +10,7 @@ use crate::domain::{
         Refusal, Reply, Settings, WatchKind,
     },
     forecast::snapshot::{NodeRecord, Snapshot},
-    model::{Moment, Node, NodeTaint, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
+    model::{Effect, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
     policy::{Policy, RuleNames, Terms},
     rules::Protection,
 };
@@ -136,7 +136,7 @@ fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now
     };
     let nodes = snapshot.nodes.iter().map(labelled).collect();
     let changed = snapshot.nodes.iter().filter_map(|record| {
-        let taints = NodeTaint::no_execute(&record.node_info.taints);
+        let taints = Effect::NoExecute.among(&record.node_info.taints);
         (taints != record.node.taints)
             .then(|| Input::NodeChanged(Node { taints, ..labelled(record) }))
     });

@@ -56,7 +56,7 @@ pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> 
 
 /// With no kubelet to confirm it, a pod stays Terminating, unless the machine is declared off.
 fn pods_linger_on(node_info: &NodeInfo) -> bool {
-    let mut taints = node_info.taints.iter().map(|it| &it.taint);
+    let mut taints = node_info.taints.iter();
     taints.clone().any(|it| *it.key == *UNREACHABLE) && !taints.any(|it| it.is_out_of_service())
 }
 

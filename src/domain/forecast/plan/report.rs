@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{departures::Departure, replacements::Replacement};
 use crate::domain::{
     forecast::snapshot::Snapshot,
-    model::{Exemption, Moment, NodeName, NodeTaint, Pod},
+    model::{Effect, Exemption, Moment, NodeName, Pod},
     policy::RuleNames,
     rules::{self, Defaults},
     scheduler::Schedulability,
@@ -134,7 +134,7 @@ impl PlannedPod {
             None => ignored_by.map(|_| "The policy ignores its taint."),
         };
         let tolerations = defaults.apply(&pod.tolerations);
-        let taints = snapshot.node_info(&pod.node).map(|it| NodeTaint::no_execute(&it.taints));
+        let taints = snapshot.node_info(&pod.node).map(|it| Effect::NoExecute.among(&it.taints));
         let taints = taints.unwrap_or_default();
         let unknown = taints.iter().find_map(|it| rules::unknown_answer(&tolerations, it));
         let (is_unknown, toleration) =

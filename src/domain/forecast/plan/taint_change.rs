@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::domain::{
     forecast::snapshot::NodeRecord,
-    model::{Effect, NodeName, NodeTaint, Selector},
+    model::{Effect, NodeName, Selector, Taint},
 };
 
 /// How the nodes are chosen.
@@ -19,7 +19,7 @@ pub enum NodeChoice {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TaintChange {
     /// In place of any with the same key and effect.
-    Add(NodeTaint),
+    Add(Arc<Taint>),
     /// With no effect, it removes those of every effect.
     Remove { key: String, effect: Option<Effect> },
     /// The node controller keeps the taints of this key for a condition: with these effects.
@@ -82,16 +82,16 @@ pub(super) fn apply(
 
 impl TaintChange {
     /// Returns how many taints it took away or replaced.
-    fn apply(&self, taints: &mut Vec<NodeTaint>) -> usize {
+    fn apply(&self, taints: &mut Vec<Arc<Taint>>) -> usize {
         let (key, effect, added) = match self {
-            Self::Add(new) => (&*new.taint.key, Some(new.effect), vec![new.clone()]),
+            Self::Add(new) => (&*new.key, Some(new.effect), vec![new.clone()]),
             Self::Remove { key, effect } => (&**key, *effect, Vec::new()),
             Self::Condition { key, effects } => {
-                (*key, None, effects.iter().map(|&it| NodeTaint::new(key, "", it)).collect())
+                (*key, None, effects.iter().map(|&it| Taint::new(key, "", it)).collect())
             }
         };
-        let is_meant = |it: &mut NodeTaint| {
-            *it.taint.key == *key && effect.is_none_or(|effect| effect == it.effect)
+        let is_meant = |it: &mut Arc<Taint>| {
+            *it.key == *key && effect.is_none_or(|effect| effect == it.effect)
         };
         let removed = taints.extract_if(.., is_meant).count();
         taints.extend(added);
