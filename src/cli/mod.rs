@@ -59,6 +59,8 @@ pub enum Command {
     /// Work with a policy file
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Put back every pod that was detached to be replaced first. Stop the controller before
+    Reattach(ReattachFlags),
     /// Serve an admission webhook that writes the default tolerations into new pods
     Webhook(WebhookFlags),
     /// Print a completion script for a shell
@@ -133,6 +135,16 @@ pub struct CompareFlags {
 
     #[command(flatten)]
     pub engine: EngineFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct ReattachFlags {
+    /// Only list the pods
+    #[arg(long, env = "TAINT_EVICTOR_DRY_RUN", value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
 }
 
 #[derive(Debug, Args)]

@@ -3,6 +3,7 @@
 mod compare;
 mod forecast;
 mod policy;
+mod reattach;
 mod run;
 mod service;
 mod webhook;
@@ -59,6 +60,9 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             return Ok(checked(flags.common.check && worrying));
         }
         Command::Policy(PolicyCommand::Check { file }) => policy::check(&file)?,
+        Command::Reattach(flags) => {
+            reattach::reattach(&flags.cluster.target(), flags.dry_run).await?;
+        }
         Command::Completions { shell } => cli::print_completions(shell)?,
         Command::Webhook(flags) => {
             webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;

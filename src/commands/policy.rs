@@ -17,6 +17,13 @@ pub fn check(path: &Path) -> Result<(), Box<dyn Error>> {
     let plural = if rules == 1 { "" } else { "s" };
     output::print_with(|out| {
         writeln!(out, "{}: valid, with {rules} rule{plural}.", one_line(&path.to_string_lossy()))?;
+        if let Some(rule) = file.policy.replacer() {
+            writeln!(
+                out,
+                "Rule {:?} needs the rights of manifests/components/replace-first.",
+                rule.name
+            )?;
+        }
         file.policy.reader_of_namespaces().map_or(Ok(()), |rule| {
             writeln!(out, "Rule {:?} needs the right to list and watch namespaces.", rule.name)
         })

@@ -23,6 +23,7 @@ use super::{
         error::{Action, ApiError, Problem},
     },
     decode::{ApiNode, ApiPod, ApiPodList, DELETION_REASON, SIGNATURE, protobuf},
+    replacing::{self, Selectors},
     replies,
 };
 use crate::domain::{
@@ -43,6 +44,7 @@ pub struct Calls {
     tasks: JoinSet<Reply>,
     /// A call on a pod lasts only as long as its entry here.
     wanted: HashMap<Uid, oneshot::Sender<()>>,
+    selectors: Selectors,
 }
 
 impl Calls {
@@ -52,7 +54,7 @@ impl Calls {
         if let Call::Pod(call) = &call {
             self.wanted.insert(call.pod.uid.clone(), wanted);
         }
-        self.tasks.spawn(perform(api.clone(), call, abandoned));
+        self.tasks.spawn(perform(api.clone(), call, abandoned, self.selectors.clone()));
     }
 
     /// Gives up the call on this pod. It still gets a reply.
@@ -74,7 +76,12 @@ impl Calls {
     }
 }
 
-async fn perform(api: Api, call: Call, abandoned: oneshot::Receiver<()>) -> Reply {
+async fn perform(
+    api: Api,
+    call: Call,
+    abandoned: oneshot::Receiver<()>,
+    selectors: Selectors,
+) -> Reply {
     match call {
         Call::ListPods(call) => {
             let result = list_pods(&api, &call.node, call.not_older_than).await;
@@ -93,6 +100,10 @@ async fn perform(api: Api, call: Call, abandoned: oneshot::Receiver<()>) -> Repl
             };
             Reply::Pod(call, outcome)
         }
+        Call::Replacement(call) => {
+            let answer = replacing::perform(&api, &call, &selectors).await;
+            Reply::Replacement(call, answer)
+        }
     }
 }
 
@@ -108,14 +119,21 @@ pub(super) async fn list_pods(
         .fields(&format!("spec.nodeName={node}"))
         .matching(VersionMatch::NotOlderThan)
         .at(&not_older_than.to_string());
-    let request = Request::new("/api/v1/pods").list(&params).map(or_protobuf);
-    let body = api.call(LIST_PODS, request).await?;
-    let list: ApiPodList = if protobuf::is_object(&body) {
-        protobuf::pod_list(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))?
-    } else {
-        serde_json::from_slice(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))?
-    };
+    let list = list_some_pods(api, &Request::new("/api/v1/pods"), &params).await?;
     list.into_model(api.detail).ok_or_else(|| incomplete(LIST_PODS))
+}
+
+pub(super) async fn list_some_pods(
+    api: &Api,
+    pods: &Request,
+    params: &ListParams,
+) -> Result<ApiPodList, ApiError> {
+    let body = api.call(LIST_PODS, pods.list(params).map(or_protobuf)).await?;
+    if protobuf::is_object(&body) {
+        protobuf::pod_list(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))
+    } else {
+        serde_json::from_slice(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))
+    }
 }
 
 async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
@@ -233,11 +251,11 @@ fn preconditions(pod: &Pod, version: Option<ResourceVersion>) -> Preconditions {
     }
 }
 
-fn pods_beside(pod: &Pod) -> Request {
+pub(super) fn pods_beside(pod: &Pod) -> Request {
     Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace))
 }
 
-fn incomplete(action: Action) -> ApiError {
+pub(super) fn incomplete(action: Action) -> ApiError {
     let problem = Problem::Broken("the reply lacks its metadata".to_owned());
     ApiError { action, problem }
 }

@@ -94,6 +94,11 @@ pub enum EventKind {
     UnknownToleration,
     Denied,
     Removed,
+    ReplacementRequested,
+    ReplacementReady,
+    ReplacementSkipped,
+    ReplacementFailed,
+    ReplacementCancelled,
 }
 
 impl EventKind {
@@ -109,6 +114,11 @@ impl EventKind {
             Self::UnknownToleration => ("Warning", "UnknownToleration"),
             Self::Denied => ("Warning", "TaintEvictionDenied"),
             Self::Removed => ("Normal", "TaintManagerEviction"),
+            Self::ReplacementRequested => ("Normal", "TaintReplacementRequested"),
+            Self::ReplacementReady => ("Normal", "TaintReplacementReady"),
+            Self::ReplacementSkipped => ("Normal", "TaintReplacementSkipped"),
+            Self::ReplacementFailed => ("Warning", "TaintReplacementFailed"),
+            Self::ReplacementCancelled => ("Normal", "TaintReplacementCancelled"),
         }
     }
 }
@@ -131,9 +141,13 @@ impl Events {
 
     /// Queues an Event, or counts it as dropped. Never waits.
     pub fn record(&self, note: EventNote) {
-        let crowded_out =
-            matches!(note.kind, EventKind::Scheduled | EventKind::Delayed | EventKind::Ignored)
-                && self.queue.capacity() <= RESERVED;
+        let crowded_out = matches!(
+            note.kind,
+            EventKind::Scheduled
+                | EventKind::Delayed
+                | EventKind::Ignored
+                | EventKind::ReplacementSkipped
+        ) && self.queue.capacity() <= RESERVED;
         if crowded_out || self.queue.try_send(note).is_err() {
             self.metrics.event_dropped(Dropped::QueueFull);
         }

@@ -10,6 +10,7 @@ mod lease;
 pub mod objects;
 mod pages;
 mod policy;
+pub mod replacing;
 mod replies;
 mod watch;
 

@@ -142,11 +142,13 @@ impl ControlLoop {
         let role = self.leadership.role();
         let leader = role != Role::Standby;
         if role == Role::NewLeader {
-            // Nobody may have been there to announce them.
-            self.engine.repeat_notices();
+            self.engine.take_over(now.moment);
         }
 
         while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
+            self.calls.send(&self.leader_api, call);
+        }
+        while leader && let Some(call) = self.engine.poll_replacement(self.clock.now()) {
             self.calls.send(&self.leader_api, call);
         }
         if leader && let Some(uid) = self.engine.poll_abandoned(now.moment) {
@@ -159,6 +161,11 @@ impl ControlLoop {
         }
         let election_idle = self.leadership.campaign(status.watching);
         self.reporter.status(&status, leader);
+        while let Some(notice) = self.engine.poll_replacement_notice() {
+            if leader {
+                self.reporter.replacement(notice, now);
+            }
+        }
         while let Some(notice) = self.engine.poll_notice() {
             self.reporter.notice(notice, leader, now);
         }

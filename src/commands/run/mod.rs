@@ -2,6 +2,7 @@
 
 mod control_loop;
 mod leadership;
+mod replacing;
 mod report;
 mod wording;
 
@@ -50,6 +51,9 @@ pub async fn run(
     else {
         return Ok(());
     };
+    if let Some(source) = &policy {
+        tokio::spawn(source.check_replacing());
+    }
     let leadership = Leadership::new(election, &api, clock);
     ControlLoop::start(settings, policy, leadership, api, metrics, clock, heartbeat)
         .run(shutdown)

@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use tracing::{debug, info, warn};
 
-use super::wording;
+use super::{replacing, wording};
 use crate::{
     domain::{
         engine::{
-            BrakeState, Control, FailureKind, Method, Notice, NoticeKind, Outcome, Reply, Status,
-            UnreadableHold,
+            BrakeState, Control, FailureKind, Method, Notice, NoticeKind, Outcome,
+            ReplacementNotice, Reply, Status, UnreadableHold,
         },
         model::{Exemption, Now},
     },
@@ -93,6 +93,20 @@ impl Reporter {
         });
     }
 
+    pub fn replacement(&self, notice: ReplacementNotice, now: Now) {
+        if notice.is_outcome {
+            self.metrics.replacement_ended(&notice.progress);
+        }
+        if let Some((kind, message)) = replacing::tell(&notice, now) {
+            self.events.record(EventNote {
+                subject: Subject::Pod(notice.pod),
+                kind,
+                message,
+                at: now.wall,
+            });
+        }
+    }
+
     pub fn unreadable_hold(&self, hold: UnreadableHold, now: Now) {
         let message = wording::unreadable_hold(&hold.value);
         warn!(node = &*hold.node, cause = message, "ignoring a hold");
@@ -142,6 +156,7 @@ pub fn log_reply(reply: &Reply) {
             warn!(%pod, node, cause = failure.cause, "cannot remove the pod; will retry");
         }
         Reply::Pod(call, outcome) => debug!(pod = %call.pod, step = ?call.step, ?outcome, "called"),
+        Reply::Replacement(call, answer) => replacing::log_answer(call, answer),
     }
 }
 

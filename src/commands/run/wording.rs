@@ -115,7 +115,7 @@ pub fn delete_reason(delete_reason: &DeleteReason, terms: Option<&Terms>) -> Str
     }
 }
 
-fn haste(haste: Haste) -> &'static str {
+pub fn haste(haste: Haste) -> &'static str {
     match haste {
         Haste::DeadNode => "the node is down",
         Haste::Deadline => "the node's deadline has come",

@@ -120,6 +120,7 @@ impl Comparison {
             self.removed_on_paper(&pod, state, now.moment);
         }
         while self.dry_run.engine.poll_notice().is_some()
+            || self.dry_run.engine.poll_replacement_notice().is_some()
             || self.dry_run.engine.poll_warning().is_some()
         {}
         while let Some((_, uid)) = self.closing.pop_front_if(|(at, _)| *at <= now.moment) {

@@ -62,6 +62,7 @@ impl Bench {
             uid,
             version,
             taints: vec![taint("k")],
+            no_schedule: Vec::new(),
             taints_written: None,
             hold: None,
             labels: Labels::default(),
@@ -102,7 +103,8 @@ impl Bench {
     fn budget_allows(&mut self, allowed: u32) {
         let (namespace, name, selector) =
             ("d".into(), "guard".into(), Some(crate::domain::model::Selector::default()));
-        let budget = Budget { namespace, name, selector, allowed, lets_unready_go: false };
+        let budget =
+            Budget { namespace, name, selector, allowed, lacking: 0, lets_unready_go: false };
         self.comparison.handle_budget(BudgetInput::Changed(budget), self.now().moment);
     }
 

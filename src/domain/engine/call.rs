@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::removals::{Lane, Ticket};
+use super::{
+    Answer, ReplacementCall,
+    removals::{Lane, Ticket},
+};
 use crate::domain::model::{Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint};
 
 /// A call to make now. Each must be answered with its [`Reply`].
@@ -11,6 +14,7 @@ pub enum Call {
     ListPods(ListPods),
     ReadNode(ReadNode),
     Pod(PodCall),
+    Replacement(ReplacementCall),
 }
 
 /// A call, handed back with its result.
@@ -20,6 +24,7 @@ pub enum Reply {
     /// `None` if the node does not exist.
     ReadNode(ReadNode, Result<Option<Node>, Failure>),
     Pod(PodCall, Outcome),
+    Replacement(ReplacementCall, Answer),
 }
 
 /// List the pods of one node.

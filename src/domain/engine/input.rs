@@ -34,7 +34,7 @@ pub enum Input {
     /// The pod watch has reached this version, with nothing to tell.
     PodsReached(ResourceVersion),
     Pod(PodEvent),
-    /// The rules from now on. If they read more labels of nodes, the nodes must be listed again.
+    /// The rules from now on. If they read more labels of nodes, or other drains, the nodes must be listed again.
     Policy(Arc<Policy>),
     /// Only while the policy reads their labels.
     Namespaces(NamespaceEvent),
@@ -67,6 +67,11 @@ pub enum PodEvent {
 }
 
 impl PodEvent {
+    /// Whether the pod is gone, or on its way.
+    pub fn is_departure(&self) -> bool {
+        matches!(self, Self::Deleted(_)) || self.pod().terminating
+    }
+
     /// The pod as it was written, or last was.
     pub fn pod(&self) -> &Pod {
         match self {

@@ -15,7 +15,9 @@ mod notice;
 mod pacer;
 mod pod_lists;
 mod pod_state;
+mod propagation;
 mod removals;
+mod replacements;
 mod settings;
 mod status;
 mod wheel;
@@ -34,17 +36,22 @@ pub use self::{
     node_index::UnreadableHold,
     notice::{Deadline, DeleteReason, Haste, Method, Notice, NoticeKind},
     pod_state::{PodState, Shift},
+    replacements::{
+        Answer, Progress, Reason, ReplacementCall, ReplacementNotice, ReplacementStep, Shortfall,
+        Survey,
+    },
     settings::Settings,
     status::{Overdue, Status},
 };
 use self::{
-    countdowns::{Countdowns, Update},
+    countdowns::Countdowns,
     liveness::Liveness,
     node_index::NodeIndex,
     pod_lists::PodLists,
     removals::{NodeCheck, Removals},
+    replacements::Replacements,
 };
-use crate::domain::model::{Moment, Node, NodeName, Now, Uid, Urgency};
+use crate::domain::model::{Moment, Node, NodeName, Now, Pod, Uid};
 
 /// Losing the API server for longer than this is an outage, which the recovery grace follows.
 pub const OUTAGE: Duration = Duration::from_secs(30);
@@ -56,6 +63,7 @@ pub struct Engine {
     node_index: NodeIndex,
     lists: PodLists,
     countdowns: Countdowns,
+    replacements: Replacements,
     removals: Removals,
     notices: VecDeque<Notice>,
     nodes_found: bool,
@@ -72,6 +80,7 @@ impl Engine {
             lists: PodLists::new(backoff.fork()),
             node_index: NodeIndex::default(),
             countdowns: Countdowns::new(&settings),
+            replacements: Replacements::new(Backoff::new(!seed)),
             removals: Removals::new(&settings, backoff),
             notices: VecDeque::new(),
             nodes_found: false,
@@ -81,6 +90,7 @@ impl Engine {
 
     /// Takes news from a watch.
     pub fn handle(&mut self, input: Input, now: Now) {
+        self.replacements.set_clock(now);
         let catching_up = matches!(input, Input::NodesListed { .. });
         if let Some(kind) = input.sign_of_life() {
             self.liveness.heard(kind, now.moment);
@@ -102,14 +112,16 @@ impl Engine {
                     self.countdowns.node_deleted(&node.name, now.moment);
                 }
             }
-            Input::PodsFrom(position) => self.lists.restart_from(position),
+            Input::PodsFrom(position) => {
+                self.lists.restart_from(position);
+                self.replacements.restart();
+            }
             Input::PodsReached(position) => self.lists.reached(position),
-            Input::Pod(event) => match self.lists.admit(event) {
-                Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
-                Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
-                None => {}
-            },
-            Input::Policy(policy) => self.countdowns.policy_changed(policy, now.moment),
+            Input::Pod(event) => self.pod_written(event, now),
+            Input::Policy(policy) => {
+                self.countdowns.policy_changed(policy, now.moment);
+                self.replacements.search_again();
+            }
             Input::Namespaces(event) => self.countdowns.namespaces_changed(event, now.moment),
         }
         self.propagate(catching_up, now.moment);
@@ -117,11 +129,13 @@ impl Engine {
 
     /// Takes the reply to a call.
     pub fn finish(&mut self, reply: Reply, now: Now) {
+        self.replacements.set_clock(now);
         match reply {
             Reply::ListPods(call, result) => {
                 if let Some(pods) = self.lists.finish(&call, result, now.moment) {
                     self.countdowns.pods_listed(&call.node, pods, now);
                     self.removals.resume(&call.node, now.moment);
+                    self.replacements.touch_detached();
                 }
             }
             Reply::ReadNode(call, result) => {
@@ -141,6 +155,11 @@ impl Engine {
                 match &outcome {
                     Outcome::Evicted | Outcome::Deleted | Outcome::Gone => {
                         self.countdowns.pod_left(&call.pod.uid);
+                        self.replacements.left(&call.pod, now.moment);
+                    }
+                    Outcome::Refused(_)
+                    | Outcome::Failed(Failure { kind: FailureKind::Denied, .. }) => {
+                        self.replacements.refused(&call.pod.uid, now.moment);
                     }
                     Outcome::Read(pod) | Outcome::Marked(pod) => {
                         self.countdowns.pod_read(pod.clone(), now.moment);
@@ -148,6 +167,12 @@ impl Engine {
                     _ => {}
                 }
                 self.removals.pod_call_ended(&call, outcome, now.moment);
+            }
+            Reply::Replacement(call, answer) => {
+                if let Answer::Patched(pod) = &answer {
+                    self.countdowns.pod_read(Pod::clone(pod), now.moment);
+                }
+                self.replacements.finish(&call, answer, now);
             }
         }
         self.propagate(false, now.moment);
@@ -160,13 +185,14 @@ impl Engine {
         self.removals.controls.brake.advance(now);
         // A control that applies from now on must be in place before anything is let go.
         self.propagate(false, now);
+        self.steer(now, |_, _| ());
         self.removals.advance(now);
     }
 
     /// When [`Self::advance`] is needed next.
     pub fn next_wake(&self) -> Moment {
         let timers = self.countdowns.next_wake().min(self.removals.next_wake());
-        timers.min(self.lists.next_wake())
+        timers.min(self.lists.next_wake()).min(self.replacements.next_wake())
     }
 
     /// The next list to make. There is none while a watch is down.
@@ -179,8 +205,18 @@ impl Engine {
     ///
     /// A standby never asks, and keeps the same clocks all the same.
     pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
+        self.steer(now, |_, _| ());
         let is_listed = |node: &NodeName| self.lists.is_listed(node);
         self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
+    }
+
+    /// The next call to replace a pod first, or to put one back. A standby never asks.
+    pub fn poll_replacement(&mut self, now: Now) -> Option<Call> {
+        let may = self.liveness.is_live(now.moment) && !self.winding_down;
+        self.steer(now.moment, |replacements, view| {
+            may.then(|| replacements.poll_call(view, now))?
+        })
+        .map(Call::Replacement)
     }
 
     /// The pod whose call in flight is to be given up, and answered with [`Failure::abandoned`].
@@ -189,8 +225,10 @@ impl Engine {
             .then(|| self.removals.poll_abandoned())?
     }
 
-    /// Gives notice again of all that lasts: countdowns, delays, and holds that cannot be read.
-    pub fn repeat_notices(&mut self) {
+    /// This replica has become the leader. It looks for detached pods, and gives notice again of all
+    /// that lasts, which nobody may have been there to tell: countdowns, delays and unreadable holds.
+    pub fn take_over(&mut self, now: Moment) {
+        self.replacements.take_over(now);
         self.gather_notices();
         self.notices.retain(|notice| !notice.kind.lasts());
         self.notices.extend(self.countdowns.lasting_notices());
@@ -207,6 +245,11 @@ impl Engine {
     pub fn poll_notice(&mut self) -> Option<Notice> {
         self.gather_notices();
         self.notices.pop_front()
+    }
+
+    /// The same, about its replacement. These come before the notices of the same moment.
+    pub fn poll_replacement_notice(&mut self) -> Option<ReplacementNotice> {
+        self.replacements.poll_notice()
     }
 
     /// The next thing to tell people about a node.
@@ -228,14 +271,27 @@ impl Engine {
             in_sync: live && self.lists.is_caught_up(),
             tainted_nodes: self.countdowns.tainted_nodes(),
             counting_down: self.countdowns.counting(),
+            detached: self.replacements.detached(),
             backlog: live && removals.backlog,
             ..removals
+        }
+    }
+
+    fn pod_written(&mut self, event: PodEvent, now: Now) {
+        if event.pod().version >= self.lists.position() {
+            self.replacements.observe(&event, now);
+        }
+        match self.lists.admit(event) {
+            Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
+            Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
+            None => {}
         }
     }
 
     fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
         let nodes: Vec<Node> = nodes.into_iter().map(|node| self.as_allowed(node)).collect();
         self.node_index.listed(&nodes);
+        self.replacements.touch_detached();
         let starting = !std::mem::replace(&mut self.nodes_found, true);
         if starting {
             self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
@@ -258,64 +314,8 @@ impl Engine {
         self.countdowns.grant_grace(now + self.settings.recovery_grace, now);
     }
 
-    fn note_urgency(&mut self, node: &NodeName) -> Urgency {
-        let urgency = self.countdowns.urgency_of(node);
-        self.lists.set_urgency(node, urgency);
-        self.removals.controls.brake.set_urgency(node, urgency);
-        urgency
-    }
-
     fn gather_notices(&mut self) {
         self.notices.extend(std::iter::from_fn(|| self.removals.poll_notice()));
-    }
-
-    /// Carries the changes of the view to the lists, the brake and the removals.
-    fn propagate(&mut self, catching_up: bool, now: Moment) {
-        self.gather_notices();
-        while let Some(update) = self.countdowns.poll_update() {
-            match update {
-                Update::NodeFollowed(node) => {
-                    let urgency = self.note_urgency(&node);
-                    self.lists.follow(node, urgency, catching_up);
-                }
-                Update::NodeRetainted(node) => {
-                    self.note_urgency(&node);
-                    self.removals.read_node_again(&node);
-                }
-                Update::NodeDropped(node) => {
-                    self.note_urgency(&node);
-                    self.lists.forget(&node);
-                    self.removals.node_dropped(&node);
-                }
-                Update::PodLabelsNeeded => self.lists.list_again(),
-                Update::Due(due) => {
-                    self.removals.controls.brake.set_deadline(&due.pod, due.deadline.at, now);
-                    self.removals.want(due, now);
-                }
-                Update::Remark(notice) => self.notices.push_back(notice),
-                Update::Gone(uid) => {
-                    self.removals.controls.brake.clear_deadline(&uid);
-                    self.removals.withdraw(&uid, true, now);
-                }
-                Update::NotDue(notice) => {
-                    match notice.kind {
-                        NoticeKind::Scheduled => {
-                            self.removals.controls.brake.set_deadline(
-                                &notice.pod,
-                                notice.deadline.at,
-                                now,
-                            );
-                        }
-                        _ => self.removals.controls.brake.clear_deadline(&notice.pod.uid),
-                    }
-                    self.removals.withdraw(&notice.pod.uid, false, now);
-                    self.notices.push_back(notice);
-                }
-            }
-        }
-        if self.removals.controls.brake.update(self.lists.unlisted(), self.node_index.nodes()) {
-            self.removals.reconsider_all(now);
-        }
     }
 }
 

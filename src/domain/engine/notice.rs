@@ -70,6 +70,7 @@ impl NoticeKind {
         use Setting::{Deadline, DeleteSpacing, HonorOptOuts, PdbTimeout, Settle};
         let settings: &[Setting] = match self {
             Self::Delayed(Delay { control: Control::Settle, .. }) => &[Settle, Deadline],
+            Self::Delayed(Delay { control: Control::Replacement, .. }) => &[Setting::ReplaceFirst],
             Self::Held { by: Refusal::OptOut(_), .. } => &[HonorOptOuts, PdbTimeout, Deadline],
             Self::Held { .. } => &[PdbTimeout, DeleteSpacing, Deadline],
             Self::Removed(Method::Deleted(DeleteReason::TimedOut(_))) => {

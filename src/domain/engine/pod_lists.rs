@@ -110,6 +110,10 @@ impl PodLists {
         self.position = self.position.max(position);
     }
 
+    pub fn position(&self) -> ResourceVersion {
+        self.position
+    }
+
     /// Passes `event` on if it is news about a node whose pods are listed.
     pub fn admit(&mut self, event: PodEvent) -> Option<PodEvent> {
         let pod = event.pod();

@@ -42,10 +42,11 @@ pub enum Shift {
 }
 
 impl Engine {
-    /// The same, but a refused pod is not offered again before its time-out.
+    /// The same, but a refused pod is not offered again before its time-out, and no `ReplicaSet` is polled.
     #[must_use]
     pub fn without_probes(mut self) -> Self {
         self.removals.stop_probing();
+        self.replacements.stop_polling();
         self
     }
 

@@ -18,6 +18,8 @@ pub struct Status {
     pub delayed: [Overdue; Control::ALL.len()],
     /// The due pods of dead nodes, in whichever of those states, by since when they have been both.
     pub on_dead_nodes: Overdue,
+    /// The pods that are detached from their `ReplicaSet`s, due or not, by since when.
+    pub detached: Overdue,
     pub brake: BrakeState,
     /// Removals are waiting for a slot.
     pub backlog: bool,

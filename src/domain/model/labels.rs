@@ -1,6 +1,9 @@
 //! Labels, and the selectors that match them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 /// The labels by which a `StatefulSet` tells its pods apart: one holds the name, one the ordinal.
 pub const PER_POD_LABELS: [&str; 2] =
@@ -83,6 +86,22 @@ impl Selector {
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|it| it.test.passes(labels.get(&it.key)))
+    }
+}
+
+/// The form of a `labelSelector` parameter.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |values: &BTreeSet<String>| Vec::from_iter(values.clone()).join(",");
+        let requirements = self.0.iter().map(|Requirement { key, test }| match test {
+            Test::In(values) => format!("{key} in ({})", list(values)),
+            Test::NotIn(values) => format!("{key} notin ({})", list(values)),
+            Test::Exists => key.clone(),
+            Test::DoesNotExist => format!("!{key}"),
+            Test::Gt(bound) => format!("{key}>{bound}"),
+            Test::Lt(bound) => format!("{key}<{bound}"),
+        });
+        f.write_str(&requirements.collect::<Vec<_>>().join(","))
     }
 }
 

@@ -1,16 +1,19 @@
 //! Nodes, pods and time, cut down to what the decisions need.
 
 mod budget;
+mod detachment;
 mod index;
 mod labels;
 mod node;
 mod pod;
 mod pool;
 mod time;
+mod workload;
 
 use std::{fmt, sync::Arc};
 
 pub use budget::{Budget, PdbInputs};
+pub use detachment::{Detachment, HASH_LABEL};
 pub use index::{LabelIndex, SelectorIndex};
 pub use labels::{Labels, PER_POD_LABELS, Requirement, Selector, Test};
 pub use node::{
@@ -20,6 +23,7 @@ pub use node::{
 pub use pod::{Exemption, Operator, OptOut, Pod, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Timestamp};
+pub use workload::{Deployment, Replica, ReplicaSet, ReplicaSetRef, Workload};
 
 /// The name of a node.
 pub type NodeName = Arc<str>;

@@ -19,21 +19,38 @@ pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 
 /// A node.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub name: NodeName,
     pub uid: Uid,
     pub version: ResourceVersion,
     /// Its `NoExecute` taints. No other effect removes a pod.
     pub taints: Vec<Arc<Taint>>,
+    /// Its `NoSchedule` taints, with the one that stands for a cordon.
+    pub no_schedule: Vec<Arc<Taint>>,
     /// When `spec.taints` was last written, where `managedFields` can vouch for that.
     pub taints_written: Option<Timestamp>,
     pub hold: Option<HoldUntil>,
-    /// Only while it has `taints`. The engine keeps only those that its policy reads.
+    /// Only while it has a taint. The engine keeps only those that its policy reads.
     pub labels: Labels,
 }
 
 impl Node {
+    /// Takes `spec.taints` and `spec.unschedulable`.
+    pub fn set_taints(&mut self, taints: &[Arc<Taint>], cordoned: bool) {
+        self.taints = Effect::NoExecute.among(taints);
+        self.no_schedule = Effect::NoSchedule.among(taints);
+        // The node controller adds that taint only a moment later.
+        if cordoned && !self.no_schedule.iter().any(|it| *it.key == *UNSCHEDULABLE) {
+            self.no_schedule.push(Taint::cordon());
+        }
+    }
+
+    /// The taints that keep the scheduler from choosing it.
+    pub fn repelling_taints(&self) -> impl Iterator<Item = &Arc<Taint>> {
+        self.taints.iter().chain(&self.no_schedule)
+    }
+
     pub fn urgency(&self) -> Urgency {
         self.taints.iter().map(|it| it.urgency()).min().unwrap_or(Urgency::Planned)
     }

@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{Effect, Labels, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
+use super::{
+    Detachment, Effect, Labels, NodeName, PdbInputs, ReplicaSetRef, ResourceVersion, Timestamp, Uid,
+};
 
 /// What the API server writes into `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: u32 = 30;
@@ -34,6 +36,12 @@ pub struct Pod {
     pub grace_seconds: u32,
     pub has_volume_claim: bool,
     pub opt_out: Option<OptOut>,
+    pub ready: bool,
+    /// The one that owns it, unless something else is its controller.
+    pub replica_set: Option<Arc<ReplicaSetRef>>,
+    pub detachment: Option<Box<Detachment>>,
+    /// When the wait for its replacement was last given up.
+    pub replace_timed_out: Option<Timestamp>,
 }
 
 impl Pod {
@@ -57,6 +65,10 @@ impl Pod {
             grace_seconds: DEFAULT_GRACE_SECONDS,
             has_volume_claim: false,
             opt_out: None,
+            ready: false,
+            replica_set: None,
+            detachment: None,
+            replace_timed_out: None,
         }
     }
 

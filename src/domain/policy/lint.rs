@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Match, Pattern, Policy, Rule, Setting, Value, matching::admits};
-use crate::domain::model::{NOT_READY, OUT_OF_SERVICE, Requirement, Selector, Test, UNREACHABLE};
+use crate::domain::model::{
+    NOT_READY, OUT_OF_SERVICE, Requirement, Selector, Test, UNREACHABLE, UNSCHEDULABLE,
+};
 
 impl Policy {
     /// Each warning, with the position of its rule.
@@ -73,6 +75,14 @@ fn useless_under(setting: Setting, taints: Option<&[Pattern]>) -> Option<&'stati
             if only(&[NOT_READY, UNREACHABLE, OUT_OF_SERVICE]) =>
         {
             Some("is for planned taints, as nothing holds a pod on a dead node")
+        }
+        Setting::ReplaceFirst | Setting::ReplaceTimeout | Setting::UnblockDrain
+            if only(&[NOT_READY, UNREACHABLE, OUT_OF_SERVICE]) =>
+        {
+            Some("is for planned taints, as no pod waits for a replacement on a dead node")
+        }
+        Setting::ReplaceFirst if only(&[UNSCHEDULABLE]) => {
+            Some("is for NoExecute taints; for a cordon, set unblockDrain")
         }
         Setting::Settle if only(&[OUT_OF_SERVICE]) => Some("does not delay out-of-service"),
         _ => None,

@@ -10,7 +10,7 @@ pub use self::{
     matching::{KnownLabels, Match, Pattern, Subject},
     terms::{RuleNames, Setting, Terms, Value},
 };
-use crate::domain::model::Selector;
+use crate::domain::model::{Selector, Taint};
 
 /// The spot taints whose notice is documented: the rule's name, the key, and the seconds.
 const BUILT_IN: [(&str, &str, u64); 2] = [
@@ -28,6 +28,8 @@ pub struct Policy {
     /// The keys that its selectors read.
     pub pod_keys: LabelKeys,
     pub node_keys: LabelKeys,
+    /// The taints of the rules that set `unblockDrain`.
+    pub drain_taints: Vec<Pattern>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +50,9 @@ impl Policy {
             let requirements = rules.iter().flat_map(|it| &selector(&it.r#match).0);
             Arc::new(requirements.map(|it| it.key.clone()).collect())
         };
+        let unblocking = rules.iter().filter(|it| it.values.contains(&Value::UnblockDrain(true)));
         Self {
+            drain_taints: unblocking.filter_map(|it| it.r#match.taints.clone()).flatten().collect(),
             pod_keys: keys(|it| &it.pod_selector),
             node_keys: keys(|it| &it.node_selector),
             rules,
@@ -63,6 +67,18 @@ impl Policy {
     /// The first rule that reads the labels of namespaces.
     pub fn reader_of_namespaces(&self) -> Option<&Rule> {
         self.rules.iter().find(|it| !it.r#match.namespace_selector.0.is_empty())
+    }
+
+    /// The first rule that has pods detached.
+    pub fn replacer(&self) -> Option<&Rule> {
+        let detaches =
+            |it: &Value| matches!(it, Value::ReplaceFirst(true) | Value::UnblockDrain(true));
+        self.rules.iter().find(|it| it.values.iter().any(detaches))
+    }
+
+    /// Whether some rule takes this `NoSchedule` taint for a drain. A dead node is not drained.
+    pub fn may_unblock(&self, taint: &Taint) -> bool {
+        !taint.means_dead_node() && self.drain_taints.iter().any(|it| it.matches(&taint.key))
     }
 
     /// For each setting, the first matching rule that sets it wins. `None` if no rule has a say.

@@ -4,6 +4,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use crate::domain::rules::Defaults;
 
+const REPLACE_TIMEOUT: Duration = Duration::from_mins(5);
+
 /// What a rule can set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
@@ -13,6 +15,9 @@ pub enum Setting {
     HonorOptOuts,
     PdbTimeout,
     DeleteSpacing,
+    ReplaceFirst,
+    ReplaceTimeout,
+    UnblockDrain,
     Deadline,
 }
 
@@ -25,10 +30,14 @@ pub enum Value {
     HonorOptOuts(bool),
     PdbTimeout(Option<Duration>),
     DeleteSpacing(Duration),
+    ReplaceFirst(bool),
+    ReplaceTimeout(Duration),
+    UnblockDrain(bool),
     Deadline(Option<Duration>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a setting of its own")]
 pub struct Terms {
     pub ignore: bool,
     pub defaults: Defaults,
@@ -36,6 +45,9 @@ pub struct Terms {
     pub honor_opt_outs: bool,
     pub pdb_timeout: Option<Duration>,
     pub delete_spacing: Duration,
+    pub replace_first: bool,
+    pub replace_timeout: Duration,
+    pub unblock_drain: bool,
     pub deadline: Option<Duration>,
     /// A rule that would change them if it matched, and that reads a label which is not known yet.
     pub undecided_by: Option<Arc<str>>,
@@ -57,6 +69,9 @@ impl Setting {
             Self::HonorOptOuts => "honorOptOuts",
             Self::PdbTimeout => "pdbTimeout",
             Self::DeleteSpacing => "deleteSpacing",
+            Self::ReplaceFirst => "replaceFirst",
+            Self::ReplaceTimeout => "replaceTimeout",
+            Self::UnblockDrain => "unblockDrain",
             Self::Deadline => "deadline",
         }
     }
@@ -71,6 +86,9 @@ impl Value {
             Self::HonorOptOuts(_) => Setting::HonorOptOuts,
             Self::PdbTimeout(_) => Setting::PdbTimeout,
             Self::DeleteSpacing(_) => Setting::DeleteSpacing,
+            Self::ReplaceFirst(_) => Setting::ReplaceFirst,
+            Self::ReplaceTimeout(_) => Setting::ReplaceTimeout,
+            Self::UnblockDrain(_) => Setting::UnblockDrain,
             Self::Deadline(_) => Setting::Deadline,
         }
     }
@@ -86,6 +104,9 @@ impl Terms {
             honor_opt_outs: false,
             pdb_timeout,
             delete_spacing: Duration::ZERO,
+            replace_first: false,
+            replace_timeout: REPLACE_TIMEOUT,
+            unblock_drain: false,
             deadline: None,
             undecided_by: None,
             sources: Default::default(),
@@ -113,6 +134,9 @@ impl Terms {
             Value::HonorOptOuts(it) => self.honor_opt_outs = it,
             Value::PdbTimeout(it) => self.pdb_timeout = it,
             Value::DeleteSpacing(it) => self.delete_spacing = it,
+            Value::ReplaceFirst(it) => self.replace_first = it,
+            Value::ReplaceTimeout(it) => self.replace_timeout = it,
+            Value::UnblockDrain(it) => self.unblock_drain = it,
             Value::Deadline(it) => self.deadline = it,
         }
     }

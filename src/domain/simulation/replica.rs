@@ -12,9 +12,9 @@ use super::{
 use crate::domain::{
     election::{Election, LeaseCall, LeaseReply, Timings},
     engine::{
-        Call, Controls, DeleteReason, Engine, Failure, FailureKind, Input, Method, NamespaceEvent,
-        Notice, NoticeKind, Outcome, PodCall, Precondition, Refusal, Reply, Settings, Step,
-        WatchKind,
+        Answer, Call, Controls, DeleteReason, Engine, Failure, FailureKind, Input, Method,
+        NamespaceEvent, Notice, NoticeKind, Outcome, PodCall, Precondition, Refusal, Reply,
+        Settings, Step, WatchKind,
         tests::sim::{server_error, settings},
     },
     model::{Moment, NodeName, Now, ResourceVersion, Uid},
@@ -410,13 +410,15 @@ fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<
             let outcome = server.take_step(&call, grounds);
             (Reply::Pod(call, outcome), None)
         }
+        Call::Replacement(_) => unreachable!("it is not polled for"),
     }
 }
 
-fn failed(call: Call) -> Reply {
+pub fn failed(call: Call) -> Reply {
     match call {
         Call::ListPods(call) => Reply::ListPods(call, Err(server_error())),
         Call::ReadNode(call) => Reply::ReadNode(call, Err(server_error())),
         Call::Pod(call) => Reply::Pod(call, Outcome::Failed(server_error())),
+        Call::Replacement(call) => Reply::Replacement(call, Answer::Failed(server_error())),
     }
 }

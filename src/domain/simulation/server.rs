@@ -245,6 +245,7 @@ impl Server {
             uid: name.into(),
             version: etcd.version,
             taints: facts.arrivals.keys().map(|key| taint(key)).collect(),
+            no_schedule: Vec::new(),
             taints_written: unchanged.map_or(Some(now), |it| it.0.taints_written),
             hold: Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + facts.held_until)),
             labels: labels(facts.labelled),

@@ -6,9 +6,11 @@
 mod budget;
 mod namespace;
 mod node;
+mod ownership;
 mod pod;
 pub mod protobuf;
 mod selector;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -23,6 +25,7 @@ pub use self::{
         Status as ApiPodStatus,
     },
     selector::{ApiRequirement, ApiSelector, Operator as SelectorOperator},
+    workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService, DISKS},
 };
 use crate::domain::model::{ResourceVersion, Timestamp};
 
@@ -96,6 +99,12 @@ struct Annotations {
     do_not_disrupt: Lenient<String>,
     #[serde(default, rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
     safe_to_evict: Lenient<String>,
+    #[serde(default, rename = "taint-evictor/pod-template-hash")]
+    former_hash: Lenient<String>,
+    #[serde(default, rename = "taint-evictor/detached-at")]
+    detached_at: Lenient<String>,
+    #[serde(default, rename = "taint-evictor/replace-timed-out-at")]
+    replace_timed_out_at: Lenient<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -103,6 +112,7 @@ struct Annotations {
 struct OwnerReference {
     kind: Option<String>,
     name: Option<String>,
+    uid: Option<String>,
     controller: Option<bool>,
 }
 

@@ -34,6 +34,8 @@ struct Wire {
 struct Spec {
     #[serde(default)]
     taints: Lenient<Vec<Lenient<ApiTaint>>>,
+    #[serde(default)]
+    unschedulable: Lenient<bool>,
 }
 
 /// An entry of `spec.taints`.
@@ -52,7 +54,8 @@ impl From<Wire> for ApiNode {
         let metadata = wire.metadata.unwrap_or_default();
         let listed = wire.spec.as_ref().and_then(|spec| spec.taints.good()).into_iter().flatten();
         let taints: Vec<_> = listed.filter_map(Lenient::good).map(ApiTaint::model).collect();
-        let node = metadata.name.as_deref().map(|name| metadata.node(name, &taints));
+        let cordoned = wire.spec.is_some_and(|it| it.unschedulable.good() == Some(&true));
+        let node = metadata.name.as_deref().map(|name| metadata.node(name, &taints, cordoned));
         let resource_version = metadata.resource_version;
         Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, node }
     }
@@ -71,18 +74,20 @@ impl ApiTaint {
 
 impl Metadata {
     /// The node that has this metadata.
-    pub fn node(&self, name: &str, taints: &[Arc<Taint>]) -> Node {
-        let taints = Effect::NoExecute.among(taints);
-        let labels = self.labels.as_ref().filter(|_| !taints.is_empty());
-        Node {
+    pub fn node(&self, name: &str, taints: &[Arc<Taint>], cordoned: bool) -> Node {
+        let mut node = Node {
             name: name.into(),
             uid: self.uid.as_deref().unwrap_or_default().into(),
             version: self.version().unwrap_or_default(),
-            labels: labels.cloned().unwrap_or_default().into(),
-            taints,
             taints_written: self.taints_written(),
             hold: self.hold(),
+            ..Node::default()
+        };
+        node.set_taints(taints, cordoned);
+        if node.repelling_taints().next().is_some() {
+            node.labels = self.labels.clone().unwrap_or_default().into();
         }
+        node
     }
 
     fn hold(&self) -> Option<HoldUntil> {

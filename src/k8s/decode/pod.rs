@@ -12,8 +12,8 @@ use super::{Lenient, Metadata};
 use crate::domain::{
     engine::PodList,
     model::{
-        Effect, Exemption, Labels, Operator, OptOut, PdbInputs, Pod, ResourceVersion, Timestamp,
-        Toleration,
+        Effect, Exemption, Labels, Operator, OptOut, PdbInputs, Pod, Replica, ResourceVersion,
+        Timestamp, Toleration,
     },
 };
 use crate::process::text::one_line;
@@ -106,9 +106,31 @@ impl ApiPod {
 
     /// The pod, unless it is on no node or lacks what a call would name it by.
     pub fn into_model(self, detail: Detail) -> Option<Pod> {
+        self.spec.as_ref()?.node_name.as_ref().filter(|name| !name.is_empty())?;
+        self.bound_or_not(detail)
+    }
+
+    /// The pod as its `ReplicaSet` sees it, unless that no longer counts it.
+    pub fn into_replica(self) -> Option<Replica> {
+        let status = self.status.clone().unwrap_or_default();
+        let scheduling =
+            status.condition("PodScheduled").filter(|it| it.status.as_deref() == Some("False"));
+        Some(Replica {
+            created: self.metadata.as_ref()?.creation_timestamp.timestamp(),
+            ready_since: status
+                .true_condition("Ready")
+                .and_then(|it| it.last_transition_time.timestamp()),
+            unschedulable: scheduling.and_then(|it| it.message.as_deref()).map(one_line),
+            pod: self
+                .bound_or_not(Detail::Slim)
+                .filter(|it| !it.terminating && !status.is_finished())?,
+        })
+    }
+
+    fn bound_or_not(self, detail: Detail) -> Option<Pod> {
         let (mut metadata, spec, status) =
             (self.metadata?, self.spec?, self.status.unwrap_or_default());
-        let node = spec.node_name.filter(|name| !name.is_empty())?;
+        let node = spec.node_name.unwrap_or_default();
         let mut pod = Pod {
             uid: metadata.uid.take()?.into(),
             version: metadata.version()?,
@@ -127,7 +149,7 @@ impl ApiPod {
             .iter()
             .flatten()
             .any(|it| it.persistent_volume_claim.or(it.ephemeral).is_some());
-        pod.workload = metadata.workload();
+        metadata.describe_ownership(&mut pod, metadata.hash());
         let labels = Arc::new(Labels::from(metadata.labels.unwrap_or_default()));
         pod.pdb_inputs =
             (detail == Detail::WithPdbInputs).then(|| status.pdb_inputs(labels.clone()).into());
@@ -144,6 +166,7 @@ impl Metadata {
         let timestamps = writes.chain(bound).chain([&self.creation_timestamp]);
         pod.settled = timestamps.filter_map(Lenient::timestamp).max();
         pod.terminating = self.deletion_timestamp.is_some();
+        pod.ready = status.true_condition("Ready").is_some();
         if self.annotations.as_ref().is_some_and(|it| it.mirror.is_some()) {
             pod.exemption = Some(Exemption::Mirror);
         }
@@ -155,20 +178,6 @@ impl Metadata {
         let mark = status.deletion_mark().filter(|mark| !is_ours(mark));
         pod.built_in_mark =
             mark.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
-    }
-
-    /// The pod's controller. A Deployment names its `ReplicaSet` after itself and the template's hash.
-    fn workload(&self) -> Option<Arc<str>> {
-        let owner =
-            self.owner_references.iter().flatten().find(|it| it.controller == Some(true))?;
-        let (kind, name) = (owner.kind.as_deref()?, owner.name.as_deref()?);
-        let hash = self.labels.as_ref().and_then(|it| it.get("pod-template-hash"));
-        Some(match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
-            Some(deployment) if kind == "ReplicaSet" => {
-                one_line(&format!("Deployment/{deployment}")).into()
-            }
-            _ => one_line(&format!("{kind}/{name}")).into(),
-        })
     }
 }
 
@@ -211,6 +220,10 @@ fn is_ours(mark: &Condition) -> bool {
 }
 
 impl ApiPodList {
+    pub fn into_replicas(self) -> impl Iterator<Item = Replica> {
+        self.items.into_iter().flatten().filter_map(ApiPod::into_replica)
+    }
+
     /// The list, unless it has no version to merge it by.
     pub fn into_model(self, detail: Detail) -> Option<PodList> {
         Some(PodList {

@@ -15,7 +15,7 @@ use super::{
     Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
     OwnerReference, pod,
 };
-use crate::domain::model::{OptOut, Timestamp};
+use crate::domain::model::{Detachment, OptOut, Timestamp};
 
 /// Begins every object.
 const MAGIC: &[u8] = b"k8s\0";
@@ -66,7 +66,12 @@ messages! {
         owner_references: Vec<Owner> = [message, repeated] 13,
         managed_fields: Vec<Manager> = [message, repeated] 17,
     }
-    Owner { kind: Bytes = [bytes] 1, name: Bytes = [bytes] 3, controller: Option<bool> = [bool, optional] 6, }
+    Owner {
+        kind: Bytes = [bytes] 1,
+        name: Bytes = [bytes] 3,
+        uid: Bytes = [bytes] 4,
+        controller: Option<bool> = [bool, optional] 6,
+    }
     Manager {
         operation: Bytes = [bytes] 2,
         time: Option<Time> = [message] 4,
@@ -213,14 +218,13 @@ impl ObjectMeta {
     fn into_api(self) -> Metadata {
         let label = |it: &Pair| Some((text(&it.key)?, text(&it.value).unwrap_or_default()));
         let annotation = |key: &str| self.annotations.iter().find(|it| it.key == key);
-        let opt_out = |which: OptOut| {
-            annotation(which.key())
-                .and_then(|it| text(&it.value))
-                .map_or(Lenient::Missing, Lenient::Good)
+        let value = |key: &str| {
+            annotation(key).and_then(|it| text(&it.value)).map_or(Lenient::Missing, Lenient::Good)
         };
         let owner = |it: &Owner| OwnerReference {
             kind: text(&it.kind),
             name: text(&it.name),
+            uid: text(&it.uid),
             controller: it.controller,
         };
         let manager = |it: Manager| ManagedFields {
@@ -239,8 +243,11 @@ impl ObjectMeta {
             annotations: Some(Annotations {
                 mirror: annotation("kubernetes.io/config.mirror").map(|_| IgnoredAny),
                 hold_until: None,
-                do_not_disrupt: opt_out(OptOut::DoNotDisrupt),
-                safe_to_evict: opt_out(OptOut::NotSafeToEvict),
+                do_not_disrupt: value(OptOut::DoNotDisrupt.key()),
+                safe_to_evict: value(OptOut::NotSafeToEvict.key()),
+                former_hash: value(Detachment::HASH_ANNOTATION),
+                detached_at: value(Detachment::TIME_ANNOTATION),
+                replace_timed_out_at: value(Detachment::TIMED_OUT_ANNOTATION),
             }),
             owner_references: Some(self.owner_references.iter().map(owner).collect()),
             managed_fields: Some(self.managed_fields.into_iter().map(manager).collect()),

@@ -8,6 +8,7 @@ use super::{
     affinity::{Affinity, WireSpread},
     requests::{Amounts, ResourceRequirements},
 };
+use crate::k8s::decode::DISKS;
 use crate::{
     domain::{
         model::{Labels, Selector, Toleration},
@@ -16,17 +17,6 @@ use crate::{
     k8s::ApiToleration,
 };
 
-/// The volumes that attach a disk, which limits the nodes just as a claim does.
-const DISKS: [&str; 8] = [
-    "awsElasticBlockStore",
-    "azureDisk",
-    "cinder",
-    "gcePersistentDisk",
-    "iscsi",
-    "portworxVolume",
-    "rbd",
-    "vsphereVolume",
-];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -129,7 +129,7 @@ impl SnapshotBuilder {
         let (spec, status): (NodeSpec, NodeStatus) =
             (field(object, "spec")?, field(object, "status")?);
         let taints: Vec<_> = spec.taints.iter().map(ApiTaint::model).collect();
-        let node = field::<decode::Metadata>(object, "metadata")?.node(metadata.name()?, &taints);
+        let node = field::<decode::Metadata>(object, "metadata")?.node(metadata.name()?, &taints, spec.unschedulable);
         let mut allocatable =
             status.allocatable.or(status.capacity).unwrap_or_default().into_resources();
         let node_info = NodeInfo {

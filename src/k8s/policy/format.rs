@@ -12,7 +12,7 @@ use super::fields::{
 };
 use crate::{
     domain::{
-        model::{Requirement, Selector},
+        model::{Requirement, Selector, UNSCHEDULABLE},
         policy::{Match, Policy, Rule, Value},
     },
     k8s::decode::{ApiRequirement, SelectorOperator},
@@ -76,6 +76,16 @@ struct WireRule {
     /// The taint counts as tolerated for ever.
     #[serde(default, deserialize_with = "if_written")]
     ignore: Option<bool>,
+    /// Under a planned taint, a Deployment's pod leaves only once its replacement is available.
+    #[serde(default, deserialize_with = "if_written")]
+    replace_first: Option<bool>,
+    /// How long a pod waits for its replacement.
+    #[serde(default, deserialize_with = "if_written")]
+    replace_timeout: Option<Span>,
+    /// Under a NoSchedule taint that the rule names, a pod that a budget would refuse is replaced first and evicted.
+    #[serde(default, deserialize_with = "if_written")]
+    #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
+    unblock_drain: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -145,6 +155,13 @@ impl Document {
     /// An error comes with the position of its rule.
     pub fn into_model(self) -> Result<Policy, (usize, String)> {
         let rules: Vec<Rule> = self.rules.into_iter().map(|it| it.value.into_model()).collect();
+        let names_no_drain = |it: &Rule| {
+            it.values.contains(&Value::UnblockDrain(true)) && it.r#match.taints.is_none()
+        };
+        if let Some(position) = rules.iter().position(names_no_drain) {
+            let cause = format!("unblockDrain needs match.taints; a cordon is {UNSCHEDULABLE}");
+            return Err((position, cause));
+        }
         let mut names = HashSet::new();
         match rules.iter().position(|it| !names.insert(it.name.clone())) {
             Some(second) => {
@@ -165,6 +182,9 @@ impl WireRule {
             self.delete_spacing.map(|it| Value::DeleteSpacing(it.0)),
             self.honor_opt_outs.map(Value::HonorOptOuts),
             self.ignore.map(Value::Ignore),
+            self.replace_first.map(Value::ReplaceFirst),
+            self.replace_timeout.map(|it| Value::ReplaceTimeout(it.0)),
+            self.unblock_drain.map(Value::UnblockDrain),
         ];
         Rule {
             name: self.name.0,

@@ -10,14 +10,14 @@ use kube::{
 use tokio::{
     sync::watch,
     task::spawn_blocking,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 use tracing::{info, warn};
 
 use super::{PolicyFile, read_bytes};
 use crate::{
     domain::policy::Policy,
-    k8s::{Api, client::error::Action, files::InputError},
+    k8s::{Api, client::error::Action, files::InputError, replacing},
     process::metrics::PolicyHealth,
 };
 
@@ -27,6 +27,7 @@ const POLL: Duration = Duration::from_millis(700);
 
 /// A right can be granted or taken away at any time.
 const RIGHTS_PERIOD: Duration = Duration::from_secs(10);
+const REPLACING_RIGHTS_PERIOD: Duration = Duration::from_mins(1);
 const RIGHTS_LIMIT: Duration = Duration::from_secs(2);
 
 /// A policy in force, and the file that it came from.
@@ -67,6 +68,31 @@ impl PolicySource {
 
     pub fn health(&self) -> watch::Receiver<PolicyHealth> {
         self.health.subscribe()
+    }
+
+    /// Says for ever whether the rules that replace pods first have the rights that they need.
+    pub fn check_replacing(&self) -> impl Future<Output = ()> + use<> {
+        let (api, mut in_force, health) = (self.api.clone(), self.in_force(), self.health.clone());
+        async move {
+            loop {
+                let policy = in_force.borrow_and_update().clone();
+                let missing = match policy.replacer() {
+                    Some(rule) => replacing::missing_right(&api).await.map(|it| it.zip(Some(rule))),
+                    None => Ok(None),
+                };
+                if let Ok(Some((right, rule))) = missing {
+                    let (right, rule) = (right.to_string(), &*rule.name);
+                    let cure = "manifests/components/replace-first grants it";
+                    warn!(right, rule, cure, "a right is missing, so pods are not replaced first");
+                }
+                health.send_modify(|it| {
+                    it.cannot_replace = missing.map_or(it.cannot_replace, |it| it.is_some());
+                });
+                if let Ok(Err(_)) = timeout(REPLACING_RIGHTS_PERIOD, in_force.changed()).await {
+                    return;
+                }
+            }
+        }
     }
 
     /// Reloads for ever. A bad file leaves the last good policy in force.

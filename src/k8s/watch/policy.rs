@@ -42,7 +42,7 @@ pub async fn watch_policy(
         let old = std::mem::replace(&mut policy, in_force.borrow_and_update().clone());
         // The engine stops listening only when the process is about to end.
         let _ = inputs.send(Input::Policy(policy.clone())).await;
-        if !policy.node_keys.is_subset(&old.node_keys) {
+        if !policy.node_keys.is_subset(&old.node_keys) || policy.drain_taints != old.drain_taints {
             relist_nodes.notify_one();
         }
     }

@@ -1,6 +1,7 @@
 //! The Prometheus metrics. No label holds the name of a pod or a node.
 
 mod removal_counts;
+mod replacements;
 
 use std::{
     net::IpAddr,
@@ -14,10 +15,10 @@ use prometheus::{
 };
 use tokio::sync::watch;
 
-use self::removal_counts::RemovalCounts;
+use self::{removal_counts::RemovalCounts, replacements::ReplacementMetrics};
 use super::logging;
 use crate::domain::{
-    engine::{BrakeState, Control, Method, Status},
+    engine::{BrakeState, Control, Method, Progress, Status},
     model::{Moment, Taint},
 };
 
@@ -48,6 +49,8 @@ pub struct PolicyHealth {
     pub rules: usize,
     pub bad_file: bool,
     pub missing_right: bool,
+    /// The policy is in force all the same.
+    pub cannot_replace: bool,
 }
 
 /// Every metric that the controller serves.
@@ -58,6 +61,7 @@ pub struct Metrics {
     pods: IntGaugeVec,
     oldest_overdue: GaugeVec,
     removals: Mutex<RemovalCounts>,
+    replacements: ReplacementMetrics,
     dead_node_pods: IntGauge,
     dead_node_overdue: Gauge,
     shadow_mode: IntGauge,
@@ -113,6 +117,7 @@ impl Metrics {
                 &["taint", "method"],
                 "Pods removed.",
             )?)),
+            replacements: ReplacementMetrics::new(&registry)?,
             dead_node_pods: gauge("dead_node_pods", "Due pods that are still on dead nodes.")?,
             dead_node_overdue: add(&registry, Gauge::with_opts(stranded))?,
             shadow_mode: gauge(
@@ -154,6 +159,10 @@ impl Metrics {
         self.removals().count(taint, method);
         self.deletion_duration.observe(late.as_secs_f64());
         self.deletions.inc();
+    }
+
+    pub fn replacement_ended(&self, outcome: &Progress) {
+        self.replacements.count(outcome);
     }
 
     /// Pods are going to be removed for `taint`.
@@ -215,7 +224,8 @@ impl Metrics {
         let policy = self.policy.get().map(|it| *it.borrow()).unwrap_or_default();
         self.policy_rules.set(count(policy.rules));
         self.policy_valid.set((!policy.bad_file && !policy.missing_right).into());
-        self.policy_missing_right.set(policy.missing_right.into());
+        self.policy_missing_right.set((policy.missing_right || policy.cannot_replace).into());
+        self.replacements.set(status.detached, now);
         let stranded = status.on_dead_nodes;
         self.dead_node_pods.set(count(stranded.pods));
         self.dead_node_overdue.set(stranded.oldest.map_or(0.0, |at| now.since(at).as_secs_f64()));
@@ -240,6 +250,7 @@ fn state_label(control: Control) -> &'static str {
         Control::AwaitingLabels => "awaiting_labels",
         Control::LoopBackoff => "backing_off",
         Control::Brake => "braked",
+        Control::Replacement => "replacing",
         Control::RateLimit => "rate_limited",
     }
 }

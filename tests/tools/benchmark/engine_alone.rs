@@ -4,7 +4,6 @@ use std::{
     env,
     num::NonZeroUsize,
     process::Command,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -93,6 +92,7 @@ fn turn(engine: &mut Engine, now: Now) -> Result<()> {
                 Reply::ReadNode(call, Ok(Some(read)))
             }
             Call::Pod(call) => Reply::Pod(call, Outcome::Evicted),
+            Call::Replacement(_) => unreachable!("it is not polled for"),
         };
         engine.finish(reply, now);
         while engine.poll_notice().is_some() {}
@@ -111,6 +111,7 @@ fn node(index: u32) -> Node {
         uid: format!("{index:036}").into(),
         version: ResourceVersion(1),
         taints: vec![Taint::new("k", "", Effect::NoExecute)],
+        no_schedule: Vec::new(),
         taints_written: None,
         hold: None,
         labels: Labels::default(),
@@ -138,6 +139,10 @@ fn pod(index: u32) -> Pod {
         grace_seconds: 30,
         has_volume_claim: false,
         opt_out: None,
+        ready: true,
+        replica_set: None,
+        detachment: None,
+        replace_timed_out: None,
     }
 }
 

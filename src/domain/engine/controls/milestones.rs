@@ -19,9 +19,25 @@ pub struct Milestones {
     pub machine_off: Moment,
     /// It is due, and has no more than its grace period left before a rule's `deadline`.
     pub last_call: Moment,
+    /// Its replacement has yet to be available, which no clock foretells.
+    pub awaits_replacement: bool,
 }
 
 impl Milestones {
+    /// Those of a pod that only a hold on its node delays, and that is never in haste.
+    pub fn unhurried(node_hold_ends: Moment) -> Self {
+        Self {
+            settled: Moment::LONG_AGO,
+            decided: Moment::LONG_AGO,
+            backoff_ends: Moment::LONG_AGO,
+            node_hold_ends,
+            dead_node: Moment::NEVER,
+            machine_off: Moment::NEVER,
+            last_call: Moment::NEVER,
+            awaits_replacement: false,
+        }
+    }
+
     /// From when no control delays the pod.
     pub fn controls_end(&self) -> Moment {
         self.machine_off.min(self.last_call)

@@ -44,22 +44,24 @@ pub enum Control {
     AwaitingLabels,
     LoopBackoff,
     Brake,
+    Replacement,
     RateLimit,
 }
 
 impl Control {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::NodeHold,
         Self::Settle,
         Self::AwaitingLabels,
         Self::LoopBackoff,
         Self::Brake,
+        Self::Replacement,
         Self::RateLimit,
     ];
 
     /// Whether the pod's own clocks tell of it, whatever other pods do.
     pub fn is_foreseen(self) -> bool {
-        !matches!(self, Self::Brake | Self::RateLimit)
+        !matches!(self, Self::Brake | Self::Replacement | Self::RateLimit)
     }
 
     /// What the operator set.
@@ -73,6 +75,7 @@ impl Control {
             Self::AwaitingLabels => "the wait for labels that a rule reads",
             Self::LoopBackoff => "--loop-backoff",
             Self::Brake => "--max-affected-nodes",
+            Self::Replacement => Setting::ReplaceFirst.name(),
             Self::RateLimit => "--max-removals-per-second",
         }
     }
@@ -137,6 +140,7 @@ impl ActiveControls {
             Control::Brake => {
                 so_long_as(self.brake.state(pod.dead_node <= at) != BrakeState::Released)
             }
+            Control::Replacement => so_long_as(pod.awaits_replacement),
             Control::RateLimit => so_long_as(match turn {
                 Turn::NotNeeded => false,
                 Turn::Next => at < self.rate_limit.as_ref()?.admissions.next_turn(),

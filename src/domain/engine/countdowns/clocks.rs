@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
+    Mode,
     loops::{self, Round},
     tainted_node::{ActiveTaint, TaintedNode},
 };
@@ -138,12 +139,13 @@ impl Clocks {
             dead_node: self.earliest(Taint::means_dead_node),
             machine_off: self.earliest(Taint::is_out_of_service),
             last_call: last_call.map_or(Moment::NEVER, |it| it.max(due)),
+            awaits_replacement: false,
         }
     }
 
     /// The terms of a pod that is due at `now`: of those that apply, whichever let it leave first.
     pub fn terms(&self, now: Moment) -> Option<Arc<Terms>> {
-        let acting = || self.ends().filter(|(end, it)| it.acts_at(*end) <= now).map(|(_, it)| it);
+        let acting = || self.acting(now);
         let soonest = acting().min_by_key(|Clock { taint, terms, .. }| {
             let timeout = terms.pdb_timeout.unwrap_or(Duration::MAX);
             (!taint.means_dead_node(), timeout, terms.delete_spacing)
@@ -163,6 +165,17 @@ impl Clocks {
         Some(terms)
     }
 
+    /// For a pod that is due at `now`.
+    pub fn mode(&self, now: Moment) -> Mode {
+        let clocks = || self.acting(now).chain(self.leading(now).map(|(_, it)| it));
+        match (clocks().any(|it| it.terms.replace_first), clocks().all(|it| it.terms.replace_first))
+        {
+            (false, _) => Mode::Ordinary,
+            (true, true) => Mode::ReplaceFirst,
+            (true, false) => Mode::Overtaken,
+        }
+    }
+
     /// When another clock runs out or begins to act, and so may change the pod's terms.
     pub fn next_change(&self, now: Moment) -> Option<Moment> {
         let changes = self.ends().flat_map(|(end, clock)| [end, clock.acts_at(end)]);
@@ -173,6 +186,10 @@ impl Clocks {
     fn last_call(&self) -> Option<(Moment, &Clock)> {
         let ends = self.0.iter().filter_map(|it| Some((it.arrived + it.terms.deadline?, it)));
         ends.min_by_key(|&(at, _)| at)
+    }
+
+    fn acting(&self, now: Moment) -> impl Iterator<Item = &Clock> {
+        self.ends().filter(move |(end, it)| it.acts_at(*end) <= now).map(|(_, it)| it)
     }
 
     /// Of the clocks that have run out, the one that acts first.

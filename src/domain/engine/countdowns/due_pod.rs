@@ -17,9 +17,40 @@ pub struct DuePod {
     pub milestones: Milestones,
     /// Since when it has been due on a dead node, whichever taint it is due under.
     pub stranded_since: Option<Moment>,
+    pub mode: Mode,
+}
+
+/// Whether a due pod's replacement comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Ordinary,
+    ReplaceFirst,
+    /// One taint would have it replaced first, and another lets it leave at once.
+    Overtaken,
+    /// Its node is being drained by another tool. It leaves only once it is replaced, and only by eviction.
+    Drain,
+}
+
+impl Mode {
+    pub fn replaces(self) -> bool {
+        matches!(self, Self::ReplaceFirst | Self::Drain)
+    }
 }
 
 impl DuePod {
+    pub fn is_drained(&self) -> bool {
+        self.mode == Mode::Drain
+    }
+
+    /// Whether its node is dead, or about to go.
+    pub fn cannot_wait(&self) -> bool {
+        self.is_urgent() || self.stranded_since.is_some()
+    }
+
+    pub fn is_to_be_replaced(&self) -> bool {
+        self.mode.replaces() && !self.cannot_wait()
+    }
+
     pub fn rank(&self) -> (Moment, Uid) {
         (self.deadline.at, self.pod.uid.clone())
     }

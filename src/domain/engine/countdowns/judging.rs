@@ -143,6 +143,7 @@ impl Countdowns {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
                 }
+                let mode = followed.clocks.mode(now);
                 let stranded_since = node.dead_since().map(|died| died.max(deadline.at));
                 self.set_countdown(uid, Countdown::Due(deadline.clone()));
                 self.updates.push_back(Update::Due(DuePod {
@@ -152,9 +153,11 @@ impl Countdowns {
                     haste: milestones.haste(now),
                     milestones,
                     stranded_since,
+                    mode,
                 }));
             }
         }
+        self.judge_drain(uid, now);
     }
 
     fn tell(&mut self, uid: &Uid, deadline: Deadline, kind: NoticeKind) {

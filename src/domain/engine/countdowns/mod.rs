@@ -1,6 +1,7 @@
 //! When each pod is due: the tainted nodes, their pods, and the deadlines that follow from them.
 
 mod clocks;
+mod drains;
 mod due_pod;
 mod judging;
 mod loops;
@@ -12,11 +13,11 @@ use std::{
     sync::Arc,
 };
 
-pub use self::due_pod::DuePod;
+pub use self::due_pod::{DuePod, Mode};
 use self::{clocks::Clocks, rulebook::Rulebook, tainted_node::TaintedNode};
 use super::{Deadline, Notice, Settings, Shift, wheel::Wheel};
 use crate::domain::{
-    model::{Moment, Node, NodeName, Now, Pod, Pool, Toleration, Uid, Urgency},
+    model::{Moment, Node, NodeName, Now, Pod, Pool, ReplicaSetRef, Toleration, Uid, Urgency},
     policy::LabelKeys,
     rules::{self, OnRestart},
 };
@@ -24,7 +25,7 @@ use crate::domain::{
 /// A consequence of an update, for the rest of the engine to act on.
 #[derive(Debug)]
 pub enum Update {
-    /// The node gained its first `NoExecute` taint, so its pods are needed.
+    /// The node gained its first `NoExecute` taint, or began to be drained, so its pods are needed.
     NodeFollowed(NodeName),
     /// The node's taints, its hold or a label that a rule reads changed.
     NodeRetainted(NodeName),
@@ -37,6 +38,8 @@ pub enum Update {
     Remark(Notice),
     /// The pod is due. This is repeated whenever the pod or its taints change.
     Due(DuePod),
+    /// The pod was due under a drain, and no longer is.
+    Undrained(Uid),
     /// The pod had a deadline, and is gone or terminating.
     Gone(Uid),
 }
@@ -50,7 +53,11 @@ pub struct Countdowns {
     /// Most pods have these in common with many others.
     names: Pool<str>,
     tolerations: Pool<[Toleration]>,
+    replica_sets: Pool<ReplicaSetRef>,
     timers: Wheel<Uid>,
+    drain_timers: Wheel<Uid>,
+    /// Those of `nodes` that have no `NoExecute` taint.
+    only_drained: BTreeSet<NodeName>,
     /// How many of `pods` are [`Countdown::Counting`].
     counting: usize,
     updates: VecDeque<Update>,
@@ -65,6 +72,8 @@ struct FollowedPod {
     shift: Option<Shift>,
     /// Which of the remarks on it hold, and have been told.
     remarked: [bool; 2],
+    /// It is due under a drain.
+    drained: bool,
 }
 
 enum Countdown {
@@ -84,7 +93,10 @@ impl Countdowns {
             pods: HashMap::new(),
             names: Pool::default(),
             tolerations: Pool::default(),
+            replica_sets: Pool::default(),
             timers: Wheel::default(),
+            drain_timers: Wheel::default(),
+            only_drained: BTreeSet::new(),
             counting: 0,
             updates: VecDeque::new(),
         }
@@ -127,10 +139,13 @@ impl Countdowns {
         let same_taints = known.taints.iter().map(|it| &it.taint).eq(&node.taints);
         let same_hold = known.node.hold == node.hold;
         let same_labels = known.node.labels == node.labels && known.label_keys == policy.node_keys;
-        let untainted = node.taints.is_empty();
-        let was_deleted = known.deleted;
+        let (was_deleted, drains) = (known.deleted, known.drains.len());
+        let same_no_schedule = known.node.no_schedule == node.no_schedule;
         known.update(node, policy, now);
-        if untainted || !same_taints || !same_hold || !same_labels {
+        let same_drains = same_no_schedule && known.drains.len() == drains;
+        let untainted = !known.is_of_interest();
+        self.note_kind(&name);
+        if untainted || !(same_taints && same_hold && same_labels && same_drains) {
             self.updates.push_back(Update::NodeRetainted(name.clone()));
             let cause = (same_taints && !same_labels).then_some(Shift::Policy);
             self.judge_pods_of(&name, now.moment, cause);
@@ -217,6 +232,7 @@ impl Countdowns {
             clocks.rounds().for_each(|(taint, round)| node.loops.left(pod, taint, round));
         }
         self.timers.cancel(uid);
+        self.judge_drain(uid, Moment::NEVER);
     }
 
     pub fn pod_deleted(&mut self, uid: &Uid) {
@@ -235,10 +251,13 @@ impl Countdowns {
         for uid in self.timers.expire(now) {
             self.judge(&uid, now, now);
         }
+        for uid in self.drain_timers.expire(now) {
+            self.judge_drain(&uid, now);
+        }
     }
 
     pub fn next_wake(&self) -> Moment {
-        self.timers.next_wake()
+        self.timers.next_wake().min(self.drain_timers.next_wake())
     }
 
     pub fn poll_update(&mut self) -> Option<Update> {
@@ -260,19 +279,41 @@ impl Countdowns {
     }
 
     pub fn tainted_nodes(&self) -> usize {
-        self.nodes.len()
+        self.nodes.len() - self.only_drained.len()
+    }
+
+    /// The node, if its pods are followed.
+    pub fn node(&self, name: &NodeName) -> Option<&Node> {
+        self.nodes.get(name).map(|it| &it.node)
+    }
+
+    /// Whether it is known that no `NoExecute` taint is going to remove `pod`.
+    pub fn may_stay(&self, pod: &Pod) -> bool {
+        let is_tolerating = |it: &FollowedPod| matches!(it.countdown, Countdown::Tolerating);
+        self.nodes.get(&pod.node).is_none_or(|it| it.taints.is_empty())
+            || self.pods.get(&pod.uid).is_some_and(is_tolerating)
+    }
+
+    fn note_kind(&mut self, name: &NodeName) {
+        if self.nodes.get(name).is_some_and(|it| it.taints.is_empty()) {
+            self.only_drained.insert(name.clone());
+        } else {
+            self.only_drained.remove(name);
+        }
     }
 
     fn follow(&mut self, node: TaintedNode) {
-        if !node.taints.is_empty() {
+        if node.is_of_interest() {
             let name = node.node.name.clone();
             self.updates.push_back(Update::NodeFollowed(name.clone()));
-            self.nodes.insert(name, node);
+            self.nodes.insert(name.clone(), node);
+            self.note_kind(&name);
         }
     }
 
     fn drop_node(&mut self, name: &NodeName) {
         if let Some(node) = self.nodes.remove(name) {
+            self.note_kind(name);
             node.pods.iter().for_each(|uid| self.pod_deleted(uid));
             self.updates.push_back(Update::NodeDropped(name.clone()));
         }
@@ -292,6 +333,7 @@ impl Countdowns {
         }
         self.names.share(&mut pod.namespace);
         pod.workload.iter_mut().for_each(|it| self.names.share(it));
+        pod.replica_set.iter_mut().for_each(|it| self.replica_sets.share(it));
         self.rulebook.trim(&mut pod);
         let label_keys = self.policy().pod_keys.clone();
         self.tolerations.share(&mut pod.tolerations);
@@ -321,6 +363,7 @@ impl Countdowns {
                 countdown: Countdown::Tolerating,
                 shift: None,
                 remarked: [false; 2],
+                drained: false,
             };
             self.pods.insert(uid.clone(), followed);
             self.judge(&uid, settled, now);

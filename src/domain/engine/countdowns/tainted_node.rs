@@ -1,4 +1,4 @@
-//! A node that has `NoExecute` taints, and since when it has had each.
+//! A node that has `NoExecute` taints or is being drained, and since when it has had each taint.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -27,6 +27,8 @@ pub struct TaintedNode {
     /// Which of its labels were kept.
     pub label_keys: LabelKeys,
     pub taints: Vec<ActiveTaint>,
+    /// The `NoSchedule` taints that a rule with `unblockDrain` names.
+    pub drains: Vec<ActiveTaint>,
     pub loops: Loops,
     /// Its annotation keeps every pod until then.
     pub held_until: Moment,
@@ -53,6 +55,7 @@ impl TaintedNode {
         };
         Self {
             taints: node.taints.iter().map(activate).collect(),
+            drains: drains_of(&node, policy).map(activate).collect(),
             held_until: hold_end(&node, now),
             node,
             label_keys: policy.node_keys.clone(),
@@ -67,8 +70,8 @@ impl TaintedNode {
     pub fn update(&mut self, node: Node, policy: &Policy, now: Now) {
         let has = |key: &str| node.taints.iter().any(|it| *it.key == *key);
         self.loops.keep_only(|key| has(key) && self.taints.iter().any(|it| *it.taint.key == *key));
-        let activate = |taint: &Arc<Taint>| {
-            let carried_on = taint.predecessor(&self.taints, |old| &old.taint);
+        let activate = |taint: &Arc<Taint>, earlier: &[ActiveTaint]| {
+            let carried_on = taint.predecessor(earlier, |old| &old.taint);
             let unchanged = carried_on
                 .filter(|old| old.taint.key == taint.key && old.taint.value == taint.value);
             ActiveTaint {
@@ -78,12 +81,18 @@ impl TaintedNode {
                 grace_ends: carried_on.map_or(Moment::LONG_AGO, |old| old.grace_ends),
             }
         };
-        self.taints = node.taints.iter().map(activate).collect();
+        self.taints = node.taints.iter().map(|it| activate(it, &self.taints)).collect();
+        self.drains = drains_of(&node, policy).map(|it| activate(it, &self.drains)).collect();
         if node.hold != self.node.hold {
             self.held_until = hold_end(&node, now);
         }
         (self.node, self.label_keys) = (node, policy.node_keys.clone());
         self.deleted = false;
+    }
+
+    /// Whether its pods are needed.
+    pub fn is_of_interest(&self) -> bool {
+        !(self.taints.is_empty() && self.drains.is_empty())
     }
 
     /// Forgets the labels with any other key.
@@ -133,10 +142,18 @@ impl TaintedNode {
         let view = &self.node;
         let unwritten = read.uid == view.uid && read.taints_written == view.taints_written;
         read.taints == view.taints
+            && self
+                .drains
+                .iter()
+                .all(|it| read.no_schedule.iter().any(|read| read.key == it.taint.key))
             && read.hold == view.hold
             && read.labels.only(&self.label_keys) == view.labels
             && (unwritten || read.version <= view.version)
     }
+}
+
+fn drains_of<'a>(node: &'a Node, policy: &Policy) -> impl Iterator<Item = &'a Arc<Taint>> {
+    node.no_schedule.iter().filter(|it| policy.may_unblock(it))
 }
 
 fn hold_end(node: &Node, now: Now) -> Moment {

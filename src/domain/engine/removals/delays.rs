@@ -165,7 +165,10 @@ impl Removals {
     ) -> State {
         let in_doubt = delay.control == Control::Brake
             && self.controls.brake.state(removal.due.is_urgent()) == BrakeState::Unsure;
-        if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
+        if delay.control == Control::Replacement {
+            // The replacements tell of it themselves.
+            removal.delay_told = None;
+        } else if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
             self.notices.push_back(removal.notice(NoticeKind::Delayed(delay)));
         }
         State::Delayed { by: delay.control, since, refused }

@@ -9,6 +9,7 @@ use super::{
 use crate::domain::{
     engine::{
         DeleteReason, Failure, FailureKind, Haste, Method, NoticeKind, Outcome, PodCall, ReadNode,
+        Refusal,
     },
     model::Moment,
 };
@@ -20,6 +21,9 @@ const DENIED_FAILOVER_RETRY: Duration = Duration::from_secs(10);
 
 /// A denial that lasts is told again before its Event, which lives an hour, expires.
 const DENIED_REMINDER: Duration = Duration::from_mins(30);
+
+/// They take three seconds at most.
+const QUICK_RETRIES: u32 = 4;
 
 /// What came of reading a node before touching its pods.
 pub enum NodeCheck {
@@ -139,7 +143,15 @@ impl Removals {
     ) -> State {
         let last = std::mem::take(&mut attempt.next);
         match outcome {
+            Outcome::Refused(Refusal::Budget(_)) if is_budget_behind(removal, &attempt) => {
+                self.refund_turn(&mut attempt);
+                attempt.then(Next::Evict, self.retry(removal, None, now))
+            }
             Outcome::Refused(refusal) => self.refused(removal, attempt, refusal, ticket, now),
+            Outcome::NamespaceTerminating if removal.due.is_drained() => {
+                let refusal = Refusal::Other("the namespace is terminating".into());
+                self.refused(removal, attempt, refusal, ticket, now)
+            }
             Outcome::NamespaceTerminating => {
                 attempt.refused = None;
                 attempt
@@ -251,4 +263,10 @@ impl Removals {
             self.notices.push_back(removal.notice(NoticeKind::Denied { cause, repeat }));
         }
     }
+}
+
+/// A budget learns of a replacement a moment after we do, so its first refusals are no hold yet.
+fn is_budget_behind(removal: &Removal, attempt: &Attempt) -> bool {
+    let is_replaced = removal.due.pod.detachment.is_some() && !removal.due.is_urgent();
+    is_replaced && attempt.refused.is_none() && removal.failures < QUICK_RETRIES
 }

@@ -77,7 +77,7 @@ impl Removals {
         }
     }
 
-    pub(super) fn ask_again(&mut self, uid: &Uid, now: Moment) {
+    pub fn ask_again(&mut self, uid: &Uid, now: Moment) {
         self.change(uid, now, |_, _, state| match state {
             State::Held(refused) => Some(State::evicting(Some(refused), Ticket::retry(now))),
             other => Some(other),
@@ -140,6 +140,7 @@ impl Removals {
             return;
         };
         let present = match reason {
+            _ if due.is_drained() => None,
             DeleteReason::NamespaceTerminating => return,
             DeleteReason::EvictionFailed(..) if due.is_urgent() => return,
             // The read is what tells.

@@ -18,6 +18,7 @@ fn taint_with_timestamps(sim: &mut Sim, added: Option<i64>, written: Option<i64>
         Taint { time_added: timestamp(added), ..Taint::clone(&crate::fixtures::taint("k")) };
     let node = Node {
         taints: vec![taint.into()],
+        no_schedule: Vec::new(),
         taints_written: timestamp(written),
         ..sim.nodes[NODE].clone()
     };

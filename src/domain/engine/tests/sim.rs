@@ -171,6 +171,7 @@ impl Sim {
             uid: name.into(),
             version: ResourceVersion::default(),
             taints: taints.iter().map(|text| taint(text)).collect(),
+            no_schedule: self.nodes.get(name).map(|it| it.no_schedule.clone()).unwrap_or_default(),
             taints_written: Some(self.timestamp()),
             hold: self.nodes.get(name).and_then(|it| it.hold.clone()),
             labels: self.nodes.get(name).map(|it| it.labels.clone()).unwrap_or_default(),
@@ -361,6 +362,7 @@ impl Sim {
                 let outcome = (self.script)(&call).unwrap_or_else(|| self.take_step(&call));
                 Reply::Pod(call, outcome)
             }
+            Call::Replacement(_) => unreachable!("it is not polled for"),
         }
     }
 

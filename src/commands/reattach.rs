@@ -1,0 +1,57 @@
+//! `taint-evictor reattach`: puts every detached pod back into its `ReplicaSet`.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
+
+use crate::{
+    cli::output,
+    domain::engine::{Answer, ReplacementCall, ReplacementStep},
+    k8s::{
+        Api, ApiError, ConnectError, Connection, Target,
+        replacing::{self, Selectors},
+    },
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReattachError {
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("{server}: {cause}")]
+    Api { server: String, cause: ApiError },
+    #[error("{left} of {found} pods are still detached; the first is {pod}: {cause}")]
+    Left { left: usize, found: usize, pod: String, cause: String },
+    #[error("cannot write the result: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// One pod that cannot be put back does not keep the others from it.
+pub async fn reattach(target: &Target, dry_run: bool) -> Result<(), ReattachError> {
+    let connection = Connection::open(target).await?;
+    let (server, api) = (connection.server(), Api::new(connection));
+    let mut pods = replacing::detached_pods(&api)
+        .await
+        .map_err(|cause| ReattachError::Api { server, cause })?;
+    pods.retain(|it| !it.terminating);
+    let (found, mut lines, mut failures) = (pods.len(), Vec::new(), Vec::new());
+    for pod in pods.into_iter().map(Arc::new) {
+        if dry_run {
+            lines.push(format!("{pod} would be reattached"));
+            continue;
+        }
+        let call = ReplacementCall::Pod(pod.clone(), ReplacementStep::Reattach { timed_out: None });
+        match replacing::perform(&api, &call, &Selectors::default()).await {
+            Answer::Failed(failure) => failures.push((pod.to_string(), failure.cause)),
+            Answer::Gone => lines.push(format!("{pod} is gone")),
+            _ => lines.push(format!("{pod} reattached")),
+        }
+    }
+    lines.extend((found == 0).then(|| "No pod is detached.".to_owned()));
+    output::print_with(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))?;
+    let left = failures.len();
+    failures
+        .into_iter()
+        .next()
+        .map_or(Ok(()), |(pod, cause)| Err(ReattachError::Left { left, found, pod, cause }))
+}

@@ -1,0 +1,108 @@
+//! Makes the calls that replacing a pod first takes.
+
+mod marks;
+mod rights;
+mod survey;
+
+use kube::{
+    api::{EvictParams, ListParams, Patch, PatchParams, PostParams, VersionMatch},
+    core::Request,
+};
+use serde_json::Value;
+
+pub use self::{rights::missing_right, survey::Selectors};
+use super::{
+    Api, ApiError,
+    calls::{incomplete, list_some_pods, pods_beside},
+    client::error::Action,
+    decode::ApiPod,
+    replies,
+};
+use crate::domain::{
+    engine::{Answer, Outcome, Refusal, ReplacementCall, ReplacementStep},
+    model::{Detachment, HASH_LABEL, Pod, ResourceVersion},
+};
+
+const PATCH: Action = Action::new("patch", "pods");
+
+pub async fn perform(api: &Api, call: &ReplacementCall, selectors: &Selectors) -> Answer {
+    let result = match call {
+        ReplacementCall::Search { not_older_than, if_allowed } => {
+            search(api, *not_older_than, *if_allowed).await.map(Answer::Found)
+        }
+        ReplacementCall::Survey { namespace, replica_set, not_older_than } => {
+            let survey =
+                survey::survey(api, namespace, replica_set, *not_older_than, selectors).await;
+            survey.map(|it| it.map_or(Answer::Gone, |it| Answer::Surveyed(Box::new(it))))
+        }
+        ReplacementCall::Pod(pod, ReplacementStep::Probe) => return probe(api, pod).await,
+        ReplacementCall::Pod(pod, ReplacementStep::Detach { hash, at, precondition }) => {
+            return patch(api, pod, marks::detach(pod, hash, *at, *precondition)).await;
+        }
+        ReplacementCall::Pod(pod, ReplacementStep::Reattach { timed_out }) => {
+            return match patch(api, pod, marks::reattach(pod, *timed_out)).await {
+                // Only the UID is named, so a namesake has taken its place.
+                Answer::Stale => Answer::Gone,
+                answer => answer,
+            };
+        }
+    };
+    result.unwrap_or_else(|error| Answer::Failed(error.into()))
+}
+
+/// Every pod that is detached now, by a consistent read.
+pub async fn detached_pods(api: &Api) -> Result<Vec<Pod>, ApiError> {
+    list_detached(api, ListParams::default()).await
+}
+
+async fn search(
+    api: &Api,
+    not_older_than: ResourceVersion,
+    if_allowed: bool,
+) -> Result<Vec<Pod>, ApiError> {
+    if if_allowed && !rights::is_allowed(api, "", PATCH).await? {
+        return Ok(Vec::new());
+    }
+    list_detached(api, cached(not_older_than)).await
+}
+
+async fn list_detached(api: &Api, params: ListParams) -> Result<Vec<Pod>, ApiError> {
+    let params = params.labels(&format!("{HASH_LABEL}={}", Detachment::MARKER));
+    let list = list_some_pods(api, &Request::new("/api/v1/pods"), &params).await?;
+    Ok(list.into_model(api.detail).map(|it| it.pods).unwrap_or_default())
+}
+
+/// For a list from the API server's watch cache.
+fn cached(not_older_than: ResourceVersion) -> ListParams {
+    ListParams::default().matching(VersionMatch::NotOlderThan).at(&not_older_than.to_string())
+}
+
+async fn probe(api: &Api, pod: &Pod) -> Answer {
+    let post_options = PostParams { dry_run: true, ..PostParams::default() };
+    let request =
+        pods_beside(pod).evict(&pod.name, &EvictParams { post_options, delete_options: None });
+    match api
+        .call(Action::new("create", "pods/eviction"), request)
+        .await
+        .map_err(replies::eviction_failed)
+    {
+        Err(Outcome::Gone) => Answer::Gone,
+        Err(Outcome::Failed(failure)) => Answer::Failed(failure),
+        result => {
+            Answer::Probed { refused: matches!(result, Err(Outcome::Refused(Refusal::Budget(_)))) }
+        }
+    }
+}
+
+async fn patch(api: &Api, pod: &Pod, body: Value) -> Answer {
+    let request =
+        pods_beside(pod).patch(&pod.name, &PatchParams::default(), &Patch::Strategic(body));
+    let patched = api.get::<ApiPod>(PATCH, request).await;
+    let patched = patched.and_then(|it| it.into_model(api.detail).ok_or_else(|| incomplete(PATCH)));
+    match patched.map_err(replies::call_failed) {
+        Ok(pod) => Answer::Patched(Box::new(pod)),
+        Err(Outcome::Gone) => Answer::Gone,
+        Err(Outcome::Failed(failure)) => Answer::Failed(failure),
+        Err(_) => Answer::Stale,
+    }
+}
