@@ -8,6 +8,7 @@
 
 mod policies;
 mod promises;
+mod replacing;
 mod replica;
 mod server;
 mod tenants;
@@ -101,18 +102,18 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().expect("a number"))
 }
 
-#[test]
-fn the_promises_hold_in_every_history() {
+/// Plays many histories, each of which counts two things that must not be rare.
+fn in_every_history(histories: u64, counted: [&str; 2], play: fn(u64) -> [u64; 2]) {
     let first = setting("SIMULATION_SEED", 0);
-    let histories = setting("SIMULATION_HISTORIES", 2000);
+    let histories = setting("SIMULATION_HISTORIES", histories);
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let share = |thread: usize| {
         let seeds = (first..first + histories).skip(thread).step_by(threads);
-        seeds.fold([0; 2], |[evicted, deleted], seed| {
-            let Ok(more) = panic::catch_unwind(|| play(seed, |_| {})) else {
+        seeds.fold([0; 2], |sums, seed| {
+            let Ok(more) = panic::catch_unwind(|| play(seed)) else {
                 panic!("replay with SIMULATION_SEED={seed} SIMULATION_HISTORIES=1");
             };
-            [evicted + more[0], deleted + more[1]]
+            [sums[0] + more[0], sums[1] + more[1]]
         })
     };
     let totals: Vec<_> = thread::scope(|scope| {
@@ -120,9 +121,16 @@ fn the_promises_hold_in_every_history() {
             (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();
         running.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
-    let [evicted, deleted] = [0, 1].map(|method| totals.iter().map(|it| it[method]).sum::<u64>());
-    println!("{histories} histories, {evicted} evictions, {deleted} deletes");
-    assert!(histories < 100 || evicted.min(deleted) > histories / 2, "the histories are too quiet");
+    for (index, what) in counted.into_iter().enumerate() {
+        let total: u64 = totals.iter().map(|it| it[index]).sum();
+        println!("{histories} histories, {total} pods {what}");
+        assert!(histories < 100 || total > histories / 2, "the histories are too quiet");
+    }
+}
+
+#[test]
+fn the_promises_hold_in_every_history() {
+    in_every_history(2000, ["evicted", "deleted"], |seed| play(seed, |_| {}));
 }
 
 /// Each needs a coincidence that comes once in tens of thousands of histories.
@@ -159,7 +167,7 @@ fn a_fault_in_any_control_or_in_the_time_limits_is_caught() {
         (|it| it.keeps_time_limits = false, "is late"),
     ];
     for (tamper, words) in faults {
-        assert_caught(tamper, words);
+        assert!(is_caught(|seed| play(seed, tamper), words), "{words}");
     }
 }
 
@@ -175,13 +183,12 @@ fn a_setting_of_the_policy_that_is_not_obeyed_is_caught() {
         (|it| it.obeys = |it| !matches!(it, Value::Deadline(_)), "is late"),
     ];
     for (tamper, words) in faults {
-        assert_caught(tamper, words);
+        assert!(is_caught(|seed| play(seed, tamper), words), "{words}");
     }
 }
 
 /// A fault can break several promises. Some history must show it by the one with these words.
-fn assert_caught(tamper: fn(&mut Wiring), words: &str) {
-    let failures = (0..10_000).filter_map(|seed| panic::catch_unwind(|| play(seed, tamper)).err());
-    let mut messages = failures.filter_map(|it| it.downcast::<String>().ok());
-    assert!(messages.any(|it| it.contains(words)), "{words}");
+fn is_caught(play: impl Fn(u64) -> [u64; 2] + panic::RefUnwindSafe, words: &str) -> bool {
+    let failures = (0..10_000).filter_map(|seed| panic::catch_unwind(|| play(seed)).err());
+    failures.filter_map(|it| it.downcast::<String>().ok()).any(|it| it.contains(words))
 }
