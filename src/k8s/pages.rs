@@ -34,6 +34,13 @@ impl Collection {
         root: "/apis/policy/v1",
         resource: "poddisruptionbudgets",
     };
+    /// What replacing pods first depends on.
+    pub const WORKLOADS: [Self; 4] = [
+        Self { kind: "ReplicaSet", root: "/apis/apps/v1", resource: "replicasets" },
+        Self { kind: "Deployment", root: "/apis/apps/v1", resource: "deployments" },
+        Self { kind: "Service", root: "/api/v1", resource: "services" },
+        Self { kind: "PersistentVolumeClaim", root: "/api/v1", resource: "persistentvolumeclaims" },
+    ];
 }
 
 pub struct Pages<'a> {

@@ -39,10 +39,16 @@ pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
     for pod in &report.pods {
         let replacement = pod.replacement.as_ref().map(|it| {
             let place = it.node.as_deref().unwrap_or(&it.message);
-            let stop = if it.node.is_some() && it.hint.is_some() { "." } else { "" };
+            let stop = if it.node.is_some() && (it.hint.is_some() || pod.replace_first.is_some()) {
+                "."
+            } else {
+                ""
+            };
             format!("{:?}: {place}{stop} {}", it.verdict, it.hint.as_deref().unwrap_or_default())
         });
-        let last = [replacement.as_deref().unwrap_or("-"), pod.hint.as_deref().unwrap_or_default()];
+        let first = pod.replace_first.as_ref().map_or("", |it| &it.message);
+        let last =
+            [replacement.as_deref().unwrap_or("-"), first, pod.hint.as_deref().unwrap_or_default()];
         let row = [
             &*format!("{}/{}", pod.namespace, pod.name),
             &pod.node,
@@ -73,7 +79,14 @@ pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
             tally(pods.iter().filter_map(plan::PlannedPod::verdict))
         )?;
     }
-    writeln!(out)
+    match pods
+        .iter()
+        .filter(|it| it.replace_outcome() == Some(plan::ReplaceOutcome::Replaced))
+        .count()
+    {
+        0 => writeln!(out),
+        first => writeln!(out, " {first} replaced first."),
+    }
 }
 
 fn leaves(pod: &plan::PlannedPod) -> String {

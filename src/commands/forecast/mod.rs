@@ -52,7 +52,8 @@ pub async fn plan(source: Source, request: PlanRequest) -> Result<bool, Forecast
         .transpose()?
         .map(|it| it.policy)
         .unwrap_or_default();
-    let snapshot = Opened::open(source).await?.read(Purpose::Plan).await?;
+    let purpose = policy.replacer().map_or(Purpose::Plan, |_| Purpose::PlanWithWorkloads);
+    let snapshot = Opened::open(source).await?.read(purpose).await?;
     let report = plan::plan(snapshot, &choice, &changes, settings, &policy, Utc::now())?;
     output::print(output, &report, |out| tables::forecast::plan(out, &report))?;
     Ok(report.is_worrying())

@@ -26,6 +26,8 @@ pub(super) enum Opened {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     Plan,
+    /// With a policy that replaces pods first.
+    PlanWithWorkloads,
     Fit,
 }
 
@@ -50,7 +52,10 @@ impl Opened {
     }
 
     pub async fn read(self, purpose: Purpose) -> Result<Snapshot, ForecastError> {
-        let mut builder = SnapshotBuilder::default();
+        let mut builder = match purpose {
+            Purpose::PlanWithWorkloads => SnapshotBuilder::with_workloads(),
+            Purpose::Plan | Purpose::Fit => SnapshotBuilder::default(),
+        };
         match &self {
             Self::File(path) => read_file(path, |kind, object| builder.add(kind, object))?,
             Self::Live { api, server } => list(api, server, purpose, &mut builder).await?,
@@ -87,9 +92,11 @@ async fn list(
 ) -> Result<(), ForecastError> {
     let always = [Collection::NAMESPACES, Collection::NODES, Collection::PODS];
     let for_plan =
-        [Collection::BUDGETS, Collection::JOBS].into_iter().filter(|_| purpose == Purpose::Plan);
+        [Collection::BUDGETS, Collection::JOBS].into_iter().filter(|_| purpose != Purpose::Fit);
+    let workloads =
+        Collection::WORKLOADS.into_iter().filter(|_| purpose == Purpose::PlanWithWorkloads);
     let mut progress = Reading::of(server);
-    for collection in always.into_iter().chain(for_plan) {
+    for collection in always.into_iter().chain(for_plan).chain(workloads) {
         let mut pages = Pages::of(api, collection);
         while let Some(page) = pages.next().await {
             let objects = match page {

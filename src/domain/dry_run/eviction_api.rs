@@ -106,6 +106,28 @@ impl EvictionApi {
         }
     }
 
+    /// Whether a budget would refuse a dry run of the eviction.
+    pub fn would_refuse(&self, pod: &Pod) -> bool {
+        let Protection::Budget(budget) = self.protection(pod) else {
+            return false;
+        };
+        let accounts = &self.namespaces[&budget.namespace];
+        !accounts.all[accounts.positions[&budget.name]].has_room()
+    }
+
+    /// Another pod like `pod` has become healthy.
+    pub fn credit(&mut self, pod: &Pod) {
+        let Protection::Budget(budget) = self.protection(pod) else {
+            return;
+        };
+        let name = budget.name.clone();
+        match self.namespaces.get_mut(&*pod.namespace).and_then(|it| it.get(&name)) {
+            Some(Account { budget, .. }) if budget.lacking > 0 => budget.lacking -= 1,
+            Some(Account { budget, .. }) => budget.allowed += 1,
+            None => {}
+        }
+    }
+
     fn put(&mut self, budget: Budget, now: Moment) {
         let accounts = self.namespaces.entry(budget.namespace.clone()).or_default();
         let Some(account) = accounts.get(&budget.name) else {
@@ -142,10 +164,14 @@ impl Accounts {
 impl Account {
     fn spend(&mut self, memory: Duration, now: Moment) -> bool {
         self.forget_old(memory, now);
-        let allowed = self.earlier.iter().map(|it| it.1).fold(self.budget.allowed, u32::max);
-        let can = self.evictions.len() < allowed as usize;
+        let can = self.has_room();
         self.evictions.extend(can.then_some(now));
         can
+    }
+
+    fn has_room(&self) -> bool {
+        let allowed = self.earlier.iter().map(|it| it.1).fold(self.budget.allowed, u32::max);
+        self.evictions.len() < allowed as usize
     }
 
     fn forget_old(&mut self, memory: Duration, now: Moment) {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::domain::{
-    model::{Budget, Labels, Node, Pod},
+    model::{Budget, Labels, Node, Pod, Workload},
     scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, PodRequirements},
 };
 
@@ -17,6 +17,9 @@ pub struct Snapshot {
     pub budgets: Vec<Budget>,
     /// By namespace and name. A snapshot need not have them.
     pub jobs: HashMap<(Arc<str>, String), JobPolicy>,
+    /// By the namespace and name of the `ReplicaSet`, and only for a policy that replaces pods first. An
+    /// error names what was not read.
+    pub workloads: HashMap<(Arc<str>, Arc<str>), Result<Workload, String>>,
     /// The values of the priority classes that it has, or that its pods name.
     pub priorities: HashMap<String, i32>,
 }
@@ -63,6 +66,13 @@ pub enum OwnerKind {
 pub enum JobPolicy {
     TerminatingOrFailed,
     Failed,
+}
+
+impl PodRecord {
+    /// The pod that its owner would make in its place.
+    pub fn successor(&self) -> PodInfo {
+        PodInfo { requirements: self.requirements.clone(), ..self.present.clone() }
+    }
 }
 
 impl OwnerKind {

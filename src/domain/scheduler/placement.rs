@@ -81,6 +81,11 @@ impl Placement {
         Some(cluster.node_info(node).name.clone())
     }
 
+    /// The same by the rules that are modelled, whatever the verdict.
+    pub fn likely(&self) -> Option<NodeId> {
+        self.likely
+    }
+
     /// The nodes that pass the rules that are modelled.
     pub fn passing(&self) -> &[NodeId] {
         &self.filtered.passing

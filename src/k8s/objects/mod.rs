@@ -11,5 +11,6 @@ mod pod_spec;
 mod quantity;
 mod requests;
 mod snapshot_builder;
+mod workloads;
 
 pub use self::{manifests::Manifests, snapshot_builder::SnapshotBuilder};

@@ -17,7 +17,6 @@ use crate::{
     k8s::ApiToleration,
 };
 
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {

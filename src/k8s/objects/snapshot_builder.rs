@@ -9,11 +9,12 @@ use super::{
     fields::{Metadata, built_in_kind, decoding, field, is_built_in},
     pod_spec::PodSpec,
     requests::{Amounts, ResourceRequirements},
+    workloads::Workloads,
 };
 use crate::{
     domain::{
         forecast::snapshot::{JobPolicy, NodeRecord, Owner, OwnerKind, PodRecord, Snapshot},
-        model::{Budget, Labels, Pod, Pool},
+        model::{Budget, HASH_LABEL, Labels, Pod, Pool},
         scheduler::{NodeInfo, NodeRules, PodInfo, PodRequirements},
     },
     k8s::decode::{self, ApiBudget, ApiPodStatus, ApiTaint},
@@ -30,6 +31,8 @@ pub struct SnapshotBuilder {
     node_rules: Pool<NodeRules>,
     requirements: Pool<PodRequirements>,
     owners: Pool<Owner>,
+    /// `None` if they are passed over.
+    workloads: Option<Workloads>,
 }
 
 #[derive(Default, Deserialize)]
@@ -83,6 +86,11 @@ struct JobSpec {
 }
 
 impl SnapshotBuilder {
+    /// One that also takes what replacing pods first depends on.
+    pub fn with_workloads() -> Self {
+        Self { workloads: Some(Workloads::default()), ..Self::default() }
+    }
+
     /// Takes one object. Kinds that no forecast needs are passed over.
     pub fn add(&mut self, kind: &str, object: Value) -> Result<(), String> {
         let add = match built_in_kind(kind, &object)? {
@@ -92,6 +100,14 @@ impl SnapshotBuilder {
             Some("PodDisruptionBudget") => Self::add_budget,
             Some("Job") => Self::add_job,
             Some("PriorityClass") => Self::add_priority_class,
+            Some(kind)
+                if Workloads::KINDS.contains(&kind)
+                    && let Some(workloads) = &mut self.workloads =>
+            {
+                return decoding(kind, object, |it| {
+                    workloads.add(kind, &field(it, "metadata")?, it)
+                });
+            }
             _ => return Ok(()),
         };
         decoding(kind, object, |object| {
@@ -111,6 +127,7 @@ impl SnapshotBuilder {
 
     pub fn finish(self) -> Snapshot {
         let mut snapshot = self.snapshot;
+        snapshot.workloads = self.workloads.unwrap_or_default().finish(&snapshot.budgets);
         snapshot.nodes.sort_unstable_by(|a, b| a.node_info.name.cmp(&b.node_info.name));
         snapshot.pods.sort_unstable_by(|PodRecord { pod: a, .. }, PodRecord { pod: b, .. }| {
             (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name))
@@ -129,7 +146,11 @@ impl SnapshotBuilder {
         let (spec, status): (NodeSpec, NodeStatus) =
             (field(object, "spec")?, field(object, "status")?);
         let taints: Vec<_> = spec.taints.iter().map(ApiTaint::model).collect();
-        let node = field::<decode::Metadata>(object, "metadata")?.node(metadata.name()?, &taints, spec.unschedulable);
+        let node = field::<decode::Metadata>(object, "metadata")?.node(
+            metadata.name()?,
+            &taints,
+            spec.unschedulable,
+        );
         let mut allocatable =
             status.allocatable.or(status.capacity).unwrap_or_default().into_resources();
         let node_info = NodeInfo {
@@ -155,10 +176,14 @@ impl SnapshotBuilder {
         }
         let (namespace, name) = (metadata.namespace_or("default"), metadata.name()?);
         let mut pod = Pod::new(namespace.into(), name.to_owned(), spec.node_name.as_str().into());
-        field::<decode::Metadata>(object, "metadata")?.describe(&mut pod, &status);
+        let records: decode::Metadata = field(object, "metadata")?;
+        records.describe(&mut pod, &status);
         let owner =
             field::<Ownership>(object, "metadata")?.controller().map(|it| self.owners.keep(it));
         let labels = self.labels.keep(metadata.labels());
+        if self.workloads.is_some() {
+            records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
+        }
         let replicated = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
         let mut requirements = spec.requirements(&pod.namespace, &labels, replicated);
         self.node_rules.share(&mut requirements.node_rules);

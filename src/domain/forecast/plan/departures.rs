@@ -3,14 +3,18 @@
 
 use std::{collections::HashMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
+use super::{
+    replace_first::ReplaceFirst,
+    stand_ins::{StandIn, StandIns, pod_at},
+};
 use crate::domain::{
     dry_run::{BudgetInput, DryRun},
     engine::{
         Call, Control, Controls, Engine, Input, NamespaceEvent, NoticeKind, Outcome, PodList,
-        Refusal, Reply, Settings, WatchKind,
+        Progress, Refusal, Reply, Settings, WatchKind,
     },
     forecast::snapshot::{NodeRecord, Snapshot},
-    model::{Effect, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
+    model::{Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
     policy::{Policy, RuleNames, Terms},
     rules::Protection,
 };
@@ -20,6 +24,9 @@ pub struct Forecast {
     pub departures: Vec<Departure>,
     /// The rules that keep a pod, by its place in the snapshot.
     pub ignored: HashMap<usize, RuleNames>,
+    /// These are by the old pod's place too.
+    pub stand_ins: HashMap<usize, StandIn>,
+    pub replace_first: HashMap<usize, (ReplaceFirst, RuleNames)>,
 }
 
 /// A pod that will be due.
@@ -73,32 +80,31 @@ pub fn forecast(
     policy: &Arc<Policy>,
     wall: Timestamp,
 ) -> Forecast {
-    let (mut departures, ignored) = play_out(snapshot, settings, policy, wall);
+    let mut forecast = play_out(snapshot, settings, policy, wall);
     // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
-    if departures.iter().flatten().any(Departure::is_braked_for_good) {
+    if forecast.departures.iter().any(Departure::is_braked_for_good) {
         let controls = Controls { max_affected_nodes: None, ..settings.controls };
-        let (unbraked, _) = play_out(snapshot, Settings { controls, ..settings }, policy, wall);
-        for (departure, unbraked) in departures.iter_mut().zip(unbraked) {
-            if let Some((braked, unbraked)) =
-                departure.as_mut().filter(|it| it.is_braked_for_good()).zip(unbraked)
-            {
+        let unbraked =
+            play_out(snapshot, Settings { controls, ..settings }, policy, wall).departures;
+        let mut unbraked: HashMap<usize, Departure> =
+            unbraked.into_iter().map(|it| (it.pod, it)).collect();
+        for braked in forecast.departures.iter_mut().filter(|it| it.is_braked_for_good()) {
+            if let Some(unbraked) = unbraked.remove(&braked.pod) {
                 *braked =
                     Departure { left_at: Moment::NEVER, delayed_by: braked.delayed_by, ..unbraked };
             }
         }
     }
-    let mut departures: Vec<_> = departures.into_iter().flatten().collect();
-    departures.sort_by_key(|it| (it.left_at, it.at));
-    Forecast { departures, ignored }
+    forecast.departures.sort_by_key(|it| (it.left_at, it.at));
+    forecast
 }
 
-/// The departure, if any, of each pod of the snapshot, and the pods that stay because they are ignored.
 fn play_out(
     snapshot: &Snapshot,
     settings: Settings,
     policy: &Arc<Policy>,
     wall: Timestamp,
-) -> (Vec<Option<Departure>>, HashMap<usize, RuleNames>) {
+) -> Forecast {
     let mut dry_run = start(snapshot, settings, policy, Now { moment: Moment::START, wall });
     let mut history = vec![History::default(); snapshot.pods.len()];
     let mut ignored = HashMap::new();
@@ -108,14 +114,25 @@ fn play_out(
             ignored.insert(pod, rules);
         }
     }
+    let (mut stand_ins, mut replace_first) = (StandIns::new(snapshot), HashMap::new());
     let mut moment = Moment::START;
     while moment < Moment::NEVER {
-        // Only inputs are placed on the wall clock, and no more come.
-        play(&mut dry_run, &mut history, Now { moment, wall });
+        // A stamp is placed at the moment at which it is made, so the wall clock can stand still.
+        play(&mut dry_run, &mut stand_ins, &mut history, Now { moment, wall });
+        while let Some(notice) = dry_run.engine.poll_replacement_notice() {
+            let pod = position_of(&notice.pod);
+            if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
+                replace_first.insert(
+                    pod,
+                    (ReplaceFirst::of(&notice.progress, stand_ins.made.get(&pod)), notice.rules),
+                );
+            }
+        }
         moment = dry_run.engine.next_wake();
     }
     let departure = |(pod, history)| departure(&dry_run, snapshot, pod, history);
-    (history.into_iter().enumerate().map(departure).collect(), ignored)
+    let departures = history.into_iter().enumerate().filter_map(departure).collect();
+    Forecast { departures, ignored, stand_ins: stand_ins.made, replace_first }
 }
 
 fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now) -> DryRun {
@@ -136,9 +153,11 @@ fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now
     };
     let nodes = snapshot.nodes.iter().map(labelled).collect();
     let changed = snapshot.nodes.iter().filter_map(|record| {
-        let taints = Effect::NoExecute.among(&record.node_info.taints);
-        (taints != record.node.taints)
-            .then(|| Input::NodeChanged(Node { taints, ..labelled(record) }))
+        let mut node = labelled(record);
+        node.set_taints(&record.node_info.taints, record.node_info.cordoned);
+        node.repelling_taints()
+            .ne(record.node.repelling_taints())
+            .then_some(Input::NodeChanged(node))
     });
     let engine = &mut dry_run.engine;
     let namespaces = snapshot.namespaces.clone().into_iter().collect();
@@ -151,8 +170,7 @@ fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now
         }
         while let Some(Call::ListPods(call)) = engine.poll_list(now.moment) {
             let positions = pods_of.get(&*call.node).into_iter().flatten();
-            let pods =
-                positions.map(|&it| Pod { uid: uid_at(it), ..snapshot.pods[it].pod.clone() });
+            let pods = positions.map(|&it| pod_at(snapshot, it));
             let list = PodList { version: ResourceVersion::default(), pods: pods.collect() };
             engine.finish(Reply::ListPods(call, Ok(list)), now);
             while engine.poll_notice().is_some() {}
@@ -168,18 +186,32 @@ fn keep_watching(engine: &mut Engine, now: Now) {
 }
 
 /// Plays out one moment.
-fn play(dry_run: &mut DryRun, history: &mut [History], now: Now) {
+fn play(dry_run: &mut DryRun, stand_ins: &mut StandIns, history: &mut [History], now: Now) {
     keep_watching(&mut dry_run.engine, now);
-    dry_run.remove_due_pods(now, |_, call, outcome| {
-        let history = &mut history[position_of(&call.pod)];
-        history.asked.get_or_insert((now.moment, call.taint.clone()));
-        if matches!(outcome, Outcome::Evicted | Outcome::Deleted) {
-            history.left_at = Some(now.moment);
+    loop {
+        let mut removed = Vec::new();
+        dry_run.remove_due_pods(now, |_, call, outcome| {
+            let has_left = matches!(outcome, Outcome::Evicted | Outcome::Deleted);
+            removed.extend(has_left.then(|| call.pod.clone()));
+            // A stand-in has no history.
+            if let Some(history) = history.get_mut(position_of(&call.pod)) {
+                history.asked.get_or_insert((now.moment, call.taint.clone()));
+                history.left_at = has_left.then_some(now.moment);
+            }
+        });
+        for pod in &removed {
+            stand_ins.left(pod, dry_run, now);
         }
-    });
+        if !stand_ins.answer(dry_run, now) && removed.is_empty() {
+            break;
+        }
+    }
     while let Some(notice) = dry_run.engine.poll_notice() {
-        let History { asked, delayed, held, terms, rules, .. } =
-            &mut history[position_of(&notice.pod)];
+        let Some(History { asked, delayed, held, terms, rules, .. }) =
+            history.get_mut(position_of(&notice.pod))
+        else {
+            continue;
+        };
         rules.extend(notice.rules());
         *terms = terms.take().or(notice.terms);
         match notice.kind {
@@ -240,10 +272,10 @@ fn departure(
 }
 
 /// Like any API server, the one on paper gives its pods their UIDs. They sort as the names do.
-fn uid_at(position: usize) -> Uid {
+pub fn uid_at(position: usize) -> Uid {
     format!("{position:010}").into()
 }
 
-fn position_of(pod: &Pod) -> usize {
+pub fn position_of(pod: &Pod) -> usize {
     pod.uid.parse().expect("a UID from `uid_at`")
 }

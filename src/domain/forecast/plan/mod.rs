@@ -1,14 +1,16 @@
 //! Who would leave after a change of taints, when, and where their replacements would land.
 
 mod departures;
+mod replace_first;
 mod replacements;
 mod report;
+mod stand_ins;
 mod taint_change;
 
 use std::sync::Arc;
 
-use self::departures::Forecast;
 pub use self::{
+    replace_first::ReplaceOutcome,
     report::{Plan, PlannedPod},
     taint_change::{NodeChoice, PlanError, TaintChange},
 };
@@ -39,13 +41,7 @@ pub fn plan(
             rule: rule.name.clone(),
         });
     }
-    let Forecast { departures, ignored } = departures::forecast(&snapshot, settings, policy, now);
-    let replacements = replacements::place(&snapshot, &departures);
-    Ok(Plan::new(
-        &snapshot,
-        &chosen,
-        departures.iter().zip(replacements),
-        &ignored,
-        &settings.defaults,
-    ))
+    let forecast = departures::forecast(&snapshot, settings, policy, now);
+    let replacements = replacements::place(&snapshot, &forecast.departures, &forecast.stand_ins);
+    Ok(Plan::new(&snapshot, &chosen, &forecast, replacements, &settings.defaults))
 }

@@ -1,23 +1,32 @@
 //! Whether each pod that leaves is made again, and where the new one lands.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
-use super::departures::Departure;
+use super::{departures::Departure, stand_ins::StandIn};
 use crate::domain::{
     forecast::snapshot::{JobPolicy, OwnerKind, PodRecord, Snapshot},
     model::{NodeName, UNREACHABLE},
-    scheduler::{AssumedPod, Cluster, NodeInfo, PodInfo, Schedulability},
+    scheduler::{AssumedPod, Cluster, NodeInfo, Placement, Schedulability},
 };
 
 const UNTIL_RELEASED: &str = "until the node is deleted or marked out-of-service";
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Replacement {
     pub verdict: Schedulability,
     pub node: Option<NodeName>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+}
+
+impl Replacement {
+    pub(super) fn of(placement: Placement, cluster: &Cluster) -> Self {
+        let node = placement.node(cluster);
+        Self { verdict: placement.verdict, node, message: placement.message, hint: placement.hint }
+    }
 }
 
 /// What a pod's owner does when the pod is removed.
@@ -28,9 +37,18 @@ enum Succession {
     None(String),
 }
 
-/// One for each of `departures`, in their order.
-pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> {
+/// One for each of `departures`, in their order. The stand-ins that found room have it from the start.
+pub fn place(
+    snapshot: &Snapshot,
+    departures: &[Departure],
+    stand_ins: &HashMap<usize, StandIn>,
+) -> Vec<Replacement> {
     let (mut cluster, assumed_pods) = snapshot.cluster();
+    let placed =
+        |departure: &Departure| stand_ins.get(&departure.pod).filter(|it| it.place.is_some());
+    for place in departures.iter().filter_map(|it| placed(it)?.place.clone()) {
+        cluster.add(place);
+    }
     let mut replacements = Vec::new();
     let mut before_last_wave = 0;
     // Pods that leave together are all gone, or terminating, before the first is replaced.
@@ -43,7 +61,12 @@ pub fn place(snapshot: &Snapshot, departures: &[Departure]) -> Vec<Replacement> 
             }
         }
         before_last_wave = replacements.len();
-        replacements.extend(wave.iter().map(|it| replace(snapshot, it, &mut cluster)));
+        replacements.extend(wave.iter().map(|departure| {
+            placed(departure).map_or_else(
+                || replace(snapshot, departure, &mut cluster),
+                |it| it.replacement.clone(),
+            )
+        }));
     }
     // A pending pod is tried again, and what kept it out may have left since.
     for (replacement, departure) in replacements.iter_mut().zip(departures).take(before_last_wave) {
@@ -76,19 +99,13 @@ fn replace(snapshot: &Snapshot, departure: &Departure, cluster: &mut Cluster) ->
             };
         }
     };
-    let pod = PodInfo { requirements: record.requirements.clone(), ..record.present.clone() };
+    let pod = record.successor();
     let mut placement = cluster.judge(&pod);
     if let Some(cause) = doubt {
         placement.doubt(cluster, &cause);
     }
     placement.occupy(cluster, &pod);
-    let node = placement.node(cluster);
-    Replacement {
-        verdict: placement.verdict,
-        node,
-        message: placement.message,
-        hint: placement.hint,
-    }
+    Replacement::of(placement, cluster)
 }
 
 fn succession(snapshot: &Snapshot, record: &PodRecord, lingers: bool) -> Succession {

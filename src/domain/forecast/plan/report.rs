@@ -1,13 +1,14 @@
 //! A plan, as it is printed.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Serialize;
 
-use super::{departures::Departure, replacements::Replacement};
+use super::{
+    departures::{Departure, Forecast},
+    replace_first::{ReplaceFirst, ReplaceOutcome},
+    replacements::Replacement,
+};
 use crate::domain::{
     forecast::snapshot::Snapshot,
     model::{Effect, Exemption, Moment, NodeName, Pod},
@@ -45,6 +46,8 @@ pub struct PlannedPod {
     pub rule: Option<String>,
     pub replacement: Option<Replacement>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace_first: Option<ReplaceFirst>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
     /// The brake keeps it in place, for nobody knows how long.
     #[serde(skip)]
@@ -52,38 +55,47 @@ pub struct PlannedPod {
 }
 
 impl Plan {
-    pub(super) fn new<'a>(
+    /// `replacements` has one for each departure.
+    pub(super) fn new(
         snapshot: &Snapshot,
         chosen: &BTreeSet<NodeName>,
-        departures: impl Iterator<Item = (&'a Departure, Replacement)>,
-        ignored: &HashMap<usize, RuleNames>,
+        forecast: &Forecast,
+        replacements: Vec<Replacement>,
         defaults: &Defaults,
     ) -> Self {
         let mut staying: Vec<_> = snapshot.pods.iter().map(|it| Some(&it.pod)).collect();
         let is_chosen = |pod: &&Pod| chosen.contains(&pod.node);
         let mut pods = Vec::new();
-        for (departure, replacement) in departures {
+        let mut add = |position: usize, pod: PlannedPod, mut rules: RuleNames| {
+            let (replace_first, more) = forecast.replace_first.get(&position).cloned().unzip();
+            rules.extend(more.into_iter().flatten());
+            pods.push(PlannedPod { rule: rules.joined(), replace_first, ..pod });
+        };
+        for (departure, replacement) in forecast.departures.iter().zip(replacements) {
             if let Some(pod) = staying[departure.pod].take().filter(is_chosen) {
-                pods.push(PlannedPod::leaving(pod, departure, replacement));
+                add(
+                    departure.pod,
+                    PlannedPod::leaving(pod, departure, replacement),
+                    departure.rules.clone(),
+                );
             }
         }
-        let staying = staying.into_iter().enumerate();
-        pods.extend(staying.filter_map(|(position, pod)| {
-            Some(PlannedPod::staying(
-                pod.filter(is_chosen)?,
-                snapshot,
-                ignored.get(&position),
-                defaults,
-            ))
-        }));
+        for (position, pod) in staying.into_iter().enumerate() {
+            if let Some(pod) = pod.filter(is_chosen) {
+                let ignored_by = forecast.ignored.get(&position);
+                let planned = PlannedPod::staying(pod, snapshot, ignored_by.is_some(), defaults);
+                add(position, planned, ignored_by.cloned().unwrap_or_default());
+            }
+        }
         Self { pods, nodes: chosen.len() }
     }
 
     /// Whether `--check` fails.
     pub fn is_worrying(&self) -> bool {
-        self.pods
-            .iter()
-            .any(|it| it.is_held() || it.verdict().is_some_and(Schedulability::is_worrying))
+        self.pods.iter().any(|it| {
+            let is_given_up = it.replace_outcome() == Some(ReplaceOutcome::GivenUp);
+            it.is_held() || is_given_up || it.verdict().is_some_and(Schedulability::is_worrying)
+        })
     }
 }
 
@@ -94,6 +106,10 @@ impl PlannedPod {
 
     pub fn verdict(&self) -> Option<Schedulability> {
         self.replacement.as_ref().map(|it| it.verdict)
+    }
+
+    pub fn replace_outcome(&self) -> Option<ReplaceOutcome> {
+        self.replace_first.as_ref().map(|it| it.outcome)
     }
 
     fn of(pod: &Pod) -> Self {
@@ -111,7 +127,6 @@ impl PlannedPod {
             held_by: hold.map(|it| it.name.clone()),
             held_until_seconds: hold.and_then(|it| seconds(it.until)),
             delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.terms))),
-            rule: departure.rules.joined(),
             replacement: Some(replacement),
             hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
                 format!("The budget {rival} selects it too, so every eviction is refused.")
@@ -121,17 +136,12 @@ impl PlannedPod {
         }
     }
 
-    fn staying(
-        pod: &Pod,
-        snapshot: &Snapshot,
-        ignored_by: Option<&RuleNames>,
-        defaults: &Defaults,
-    ) -> Self {
+    fn staying(pod: &Pod, snapshot: &Snapshot, is_ignored: bool, defaults: &Defaults) -> Self {
         let hint = match pod.exemption {
             _ if pod.terminating => Some("It is terminating already."),
             Some(Exemption::Mirror) => Some("It is a static pod, and belongs to its node."),
             Some(Exemption::Unreadable) => Some("Its tolerations cannot be read."),
-            None => ignored_by.map(|_| "The policy ignores its taint."),
+            None => is_ignored.then_some("The policy ignores its taint."),
         };
         let tolerations = defaults.apply(&pod.tolerations);
         let taints = snapshot.node_info(&pod.node).map(|it| Effect::NoExecute.among(&it.taints));
@@ -144,7 +154,6 @@ impl PlannedPod {
             hint: hint
                 .or(is_unknown.then_some("This toleration is not understood, and might apply."))
                 .map(str::to_owned),
-            rule: ignored_by.and_then(RuleNames::joined),
             ..Self::of(pod)
         }
     }
