@@ -13,6 +13,7 @@ images:
 # components:
 #   - components/monitoring
 #   - components/namespace-labels
+#   - components/replace-first
 #   - components/webhook
 #   - components/cert-manager
 #   - components/stand-down

@@ -48,5 +48,6 @@ rules:
     deleteSpacing: 10m
     honorOptOuts: true
 
+  # With components/replace-first, add replaceFirst: true here for maintenance with no downtime.
   - name: everything-else
     deleteSpacing: 30s

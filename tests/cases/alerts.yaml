@@ -160,7 +160,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A rule of the policy needs a right that taint-evictor lacks, and a restart would fail.
+              summary: A rule of the policy needs a right that taint-evictor lacks.
       - {eval_time: 8m, alertname: TaintEvictorPolicyInvalid}
       - {eval_time: 14m, alertname: TaintEvictorPolicyInvalid}
       - {eval_time: 14m, alertname: TaintEvictorPolicyLacksRight}
+
+  - name: a pod that stays detached raises an alert until it is put back
+    interval: 1m
+    input_series:
+      - {series: taint_evictor_oldest_detached_seconds, values: 0+60x20 0x5}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: TaintEvictorPodStaysDetached}
+      - eval_time: 17m
+        alertname: TaintEvictorPodStaysDetached
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A pod has been detached from its ReplicaSet for more than 15 minutes.
+      - {eval_time: 23m, alertname: TaintEvictorPodStaysDetached}

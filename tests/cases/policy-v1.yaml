@@ -33,3 +33,9 @@ rules:
           - {key: job, operator: Exists}
     honorOptOuts: true
     pdbTimeout: never
+  - name: planned
+    match:
+      taints: [upgrade, node.kubernetes.io/unschedulable]
+    replaceFirst: true
+    replaceTimeout: 10m
+    unblockDrain: true

@@ -58,14 +58,18 @@ impl Demo {
 }
 
 #[tokio::test]
-async fn the_demo_shows_six_fates_and_two_rules_and_leaves_nothing_behind() -> Result<()> {
+async fn the_demo_shows_no_downtime_and_six_other_fates_and_leaves_nothing_behind() -> Result<()> {
     let _seat = seat().await?;
     let mut demo = Demo::start(&[])?;
     let status = demo.process.exit().await?;
     let output = demo.process.log();
     assert!(status.success(), "{output}");
     for line in [
-        "6 pods on 1 node: 5 to leave (1 held), 1 to stay.",
+        "7 pods on 1 node: 6 to leave (1 held), 1 to stay.",
+        "1 replaced first.",
+        "is Ready on node node-2 (policy rule no-downtime)",
+        "web-…       Evicted",
+        "never had fewer than 1 ready endpoint",
         "plain       Evicted",
         "noschedule  Evicted",
         "timed       Will be evicted",
@@ -74,11 +78,11 @@ async fn the_demo_shows_six_fates_and_two_rules_and_leaves_nothing_behind() -> R
         "guarded     Deleted",
         "longer than pdbTimeout (policy rule maintenance)",
         "job         Evicted from node node-1 because of taint maintenance=true:NoExecute (policy rule batch)",
-        "unlimited   Running",
-        "taint_eviction_controller_pod_deletions_total 5",
+        "taint_eviction_controller_pod_deletions_total 6",
     ] {
         assert!(output.contains(line), "{line}: {output}");
     }
+    assert!(output.lines().any(|it| it.split_whitespace().eq(["unlimited", "node-1"])), "{output}");
     assert_eq!(demo.leftovers()?, (0, 0));
     Ok(())
 }
@@ -90,7 +94,7 @@ async fn a_kept_demo_has_a_working_kubeconfig_and_ends_on_ctrl_c() -> Result<()>
     let client =
         Client::from_kubeconfig(Path::new(&demo.says("export KUBECONFIG=").await?)).await?;
     assert!(!client.is_terminating("plain-2").await?);
-    assert_eq!(demo.processes()?, 3);
+    assert_eq!(demo.processes()?, 5);
     demo.process.signal(Signal::INT)?;
     assert!(demo.process.exit().await?.success());
     assert_eq!(demo.leftovers()?, (0, 0));

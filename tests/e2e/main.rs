@@ -18,6 +18,7 @@ mod manifests;
 mod monitoring;
 mod policies;
 mod refusals;
+mod replacing;
 mod replies;
 mod reporting;
 mod scheduler;

@@ -175,9 +175,7 @@ impl Stage {
     /// A pod that tolerates nothing, in a namespace and on a node that are both new, and named as it is.
     pub async fn pod_apart(&self, name: &str) -> Result<Value> {
         self.client.add_node(name).await?;
-        self.client
-            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
-            .await?;
+        self.client.add_namespace(name).await?;
         let mut manifest = pod(name, name, &json!([]));
         manifest["metadata"]["namespace"] = name.into();
         self.client.run_pod(&manifest).await

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
+use futures::{Stream, future::try_join_all};
 use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
-use kube::{Config, config::Kubeconfig};
+use kube::{Config, api::WatchEvent, config::Kubeconfig};
 use serde_json::Value;
 
 const JSON: &str = "application/json";
@@ -67,6 +67,16 @@ impl Client {
     /// The items of a list.
     pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
         Ok(serde_json::from_value(self.get(path).await?["items"].take())?)
+    }
+
+    /// The present objects, and then their changes. `path` ends with `?` or `&`.
+    pub async fn watch(
+        &self,
+        path: &str,
+    ) -> Result<impl Stream<Item = kube::Result<WatchEvent<Value>>> + use<>> {
+        let request =
+            Request::get(format!("{path}watch=true&resourceVersion=0")).body(Vec::new())?;
+        Ok(self.0.request_events(request).await?)
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {

@@ -190,13 +190,18 @@ impl ControlPlane {
 
     /// Runs kubectl as [`ADMIN`], and returns what it printed.
     pub fn kubectl(&self, args: &[&str]) -> Result<String> {
-        let mut kubectl = Command::new(program("kubectl")?);
-        kubectl
-            .env_clear()
-            .env("HOME", self.dir())
-            .arg("--kubeconfig")
-            .arg(self.kubeconfig(ADMIN)?);
-        Ok(String::from_utf8(run(kubectl.args(args))?)?)
+        Ok(String::from_utf8(run(self.kubectl_command()?.args(args))?)?)
+    }
+
+    /// The same, without waiting for its end.
+    pub fn start_kubectl(&self, args: &[&str]) -> Result<Process> {
+        Process::start(self.kubectl_command()?.args(args), &self.dir().join("kubectl.log"))
+    }
+
+    fn kubectl_command(&self) -> Result<Command> {
+        let mut kubectl = isolated(&program("kubectl")?, self.dir());
+        kubectl.arg("--kubeconfig").arg(self.kubeconfig(ADMIN)?);
+        Ok(kubectl)
     }
 
     /// A directory that is removed with the control plane.

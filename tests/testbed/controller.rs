@@ -73,7 +73,8 @@ impl Controller {
         let what = format!("{series} to be {want}");
         let reached =
             wait_until(&what, async || Ok(self.metric(series).await? == Some(want.into())));
-        reached.await.with_context(|| self.process.last_words())
+        let (reached, value) = (reached.await, self.metric(series).await.ok().flatten());
+        reached.with_context(|| format!("it is {value:?}\n{}", self.process.last_words()))
     }
 
     pub fn log(&self) -> Vec<Value> {

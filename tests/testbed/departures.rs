@@ -38,9 +38,7 @@ impl Departures {
     }
 
     async fn watch_path(client: &Client, path: &str) -> Result<Self> {
-        let request =
-            http::Request::get(format!("{path}?watch=true&resourceVersion=0")).body(Vec::new())?;
-        let events = client.0.request_events::<Value>(request).await?;
+        let events = client.watch(&format!("{path}?")).await?;
         let by_uid = Arc::new(Mutex::new(HashMap::new()));
         let (seen, mut watch) = (by_uid.clone(), JoinSet::new());
         watch.spawn(async move {

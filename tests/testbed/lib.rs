@@ -11,6 +11,8 @@ pub mod controller;
 pub mod departures;
 pub mod differential;
 pub mod download;
+pub mod endpoints;
+pub mod kubelets;
 pub mod manifests;
 pub mod naive;
 pub mod objects;
@@ -19,6 +21,7 @@ pub mod process;
 pub mod proxy;
 pub mod snapshots;
 pub mod tools;
+pub mod workloads;
 
 use std::time::{Duration, Instant};
 

@@ -89,4 +89,12 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A rule of the policy needs a right that taint-evictor lacks, and a restart would fail.
+            summary: A rule of the policy needs a right that taint-evictor lacks.
+
+        # Three times the default replaceTimeout. Raise it if a rule has a longer one.
+        - alert: TaintEvictorPodStaysDetached
+          expr: max(taint_evictor_oldest_detached_seconds unless taint_evictor_shadow_mode == 1) > 900
+          labels:
+            severity: warning
+          annotations:
+            summary: A pod has been detached from its ReplicaSet for more than 15 minutes.

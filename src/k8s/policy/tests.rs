@@ -40,7 +40,8 @@ fn the_shipped_policies_are_valid_and_get_no_warning() {
 
 #[test]
 fn the_examples_of_the_manual_are_valid() {
-    let page = fs::read_to_string(project_file("docs/policy.md")).unwrap();
+    let pages = ["docs/policy.md", "docs/replace-first.md"];
+    let page = pages.map(|it| fs::read_to_string(project_file(it)).unwrap()).concat();
     let examples: Vec<_> =
         page.split("```yaml\n").skip(1).filter_map(|it| it.split("```").next()).collect();
     assert!(examples.len() > 4);

@@ -13,7 +13,7 @@ use testbed::{
 };
 use tokio::time::sleep;
 
-use crate::{Bench, observer::Observer, policies};
+use crate::{Bench, observer::Observer, policies, replacing};
 
 /// A process that uses less than this share of a core has nothing left to do.
 const QUIET: f64 = 0.01;
@@ -23,6 +23,7 @@ pub enum Side {
     Evictor,
     /// taint-evictor with 100 rules.
     WithPolicy,
+    ReplacingFirst,
     /// The built-in controller, with its limit of 20 calls a second.
     Stock,
     Unlimited,
@@ -67,8 +68,12 @@ impl Contender {
     pub async fn launch(bench: &Bench, side: Side, cluster: &Value) -> Result<Self> {
         let (plane, own_account) = (&bench.plane, ["--use-service-account-credentials"]);
         let running = match side {
-            Side::Evictor | Side::WithPolicy => {
-                let flags = matches!(side, Side::WithPolicy).then_some(policies::FLAG);
+            Side::Evictor | Side::WithPolicy | Side::ReplacingFirst => {
+                let flags = match side {
+                    Side::WithPolicy => Some(policies::FLAG),
+                    Side::ReplacingFirst => Some(replacing::FLAG),
+                    _ => None,
+                };
                 let kubeconfig = plane.service_account_kubeconfig(cluster).await?;
                 Running::Evictor(
                     plane

@@ -13,6 +13,7 @@ mod overdue;
 mod planning;
 mod policies;
 mod removals;
+mod replacing;
 mod report;
 mod specimens;
 mod start_up;
@@ -55,6 +56,8 @@ enum Part {
     Overdue,
     /// A storm and 30,000 countdowns, with 100 rules and with none
     Policy,
+    /// A node of 100 single-replica Deployments, replaced first
+    Replace,
     /// 1,000 deadlines spread over a minute
     Deadlines,
     /// Pod churn on untainted nodes
@@ -85,7 +88,7 @@ struct Bench {
 impl Bench {
     async fn start(binary: PathBuf, repeats: u16, tiny: bool) -> Result<Self> {
         let plane = ControlPlane::start(&[]).await?;
-        plane.apply_manifests(&["namespace-labels"])?;
+        plane.apply_manifests(&["namespace-labels", "replace-first"])?;
         let fleet = Fleet::new(&plane).await?;
         Ok(Self { plane, fleet, binary, repeats, tiny })
     }
@@ -119,6 +122,7 @@ async fn main() -> Result<()> {
             Part::Distant => removals::distant(&bench).await?,
             Part::Overdue => overdue::against_bare_calls(&bench).await?,
             Part::Policy => policies::run(&bench).await?,
+            Part::Replace => replacing::run(&bench).await?,
             Part::Outage => start_up::outage(&bench).await?,
             Part::LargestOverdue => overdue::largest(&bench).await?,
             Part::Deadlines => deadlines::run(&bench).await?,

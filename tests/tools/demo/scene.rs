@@ -5,7 +5,7 @@ use std::{
     fs,
     io::{self, Write},
     path::Path,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -15,9 +15,10 @@ use testbed::{
     client::Client,
     control_plane::{ADMIN, ControlPlane},
     controller::isolated,
-    objects::tolerating,
+    objects::{budget, tolerating},
     process::run,
     wait_until,
+    workloads::{Runners, deployment},
 };
 
 const TAINT: &str = "maintenance=true:NoExecute";
@@ -32,14 +33,20 @@ rules:
   - name: maintenance
     match: {taints: [maintenance]}
     pdbTimeout: 10s
+  - name: no-downtime
+    match: {podSelector: {matchLabels: {app: web}}}
+    replaceFirst: true
 ";
+
+const START_UP: Duration = Duration::from_secs(4);
+const SERVICE: &str = "default/web";
 
 /// Like `println!`, but a closed pipe is an error, which unwinds in good order.
 macro_rules! say {
     ($($words:tt)*) => { writeln!(io::stdout(), $($words)*)? };
 }
 
-/// Each pod's name, what is special about it, and its tolerations.
+/// The pods that have no owner: each one's name, what is special about it, and its tolerations.
 fn cast() -> [(&'static str, &'static str, Value); 6] {
     let no_schedule = json!([{"key": "maintenance", "operator": "Exists", "effect": "NoSchedule"}]);
     [
@@ -53,8 +60,9 @@ fn cast() -> [(&'static str, &'static str, Value); 6] {
 }
 
 pub async fn play(binary: &Path, keep: bool) -> Result<()> {
-    say!("Starting etcd and kube-apiserver on 127.0.0.1");
+    say!("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on 127.0.0.1");
     let plane = ControlPlane::start(&[]).await?;
+    let runners = Runners::start(&plane).await?;
     let (client, kubeconfig) = (&plane.client, plane.kubeconfig(ADMIN)?);
     fs::write(plane.dir().join("policy.yaml"), RULES)?;
     say!("Starting taint-evictor run {POLICY}, with these rules:\n");
@@ -63,9 +71,25 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     }
     let controller = plane.launch_controller(binary, &[POLICY]).await?.ready().await?;
 
-    client.add_budget("guard", "guarded").await?;
+    let mut guard = budget("guard", "guarded");
+    guard["spec"] = json!({"minAvailable": 1, "selector": guard["spec"]["selector"]});
+    client.create(&guard).await?;
+    client.add_pool_node("node-1", "default").await?;
+    client.deploy(&deployment("default", "web", 1), &json!({"minAvailable": 1})).await?;
     populate(client, "node-1", "").await?;
-    say!("\nnode-1 holds six pods:");
+    runners.endpoints.wait_for(SERVICE, 1).await?;
+    wait_until("the budgets to see their pods", async || {
+        let budgets = client.list("/apis/policy/v1/poddisruptionbudgets").await?;
+        Ok(budgets.iter().all(|it| it["status"]["currentHealthy"] == 1))
+    })
+    .await?;
+    client.add_pool_node("node-2", "default").await?;
+    runners.kubelets.set_start_up(START_UP);
+    say!("\nnode-1 holds seven pods:");
+    say!(
+        "  {:<11} a Deployment's one replica, behind minAvailable: 1, which takes {START_UP:?} to start",
+        "web-…"
+    );
     for (name, role, _) in cast() {
         say!("  {name:<11} {role}");
     }
@@ -76,25 +100,34 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     for line in String::from_utf8(planned)?.lines() {
         say!("  {line}");
     }
-    say!("\nTimeline, from the pods' Events:");
-    show_timeline(client).await?;
+    say!("\nTimeline, from the pods' Events and the Service's EndpointSlice:");
+    show_timeline(client, &runners).await?;
+    say!(
+        "\nThe Service web never had fewer than {} ready endpoint.",
+        runners.endpoints.of(SERVICE).fewest
+    );
 
     say!("\nPods now:");
-    for (name, _, _) in cast() {
-        let state = if client.is_terminating(name).await? { "Terminating" } else { "Running" };
-        say!("  {name:<11} {state}");
+    for line in plane
+        .kubectl(&["get", "pods", "-o=custom-columns=NAME:.metadata.name,NODE:.spec.nodeName"])?
+        .lines()
+    {
+        say!("  {line}");
     }
     say!("\nMetrics:");
     let metrics = controller.metrics().await?;
-    for line in
-        metrics.lines().filter(|line| line.starts_with("taint_") && !line.contains("_bucket"))
-    {
+    for line in metrics.lines().filter(|line| {
+        line.starts_with("taint_") && !line.contains("_bucket") && !line.ends_with(" 0")
+    }) {
         say!("  {line}");
     }
 
     if keep {
         populate(client, "node-2", "-2").await?;
-        say!("\nThe control plane is still up, and node-2 has six fresh pods. In another shell:\n");
+        client.add_pool_node("node-3", "default").await?;
+        say!(
+            "\nThe control plane is still up, and node-2 has web and six fresh pods. In another shell:\n"
+        );
         say!("  export KUBECONFIG={}", kubeconfig.display());
         say!("  alias kubectl={}", program("kubectl")?.display());
         let policy = plane.dir().join("policy.yaml");
@@ -106,14 +139,13 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
         say!("  kubectl taint node node-2 {TAINT}");
         say!("  kubectl describe pod timed-2");
         say!("  curl http://{}/metrics", controller.address);
-        say!("\nThere is no kubelet, so a removed pod stays Terminating. Press Ctrl-C to stop.");
+        say!("\nA stand-in plays the kubelets, so no container runs. Press Ctrl-C to stop.");
         std::future::pending::<()>().await;
     }
     Ok(())
 }
 
 async fn populate(client: &Client, node: &str, suffix: &str) -> Result<()> {
-    client.add_node(node).await?;
     for (name, _, tolerations) in cast() {
         client.add_pod(&format!("{name}{suffix}"), node, &tolerations).await?;
     }
@@ -121,19 +153,27 @@ async fn populate(client: &Client, node: &str, suffix: &str) -> Result<()> {
 }
 
 /// Taints the node, and prints Events as they come until all pods but one have been removed.
-async fn show_timeline(client: &Client) -> Result<()> {
+async fn show_timeline(client: &Client, runners: &Runners) -> Result<()> {
     let started = Instant::now();
     client.set_taints("node-1", &[TAINT]).await?;
     say!("   0.0s  {:<11} Tainted with {TAINT}", "node-1");
-    let mut shown = HashSet::new();
-    wait_until("five pods to be removed", async || {
-        let events = client.list("/api/v1/namespaces/default/events").await?;
+    let (mut shown, mut endpoints) = (HashSet::new(), 1);
+    wait_until("six pods to be removed", async || {
+        let events = client
+            .list("/api/v1/namespaces/default/events?fieldSelector=source=taint-evictor")
+            .await?;
+        let (ready, second) =
+            (runners.endpoints.of(SERVICE).ready, started.elapsed().as_secs_f64());
+        if std::mem::replace(&mut endpoints, ready) != ready {
+            say!("  {second:4.1}s  {:<11} Ready endpoints: {ready}", "Service web");
+        }
         for event in events.iter().filter(|it| shown.insert(it["metadata"]["uid"].to_string())) {
             let [pod, message] = [&event["involvedObject"]["name"], &event["message"]]
                 .map(|it| it.as_str().unwrap_or_default());
-            say!("  {:4.1}s  {pod:<11} {message}", started.elapsed().as_secs_f64());
+            let pod = if pod.starts_with("web-") { "web-…" } else { pod };
+            say!("  {second:4.1}s  {pod:<11} {message}");
         }
-        Ok(events.iter().filter(|it| it["reason"] == "TaintManagerEviction").count() >= 5)
+        Ok(events.iter().filter(|it| it["reason"] == "TaintManagerEviction").count() >= 6)
     })
     .await
 }
