@@ -7,6 +7,7 @@ mod layers;
 mod planning;
 mod policies;
 mod reading;
+mod replacing;
 mod starting;
 
 use std::path::Path;

@@ -11,8 +11,9 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
   matchConditions:
+    # It still matches if kustomize gives the account another namespace, a prefix or a suffix.
     - name: taint-evictor
-      expression: request.userInfo.username == 'system:serviceaccount:taint-evictor:taint-evictor'
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:[^:]*taint-evictor[^:]*$')
   # Each variable is a pair: [before, after].
   variables:
     - name: labels

@@ -58,6 +58,9 @@ impl Obstacle {
 
     /// One for the pod of `workload` that has these labels and is on `node`.
     pub fn in_place(workload: &Workload, labels: &Labels, node: &Node) -> Option<Self> {
+        if labels.get(HASH_LABEL).is_none() {
+            return Some(Self::NoDeployment);
+        }
         let marked: Labels = labels.iter().chain([(HASH_LABEL, Detachment::MARKER)]).collect();
         let mut selectors = workload.hash_selectors.iter();
         if let Some((name, _)) = selectors.find(|(_, it)| it.matches(labels) != it.matches(&marked))
@@ -90,7 +93,7 @@ impl fmt::Display for Obstacle {
             ),
             Self::Denied(cause) => f.write_str(cause),
             Self::TimedOut => f.write_str("an earlier replacement was not available in time"),
-            Self::NoTurn => f.write_str("it could not be detached within replaceTimeout"),
+            Self::NoTurn => f.write_str("its turn to be detached did not come within replaceTimeout"),
         }
     }
 }

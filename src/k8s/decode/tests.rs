@@ -200,3 +200,19 @@ async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow
     }
     Ok(())
 }
+
+#[test]
+fn the_stored_marks_of_a_detached_pod_read_the_same_and_outlast_the_loss_of_an_annotation() {
+    let mut stored = testbed::objects::yaml(include_str!("../../../tests/cases/detached-pod.yaml"));
+    (stored["metadata"]["uid"], stored["metadata"]["resourceVersion"]) = ("u".into(), "1".into());
+    let pod = decode_pod(&stored).unwrap();
+    let (marks, owner) = (pod.detachment.unwrap(), pod.replica_set.unwrap());
+    assert_eq!((&*marks.hash, marks.at), ("5d4f8b7c9", "2026-01-31T18:00:00.250Z".parse().ok()));
+    assert_eq!((&*owner.name, owner.controller), ("stored-5d4f8b7c9", false));
+    assert_eq!(pod.replace_timed_out, "2026-01-30T09:05:00Z".parse().ok());
+    assert_eq!(pod.workload.as_deref(), Some("Deployment/stored"));
+
+    stored["metadata"]["annotations"] = json!({"taint-evictor/detached-at": "yesterday"});
+    let marks = decode_pod(&stored).unwrap().detachment.unwrap();
+    assert_eq!((&*marks.hash, marks.at), ("5d4f8b7c9", None));
+}

@@ -127,7 +127,7 @@ impl Group {
         let step = match &member.course {
             Course::Detach => ReplacementStep::Detach {
                 hash: self.knowledge.replicas()?.labels_of(&pod.uid)?.get(HASH_LABEL)?.into(),
-                at: now.wall,
+                at: member.detach_stamp(now),
                 precondition: if member.contended {
                     Precondition::Uid
                 } else {

@@ -72,9 +72,11 @@ pub struct Pilot<'a> {
     pub cover: Option<Cover<'a>>,
     /// The pods that are detached, or about to be.
     pub surge: usize,
+    /// The detached pods that can serve until another stand-in is available.
+    pub lasting: usize,
     /// A pod is on its way out, so the count of the others is about to change.
     pub one_is_leaving: bool,
-    /// When a pod was last detached, or left.
+    /// When a pod was last detached, put back or removed.
     pub progress: Moment,
     pub now: Moment,
 }
@@ -101,9 +103,9 @@ impl Pilot<'_> {
         if is_drain && is_over {
             return Course::Reattach(Reason::Obstacle(Obstacle::TimedOut));
         }
-        if due.cannot_wait() || due.mode == Mode::Overtaken {
-            let haste = due.haste.or(due.stranded_since.map(|_| Haste::DeadNode));
-            return Course::Leave(Progress::CutShort(haste));
+        let is_refused = time_out <= attempt.refused && !due.is_urgent();
+        if due.cannot_wait() && !is_refused {
+            return Course::Leave(Progress::CutShort(due.haste.or(Some(Haste::DeadNode))));
         }
         match self.control_over(due) {
             Some(control) if !is_over && self.is_in_doubt(control) => return Course::Pause,
@@ -114,7 +116,7 @@ impl Pilot<'_> {
             return Course::Reattach(Reason::RuleGone);
         }
         let obstacle = due.opt_out().map(Obstacle::OptOut).or_else(|| self.obstacle_to_all());
-        let obstacle = obstacle.or((time_out <= attempt.refused).then_some(Obstacle::TimedOut));
+        let obstacle = obstacle.or(is_refused.then_some(Obstacle::TimedOut));
         if let Some(obstacle) = obstacle {
             return Course::Reattach(Reason::Obstacle(obstacle));
         }
@@ -124,10 +126,19 @@ impl Pilot<'_> {
         {
             return Course::Reattach(Reason::ScaledDown);
         }
+        if due.mode == Mode::Overtaken {
+            return Course::Leave(Progress::CutShort(None));
+        }
         match self.take_stand_in(member, attempt) {
             Some(ready) => Course::Leave(ready),
             None if is_over => Course::Leave(Progress::TimedOut(self.shortfall())),
-            None => Course::Await,
+            None => {
+                // Another replacement may take as long as all the wait so far.
+                let left = time_out.min(due.milestones.last_call).since(self.now);
+                self.lasting +=
+                    usize::from(member.pod.ready && self.now.since(attempt.since) <= left);
+                Course::Await
+            }
         }
     }
 
@@ -166,7 +177,7 @@ impl Pilot<'_> {
             return Course::Covered;
         }
         if !self.take_turn(member) {
-            let time_out = member.time_out_from(member.waiting_since.max(self.progress));
+            let time_out = member.turn_given_up(self.progress);
             return if time_out <= self.now {
                 Course::Skip(Obstacle::NoTurn)
             } else {
@@ -230,20 +241,24 @@ impl Pilot<'_> {
         let is_counted = self.is_steady() && self.replicas()?.labels_of(&member.pod.uid).is_some();
         let cover = self.cover.as_mut().filter(|it| is_counted && it.shortfall.is_none())?;
         let stand_in = cover.stand_ins.pop()?;
-        (self.one_is_leaving, cover.spare) = (true, cover.spare.saturating_sub(1));
+        self.one_is_leaving = true;
         let (name, node) = (stand_in.name.clone(), stand_in.node.clone());
         Some(Progress::Ready { name, node, took: self.now.since(attempt.since) })
     }
 
+    /// Whether `member` is a stand-in that can go as it is, as a detached pod will serve in its place.
     fn take_cover(&mut self, member: &Member) -> bool {
-        let may = self.is_steady() && !member.is_drained();
-        let is_own = |it: &&mut Cover| it.stand_ins.iter().any(|it| it.uid == member.pod.uid);
-        let Some(cover) = self.cover.as_mut().filter(|it| may && it.spare > 0).filter(is_own)
-        else {
-            return false;
+        let is_stand_in = |cover: &Cover| {
+            matches!(cover.shortfall, Some(Shortfall::MustLeave(..)))
+                && cover.stand_ins.iter().any(|it| it.uid == member.pod.uid)
         };
-        (cover.spare, self.one_is_leaving) = (cover.spare - 1, true);
-        true
+        let may = self.lasting > 0
+            && self.is_steady()
+            && !member.is_drained()
+            && self.cover.as_ref().is_some_and(is_stand_in);
+        self.lasting -= usize::from(may);
+        self.one_is_leaving |= may;
+        may
     }
 
     /// Whether `member` may be detached, for all that the others do.

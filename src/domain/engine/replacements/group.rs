@@ -38,8 +38,15 @@ pub struct Group {
     pub surveyed: Moment,
     /// When the watch showed a gain that no survey has yet.
     pub gained: Option<Moment>,
-    /// When a member was last detached, or left.
+    /// When a member was last detached, put back or removed.
     pub progress: Moment,
+}
+
+/// The least time between two polls of one group, which grows with the number of its kind.
+#[derive(Clone, Copy)]
+pub struct Spacing {
+    pub waiting: Duration,
+    pub skipped: Duration,
 }
 
 pub enum Knowledge {
@@ -118,6 +125,7 @@ impl Group {
             knowledge: &self.knowledge,
             cover,
             surge: detached + count(Member::is_detaching),
+            lasting: 0,
             one_is_leaving: false,
             progress: self.progress,
             now,
@@ -146,16 +154,19 @@ impl Group {
         }
     }
 
-    /// When the next survey is wanted. Polls are at least `spacing` apart; with `None` there are none.
-    pub fn next_survey(&self, spacing: Option<Duration>) -> Moment {
+    /// When the next survey is wanted. With no `spacing` there are no polls.
+    pub fn next_survey(&self, spacing: Option<Spacing>) -> Moment {
         let any = |which: fn(&Member) -> bool| self.members.values().any(which);
         let is_waiting = any(|it| match &it.course {
-            Course::Leave(progress) => !matches!(progress, Progress::CutShort(_)),
+            Course::Leave(progress) => !matches!(progress, Progress::CutShort(Some(_))),
             course => matches!(course, Course::Await | Course::Survey | Course::Covered),
         });
         let is_skipped = any(|it| matches!(&it.course, Course::Skip(it) if it.may_end_unseen()));
-        let poll =
-            |period: Duration| spacing.map_or(Moment::NEVER, |it| self.surveyed + period.max(it));
+        let poll = |period: Duration| {
+            spacing.map_or(Moment::NEVER, |it| {
+                self.surveyed + period.max(if is_waiting { it.waiting } else { it.skipped })
+            })
+        };
         let wanted = match &self.knowledge {
             _ if self.surveys.in_flight || self.replica_set.is_none() => Moment::NEVER,
             _ if !is_waiting && is_skipped => poll(SKIPPED_POLL),
@@ -174,15 +185,13 @@ impl Group {
     /// When time alone next changes a course.
     pub fn next_change(&self, polls: bool, now: Moment) -> Moment {
         let of_member = |it: &Member| {
-            let start =
-                it.detached.as_ref().map_or(it.waiting_since.max(self.progress), |it| it.since);
+            let time_out = match &it.detached {
+                Some(attempt) => it.time_out_from(attempt.since),
+                None if it.course.is_in_line() => it.turn_given_up(self.progress),
+                None => Moment::NEVER,
+            };
             let probe = if it.is_drained() && polls { it.next_probe() } else { Moment::NEVER };
-            [
-                it.time_out_from(start),
-                it.reattached + ADOPTION,
-                it.calls.retry_at.unwrap_or(now),
-                probe,
-            ]
+            [time_out, it.reattached + ADOPTION, it.calls.retry_at.unwrap_or(now), probe]
         };
         let available = self.knowledge.replicas().map(|it| it.next_available(now));
         let moments = self.members.values().flat_map(of_member).chain(available);

@@ -31,6 +31,15 @@ impl Line {
         self.waiting[need as usize].entry(namespace.clone()).or_default().insert(group.clone());
     }
 
+    /// A standby takes no turns, so its line would only grow.
+    pub fn leave(&mut self, namespace: &Arc<str>, group: &Uid) {
+        for waiting in &mut self.waiting {
+            if waiting.get_mut(namespace).is_some_and(|it| it.remove(group) && it.is_empty()) {
+                waiting.remove(namespace);
+            }
+        }
+    }
+
     /// The group whose turn it is, if there is a slot for it. It may no longer need one.
     pub fn next(&mut self) -> Option<Uid> {
         if self.in_flight.values().sum::<usize>() >= MOST {

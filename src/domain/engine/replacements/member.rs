@@ -9,10 +9,13 @@ use super::{
 };
 use crate::domain::{
     engine::countdowns::DuePod,
-    model::{Moment, Now, Pod, ResourceVersion},
+    model::{Moment, Now, Pod, ResourceVersion, Timestamp},
     policy::Setting,
     rules::Obstacle,
 };
+
+/// A pod in line outwaits the one before it by this much, which has yet to be evicted or put back.
+const LEEWAY: Duration = Duration::from_secs(30);
 
 pub struct Member {
     /// The latest version, from the watch or from a reply.
@@ -27,6 +30,8 @@ pub struct Member {
     pub waiting_since: Moment,
     /// When it was last put back, which its `ReplicaSet` and its budget need a moment to see.
     pub reattached: Moment,
+    /// When it was detached before, if that ended in a scale-down.
+    pub interrupted: Option<Timestamp>,
     /// When a dry run of its eviction was last answered, and whether a budget refused.
     pub probed: Option<(Moment, bool)>,
     pub calls: Calls,
@@ -83,6 +88,7 @@ impl Member {
             timed_out: Moment::LONG_AGO,
             waiting_since: now.moment,
             reattached: Moment::LONG_AGO,
+            interrupted: None,
             probed: None,
             calls: Calls::default(),
             step: None,
@@ -105,6 +111,9 @@ impl Member {
         let old = std::mem::replace(&mut self.pod, pod);
         let ended = self.detached.as_ref().filter(|_| self.pod.detachment.is_none());
         let reason = ended.map(|it| it.put_back_for.clone().unwrap_or(Reason::ByAnother));
+        if let Some((reason, marks)) = reason.as_ref().zip(old.detachment.as_ref()) {
+            self.interrupted = marks.at.filter(|_| *reason == Reason::ScaledDown);
+        }
         let cancelled = reason.and_then(|it| self.notice(Progress::Cancelled(it)));
         self.read_marks(Some(&old), now);
         match self.detached.as_ref().filter(|_| old.detachment.is_none() && self.due.is_some()) {
@@ -134,6 +143,16 @@ impl Member {
     /// When the wait that began at `start` is given up.
     pub fn time_out_from(&self, start: Moment) -> Moment {
         self.due.as_ref().map_or(Moment::NEVER, |it| start + it.terms.replace_timeout)
+    }
+
+    /// When it stops waiting to be detached, if nothing moves in its group after `progress`.
+    pub fn turn_given_up(&self, progress: Moment) -> Moment {
+        self.time_out_from(self.waiting_since.max(progress)) + LEEWAY
+    }
+
+    /// The time to record for a detach. An autoscaler that keeps scaling down must not renew the time-out.
+    pub fn detach_stamp(&self, now: Now) -> Timestamp {
+        self.interrupted.filter(|_| now.moment < self.reattached + LEEWAY).unwrap_or(now.wall)
     }
 
     /// When a pod on a drained node is next offered for eviction. The older the drain, the less often.

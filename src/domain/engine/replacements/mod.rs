@@ -28,14 +28,14 @@ pub use self::{
     notice::{Progress, Reason, ReplacementNotice, Shortfall},
 };
 use self::{
-    group::{Group, Knowledge},
+    group::{Group, Knowledge, Spacing},
     line::{Line, Need},
     member::{Calls, Member},
 };
 use super::{Backoff, Overdue, PodEvent, countdowns::DuePod, wheel::Wheel};
 use crate::domain::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
 
-/// All groups together are polled no more often than this.
+/// All groups of one kind together are polled no more often than this.
 const POLL_SPACING: Duration = Duration::from_millis(100);
 
 pub struct Replacements {
@@ -100,6 +100,7 @@ impl Replacements {
     /// The pod is no longer due, and the removals know it.
     pub fn withdraw(&mut self, uid: &Uid) {
         if let Some(member) = self.member(uid) {
+            member.interrupted = None;
             (member.due, member.gate, member.skip_told, member.probed) = (None, None, None, None);
         }
     }
@@ -228,6 +229,7 @@ impl Replacements {
             (pods, oldest) => self.detached.insert(key.clone(), Overdue { pods, oldest }),
         };
         if group.members.is_empty() && !group.surveys.in_flight {
+            self.line.leave(&group.namespace, key);
             self.groups.remove(key);
             return self.timers.cancel(key);
         }
@@ -247,9 +249,12 @@ impl Replacements {
         }
     }
 
-    fn poll_spacing(&self) -> Option<Duration> {
-        let groups = u32::try_from(self.groups.len()).unwrap_or(u32::MAX);
-        self.polls.then(|| POLL_SPACING * groups)
+    fn poll_spacing(&self) -> Option<Spacing> {
+        let among = |groups: usize| POLL_SPACING * u32::try_from(groups).unwrap_or(u32::MAX);
+        self.polls.then(|| Spacing {
+            waiting: among(self.detached.len()),
+            skipped: among(self.groups.len()),
+        })
     }
 
     /// The member with this UID, whose group is then to be reviewed.
@@ -276,7 +281,7 @@ impl Replacements {
         self.homes.insert(pod.uid.clone(), key.clone());
         self.changed.insert(key.clone());
         let group = self.groups.entry(key).or_insert_with(|| Group::of(&member.pod));
-        if !was_detached && member.detached.is_some() {
+        if was_detached != member.detached.is_some() {
             group.progress = now.moment;
         }
         group.members.entry(pod.uid.clone()).or_insert(member)

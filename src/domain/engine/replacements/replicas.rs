@@ -25,8 +25,6 @@ pub struct Cover<'a> {
     /// `None` if it has its full number available, and no stand-in has to leave.
     pub shortfall: Option<Shortfall>,
     pub surplus: bool,
-    /// How many more pods are serving than it wants.
-    pub spare: usize,
 }
 
 impl Replicas {
@@ -107,13 +105,6 @@ impl Replicas {
             let leaving = stand_ins.iter().find(|it| !countdowns.may_stay(it));
             leaving.map(|it| Shortfall::MustLeave(it.name.clone(), it.node.clone()))
         };
-        let serving = self.pods.values().filter(|(_, available)| *available <= now).count();
-        Cover {
-            detached: detached.len(),
-            stand_ins,
-            shortfall,
-            surplus: self.has_surplus(),
-            spare: serving.saturating_sub(wanted),
-        }
+        Cover { detached: detached.len(), stand_ins, shortfall, surplus: self.has_surplus() }
     }
 }

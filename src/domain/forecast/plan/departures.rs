@@ -11,7 +11,7 @@ use crate::domain::{
     dry_run::{BudgetInput, DryRun},
     engine::{
         Call, Control, Controls, Engine, Input, NamespaceEvent, NoticeKind, Outcome, PodList,
-        Progress, Refusal, Reply, Settings, WatchKind,
+        Refusal, Reply, Settings, WatchKind,
     },
     forecast::snapshot::{NodeRecord, Snapshot},
     model::{Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
@@ -114,25 +114,16 @@ fn play_out(
             ignored.insert(pod, rules);
         }
     }
-    let (mut stand_ins, mut replace_first) = (StandIns::new(snapshot), HashMap::new());
+    let mut stand_ins = StandIns::new(snapshot);
     let mut moment = Moment::START;
     while moment < Moment::NEVER {
         // A stamp is placed at the moment at which it is made, so the wall clock can stand still.
         play(&mut dry_run, &mut stand_ins, &mut history, Now { moment, wall });
-        while let Some(notice) = dry_run.engine.poll_replacement_notice() {
-            let pod = position_of(&notice.pod);
-            if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
-                replace_first.insert(
-                    pod,
-                    (ReplaceFirst::of(&notice.progress, stand_ins.made.get(&pod)), notice.rules),
-                );
-            }
-        }
         moment = dry_run.engine.next_wake();
     }
     let departure = |(pod, history)| departure(&dry_run, snapshot, pod, history);
     let departures = history.into_iter().enumerate().filter_map(departure).collect();
-    Forecast { departures, ignored, stand_ins: stand_ins.made, replace_first }
+    Forecast { departures, ignored, stand_ins: stand_ins.made, replace_first: stand_ins.outcomes }
 }
 
 fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now) -> DryRun {
@@ -199,6 +190,7 @@ fn play(dry_run: &mut DryRun, stand_ins: &mut StandIns, history: &mut [History],
                 history.left_at = has_left.then_some(now.moment);
             }
         });
+        stand_ins.note_outcomes(&mut dry_run.engine);
         for pod in &removed {
             stand_ins.left(pod, dry_run, now);
         }

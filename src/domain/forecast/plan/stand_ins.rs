@@ -8,16 +8,18 @@ use std::{
 
 use super::{
     departures::{position_of, uid_at},
+    replace_first::ReplaceFirst,
     replacements::Replacement,
 };
 use crate::domain::{
     dry_run::DryRun,
     engine::{
-        Answer, Call, Failure, FailureKind, Input, PodEvent, ReplacementCall, ReplacementStep,
-        Reply, Survey,
+        Answer, Call, Engine, Failure, FailureKind, Input, PodEvent, Progress, ReplacementCall,
+        ReplacementStep, Reply, Survey,
     },
     forecast::snapshot::Snapshot,
     model::{Detachment, Now, Pod, Replica, ReplicaSetRef, ResourceVersion, Timestamp, Uid},
+    policy::RuleNames,
     scheduler::{AssumedPod, AssumedPodId, Cluster},
 };
 
@@ -35,6 +37,8 @@ pub struct StandIns<'a> {
     sets: HashMap<Uid, Set>,
     /// By the place in the snapshot of the pod that each stands in for.
     pub made: HashMap<usize, StandIn>,
+    /// By the same, the engine's last word on each pod.
+    pub outcomes: HashMap<usize, (ReplaceFirst, RuleNames)>,
     /// The pods that have left since the cluster was last used.
     gone: Vec<usize>,
     version: ResourceVersion,
@@ -70,8 +74,8 @@ impl<'a> StandIns<'a> {
             let uid = pod.replica_set.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
             sets.entry(uid).or_default().pods.push(pod);
         }
-        let (made, gone, version) = Default::default();
-        Self { snapshot, cluster: None, sets, made, gone, version }
+        let (made, outcomes, gone, version) = Default::default();
+        Self { snapshot, cluster: None, sets, made, outcomes, gone, version }
     }
 
     /// Answers the calls that are to be made at `now`. Returns whether there was any.
@@ -91,6 +95,19 @@ impl<'a> StandIns<'a> {
             any = true;
         }
         any
+    }
+
+    /// This comes before [`Self::left`], which may make room for a stand-in that had none.
+    pub fn note_outcomes(&mut self, engine: &mut Engine) {
+        while let Some(notice) = engine.poll_replacement_notice() {
+            if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
+                let pod = position_of(&notice.pod);
+                self.outcomes.insert(
+                    pod,
+                    (ReplaceFirst::of(&notice.progress, self.made.get(&pod)), notice.rules),
+                );
+            }
+        }
     }
 
     /// The pod was evicted or deleted.
@@ -144,9 +161,12 @@ impl<'a> StandIns<'a> {
         };
         if let ReplacementStep::Detach { hash, at, .. } = step {
             stored.detachment = Some(Box::new(Detachment { hash: hash.clone(), at: Some(*at) }));
+            // The wall clock stands still, so the next such mark would look like this one.
+            stored.replace_timed_out = None;
             vacancies.insert(position_of(pod));
         } else {
-            (stored.detachment, stored.replace_timed_out) = (None, Some(now.wall));
+            let timed_out = matches!(step, ReplacementStep::Reattach { timed_out: Some(_) });
+            (stored.detachment, stored.replace_timed_out) = (None, timed_out.then_some(now.wall));
             vacancies.remove(&position_of(pod));
         }
         self.version.0 += 1;

@@ -328,3 +328,52 @@ fn a_drains_time_out_only_puts_the_label_back() {
     assert!(matches!(world.story(&pod)[..], [Progress::TimedOut(_), Progress::Cancelled(_)]));
     assert!(world.removed.is_empty() && is_at_rest(&world));
 }
+
+#[test]
+fn a_late_stand_in_that_must_leave_outlasts_the_pod_whose_time_is_nearly_up() {
+    let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(12));
+    world.cluster.taint("a", &["planned"]);
+    world.run_to(22);
+    let stand_in = world.cluster.pods.keys().find(|it| **it != pod).unwrap().clone();
+    world.cluster.write_pod(&stand_in, |it| it.ready = true);
+    world.cluster.taint("b", &["planned"]);
+    world.run_to(60);
+    assert!(world.left(&pod).unwrap().0 < world.left(&stand_in).unwrap().0);
+    assert!(world.fewest["web"] == 1 && is_at_rest(&world));
+}
+
+#[test]
+fn the_pods_in_line_do_not_time_out_with_the_one_before_them_but_do_if_nothing_moves() {
+    let (mut world, _) = with(&["a"; 3], |it| it.start_up = Duration::from_secs(25));
+    world.cluster.taint("a", &["planned"]);
+    world.run_to(100);
+    assert!(world.fewest["web"] == 2 && is_at_rest(&world));
+
+    let (mut world, pod) = with(&["a"], |it| it.deployment().observed = false);
+    world.cluster.taint("a", &["planned"]);
+    world.run_to(100);
+    assert_eq!(
+        (world.story(&pod), world.left(&pod)),
+        (vec![Progress::Skipped(Obstacle::NoTurn)], Some((60.0, Step::Evict)))
+    );
+}
+
+#[test]
+fn a_pod_that_another_taint_cannot_remove_is_still_put_back_at_its_time_out() {
+    let (mut world, pod) = waiting();
+    world.cluster.taint("a", &["planned", "now"]);
+    world.run_to(33);
+    assert!(!world.is_detached(&pod) && world.left(&pod).is_none());
+}
+
+#[test]
+fn scaling_down_again_and_again_does_not_renew_the_time_out() {
+    let (mut world, pod) = with(&["a"], |it| it.has_room = false);
+    world.cluster.taint("a", &["planned"]);
+    for second in (12..60).step_by(6) {
+        world.web().scale(if second % 12 == 0 { 2 } else { 1 });
+        world.run_to(second + 6);
+    }
+    assert!(world.story(&pod).contains(&Progress::Cancelled(Reason::ScaledDown)));
+    assert!(world.left(&pod).is_some_and(|it| it.0 < 36.0));
+}

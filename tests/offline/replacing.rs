@@ -1,0 +1,119 @@
+//! `plan` with a policy that replaces pods first.
+
+use serde_json::Value;
+use testbed::{
+    objects::{budget, yaml},
+    snapshots::{node, running, with},
+    workloads::deployment,
+};
+
+use crate::desk::Desk;
+
+const COLUMNS: [&str; 5] =
+    ["/afterSeconds", "/heldBy", "/replaceFirst/outcome", "/replacement/node", "/rule"];
+
+/// `web`, with its replicas on the node `n` and a budget that allows nothing.
+fn objects(replicas: usize, spec: &str) -> Vec<Value> {
+    let owner = |kind, name| {
+        format!(
+            "metadata: {{ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]}}"
+        )
+    };
+    let set = with(deployment("default", "web-h", replicas), "kind: ReplicaSet");
+    let pod = |n| {
+        let pod = with(
+            running(&format!("web-{n}"), "n", "ReplicaSet", spec),
+            &owner("ReplicaSet", "web-h"),
+        );
+        with(pod, "metadata: {labels: {pod-template-hash: h}}")
+    };
+    let others = [
+        node("n", ""),
+        node("m", ""),
+        budget("web", "web"),
+        deployment("default", "web", replicas),
+        with(set, &owner("Deployment", "web")),
+    ];
+    others.into_iter().chain((0..replicas).map(pod)).collect()
+}
+
+fn desk(objects: &[Value]) -> Desk {
+    let desk = Desk::with(objects);
+    let rule = "{name: planned, match: {taints: [upgrade, node.kubernetes.io/unschedulable]}, \
+                replaceFirst: true, replaceTimeout: 10m, unblockDrain: true}";
+    desk.write(
+        "policy.yaml",
+        format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rule}]}}"),
+    );
+    desk
+}
+
+fn plan(objects: &[Value], taints: &str, columns: &[&str]) -> Vec<String> {
+    desk(objects).rows(&format!("plan --node=n --taint={taints} --policy=policy.yaml"), columns)
+}
+
+#[test]
+fn each_replacement_wins_its_pod_a_disruption() {
+    assert_eq!(plan(&objects(3, ""), "upgrade:NoExecute", &COLUMNS), ["0 - Replaced m planned"; 3]);
+}
+
+#[test]
+fn a_replacement_must_fit_while_the_old_pod_is_still_there() {
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+                 [{topologyKey: zone, labelSelector: {matchLabels: {app: web}}}]}}";
+    let mut objects = objects(1, apart);
+    for node in &mut objects[..2] {
+        node["metadata"]["labels"]["zone"] = "one".into();
+    }
+    assert_eq!(plan(&objects, "upgrade:NoExecute", &COLUMNS), ["600 web GivenUp m planned"]);
+    objects.remove(2);
+    assert_eq!(plan(&objects, "upgrade:NoExecute", &COLUMNS), ["600 - GivenUp m planned"]);
+    let checked =
+        desk(&objects).run("plan --node=n --taint=upgrade:NoExecute --policy=policy.yaml --check");
+    assert!(checked.code == 3 && checked.out.contains("anti-affinity"), "{}", checked.out);
+}
+
+#[test]
+fn a_drain_that_is_given_up_leaves_the_pod_and_a_later_taint_tries_once_more() {
+    let mut objects =
+        objects(1, "tolerations: [{key: upgrade, effect: NoExecute, tolerationSeconds: 3600}]");
+    objects.remove(1);
+    let cordon = "node.kubernetes.io/unschedulable:NoSchedule";
+    assert_eq!(plan(&objects, cordon, &COLUMNS), ["- - GivenUp - planned"]);
+    assert_eq!(
+        plan(&objects, &format!("{cordon},upgrade:NoExecute"), &COLUMNS),
+        ["4200 web GivenUp - planned"]
+    );
+}
+
+#[test]
+fn what_a_snapshot_lacks_is_named() {
+    let message = |objects: &[Value]| {
+        plan(objects, "upgrade:NoExecute", &["/replaceFirst/message"]).remove(0)
+    };
+    for (position, words) in [
+        (3, "Deployment web is not in the snapshot"),
+        (4, "ReplicaSet web-h is not in the snapshot"),
+    ] {
+        let mut objects = objects(1, "");
+        objects.remove(position);
+        assert!(message(&objects).contains(words), "{}", message(&objects));
+    }
+    let mut objects = objects(1, "");
+    objects[5]["metadata"]["labels"] = yaml("{app: web}");
+    assert_eq!(message(&objects), "Not replaced first: it belongs to no Deployment.");
+}
+
+#[test]
+fn a_drain_must_name_its_taints() {
+    let desk = Desk::with(&[]);
+    desk.write(
+        "policy.yaml",
+        "apiVersion: taint-evictor/v1\nkind: Policy\nrules:\n- {name: r, unblockDrain: true}",
+    );
+    desk.refuses(
+        "policy check policy.yaml",
+        1,
+        &["policy.yaml", "4", "unblockDrain needs match.taints"],
+    );
+}
