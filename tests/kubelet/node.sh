@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Starts a cluster of one real node. It must be sourced inside fresh namespaces, with $logs set.
+# Starts a cluster of real nodes. It must be sourced inside fresh namespaces, with $logs set.
 
 api_address=10.96.0.1
-node_address=10.96.1.1
+node=node node_address=10.96.1.1 pod_subnet=10.96.2.0/24 port=10250 cgroup_root=/
 
 # Waits up to two minutes for a command to succeed.
 eventually() {
@@ -17,7 +17,7 @@ eventually() {
 }
 
 start() {
-  "$@" >"${logs:?}/$1.log" 2>&1 &
+  "$@" >"${logs:?}/$node-$1.log" 2>&1 &
 }
 
 # Covers whatever a kubelet would write to, so that the host keeps none of it.
@@ -78,8 +78,8 @@ start_control_plane() {
 start_node() {
   mkdir cni
   cat >cni/pods.conflist <<END
-{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true,
-  "ipam": {"type": "host-local", "subnet": "10.96.2.0/24"}}]}
+{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "$node", "isDefaultGateway": true,
+  "ipam": {"type": "host-local", "subnet": "$pod_subnet"}}]}
 END
   cat >containerd.toml <<END
 version = 2
@@ -98,6 +98,9 @@ END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: cgroupfs
+cgroupRoot: $cgroup_root
+port: $port
+healthzPort: 0
 failSwapOn: false
 oomScoreAdj: 0
 maxOpenFiles: $(ulimit -n)
@@ -112,7 +115,26 @@ END
 start_kubelet() {
   start kubelet --config=kubelet.yaml --kubeconfig="$KUBECONFIG" --node-ip="$node_address"
   kubelet=$!
-  eventually kubectl wait node/node --for=condition=Ready --timeout=0
+  eventually kubectl wait "node/$node" --for=condition=Ready --timeout=0
+}
+
+# The same for another node. It must run in mount and UTS namespaces of its own.
+start_second_node() {
+  node=second node_address=10.96.1.2 pod_subnet=10.96.3.0/24 port=10251 cgroup_root=/second
+  hostname "$node"
+  ip address add "$node_address/32" dev lo
+  for dir in /var/lib /var/log /run/containerd; do
+    mount -t tmpfs none "$dir"
+  done
+  for hierarchy in /sys/fs/cgroup/*; do
+    mkdir "$hierarchy/$node"
+    for file in cpuset.cpus cpuset.mems; do
+      [[ ! -f $hierarchy/$file ]] || cat "$hierarchy/$file" >"$hierarchy/$node/$file"
+    done
+  done
+  mkdir "$node"
+  cd "$node" || exit
+  start_node "$@"
 }
 
 restart_kubelet() {
