@@ -117,3 +117,35 @@ fn a_drain_must_name_its_taints() {
         &["policy.yaml", "4", "unblockDrain needs match.taints"],
     );
 }
+
+#[test]
+fn claims_disks_and_selectors_on_the_hash_decide_whether_two_copies_can_run() {
+    let claim = "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]";
+    let modes = |list: &str| {
+        format!(
+            "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{accessModes: {list}}}}}"
+        )
+    };
+    let budget = |selector: &str| {
+        format!(
+            "{{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{name: b}}, spec: {{selector: {selector}}}}}"
+        )
+    };
+    let table = [
+        (claim, modes("[ReadOnlyMany]"), "Replaced first."),
+        (claim, modes("[ReadWriteOnce, ReadWriteMany]"), "Replaced first."),
+        (claim, modes("[ReadWriteOnce, ReadOnlyMany]"), "its claim data is not"),
+        (claim, modes("[ReadWriteOncePod]"), "its claim data is not"),
+        ("volumes: [{name: v, iscsi: {}}]", modes("[]"), "its volume v is a disk"),
+        ("", budget("{matchLabels: {pod-template-hash: h}}"), "PodDisruptionBudget b selects on"),
+        ("", budget("{matchLabels: {pod-template-hash: other}}"), "Replaced first."),
+    ];
+    for (volumes, object, words) in table {
+        let mut objects = objects(1, "");
+        objects[4] =
+            with(objects[4].take(), &format!("spec: {{template: {{spec: {{{volumes}}}}}}}"));
+        objects[2] = yaml(&object);
+        let message = plan(&objects, "upgrade:NoExecute", &["/replaceFirst/message"]).remove(0);
+        assert!(message.contains(words), "{object}: {message}");
+    }
+}

@@ -3,7 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use futures::{Stream, future::try_join_all};
+use futures::{
+    Stream, StreamExt,
+    future::try_join_all,
+    stream::{self, BoxStream},
+};
 use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
 use kube::{Config, api::WatchEvent, config::Kubeconfig};
@@ -69,14 +73,35 @@ impl Client {
         Ok(serde_json::from_value(self.get(path).await?["items"].take())?)
     }
 
-    /// The present objects, and then their changes. `path` ends with `?` or `&`.
-    pub async fn watch(
+    /// The present objects, and then their changes, until the server is gone. `path` ends with `?` or `&`.
+    pub async fn watch(&self, path: &str) -> Result<impl Stream<Item = WatchEvent<Value>> + use<>> {
+        let state = (self.clone(), path.to_owned(), 0, self.watch_from(path, 0).await?);
+        Ok(stream::unfold(state, async |(client, path, mut version, mut events)| {
+            loop {
+                // A busy server hangs up on a watcher that falls behind.
+                let Some(Ok(event)) = events.next().await else {
+                    events = client.watch_from(&path, version).await.ok()?;
+                    continue;
+                };
+                let (WatchEvent::Added(it) | WatchEvent::Modified(it) | WatchEvent::Deleted(it)) =
+                    &event
+                else {
+                    return None;
+                };
+                version = version.max(it["metadata"]["resourceVersion"].as_str()?.parse().ok()?);
+                return Some((event, (client, path, version, events)));
+            }
+        }))
+    }
+
+    async fn watch_from(
         &self,
         path: &str,
-    ) -> Result<impl Stream<Item = kube::Result<WatchEvent<Value>>> + use<>> {
+        version: u64,
+    ) -> Result<BoxStream<'static, kube::Result<WatchEvent<Value>>>> {
         let request =
-            Request::get(format!("{path}watch=true&resourceVersion=0")).body(Vec::new())?;
-        Ok(self.0.request_events(request).await?)
+            Request::get(format!("{path}watch=true&resourceVersion={version}")).body(Vec::new())?;
+        Ok(self.0.request_events(request).await?.boxed())
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {

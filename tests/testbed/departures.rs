@@ -43,7 +43,7 @@ impl Departures {
         let (seen, mut watch) = (by_uid.clone(), JoinSet::new());
         watch.spawn(async move {
             let mut events = pin!(events);
-            while let Some(Ok(event)) = events.next().await {
+            while let Some(event) = events.next().await {
                 if let WatchEvent::Added(pod) | WatchEvent::Modified(pod) | WatchEvent::Deleted(pod) = event
                     && !pod["metadata"]["deletionTimestamp"].is_null()
                 {

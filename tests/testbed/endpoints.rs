@@ -38,7 +38,7 @@ impl Endpoints {
         let (shared, mut task) = (records.clone(), JoinSet::new());
         task.spawn(async move {
             let mut events = pin!(events);
-            while let Some(Ok(event)) = events.next().await {
+            while let Some(event) = events.next().await {
                 let (WatchEvent::Added(slice) | WatchEvent::Modified(slice)) = event else {
                     continue;
                 };

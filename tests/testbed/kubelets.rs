@@ -30,7 +30,7 @@ impl Kubelets {
         let (settings, mut task) = (starting.subscribe(), JoinSet::new());
         task.spawn(async move {
             let (mut events, mut seen, mut work) = (pin!(events), HashSet::new(), JoinSet::new());
-            while let Some(Ok(event)) = events.next().await {
+            while let Some(event) = events.next().await {
                 if let WatchEvent::Added(pod) | WatchEvent::Modified(pod) = event {
                     let terminating = !pod["metadata"]["deletionTimestamp"].is_null();
                     if seen.insert((pod["metadata"]["uid"].to_string(), terminating)) {

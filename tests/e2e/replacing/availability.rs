@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use testbed::{wait_until, workloads::deployment};
+use testbed::{secs, wait_until, workloads::deployment};
 
 use super::{POLICY, Theatre, obstacles};
 use crate::stage::PLANNED;
@@ -94,6 +94,8 @@ async fn kubectl_drain_finishes(theatre: &Theatre) -> Result<()> {
         "{}",
         plan.out
     );
+    // Were it Ready at once, one of kubectl's retries could come before the controller sees that.
+    theatre.runners.kubelets.set_start_up(secs(1.5));
     let mut drain = theatre.stage.plane.start_kubectl(&["drain", "drain-old"])?;
     assert!(
         drain.exit().await?.success() && drain.log().contains("disruption budget"),

@@ -16,8 +16,8 @@ use crate::stage::PLANNED;
 const ELECTED: [&str; 5] = [
     POLICY,
     "--leader-elect=true",
-    "--leader-elect-lease-duration=4s",
-    "--leader-elect-renew-deadline=3s",
+    "--leader-elect-lease-duration=7s",
+    "--leader-elect-renew-deadline=6s",
     "--leader-elect-retry-period=500ms",
 ];
 
@@ -91,6 +91,7 @@ async fn a_comparison_writes_nothing(theatre: &Theatre) -> Result<()> {
         !metrics.contains(r#"verb="patch""#) && !metrics.contains(r#"verb="create""#),
         "{metrics}"
     );
+    assert_eq!(theatre.run(&format!("compare --duration=1s {POLICY}"))?.code, 0);
     assert_eq!(scene.pods().await?, std::slice::from_ref(&scene.pod));
     scene.taint("old", &[]).await.map(drop)
 }

@@ -25,7 +25,7 @@ const MARKER: &str = "taint-evictor-detached";
 const POLICY: &str = "--policy=policy.yaml";
 const RULES: &str = "
 - {name: drains, match: {taints: [node.kubernetes.io/unschedulable]}, unblockDrain: true}
-- {name: brief, match: {namespaces: [brief-*]}, replaceTimeout: 8s}
+- {name: brief, match: {namespaces: [brief-*]}, replaceTimeout: 20s}
 - {name: planned, replaceFirst: true}";
 
 struct Theatre {
@@ -91,6 +91,13 @@ impl Theatre {
         client.deploy(deployment, budget).await?;
         let replicas = serde_json::from_value(deployment["spec"]["replicas"].clone())?;
         self.runners.endpoints.wait_for(&format!("{name}/web"), replicas).await?;
+        wait_until("the budget to see its pods", async || {
+            let budgets = client
+                .list(&format!("/apis/policy/v1/namespaces/{name}/poddisruptionbudgets"))
+                .await?;
+            Ok(budgets.iter().all(|it| it["status"]["currentHealthy"] == replicas))
+        })
+        .await?;
         client.add_pool_node(&format!("{name}-new"), name).await?;
         let pod = client.list(&format!("/api/v1/namespaces/{name}/pods")).await?.remove(0);
         Ok(Scene { theatre: self, client, name, deployment: path_of(deployment)?, pod })

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use testbed::{objects::yaml, wait_until, workloads::deployment};
+use testbed::{objects::yaml, snapshots::with, wait_until, workloads::deployment};
 
 use super::{POLICY, Theatre};
 use crate::stage::{OFF, PLANNED};
@@ -25,6 +25,7 @@ async fn each_way_out_leaves_the_workload_as_it_was() -> Result<()> {
         a_quota(theatre),
         the_replacement_never_gets_ready(theatre),
         the_replacements_node_is_tainted(theatre),
+        a_ready_replacement_must_leave_too(theatre),
         the_old_node_dies(theatre),
     )?;
     controller.wait_for_metric("taint_evictor_detached_pods", 0).await?;
@@ -138,6 +139,23 @@ async fn the_replacements_node_is_tainted(theatre: &Theatre) -> Result<()> {
     wait_until("the second replacement", async || on("twice-third").await).await?;
     scene.release();
     scene.tells("TaintReplacementReady", "on node twice-third").await?;
+    scene.comes_safely_to(0, 1).await
+}
+
+/// The replacement tolerates its node's taint for long enough to become Ready there.
+async fn a_ready_replacement_must_leave_too(theatre: &Theatre) -> Result<()> {
+    let tolerant = "spec: {template: {spec: {tolerations: [{key: later, effect: NoExecute, tolerationSeconds: 12}]}}}";
+    let scene =
+        theatre.scene_of("hop", &with(deployment("hop", "web", 1), tolerant), &Value::Null).await?;
+    scene.taint("new", &["later:NoExecute"]).await?;
+    scene.taint("old", &[PLANNED]).await?;
+    wait_until("the first replacement", async || {
+        Ok(theatre.runners.endpoints.of("hop/web").ready == 2)
+    })
+    .await?;
+    scene.client.add_pool_node("hop-third", "hop").await?;
+    scene.taint("new", &["later:NoExecute", "full:NoSchedule"]).await?;
+    scene.tells("TaintReplacementReady", "on node hop-third").await?;
     scene.comes_safely_to(0, 1).await
 }
 

@@ -59,7 +59,10 @@ impl Contender {
         let started = Instant::now();
         let mut contender = Self::launch(bench, side, cluster).await?;
         contender.ready_after = observer.departures(1).await?["canary"] - started;
-        client.delete(&format!("{path}?gracePeriodSeconds=0")).await?;
+        if let Err(error) = client.delete(&format!("{path}?gracePeriodSeconds=0")).await {
+            // Where there is a stand-in for the kubelets, it may have been first.
+            ensure!(!client.is_ok(&path).await, error);
+        }
         client.delete(&node_path("canary")).await?;
         Ok(contender)
     }

@@ -133,7 +133,7 @@ impl Shuttle<'_> {
             "/api/v1/pods?fieldSelector=spec.nodeName={},status.phase=Running",
             self.nodes[1]
         );
-        wait_until("all to run again", async || {
+        wait_until(&format!("all to run again, after {side:?}"), async || {
             let all_ready = self.services.iter().all(|it| endpoints.of(it).ready == 1);
             Ok(all_ready && client.list(&moved).await?.len() == pods.len())
         })

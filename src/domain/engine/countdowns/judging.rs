@@ -1,6 +1,6 @@
 //! Works out where each pod stands, and says so when that changes.
 
-use super::{Countdown, Countdowns, DuePod, FollowedPod, Update, tainted_node::TaintedNode};
+use super::{Countdown, Countdowns, DuePod, FollowedPod, Mode, Update, tainted_node::TaintedNode};
 use crate::domain::{
     engine::{
         Deadline, Notice, NoticeKind, PodState, Shift,
@@ -143,7 +143,12 @@ impl Countdowns {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
                 }
-                let mode = followed.clocks.mode(now);
+                let mode = match followed.clocks.mode(now) {
+                    Mode::Ordinary if pod.detachment.is_some() && !node.drains.is_empty() => {
+                        Mode::Overtaken
+                    }
+                    mode => mode,
+                };
                 let stranded_since = node.dead_since().map(|died| died.max(deadline.at));
                 self.set_countdown(uid, Countdown::Due(deadline.clone()));
                 self.updates.push_back(Update::Due(DuePod {

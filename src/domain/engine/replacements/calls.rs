@@ -17,6 +17,7 @@ use crate::domain::{
 
 /// A denial lasts until someone changes a rule.
 const DENIED_RETRY: Duration = Duration::from_mins(1);
+const SECOND_ASKING: Duration = Duration::from_secs(5);
 
 impl Replacements {
     /// The next call to make, if there is a slot for it.
@@ -155,6 +156,11 @@ impl Group {
                 Knowledge::Replicas(Box::new(replicas))
             }
             (Answer::Gone, _) => Knowledge::Obstacle(Obstacle::NoDeployment),
+            // An API server that is starting can deny anything for a moment.
+            (_, Some(_)) if self.surveys.failures == 1 && self.knowledge.replicas().is_some() => {
+                self.surveys.retry_at = Some(now.moment + SECOND_ASKING);
+                return self.doubt();
+            }
             (_, Some(cause)) => Knowledge::Obstacle(Obstacle::Denied(cause.clone())),
             (_, None) => return self.doubt(),
         };

@@ -36,7 +36,7 @@ pub enum Course {
     /// It waits for something that no survey would show.
     Pause,
     Await,
-    /// It would be detached, on a fresher survey.
+    /// It would be detached or skipped, on a fresher survey.
     Survey,
     Detach,
     /// It is a stand-in that has to leave, and a detached pod serves meanwhile.
@@ -135,8 +135,9 @@ impl Pilot<'_> {
             None => {
                 // Another replacement may take as long as all the wait so far.
                 let left = time_out.min(due.milestones.last_call).since(self.now);
-                self.lasting +=
-                    usize::from(member.pod.ready && self.now.since(attempt.since) <= left);
+                // Once it has been let go, its eviction may be on its way.
+                let is_staying = member.pod.ready && attempt.told.is_none();
+                self.lasting += usize::from(is_staying && self.now.since(attempt.since) <= left);
                 Course::Await
             }
         }
@@ -171,7 +172,13 @@ impl Pilot<'_> {
             return Course::Ordinary;
         }
         if let Some(obstacle) = self.obstacle_to(member, due) {
-            return Course::Skip(obstacle);
+            // The gate is not opened on old news, nor shut again for each poll.
+            let is_open = matches!(member.course, Course::Skip(_));
+            return if !is_open && self.is_survey_old() {
+                Course::Survey
+            } else {
+                Course::Skip(obstacle)
+            };
         }
         if self.take_cover(member) {
             return Course::Covered;
@@ -184,14 +191,18 @@ impl Pilot<'_> {
                 Course::Await
             };
         }
-        let is_older = |at: Moment, limit| self.now.since(at) > limit;
-        if is_drain && member.probed.is_some_and(|(at, _)| is_older(at, FRESH_REFUSAL)) {
+        if is_drain && member.probed.is_some_and(|(at, _)| self.now.since(at) > FRESH_REFUSAL) {
             Course::Probe
-        } else if self.replicas().is_some_and(|it| is_older(it.surveyed, FRESH_SURVEY)) {
+        } else if self.is_survey_old() {
             Course::Survey
         } else {
             Course::Detach
         }
+    }
+
+    /// Whether it is old, and nothing says that a new one cannot be had.
+    fn is_survey_old(&self) -> bool {
+        self.replicas().is_some_and(|it| !it.stale && self.now.since(it.surveyed) > FRESH_SURVEY)
     }
 
     pub fn shortfall(&self) -> Shortfall {

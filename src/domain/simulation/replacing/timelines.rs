@@ -377,3 +377,43 @@ fn scaling_down_again_and_again_does_not_renew_the_time_out() {
     assert!(world.story(&pod).contains(&Progress::Cancelled(Reason::ScaledDown)));
     assert!(world.left(&pod).is_some_and(|it| it.0 < 36.0));
 }
+
+#[test]
+fn one_denied_survey_does_not_throw_a_replacement_away_and_two_do() {
+    for (until, stays_detached) in [(17, true), (22, false)] {
+        let (mut world, pod) = waiting();
+        world.denies = |it| matches!(it, ReplacementCall::Survey { .. });
+        world.run_to(until);
+        world.denies = |_| false;
+        world.run_to(25);
+        assert_eq!(world.is_detached(&pod), stays_detached);
+    }
+}
+
+#[test]
+fn a_taint_that_overtakes_a_drain_keeps_the_replacements_head_start() {
+    let (mut world, pod) =
+        with(&["a"], |it| (it.max_unavailable, it.start_up) = (Some(0), Duration::from_secs(6)));
+    world.cluster.taint("a", &["cordon"]);
+    world.run_to(17);
+    world.cluster.taint("a", &["cordon", "now"]);
+    world.run_to(30);
+    assert_eq!(world.story(&pod), [Progress::CutShort(None)]);
+    assert!(world.fewest["web"] == 1 && is_at_rest(&world));
+}
+
+#[test]
+fn an_obstacle_that_has_ended_since_the_last_survey_skips_nothing() {
+    let (mut world, pod) =
+        with(&["a"], |it| (it.max_unavailable, it.deployment().has_old_pods) = (Some(0), true));
+    world.cluster.taint("a", &["cordon"]);
+    world.run_to(16);
+    (world.web().max_unavailable, world.web().deployment().has_old_pods) = (None, false);
+    world.run_to(40);
+    world.cluster.taint("a", &["cordon", "planned"]);
+    world.run_to(50);
+    assert!(matches!(
+        world.story(&pod)[..],
+        [Progress::Skipped(Obstacle::Rollout), Progress::Ready { .. }]
+    ));
+}
