@@ -97,8 +97,11 @@ async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
         assert!((0.5..60.0).contains(&age.unwrap()), "{state}: {age:?}");
     }
     let text = controller.metrics().await?;
-    let bounds: Vec<_> =
-        text.split("_bucket{le=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    let bounds: Vec<_> = text
+        .split(&format!("{duration}_bucket{{le=\""))
+        .skip(1)
+        .filter_map(|rest| rest.split('"').next())
+        .collect();
     assert_eq!(bounds.join(" "), "0.005 0.025 0.1 0.5 1 2.5 10 30 60 120 180 240 +Inf");
     assert!(controller.metric("process_resident_memory_bytes").await? > Some(0.0));
 
