@@ -34,7 +34,7 @@ use crate::domain::{
 const GET_NODE: Action = Action::new("get", "nodes");
 const LIST_PODS: Action = Action::new("list", "pods");
 const GET_POD: Action = Action::new("get", "pods");
-const EVICT: Action = Action::new("create", "pods/eviction");
+pub(super) const EVICT: Action = Action::new("create", "pods/eviction");
 const PATCH_STATUS: Action = Action::new("patch", "pods/status");
 const DELETE: Action = Action::new("delete", "pods");
 
@@ -115,12 +115,14 @@ pub(super) async fn list_pods(
     node: &str,
     not_older_than: ResourceVersion,
 ) -> Result<PodList, ApiError> {
-    let params = ListParams::default()
-        .fields(&format!("spec.nodeName={node}"))
-        .matching(VersionMatch::NotOlderThan)
-        .at(&not_older_than.to_string());
+    let params = cached(not_older_than).fields(&format!("spec.nodeName={node}"));
     let list = list_some_pods(api, &Request::new("/api/v1/pods"), &params).await?;
     list.into_model(api.detail).ok_or_else(|| incomplete(LIST_PODS))
+}
+
+/// For a list from the API server's watch cache.
+pub(super) fn cached(not_older_than: ResourceVersion) -> ListParams {
+    ListParams::default().matching(VersionMatch::NotOlderThan).at(&not_older_than.to_string())
 }
 
 pub(super) async fn list_some_pods(

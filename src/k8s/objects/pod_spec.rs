@@ -8,13 +8,12 @@ use super::{
     affinity::{Affinity, WireSpread},
     requests::{Amounts, ResourceRequirements},
 };
-use crate::k8s::decode::DISKS;
 use crate::{
     domain::{
         model::{Labels, Selector, Toleration},
         scheduler::{HostPort, NodeRules, PodRequirements, Priority, Unmodelled},
     },
-    k8s::ApiToleration,
+    k8s::{ApiToleration, decode::DISKS},
 };
 
 #[derive(Default, Deserialize)]

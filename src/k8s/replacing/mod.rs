@@ -5,7 +5,7 @@ mod rights;
 mod survey;
 
 use kube::{
-    api::{EvictParams, ListParams, Patch, PatchParams, PostParams, VersionMatch},
+    api::{EvictParams, ListParams, Patch, PatchParams, PostParams},
     core::Request,
 };
 use serde_json::Value;
@@ -13,7 +13,7 @@ use serde_json::Value;
 pub use self::{rights::missing_right, survey::Selectors};
 use super::{
     Api, ApiError,
-    calls::{incomplete, list_some_pods, pods_beside},
+    calls::{EVICT, cached, incomplete, list_some_pods, pods_beside},
     client::error::Action,
     decode::ApiPod,
     replies,
@@ -72,20 +72,11 @@ async fn list_detached(api: &Api, params: ListParams) -> Result<Vec<Pod>, ApiErr
     Ok(list.into_model(api.detail).map(|it| it.pods).unwrap_or_default())
 }
 
-/// For a list from the API server's watch cache.
-fn cached(not_older_than: ResourceVersion) -> ListParams {
-    ListParams::default().matching(VersionMatch::NotOlderThan).at(&not_older_than.to_string())
-}
-
 async fn probe(api: &Api, pod: &Pod) -> Answer {
     let post_options = PostParams { dry_run: true, ..PostParams::default() };
     let request =
         pods_beside(pod).evict(&pod.name, &EvictParams { post_options, delete_options: None });
-    match api
-        .call(Action::new("create", "pods/eviction"), request)
-        .await
-        .map_err(replies::eviction_failed)
-    {
+    match api.call(EVICT, request).await.map_err(replies::eviction_failed) {
         Err(Outcome::Gone) => Answer::Gone,
         Err(Outcome::Failed(failure)) => Answer::Failed(failure),
         result => {

@@ -13,7 +13,6 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
 
-use super::cached;
 use crate::{
     domain::{
         engine::Survey,
@@ -21,7 +20,7 @@ use crate::{
     },
     k8s::{
         Api, ApiBudget, ApiError,
-        calls::list_some_pods,
+        calls::{cached, list_some_pods},
         client::error::Action,
         decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
     },

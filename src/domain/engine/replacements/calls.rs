@@ -57,7 +57,6 @@ impl Replacements {
     }
 
     pub fn finish(&mut self, call: &ReplacementCall, answer: Answer, now: Now) {
-        self.clock = now;
         match call {
             ReplacementCall::Search { .. } => {
                 self.search_wanted |= !self.searches.ended(&answer, &mut self.backoff, now.moment);
