@@ -1,4 +1,4 @@
-//! The real binary against a real control plane. Each test starts its own.
+//! The real binary against a real control plane. No two tests have the same one at a time.
 
 mod admission;
 mod benchmark;

@@ -88,7 +88,8 @@ async fn the_replicas_spread_outlast_a_taint_on_every_node_and_leave_a_dead_one(
 
 #[tokio::test]
 async fn the_stand_down_policy_stops_the_built_in_controller_and_nothing_else() -> Result<()> {
-    let stage = Stage::new().await?;
+    // It reads the API server's count of denials.
+    let stage = Stage::with_flags(&[]).await?;
     let client = &stage.client;
     let manager = stage.plane.start_built_in(&["--use-service-account-credentials"]).await?;
     stage.plane.apply_manifests(&["stand-down"])?;

@@ -10,10 +10,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testbed::{
     client::{Client, path_of},
-    control_plane::{CONTROLLER, ControlPlane, write_kubeconfig},
+    control_plane::{CONTROLLER, write_kubeconfig},
     controller::{Controller, isolated},
     departures::{Departure, Departures},
     objects::{disruption, pod, tolerating, yaml},
+    pool::Loan,
     proxy::Proxy,
     secs, wait_for, wait_until,
 };
@@ -68,27 +69,26 @@ pub struct Stage {
     pub client: Client,
     pub proxy: Proxy,
     pub departures: Departures,
-    pub plane: ControlPlane,
+    pub plane: Loan,
     _seats: SemaphorePermit<'static>,
 }
 
 impl Stage {
     pub async fn new() -> Result<Self> {
-        Self::with_flags(&[]).await
+        Self::build(seat().await?, Loan::shared().await?).await
     }
 
-    /// With more flags for the API server.
+    /// On an API server of its own, with more flags.
     pub async fn with_flags(flags: &[&str]) -> Result<Self> {
-        Self::build(seat().await?, flags).await
+        Self::build(seat().await?, Loan::new(flags).await?).await
     }
 
     /// With no other test running, for one that bounds how late a pod may leave.
     pub async fn alone() -> Result<Self> {
-        Self::build(whole_machine().await?, &[]).await
+        Self::build(whole_machine().await?, Loan::shared().await?).await
     }
 
-    async fn build(seats: SemaphorePermit<'static>, flags: &[&str]) -> Result<Self> {
-        let plane = ControlPlane::start(flags).await?;
+    async fn build(seats: SemaphorePermit<'static>, plane: Loan) -> Result<Self> {
         let stage = Self {
             client: plane.client.clone(),
             proxy: Proxy::start(&plane).await?,

@@ -17,6 +17,7 @@ pub mod manifests;
 pub mod naive;
 pub mod objects;
 pub mod placement;
+pub mod pool;
 pub mod process;
 pub mod proxy;
 pub mod snapshots;
