@@ -11,18 +11,22 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, error::ErrorKind};
 
 use self::flags::{
-    forecasts::{FitFlags, PlanFlags},
-    groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, ElectionFlags, EngineFlags},
+    forecasts::FitFlags,
+    groups::{ComparisonFlags, DefaultsFlags, ElectionFlags},
 };
 pub use self::{
-    flags::forecasts::{FitRequest, PlanRequest, Source},
+    flags::{
+        forecasts::{FitRequest, PlanFlags, PlanRequest, Source},
+        groups::{ClusterFlags, EngineFlags},
+        status::{ControllerFlags, StatusFlags},
+    },
     invocation::print_completions,
 };
 use crate::{
     cli::output::Output,
     process::{
         certificate::CertificateFiles,
-        durations,
+        durations::{self, Timeout},
         listen::ListenAddress,
         logging::{Format, Verbosity},
     },
@@ -50,6 +54,8 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller: remove each pod when its toleration of a taint runs out
     Run(Box<RunFlags>),
+    /// Show what is still to leave the tainted nodes, why and when, or wait until it has
+    Status(Box<StatusFlags>),
     /// Watch the built-in controller, and report where this one would differ. Writes nothing
     Compare(Box<CompareFlags>),
     /// Show which pods a taint or a node's failure would remove, when, and where they would land
@@ -79,13 +85,18 @@ pub enum PolicyCommand {
 
 #[derive(Debug, Args)]
 pub struct RunFlags {
-    /// Where to serve /metrics, /readyz and /healthz
+    /// Where to serve /metrics, /readyz, /healthz and /status
     #[arg(long, env = "TAINT_EVICTOR_LISTEN", value_name = "ADDR", default_value = ":8080")]
     pub listen: ListenAddress,
 
     /// Whether to remove pods, or only compare with the built-in controller and serve /report
     #[arg(long, env = "TAINT_EVICTOR_MODE", default_value = "evict")]
     pub mode: Mode,
+
+    /// How often the Event of a long countdown or hold is written again, or "never"
+    #[arg(long, env = "TAINT_EVICTOR_EVENT_RENEWAL", value_name = "DURATION")]
+    #[arg(default_value = "30m", value_parser = flags::values::period, allow_hyphen_values = true)]
+    pub event_renewal: Timeout,
 
     #[command(flatten)]
     pub comparison: ComparisonFlags,
@@ -143,6 +154,11 @@ pub struct ReattachFlags {
     #[arg(long, env = "TAINT_EVICTOR_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
 
+    /// First wait, for up to a minute, until the pods with these labels have stopped
+    #[arg(long, env = "TAINT_EVICTOR_AFTER", value_name = "SELECTOR")]
+    #[arg(value_parser = flags::kubectl::selector_text)]
+    pub after: Option<String>,
+
     #[command(flatten)]
     pub cluster: ClusterFlags,
 }
@@ -178,6 +194,7 @@ impl Cli {
     fn checked(self) -> Result<Self, clap::Error> {
         let checked = match &self.command {
             Command::Run(flags) => flags.election.check(),
+            Command::Plan(flags) => flags.check(),
             Command::Fit(flags) => flags.check(),
             _ => Ok(()),
         };

@@ -14,6 +14,25 @@ pub enum Output {
     Yaml,
 }
 
+/// The same, for a command whose table has a longer form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum WideOutput {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+impl From<WideOutput> for Output {
+    fn from(format: WideOutput) -> Self {
+        match format {
+            WideOutput::Table | WideOutput::Wide => Self::Table,
+            WideOutput::Json => Self::Json,
+            WideOutput::Yaml => Self::Yaml,
+        }
+    }
+}
+
 /// Prints `result` in this format.
 pub fn print(
     format: Output,

@@ -22,16 +22,18 @@ impl Progress {
     }
 
     /// Shows `counts` and the time left. With no terminal, it writes a line when the counts change.
-    pub fn show(&mut self, counts: &str, seconds_left: u64) {
+    pub fn show(&mut self, counts: &str, seconds_left: Option<u64>) {
         if self.terminal {
-            self.redraw(&format!("{seconds_left}s left: {counts}"));
+            let left = seconds_left.map(|it| format!("{it}s left: ")).unwrap_or_default();
+            self.redraw(&format!("{left}{counts}"));
         } else {
             self.write(format!("{counts}\n"));
         }
     }
 
     fn redraw(&mut self, line: &str) {
-        self.write(format!("\r{line}\x1b[K"));
+        // With the terminal's wrapping off meanwhile, a long line stays one line.
+        self.write(format!("\r\x1b[?7l{line}\x1b[K\x1b[?7h"));
     }
 
     fn write(&mut self, line: String) {

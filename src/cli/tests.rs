@@ -94,3 +94,24 @@ fn the_limits_of_the_controls_must_make_sense() {
         assert!(settings(&format!("--max-removals-per-second {value}")).is_err(), "{value}");
     }
 }
+
+#[test]
+fn a_plan_takes_the_controller_s_flags_but_for_those_that_it_is_given() {
+    let engine = |args: &str| match Cli::parse_from(args.split(' ')).command {
+        Command::Run(flags) => flags.engine,
+        Command::Plan(flags) => flags.engine,
+        other => panic!("{other:?}"),
+    };
+    let theirs = engine(
+        "x run --policy p --pdb-timeout never --allow-holds --taint-settle 5s --max-affected-nodes 5%",
+    );
+    let merged = engine("x plan --taint-settle 0s").on_top_of(theirs.values()).unwrap();
+    assert_eq!(merged.summary(), "--pdb-timeout=never --allow-holds=true --max-affected-nodes=5%");
+    assert_eq!(
+        (merged.settings().pdb_timeout, merged.settings().controls.allow_holds),
+        (None, true)
+    );
+    assert_eq!(engine("x plan").summary(), "--pdb-timeout=10m");
+    let newer = [("quorum".to_owned(), "2".to_owned())].into();
+    assert!(engine("x plan").on_top_of(&newer).unwrap_err().contains("--quorum"));
+}

@@ -6,6 +6,7 @@ mod policy;
 mod reattach;
 mod run;
 mod service;
+mod status;
 mod webhook;
 
 use std::{error::Error, process::ExitCode};
@@ -15,31 +16,19 @@ use crate::{
     k8s::PolicyFile,
 };
 
-/// The exit code when `--check` finds something.
+/// The exit code when `--check` finds something, or `--wait` times out.
 const CHECK_FAILED: u8 = 3;
 
 pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     match command {
         Command::Run(flags) => {
-            let (target, settings) = (flags.cluster.target(), flags.engine.settings());
             let policy = flags.engine.policy.as_deref().map(PolicyFile::read).transpose()?;
             match flags.mode {
-                Mode::Evict => {
-                    run::run(&target, &flags.listen, settings, policy, flags.election.settings())
-                        .await?;
-                }
-                Mode::Shadow => {
-                    compare::shadow_mode::run(
-                        &target,
-                        &flags.listen,
-                        settings,
-                        policy,
-                        flags.comparison.tolerance,
-                    )
-                    .await?;
-                }
+                Mode::Evict => run::run(&flags, policy).await?,
+                Mode::Shadow => compare::shadow_mode::run(&flags, policy).await?,
             }
         }
+        Command::Status(flags) => return Ok(checked(status::status(&flags).await?)),
         Command::Compare(flags) => {
             let policy = flags.engine.policy.as_deref().map(PolicyFile::read).transpose()?;
             let differed = compare::compare(
@@ -52,7 +41,7 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             return Ok(checked(flags.check && differed));
         }
         Command::Plan(flags) => {
-            let worrying = forecast::plan(flags.common.source(), flags.request()).await?;
+            let worrying = forecast::plan(&flags).await?;
             return Ok(checked(flags.common.check && worrying));
         }
         Command::Fit(flags) => {
@@ -60,9 +49,7 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             return Ok(checked(flags.common.check && worrying));
         }
         Command::Policy(PolicyCommand::Check { file }) => policy::check(&file)?,
-        Command::Reattach(flags) => {
-            reattach::reattach(&flags.cluster.target(), flags.dry_run).await?;
-        }
+        Command::Reattach(flags) => reattach::reattach(&flags).await?,
         Command::Completions { shell } => cli::print_completions(shell)?,
         Command::Webhook(flags) => {
             webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;

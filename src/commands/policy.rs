@@ -6,17 +6,20 @@ use std::{
     path::Path,
 };
 
-use crate::{cli::output, k8s::PolicyFile, process::text::one_line};
+use crate::{
+    cli::output,
+    k8s::PolicyFile,
+    process::text::{counted, one_line},
+};
 
 pub fn check(path: &Path) -> Result<(), Box<dyn Error>> {
     let file = PolicyFile::read(path)?;
     for warning in &file.warnings {
         writeln!(io::stderr(), "warning: {}", one_line(warning))?;
     }
-    let rules = file.policy.written().len();
-    let plural = if rules == 1 { "" } else { "s" };
+    let rules = counted(file.policy.written().len(), "rule");
     output::print_with(|out| {
-        writeln!(out, "{}: valid, with {rules} rule{plural}.", one_line(&path.to_string_lossy()))?;
+        writeln!(out, "{}: valid, with {rules}.", one_line(&path.to_string_lossy()))?;
         if let Some(rule) = file.policy.replacer() {
             writeln!(
                 out,

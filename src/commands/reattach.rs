@@ -3,16 +3,24 @@
 use std::{
     io::{self, Write},
     sync::Arc,
+    time::Duration,
 };
 
+use tokio::time::{sleep, timeout};
+use tracing::warn;
+
 use crate::{
-    cli::output,
+    cli::{ReattachFlags, output},
     domain::engine::{Answer, ReplacementCall, ReplacementStep},
     k8s::{
-        Api, ApiError, ConnectError, Connection, Target,
+        Api, ApiError, ConnectError, Connection,
         replacing::{self, Selectors},
     },
 };
+
+/// Twice a pod's default grace period. One on a dead node never goes.
+const STOP_LIMIT: Duration = Duration::from_mins(1);
+const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReattachError {
@@ -27,16 +35,22 @@ pub enum ReattachError {
 }
 
 /// One pod that cannot be put back does not keep the others from it.
-pub async fn reattach(target: &Target, dry_run: bool) -> Result<(), ReattachError> {
-    let connection = Connection::open(target).await?;
+pub async fn reattach(flags: &ReattachFlags) -> Result<(), ReattachError> {
+    let connection = Connection::open(&flags.cluster.target()).await?;
     let (server, api) = (connection.server(), Api::new(connection));
-    let mut pods = replacing::detached_pods(&api)
-        .await
-        .map_err(|cause| ReattachError::Api { server, cause })?;
+    let failed = |cause| ReattachError::Api { server: server.clone(), cause };
+    if let Some(selector) = &flags.after {
+        let waited = timeout(STOP_LIMIT, stopped(&api, selector)).await;
+        waited
+            .inspect_err(|_| warn!(selector, "some of those pods are still there; going on"))
+            .unwrap_or(Ok(()))
+            .map_err(failed)?;
+    }
+    let mut pods = replacing::detached_pods(&api).await.map_err(failed)?;
     pods.retain(|it| !it.terminating);
     let (found, mut lines, mut failures) = (pods.len(), Vec::new(), Vec::new());
     for pod in pods.into_iter().map(Arc::new) {
-        if dry_run {
+        if flags.dry_run {
             lines.push(format!("{pod} would be reattached"));
             continue;
         }
@@ -54,4 +68,11 @@ pub async fn reattach(target: &Target, dry_run: bool) -> Result<(), ReattachErro
         .into_iter()
         .next()
         .map_or(Ok(()), |(pod, cause)| Err(ReattachError::Left { left, found, pod, cause }))
+}
+
+async fn stopped(api: &Api, selector: &str) -> Result<(), ApiError> {
+    while replacing::any_may_run(api, selector).await? {
+        sleep(POLL).await;
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use crate::{
     domain::engine::Status,
     k8s::{Api, Connection, PolicyFile, PolicySource, Target},
     process::{
-        admin::{Admin, Heartbeat, ReportSource},
+        admin::{Account, Admin, Heartbeat},
         clock::Clock,
         listen::ListenAddress,
         metrics::Metrics,
@@ -34,7 +34,7 @@ impl Service {
         target: &Target,
         listen: &ListenAddress,
         policy: Option<PolicyFile>,
-        report: Option<ReportSource>,
+        account: Account,
     ) -> Result<Option<Self>, RunError> {
         let mut shutdown = Shutdown::listen()?;
         let connection = tokio::select! {
@@ -50,7 +50,7 @@ impl Service {
         });
         let (listener, address) = listen.bind()?;
         let admin =
-            Admin { metrics: metrics.clone(), heartbeat: heartbeat.subscribe(), clock, report };
+            Admin { metrics: metrics.clone(), heartbeat: heartbeat.subscribe(), clock, account };
         admin.serve(listener).map_err(|cause| listen.error(cause))?;
         let (version, server) = (env!("CARGO_PKG_VERSION"), connection.server());
         info!(version, server, listen = %address, "starting");

@@ -11,3 +11,4 @@ pub mod rules;
 pub mod scheduler;
 #[cfg(test)]
 mod simulation;
+pub mod status;

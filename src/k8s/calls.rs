@@ -138,7 +138,7 @@ pub(super) async fn list_some_pods(
     }
 }
 
-async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
+pub(super) async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
     let request = Request::new("/api/v1/nodes").get(name, &GetParams::default());
     let read: Option<ApiNode> = api.find(GET_NODE, request).await?;
     read.map(|read| read.node.ok_or_else(|| incomplete(GET_NODE))).transpose()

@@ -31,6 +31,8 @@ const CREATE: Action = Action::new("create", "events");
 const CAPACITY: usize = 4096;
 /// The last places are kept from countdowns and delays, for Events about removals.
 const RESERVED: usize = CAPACITY / 4;
+/// Nodes have a queue of their own, with room for both Events of each in the largest cluster.
+const NODE_CAPACITY: usize = 10_000;
 const ATTEMPTS: u32 = 3;
 
 /// An Event that waits to be written.
@@ -99,6 +101,8 @@ pub enum EventKind {
     ReplacementSkipped,
     ReplacementFailed,
     ReplacementCancelled,
+    NodeStarted,
+    NodeFinished,
 }
 
 impl EventKind {
@@ -119,13 +123,16 @@ impl EventKind {
             Self::ReplacementSkipped => ("Normal", "TaintReplacementSkipped"),
             Self::ReplacementFailed => ("Warning", "TaintReplacementFailed"),
             Self::ReplacementCancelled => ("Normal", "TaintReplacementCancelled"),
+            Self::NodeStarted => ("Normal", "TaintEvictionStarted"),
+            Self::NodeFinished => ("Normal", "TaintEvictionFinished"),
         }
     }
 }
 
-/// The bounded queue of Events, and the task that drains it.
+/// The bounded queues of Events, and the task that drains them.
 pub struct Events {
     queue: mpsc::Sender<EventNote>,
+    node_queue: mpsc::Sender<EventNote>,
     paused: watch::Sender<bool>,
     writer: JoinHandle<()>,
     metrics: Arc<Metrics>,
@@ -133,10 +140,11 @@ pub struct Events {
 
 impl Events {
     pub fn start(api: Api, metrics: Arc<Metrics>) -> Self {
-        let (queue, notes) = mpsc::channel(CAPACITY);
+        let (queue, pod_notes) = mpsc::channel(CAPACITY);
+        let (node_queue, node_notes) = mpsc::channel(NODE_CAPACITY);
         let (paused, pause) = watch::channel(false);
-        let writer = tokio::spawn(write_all(api, notes, pause, metrics.clone()));
-        Self { queue, paused, writer, metrics }
+        let writer = tokio::spawn(write_all(api, [node_notes, pod_notes], pause, metrics.clone()));
+        Self { queue, node_queue, paused, writer, metrics }
     }
 
     /// Queues an Event, or counts it as dropped. Never waits.
@@ -148,7 +156,11 @@ impl Events {
                 | EventKind::Ignored
                 | EventKind::ReplacementSkipped
         ) && self.queue.capacity() <= RESERVED;
-        if crowded_out || self.queue.try_send(note).is_err() {
+        let queue = match note.subject {
+            Subject::Pod(_) => &self.queue,
+            Subject::Node(..) => &self.node_queue,
+        };
+        if crowded_out || queue.try_send(note).is_err() {
             self.metrics.event_dropped(Dropped::QueueFull);
         }
     }
@@ -161,7 +173,7 @@ impl Events {
     /// Writes what is queued, for at most `limit`.
     pub async fn flush(self, limit: Duration) {
         self.pause(false);
-        drop(self.queue);
+        drop((self.queue, self.node_queue));
         if tokio::time::timeout(limit, self.writer).await.is_err() {
             warn!("stopping with Events unwritten");
         }
@@ -170,13 +182,19 @@ impl Events {
 
 async fn write_all(
     api: Api,
-    mut notes: mpsc::Receiver<EventNote>,
+    [mut node_notes, mut pod_notes]: [mpsc::Receiver<EventNote>; 2],
     mut pause: watch::Receiver<bool>,
     metrics: Arc<Metrics>,
 ) {
     let mut backoff = Backoff::new(fastrand::u64(..));
     let mut log_limiter = LogLimiter::default();
-    while let Some(note) = notes.recv().await {
+    loop {
+        let note = tokio::select! {
+            biased;
+            Some(note) = node_notes.recv() => note,
+            Some(note) = pod_notes.recv() => note,
+            else => return,
+        };
         let body = body(&note, fastrand::u64(..)).to_string();
         for attempt in 1..=ATTEMPTS {
             // An error means that the sender is gone, and nothing is left to yield to.

@@ -22,6 +22,10 @@ const GET: Action = Action::new("get", "leases");
 const CREATE: Action = Action::new("create", "leases");
 const UPDATE: Action = Action::new("update", "leases");
 
+/// By this label, `status` finds the Lease wherever the controller is installed.
+pub(super) const NAME_LABEL: &str = "app.kubernetes.io/name";
+pub(super) const NAME: &str = "taint-evictor";
+
 /// The whole Lease, so that a write keeps the labels and whatever else others put on it.
 pub type LeaseObject = Box<ApiLease>;
 
@@ -44,7 +48,11 @@ impl LeaseClient {
         match call {
             LeaseCall::Read => self.read().await.map(LeaseReply::Read),
             LeaseCall::Claim(Some(lease)) => self.write(UPDATE, self.claimed(lease)).await,
-            LeaseCall::Claim(None) => self.write(CREATE, self.claimed(Box::default())).await,
+            LeaseCall::Claim(None) => {
+                let mut lease = LeaseObject::default();
+                lease.metadata.labels = Some([(NAME_LABEL.into(), NAME.into())].into());
+                self.write(CREATE, self.claimed(lease)).await
+            }
             LeaseCall::Release(mut lease) => {
                 lease.spec.get_or_insert_default().holder_identity = None;
                 self.write(UPDATE, lease).await

@@ -12,6 +12,7 @@ mod pages;
 mod policy;
 pub mod replacing;
 mod replies;
+pub mod status;
 mod watch;
 
 pub use self::{

@@ -66,6 +66,12 @@ impl<'a> Pages<'a> {
         Self { api, collection, next: Some(ListParams::default().limit(PAGE_SIZE)) }
     }
 
+    /// Only the objects that this label selector matches.
+    #[must_use]
+    pub fn labelled(self, selector: &str) -> Self {
+        Self { next: self.next.map(|it| it.labels(selector)), ..self }
+    }
+
     /// `None` after the last page, or after an error.
     pub async fn next(&mut self) -> Option<Result<Vec<Value>, ApiError>> {
         let params = self.next.take()?;

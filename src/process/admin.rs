@@ -1,11 +1,18 @@
-//! The HTTP server for `/metrics`, `/readyz`, `/healthz` and `/report`.
+//! The HTTP server for `/metrics`, `/readyz`, `/healthz`, `/status` and `/report`.
 
-use std::{future::pending, io, net::TcpListener, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Extension, Router,
+    body::Body,
     extract::State,
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::get,
 };
@@ -27,6 +34,7 @@ pub const HEARTBEAT_PERIOD: Duration = Duration::from_secs(1);
 const MAX_CONNECTIONS: usize = 64;
 
 const STUCK_AFTER: Duration = Duration::from_secs(10);
+const STUCK: &str = "the control loop is stuck\n";
 
 /// What the loop publishes on each turn.
 #[derive(Clone, Copy, Debug)]
@@ -36,8 +44,20 @@ pub struct Heartbeat {
     pub leader: bool,
 }
 
-/// Writes the body of `/report`.
-pub type ReportSource = Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + Sync>;
+/// Not all of loopback: a service mesh's proxy brings outside callers in from 127.0.0.6.
+const OWN_ADDRESSES: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
+
+/// What a process has to say of pods, which depends on its mode.
+#[derive(Clone)]
+pub enum Account {
+    /// Writes the body of `/status`, for this query.
+    Status(Arc<dyn Fn(&str) -> Body + Send + Sync>),
+    /// Writes the body of `/report`.
+    Report(Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + Sync>),
+}
 
 /// What the handlers read.
 #[derive(Clone)]
@@ -45,8 +65,7 @@ pub struct Admin {
     pub metrics: Arc<Metrics>,
     pub heartbeat: watch::Receiver<Heartbeat>,
     pub clock: Clock,
-    /// Only in shadow mode.
-    pub report: Option<ReportSource>,
+    pub account: Account,
 }
 
 impl Admin {
@@ -57,6 +76,7 @@ impl Admin {
             .route("/metrics", get(metrics))
             .route("/readyz", get(readyz))
             .route("/healthz", get(healthz))
+            .route("/status", get(status))
             .route("/report", get(report))
             .with_state(self);
         let serve = move || {
@@ -98,13 +118,33 @@ async fn metrics(
     }
 }
 
-async fn report(State(admin): State<Admin>) -> Response {
-    match admin.report.map(|write| write(admin.clock.now())) {
-        Some(Ok(json)) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
-        Some(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-        None => {
-            (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n").into_response()
+/// It names pods, so it is only for those whom RBAC lets port-forward.
+async fn status(
+    State(admin): State<Admin>,
+    Extension(Peer(peer)): Extension<Peer>,
+    uri: Uri,
+) -> Response {
+    let (code, words) = match &admin.account {
+        _ if !OWN_ADDRESSES.contains(&peer.ip().to_canonical()) => {
+            (StatusCode::FORBIDDEN, "/status is only for 127.0.0.1 and ::1; use a port-forward\n")
         }
+        Account::Report(_) => (StatusCode::CONFLICT, "shadow mode removes no pod; see /report\n"),
+        Account::Status(_) if admin.is_stuck() => (StatusCode::SERVICE_UNAVAILABLE, STUCK),
+        Account::Status(write) => {
+            return (JSON, write(uri.query().unwrap_or_default())).into_response();
+        }
+    };
+    (code, words).into_response()
+}
+
+async fn report(State(admin): State<Admin>) -> Response {
+    let Account::Report(write) = admin.account else {
+        return (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n")
+            .into_response();
+    };
+    match write(admin.clock.now()) {
+        Ok(json) => (JSON, json).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }
 
@@ -113,7 +153,7 @@ async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
 }
 
 async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    probe(!admin.is_stuck(), "the control loop is stuck\n")
+    probe(!admin.is_stuck(), STUCK)
 }
 
 fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
@@ -130,8 +170,9 @@ mod tests {
         for (at, want) in [(clock.moment(), 200), (Moment::LONG_AGO, 503)] {
             let status = Status { in_sync: true, ..Status::default() };
             let (_, heartbeat) = watch::channel(Heartbeat { at, status, leader: true });
+            let account = Account::Status(Arc::new(|_| Body::empty()));
             let admin =
-                Admin { metrics: Metrics::new().unwrap().into(), heartbeat, clock, report: None };
+                Admin { metrics: Metrics::new().unwrap().into(), heartbeat, clock, account };
             assert_eq!(admin.state().leader, want == 200);
             assert_eq!(
                 [healthz(State(admin.clone())).await.0, readyz(State(admin)).await.0],

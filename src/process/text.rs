@@ -29,6 +29,11 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
+/// Like `1 pod` or `2 pods`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -141,8 +141,9 @@ async fn events_that_cannot_be_written_are_counted_and_hold_up_no_eviction() -> 
 
     stage.leaves(&pod, EVICTED).await?;
     gate.set_open(true);
+    // Two on the pod, and two on its node.
     controller
-        .wait_for_metric(r#"taint_evictor_events_dropped_total{reason="write_failed"}"#, 2)
+        .wait_for_metric(r#"taint_evictor_events_dropped_total{reason="write_failed"}"#, 4)
         .await?;
     controller.logged("cannot create events: RBAC").await?;
     Ok(())

@@ -143,6 +143,13 @@ impl Stage {
         command
     }
 
+    /// A command that a person would run, with this user's kubeconfig.
+    pub fn command_as(&self, user: &str, args: &str) -> Result<Command> {
+        let mut command = isolated(binary(), self.plane.dir());
+        command.args(args.split(' ')).env("KUBECONFIG", self.plane.kubeconfig(user)?);
+        Ok(command)
+    }
+
     /// Starts the controller behind the proxy. It need not be ready yet on return.
     pub async fn launch(&self, flags: &[&str]) -> Result<Controller> {
         let user = json!({"token": self.plane.token(CONTROLLER)});

@@ -95,10 +95,21 @@ impl Sources {
     fn install_from_conda_forge(&self, work: &Path) -> Result<()> {
         let [server, client] =
             ["server", "client"].map(|part| format!("kubernetes-{part}={}", self.version));
+        let programs = [&["etcd"], &KUBERNETES_PROGRAMS[..]].concat();
+        self.copy_from_conda_forge(work, &["etcd", &server, &client], &programs)
+    }
+
+    /// Installs `packages`, and keeps only their `programs`.
+    pub fn copy_from_conda_forge(
+        &self,
+        work: &Path,
+        packages: &[&str],
+        programs: &[&str],
+    ) -> Result<()> {
         let flags = "create --yes --quiet --override-channels --channel conda-forge --prefix";
-        let (prefix, packages) = (work.join("env"), ["etcd", &server, &client]);
+        let prefix = work.join("env");
         run(Command::new(&self.installer).args(flags.split(' ')).arg(&prefix).args(packages))?;
-        for name in KUBERNETES_PROGRAMS.into_iter().chain(["etcd"]) {
+        for name in programs {
             fs::copy(prefix.join("bin").join(name), work.join("bin").join(name))
                 .with_context(|| format!("conda-forge's packages have no {name}"))?;
         }

@@ -18,6 +18,7 @@ pub mod naive;
 pub mod objects;
 pub mod placement;
 pub mod pool;
+pub mod port_forward;
 pub mod process;
 pub mod proxy;
 pub mod snapshots;

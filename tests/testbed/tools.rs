@@ -18,8 +18,7 @@ const LIBFAKETIME: &str = "libfaketimeMT.so.1";
 
 /// The path of `prometheus` or `promtool`.
 pub fn prometheus(name: &str) -> Result<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    if let Some(found) = env::split_paths(&path).map(|dir| dir.join(name)).find(|it| it.is_file()) {
+    if let Some(found) = on_path(name) {
         return Ok(found);
     }
     // conda-forge's package has no promtool.
@@ -28,11 +27,27 @@ pub fn prometheus(name: &str) -> Result<PathBuf> {
     Ok(from_apt("prometheus", files, &PROMETHEUS, advice)?.join(name))
 }
 
+pub fn helm() -> Result<PathBuf> {
+    if let Some(found) = on_path("helm") {
+        return Ok(found);
+    }
+    let sources = Sources::from_env()?;
+    let install =
+        |work: &Path| sources.copy_from_conda_forge(work, &["kubernetes-helm=4"], &["helm"]);
+    let advice = "Install micromamba, or Helm 4 on the PATH.";
+    Ok(cached(&sources.cache.join("helm"), &["helm"], vec![Box::new(install)], advice)?
+        .join("helm"))
+}
+
 /// The library that, preloaded, changes a process's wall clock.
 pub fn libfaketime() -> Result<PathBuf> {
     let files = format!("root/usr/lib/*/faketime/{LIBFAKETIME}");
     let advice = format!("Copy libfaketime's {LIBFAKETIME} into that directory.");
     Ok(from_apt("libfaketime", &files, &[LIBFAKETIME], &advice)?.join(LIBFAKETIME))
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|it| it.is_file())
 }
 
 fn from_apt(package: &str, files: &str, names: &[&str], advice: &str) -> Result<PathBuf> {

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, ValueEnum, builder::BoolishValueParser};
+use clap::{ArgGroup, Args, builder::BoolishValueParser};
 
 use super::{
     groups::{ClusterFlags, EngineFlags},
     kubectl::{self, Condition},
+    status::ControllerFlags,
     values::object_name,
 };
 use crate::{
-    cli::output::Output,
+    cli::output::{Output, WideOutput},
     domain::{
-        engine::Settings,
         forecast::plan::{NodeChoice, TaintChange},
         model::Selector,
     },
@@ -45,11 +45,18 @@ pub struct PlanFlags {
     #[arg(default_value = "table")]
     output: Output,
 
+    /// Take the running controller's flags, policy and clocks. Flags given here replace its own
+    #[arg(long, env = "TAINT_EVICTOR_LIKE_CONTROLLER", value_parser = BoolishValueParser::new())]
+    pub like_controller: bool,
+
     #[command(flatten)]
     pub common: ForecastFlags,
 
     #[command(flatten)]
-    engine: EngineFlags,
+    pub controller: ControllerFlags,
+
+    #[command(flatten)]
+    pub engine: EngineFlags,
 }
 
 #[derive(Debug, Args)]
@@ -70,7 +77,7 @@ pub struct FitFlags {
     /// The format of the result. wide adds why each node is refused
     #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
     #[arg(default_value = "table")]
-    output: FitOutput,
+    output: WideOutput,
 
     #[command(flatten)]
     pub common: ForecastFlags,
@@ -87,15 +94,7 @@ pub struct ForecastFlags {
     snapshot: Option<PathBuf>,
 
     #[command(flatten)]
-    cluster: ClusterFlags,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum FitOutput {
-    Table,
-    Wide,
-    Json,
-    Yaml,
+    pub cluster: ClusterFlags,
 }
 
 /// Where the cluster is to be found.
@@ -108,8 +107,6 @@ pub enum Source {
 pub struct PlanRequest {
     pub choice: NodeChoice,
     pub changes: Vec<TaintChange>,
-    pub settings: Settings,
-    pub policy: Option<PathBuf>,
     pub output: Output,
 }
 
@@ -130,6 +127,13 @@ impl ForecastFlags {
 }
 
 impl PlanFlags {
+    pub fn check(&self) -> Result<(), String> {
+        if self.controller.endpoint.is_some() && !self.like_controller {
+            return Err("--endpoint is of use only with --like-controller".to_owned());
+        }
+        Ok(())
+    }
+
     pub fn request(&self) -> PlanRequest {
         let conditions = self.condition.iter().flat_map(|it| &it.0);
         PlanRequest {
@@ -139,8 +143,6 @@ impl PlanFlags {
                 None => NodeChoice::Named(self.node.clone()),
             },
             changes: conditions.chain(&self.taint).cloned().collect(),
-            settings: self.engine.settings(),
-            policy: self.engine.policy.clone(),
             output: self.output,
         }
     }
@@ -152,12 +154,8 @@ impl FitFlags {
             files: self.filename.clone(),
             namespace: self.namespace.clone(),
             each: self.each,
-            wide: self.output == FitOutput::Wide,
-            output: match self.output {
-                FitOutput::Table | FitOutput::Wide => Output::Table,
-                FitOutput::Json => Output::Json,
-                FitOutput::Yaml => Output::Yaml,
-            },
+            wide: self.output == WideOutput::Wide,
+            output: self.output.into(),
         }
     }
 

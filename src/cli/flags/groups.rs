@@ -4,7 +4,10 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 
-use super::values::{interval_of_rate, node_limit, object_name, on_restart, seconds};
+use super::{
+    as_text::AsText,
+    values::{interval_of_rate, node_limit, object_name, on_restart, seconds},
+};
 use crate::{
     domain::{
         election::{ElectionSettings, Timings},
@@ -30,6 +33,10 @@ pub struct ClusterFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Removal")]
 pub struct EngineFlags {
+    // First, since the fields after it take their values away.
+    #[command(flatten)]
+    pub(super) as_text: AsText,
+
     /// Rules for particular taints, namespaces, nodes and pods. It is read again when it changes
     #[arg(long, env = "TAINT_EVICTOR_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
@@ -131,7 +138,6 @@ pub struct DefaultsFlags {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Leader election")]
-#[expect(clippy::struct_field_names, reason = "they are the names of the flags")]
 pub struct ElectionFlags {
     /// Remove pods only while holding a Lease, so that several replicas can run
     #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT", value_name = "BOOL")]
@@ -148,6 +154,10 @@ pub struct ElectionFlags {
     #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_RESOURCE_NAME", value_name = "NAME")]
     #[arg(default_value = "taint-evictor", value_parser = object_name)]
     leader_elect_resource_name: String,
+
+    /// This replica's pod, by which `status` finds the leader, if that is not the host's name
+    #[arg(long, env = "TAINT_EVICTOR_POD_NAME", value_name = "NAME", value_parser = object_name)]
+    pod_name: Option<String>,
 
     /// How long a standby waits for a leader that has stopped renewing
     #[arg(long, env = "TAINT_EVICTOR_LEADER_ELECT_LEASE_DURATION", value_name = "DURATION")]
@@ -171,6 +181,7 @@ impl ElectionFlags {
         self.leader_elect.then(|| ElectionSettings {
             namespace: self.leader_elect_resource_namespace.clone(),
             name: self.leader_elect_resource_name.clone(),
+            pod: self.pod_name.clone(),
             timings: Timings {
                 lease_duration: self.leader_elect_lease_duration,
                 renew_deadline: self.leader_elect_renew_deadline,

@@ -73,6 +73,11 @@ pub fn selector(text: &str) -> Result<Selector, String> {
     parts.map(|it| requirement(it.trim())).collect::<Result<_, _>>().map(Selector)
 }
 
+/// The same, to be sent to the API server.
+pub fn selector_text(text: &str) -> Result<String, String> {
+    selector(text).map(|_| text.to_owned())
+}
+
 fn requirement(written: &str) -> Result<Requirement, String> {
     if let Some(key) = written.strip_prefix('!') {
         return Ok(Requirement { key: label_key(key.trim())?, test: Test::DoesNotExist });

@@ -1,6 +1,8 @@
 //! The flags that several commands share, and the parsers of their values.
 
+mod as_text;
 pub mod forecasts;
 pub mod groups;
-mod kubectl;
+pub mod kubectl;
+pub mod status;
 pub mod values;

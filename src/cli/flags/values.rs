@@ -4,11 +4,23 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::domain::{engine::NodeLimit, rules::OnRestart};
+use crate::{
+    domain::{engine::NodeLimit, rules::OnRestart},
+    process::durations::{Timeout, timeout},
+};
 
 pub fn seconds(text: &str) -> Result<i64, String> {
     let number = text.trim().parse().ok().filter(|&number: &i64| number >= 0);
     number.ok_or_else(|| "expected a whole number of seconds, 0 or more".to_owned())
+}
+
+/// How often something is repeated, or "never".
+pub fn period(text: &str) -> Result<Timeout, String> {
+    let period = timeout(text)?;
+    if period.0.is_some_and(|it| it < Duration::from_secs(1)) {
+        return Err("expected 1s or more, or \"never\"".to_owned());
+    }
+    Ok(period)
 }
 
 pub fn on_restart() -> impl TypedValueParser<Value = OnRestart> {

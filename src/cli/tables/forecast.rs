@@ -1,19 +1,17 @@
 //! Plans and placements, for people to read.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::io::{self, Write};
 
 use tabwriter::TabWriter;
 
+use super::layout::{paragraph, span};
 use crate::{
     cli::output::write_row,
     domain::{
         forecast::{fit, plan},
         scheduler::Schedulability,
     },
-    process::text::one_line,
+    process::text::{counted, one_line},
 };
 
 const VERDICTS: [Schedulability; 4] = [
@@ -23,9 +21,11 @@ const VERDICTS: [Schedulability; 4] = [
     Schedulability::NotRecreated,
 ];
 
-pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
+/// `settings` says what the plan took the controller to be like.
+pub fn plan(out: &mut impl Write, report: &plan::Plan, settings: &str) -> io::Result<()> {
     if report.nodes == 0 {
-        return writeln!(out, "No node has a NoExecute taint, so no countdown is running.");
+        writeln!(out, "No node has a NoExecute taint, so no countdown is running.")?;
+        return paragraph(out, settings);
     }
     let mut table = TabWriter::new(&mut *out);
     let has_rules = report.pods.iter().any(|it| it.rule.is_some());
@@ -62,6 +62,7 @@ pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
         write(row)?;
     }
     table.flush()?;
+    paragraph(out, settings)?;
     let pods = &report.pods;
     let due = pods.iter().filter(|it| it.after_seconds.is_some()).count();
     write!(
@@ -90,7 +91,6 @@ pub fn plan(out: &mut impl Write, report: &plan::Plan) -> io::Result<()> {
 }
 
 fn leaves(pod: &plan::PlannedPod) -> String {
-    let span = |seconds| humantime::format_duration(Duration::from_secs(seconds)).to_string();
     let when = match pod.after_seconds {
         None => return "never".to_owned(),
         Some(0) => "now".to_owned(),
@@ -128,10 +128,6 @@ pub fn fit(out: &mut impl Write, report: &fit::Fit, nodes: usize) -> io::Result<
     let verdicts = tally(report.pods.iter().map(|it| it.verdict));
     let colon = if verdicts.is_empty() { "" } else { ": " };
     writeln!(out, "{}{colon}{verdicts}.", counted(report.pods.len(), "pod"))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn tally(verdicts: impl Iterator<Item = Schedulability>) -> String {

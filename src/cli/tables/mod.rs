@@ -2,3 +2,5 @@
 
 pub mod comparison;
 pub mod forecast;
+mod layout;
+pub mod status;

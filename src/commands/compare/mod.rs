@@ -85,7 +85,7 @@ async fn watch(
                 tables::comparison::counts(&comparison.totals()),
                 status.counting_down
             );
-            progress.show(&counts, end.since(clock.moment()).as_secs());
+            progress.show(&counts, Some(end.since(clock.moment()).as_secs()));
         }
     }
     Ok(end.map(|_| comparison.lock().report(clock.now())))

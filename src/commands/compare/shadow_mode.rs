@@ -1,36 +1,30 @@
 //! `taint-evictor run --mode shadow`: a comparison that runs for weeks, and serves its report.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use tracing::{debug, info};
 
 use super::watch_loop::{Shared, WatchLoop};
 use crate::{
+    cli::RunFlags,
     commands::{run::RunError, service::Service},
-    domain::{
-        comparison::{Comparison, Finding, Keep, Verdict},
-        engine::Settings,
-    },
-    k8s::{PolicyFile, Target},
-    process::{admin::Heartbeat, listen::ListenAddress},
+    domain::comparison::{Comparison, Finding, Keep, Verdict},
+    k8s::PolicyFile,
+    process::admin::{Account, Heartbeat},
 };
 
 const KEPT_DIFFERENCES: usize = 1000;
 
 /// Compares until it is asked to stop.
-pub async fn run(
-    target: &Target,
-    listen: &ListenAddress,
-    settings: Settings,
-    policy: Option<PolicyFile>,
-    tolerance: Duration,
-) -> Result<(), RunError> {
+pub async fn run(flags: &RunFlags, policy: Option<PolicyFile>) -> Result<(), RunError> {
+    let (settings, tolerance) = (flags.engine.settings(), flags.comparison.tolerance);
     let keep = Keep::Differences(KEPT_DIFFERENCES);
     let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
     let reader = comparison.clone();
     let report = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
     let Some(Service { api, metrics, clock, heartbeat, mut shutdown, policy }) =
-        Service::start(target, listen, policy, Some(report)).await?
+        Service::start(&flags.cluster.target(), &flags.listen, policy, Account::Report(report))
+            .await?
     else {
         return Ok(());
     };

@@ -1,15 +1,19 @@
 //! `taint-evictor plan` and `fit`: read a cluster, work out the answer, print it. Neither writes.
 
+mod assumptions;
 mod source;
 
 use std::io;
 
 use chrono::Utc;
 
-use self::source::{Opened, Purpose};
+use self::{
+    assumptions::Assumptions,
+    source::{Opened, Purpose},
+};
 use crate::{
     cli::{
-        FitRequest, PlanRequest, Source,
+        FitRequest, PlanFlags, PlanRequest, Source,
         output::{self, Output},
         tables,
     },
@@ -17,7 +21,7 @@ use crate::{
         fit,
         plan::{self, PlanError},
     },
-    k8s::{ApiError, ConnectError, PolicyFile, files::InputError, objects::Manifests},
+    k8s::{ApiError, ConnectError, files::InputError, objects::Manifests, status::StatusError},
 };
 
 /// Why there is no answer.
@@ -29,6 +33,10 @@ pub enum ForecastError {
     Connect(#[from] ConnectError),
     #[error("{server}: {cause}")]
     Api { server: String, cause: ApiError },
+    #[error(transparent)]
+    Status(#[from] StatusError),
+    #[error("the controller has a flag that this version cannot take, so use its version: {0}")]
+    OtherVersion(String),
     #[error("cannot read an object of the cluster: {0}")]
     OddObject(String),
     #[error("the cluster has no nodes")]
@@ -44,18 +52,15 @@ pub enum ForecastError {
 }
 
 /// Prints the plan. Returns whether `--check` would fail.
-pub async fn plan(source: Source, request: PlanRequest) -> Result<bool, ForecastError> {
-    let PlanRequest { choice, changes, settings, policy, output } = request;
-    let policy = policy
-        .as_deref()
-        .map(PolicyFile::read)
-        .transpose()?
-        .map(|it| it.policy)
-        .unwrap_or_default();
-    let purpose = policy.replacer().map_or(Purpose::Plan, |_| Purpose::PlanWithWorkloads);
-    let snapshot = Opened::open(source).await?.read(purpose).await?;
-    let report = plan::plan(snapshot, &choice, &changes, settings, &policy, Utc::now())?;
-    output::print(output, &report, |out| tables::forecast::plan(out, &report))?;
+pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
+    let PlanRequest { choice, changes, output } = flags.request();
+    let mut assumed = Assumptions::of(flags).await?;
+    let replacer = assumed.controller.policy.replacer();
+    let purpose = replacer.map_or(Purpose::Plan, |_| Purpose::PlanWithWorkloads);
+    let snapshot = Opened::open(flags.common.source()).await?.read(purpose).await?;
+    assumed.read_clocks().await?;
+    let report = plan::plan(snapshot, &choice, &changes, &assumed.controller, Utc::now())?;
+    output::print(output, &report, |out| tables::forecast::plan(out, &report, &assumed.sentence))?;
     Ok(report.is_worrying())
 }
 

@@ -1,9 +1,9 @@
 //! The one loop: feed the engine, and carry out what it says.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::watch,
+    sync::{mpsc, watch},
     task::JoinError,
     time::{sleep, timeout},
 };
@@ -12,14 +12,20 @@ use tracing::{info, warn};
 use super::{
     leadership::{Leadership, Role},
     report::{Reporter, log_reply},
+    status::{Question, View},
 };
 use crate::{
-    domain::engine::{Engine, Settings},
+    cli::RunFlags,
+    commands::service::Service,
+    domain::{
+        engine::{Engine, Reminders},
+        model::Now,
+        status::RunSettings,
+    },
     k8s::{Api, Calls, PolicySource, Warmer, Watches},
     process::{
         admin::{HEARTBEAT_PERIOD, Heartbeat},
         clock::Clock,
-        metrics::Metrics,
         shutdown::Shutdown,
     },
 };
@@ -44,7 +50,11 @@ pub struct ControlLoop {
     warmer: Warmer,
     leadership: Leadership,
     reporter: Reporter,
+    reminders: Reminders,
     heartbeat: watch::Sender<Heartbeat>,
+    questions: mpsc::Receiver<Question>,
+    flags: BTreeMap<String, String>,
+    policy_text: Option<watch::Receiver<Arc<str>>>,
     /// How long the next turn may wait.
     idle: Duration,
 }
@@ -52,16 +62,19 @@ pub struct ControlLoop {
 impl ControlLoop {
     /// Starts the watches.
     pub fn start(
-        settings: Settings,
-        policy: Option<PolicySource>,
-        leadership: Leadership,
-        api: Api,
-        metrics: Arc<Metrics>,
-        clock: Clock,
-        heartbeat: watch::Sender<Heartbeat>,
-    ) -> Self {
+        flags: &RunFlags,
+        service: Service,
+        questions: mpsc::Receiver<Question>,
+    ) -> (Self, Shutdown) {
+        let Service { api, metrics, clock, heartbeat, shutdown, policy } = service;
+        let settings = flags.engine.settings();
+        let leadership = Leadership::new(flags.election.settings(), &api, clock);
         let leader_api = api.under(leadership.lease_guard());
-        Self {
+        let this = Self {
+            flags: flags.engine.values().clone(),
+            policy_text: policy.as_ref().map(PolicySource::text_in_force),
+            reminders: Reminders::new(flags.event_renewal.0),
+            questions,
             engine: Engine::new(settings, fastrand::u64(..)),
             reporter: Reporter::new(leader_api.clone(), metrics),
             watches: Watches::start(&api, policy),
@@ -73,7 +86,8 @@ impl ControlLoop {
             clock,
             leadership,
             heartbeat,
-        }
+        };
+        (this, shutdown)
     }
 
     /// Turns until a signal comes, then finishes the calls in flight. A second signal cuts that
@@ -114,11 +128,12 @@ impl ControlLoop {
 
     /// Waits for something to happen, and acts on it. Cancelling the wait loses nothing.
     async fn turn(&mut self) -> Result<(), JoinError> {
-        let mut reply = None;
+        let (mut reply, mut question) = (None, None);
         tokio::select! {
             input = self.watches.next() => self.engine.handle(input?, self.clock.now()),
             Some(joined) = self.calls.next() => reply = Some(joined?),
             Some(taken) = self.leadership.reply() => taken?,
+            Some(asked) = self.questions.recv() => question = Some(asked),
             () = sleep(self.idle) => {}
         }
         // Whatever the watches have delivered is taken in before anything is decided.
@@ -130,7 +145,19 @@ impl ControlLoop {
             self.engine.finish(reply, self.clock.now());
         }
         self.act();
+        if let Some(question) = question {
+            self.answer(question);
+        }
         Ok(())
+    }
+
+    fn answer(&self, question: Question) {
+        let Heartbeat { at: now, leader, .. } = *self.heartbeat.borrow();
+        let settings = || RunSettings {
+            flags: self.flags.clone(),
+            policy: self.policy_text.as_ref().map(|it| it.borrow().clone()),
+        };
+        question(&View { engine: &self.engine, settings: &settings, leader, now });
     }
 
     fn act(&mut self) {
@@ -161,21 +188,36 @@ impl ControlLoop {
         }
         let election_idle = self.leadership.campaign(status.watching);
         self.reporter.status(&status, leader);
+        self.tell(leader, now);
+        self.heartbeat.send_replace(Heartbeat { at: now.moment, status, leader });
+        let engine_idle = self.engine.next_wake().since(self.clock.moment());
+        self.idle = engine_idle.min(election_idle).min(HEARTBEAT_PERIOD);
+    }
+
+    fn tell(&mut self, leader: bool, now: Now) {
         while let Some(notice) = self.engine.poll_replacement_notice() {
             if leader {
                 self.reporter.replacement(notice, now);
             }
         }
         while let Some(notice) = self.engine.poll_notice() {
+            self.reminders.note(&notice, now.moment);
             self.reporter.notice(notice, leader, now);
+        }
+        for notice in self.reminders.due(&self.engine, now.moment) {
+            if leader {
+                self.reporter.record(notice, now);
+            }
+        }
+        while let Some(notice) = self.engine.poll_node_notice() {
+            if leader {
+                self.reporter.node(notice, now);
+            }
         }
         while let Some(warning) = self.engine.poll_warning() {
             if leader {
                 self.reporter.unreadable_hold(warning, now);
             }
         }
-        self.heartbeat.send_replace(Heartbeat { at: now.moment, status, leader });
-        let engine_idle = self.engine.next_wake().since(self.clock.moment());
-        self.idle = engine_idle.min(election_idle).min(HEARTBEAT_PERIOD);
     }
 }

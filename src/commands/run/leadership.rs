@@ -134,8 +134,8 @@ impl Leadership {
 impl Contest {
     fn new(settings: ElectionSettings, api: &Api) -> Self {
         // The suffix tells a restarted container from its former self.
-        let host = hostname::get().unwrap_or_default();
-        let identity = format!("{}_{:016x}", host.display(), fastrand::u64(..));
+        let host = || hostname::get().unwrap_or_default().display().to_string();
+        let identity = format!("{}_{:016x}", settings.pod.unwrap_or_else(host), fastrand::u64(..));
         Self {
             election: Election::new(identity.clone(), settings.timings),
             client: LeaseClient {

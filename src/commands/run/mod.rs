@@ -4,21 +4,19 @@ mod control_loop;
 mod leadership;
 mod replacing;
 mod report;
+mod status;
 mod wording;
 
 use tokio::task::JoinError;
 use tracing::info;
 
+use self::control_loop::ControlLoop;
 pub use self::report::log_reply;
-use self::{control_loop::ControlLoop, leadership::Leadership};
 use super::service::Service;
 use crate::{
-    domain::{election::ElectionSettings, engine::Settings},
-    k8s::{ConnectError, PolicyFile, Target, files::InputError},
-    process::{
-        listen::{ListenAddress, ListenError},
-        shutdown::SignalError,
-    },
+    cli::RunFlags,
+    k8s::{ConnectError, PolicyFile, files::InputError},
+    process::{listen::ListenError, shutdown::SignalError},
 };
 
 /// Why the controller could not start, or could not go on.
@@ -39,25 +37,18 @@ pub enum RunError {
 }
 
 /// Runs the controller until it is asked to stop.
-pub async fn run(
-    target: &Target,
-    listen: &ListenAddress,
-    settings: Settings,
-    policy: Option<PolicyFile>,
-    election: Option<ElectionSettings>,
-) -> Result<(), RunError> {
-    let Some(Service { api, metrics, clock, heartbeat, shutdown, policy }) =
-        Service::start(target, listen, policy, None).await?
+pub async fn run(flags: &RunFlags, policy: Option<PolicyFile>) -> Result<(), RunError> {
+    let (account, questions) = status::channel();
+    let Some(service) =
+        Service::start(&flags.cluster.target(), &flags.listen, policy, account).await?
     else {
         return Ok(());
     };
-    if let Some(source) = &policy {
+    if let Some(source) = &service.policy {
         tokio::spawn(source.check_replacing());
     }
-    let leadership = Leadership::new(election, &api, clock);
-    ControlLoop::start(settings, policy, leadership, api, metrics, clock, heartbeat)
-        .run(shutdown)
-        .await?;
+    let (control_loop, shutdown) = ControlLoop::start(flags, service, questions);
+    control_loop.run(shutdown).await?;
     info!("stopped");
     Ok(())
 }

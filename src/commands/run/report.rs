@@ -8,8 +8,8 @@ use super::{replacing, wording};
 use crate::{
     domain::{
         engine::{
-            BrakeState, Control, FailureKind, Method, Notice, NoticeKind, Outcome,
-            ReplacementNotice, Reply, Status, UnreadableHold,
+            BrakeState, Control, FailureKind, Method, NodeNotice, NodeNoticeKind, Notice,
+            NoticeKind, Outcome, ReplacementNotice, Reply, Status, UnreadableHold,
         },
         model::{Exemption, Now},
     },
@@ -64,6 +64,24 @@ impl Reporter {
             return;
         }
         log(&notice, now);
+        match &notice.kind {
+            NoticeKind::Denied { repeat, .. } => {
+                self.metrics.removal_denied();
+                if *repeat {
+                    return;
+                }
+            }
+            NoticeKind::Removed(method) => {
+                let late = now.moment.since(notice.deadline.at);
+                self.metrics.removed(&notice.deadline.taint, method, late);
+            }
+            _ => {}
+        }
+        self.record(notice, now);
+    }
+
+    /// Only writes the notice's Event.
+    pub fn record(&self, notice: Notice, now: Now) {
         let kind = match &notice.kind {
             NoticeKind::Scheduled => EventKind::Scheduled,
             NoticeKind::Cancelled => EventKind::Cancelled,
@@ -72,18 +90,8 @@ impl Reporter {
             NoticeKind::Ignored => EventKind::Ignored,
             NoticeKind::Delayed(delay) if delay.control == Control::LoopBackoff => EventKind::Loop,
             NoticeKind::Delayed(_) => EventKind::Delayed,
-            NoticeKind::Denied { repeat, .. } => {
-                self.metrics.removal_denied();
-                if *repeat {
-                    return;
-                }
-                EventKind::Denied
-            }
-            NoticeKind::Removed(method) => {
-                let late = now.moment.since(notice.deadline.at);
-                self.metrics.removed(&notice.deadline.taint, method, late);
-                EventKind::Removed
-            }
+            NoticeKind::Denied { .. } => EventKind::Denied,
+            NoticeKind::Removed(_) => EventKind::Removed,
         };
         self.events.record(EventNote {
             message: wording::event_message(&notice, now),
@@ -105,6 +113,22 @@ impl Reporter {
                 at: now.wall,
             });
         }
+    }
+
+    pub fn node(&self, NodeNotice { node, uid, kind }: NodeNotice, now: Now) {
+        let message = wording::node_message(&kind);
+        let kind = match kind {
+            NodeNoticeKind::Began { leaving, staying, .. } => {
+                info!(node = &*node, leaving, staying, "removals began");
+                EventKind::NodeStarted
+            }
+            NodeNoticeKind::Finished { evicted, deleted, .. } => {
+                info!(node = &*node, evicted, deleted, "removals ended");
+                EventKind::NodeFinished
+            }
+        };
+        let subject = Subject::Node(node, uid);
+        self.events.record(EventNote { subject, kind, message, at: now.wall });
     }
 
     pub fn unreadable_hold(&self, hold: UnreadableHold, now: Now) {

@@ -1,12 +1,13 @@
-//! The sentences that a pod's owner reads in Events.
+//! The sentences that people read in Events.
 
 use chrono::{Datelike, SecondsFormat};
 
 use crate::domain::{
-    engine::{Control, DeleteReason, Haste, Method, Notice, NoticeKind, Refusal},
+    engine::{Control, DeleteReason, Haste, Method, NodeNoticeKind, Notice, NoticeKind, Refusal},
     model::{Moment, Now},
     policy::{Setting, Terms},
 };
+use crate::process::text::{counted, one_line};
 
 /// The message of the Event for `notice`.
 pub fn event_message(notice: &Notice, now: Now) -> String {
@@ -80,6 +81,21 @@ fn sentence(notice: &Notice, now: Now) -> String {
                 "Deleted from node {node} because of taint {taint}: {}",
                 delete_reason(why, terms)
             )
+        }
+    }
+}
+
+/// The message of a Node's Event.
+pub fn node_message(kind: &NodeNoticeKind) -> String {
+    match kind {
+        NodeNoticeKind::Began { taints, leaving, staying } => {
+            let taints: Vec<String> = taints.iter().map(ToString::to_string).collect();
+            let (leaving, taints) = (counted(*leaving, "pod"), one_line(&taints.join(", ")));
+            format!("Removals began: {leaving} to leave and {staying} to stay, under {taints}")
+        }
+        NodeNoticeKind::Finished { evicted, deleted, still_tainted } => {
+            let how = if *still_tainted { "are done" } else { "ended, as the taints are gone" };
+            format!("Removals {how}: {} evicted and {deleted} deleted", counted(*evicted, "pod"))
         }
     }
 }

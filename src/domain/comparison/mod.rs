@@ -121,6 +121,7 @@ impl Comparison {
         }
         while self.dry_run.engine.poll_notice().is_some()
             || self.dry_run.engine.poll_replacement_notice().is_some()
+            || self.dry_run.engine.poll_node_notice().is_some()
             || self.dry_run.engine.poll_warning().is_some()
         {}
         while let Some((_, uid)) = self.closing.pop_front_if(|(at, _)| *at <= now.moment) {

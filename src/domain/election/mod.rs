@@ -14,6 +14,8 @@ pub struct ElectionSettings {
     /// `None` means the pod's own, or that of the kubeconfig's context.
     pub namespace: Option<String>,
     pub name: String,
+    /// This replica's, if that is not its host's name.
+    pub pod: Option<String>,
     pub timings: Timings,
 }
 

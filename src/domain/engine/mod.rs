@@ -9,17 +9,21 @@ mod call;
 mod controls;
 mod countdowns;
 mod input;
+mod inspection;
 mod liveness;
 mod node_index;
+mod node_tallies;
 mod notice;
 mod pacer;
 mod pod_lists;
 mod pod_state;
 mod propagation;
+mod reminders;
 mod removals;
 mod replacements;
 mod settings;
 mod status;
+mod terminating;
 mod wheel;
 
 use std::{collections::VecDeque, time::Duration};
@@ -34,8 +38,10 @@ pub use self::{
     input::{Input, NamespaceEvent, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
     node_index::UnreadableHold,
+    node_tallies::{NodeNotice, NodeNoticeKind},
     notice::{Deadline, DeleteReason, Haste, Method, Notice, NoticeKind},
     pod_state::{PodState, Shift},
+    reminders::Reminders,
     replacements::{
         Answer, Progress, Reason, ReplacementCall, ReplacementNotice, ReplacementStep, Shortfall,
         Survey,
@@ -47,9 +53,11 @@ use self::{
     countdowns::Countdowns,
     liveness::Liveness,
     node_index::NodeIndex,
+    node_tallies::NodeTallies,
     pod_lists::PodLists,
     removals::{NodeCheck, Removals},
     replacements::Replacements,
+    terminating::Terminating,
 };
 use crate::domain::model::{Moment, Node, NodeName, Now, Pod, Uid};
 
@@ -65,6 +73,8 @@ pub struct Engine {
     countdowns: Countdowns,
     replacements: Replacements,
     removals: Removals,
+    terminating: Terminating,
+    tallies: NodeTallies,
     notices: VecDeque<Notice>,
     nodes_found: bool,
     winding_down: bool,
@@ -82,6 +92,8 @@ impl Engine {
             countdowns: Countdowns::new(&settings),
             replacements: Replacements::new(Backoff::new(!seed)),
             removals: Removals::new(&settings, backoff),
+            terminating: Terminating::default(),
+            tallies: NodeTallies::default(),
             notices: VecDeque::new(),
             nodes_found: false,
             winding_down: false,
@@ -133,6 +145,7 @@ impl Engine {
         match reply {
             Reply::ListPods(call, result) => {
                 if let Some(pods) = self.lists.finish(&call, result, now.moment) {
+                    self.terminating.listed(&call.node, &pods);
                     self.countdowns.pods_listed(&call.node, pods, now);
                     self.removals.resume(&call.node, now.moment);
                     self.replacements.touch_detached();
@@ -166,6 +179,7 @@ impl Engine {
                     }
                     _ => {}
                 }
+                self.tallies.answered(&call.pod, &outcome, &self.countdowns);
                 self.removals.pod_call_ended(&call, outcome, now.moment);
             }
             Reply::Replacement(call, answer) => {
@@ -207,16 +221,23 @@ impl Engine {
     pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
         self.steer(now, |_, _| ());
         let is_listed = |node: &NodeName| self.lists.is_listed(node);
-        self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?
+        let call = self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?;
+        if let Some(Call::Pod(call)) = &call {
+            self.tallies.sent(&call.pod, &self.countdowns);
+        }
+        call
     }
 
     /// The next call to replace a pod first, or to put one back. A standby never asks.
     pub fn poll_replacement(&mut self, now: Now) -> Option<Call> {
         let may = self.liveness.is_live(now.moment) && !self.winding_down;
-        self.steer(now.moment, |replacements, view| {
+        let call = self.steer(now.moment, |replacements, view| {
             may.then(|| replacements.poll_call(view, now))?
-        })
-        .map(Call::Replacement)
+        })?;
+        if let ReplacementCall::Pod(pod, ReplacementStep::Detach { .. }) = &call {
+            self.tallies.begin(pod, &self.countdowns);
+        }
+        Some(Call::Replacement(call))
     }
 
     /// The pod whose call in flight is to be given up, and answered with [`Failure::abandoned`].
@@ -252,7 +273,12 @@ impl Engine {
         self.replacements.poll_notice()
     }
 
-    /// The next thing to tell people about a node.
+    /// The next beginning or end of a node's removals.
+    pub fn poll_node_notice(&mut self) -> Option<NodeNotice> {
+        self.tallies.poll_notice()
+    }
+
+    /// The next hold that cannot be read.
     pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
         self.node_index.poll_warning()
     }
@@ -272,6 +298,7 @@ impl Engine {
             tainted_nodes: self.countdowns.tainted_nodes(),
             counting_down: self.countdowns.counting(),
             detached: self.replacements.detached(),
+            stuck_terminating: self.terminating.stuck(),
             backlog: live && removals.backlog,
             ..removals
         }
@@ -281,7 +308,7 @@ impl Engine {
         if event.pod().version >= self.lists.position() {
             self.replacements.observe(&event, now);
         }
-        match self.lists.admit(event) {
+        match self.lists.admit(event).inspect(|it| self.terminating.observe(it)) {
             Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
             Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
             None => {}

@@ -50,6 +50,10 @@ impl NodeIndex {
         self.names.len()
     }
 
+    pub fn position(&self) -> ResourceVersion {
+        self.position
+    }
+
     pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
         self.warnings.pop_front()
     }

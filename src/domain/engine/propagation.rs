@@ -26,7 +26,10 @@ impl Engine {
                     self.note_node(&node);
                     self.lists.forget(&node);
                     self.removals.node_dropped(&node);
+                    self.terminating.node_dropped(&node);
+                    self.tallies.finish_if_done(&node, &self.countdowns);
                 }
+                Update::NodeCleared(node) => self.tallies.finish_if_done(&node, &self.countdowns),
                 Update::PodLabelsNeeded => self.lists.list_again(),
                 Update::Due(due) => self.due(due, now),
                 Update::NotDue(notice) => self.not_due(notice, now),
@@ -103,6 +106,7 @@ impl Engine {
         let urgency = self.countdowns.urgency_of(node);
         self.lists.set_urgency(node, urgency);
         self.removals.controls.brake.set_urgency(node, urgency);
+        self.terminating.set_dead(node, urgency != Urgency::Planned);
         self.replacements.touch_detached();
         urgency
     }

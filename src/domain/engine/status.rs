@@ -20,6 +20,8 @@ pub struct Status {
     pub on_dead_nodes: Overdue,
     /// The pods that are detached from their `ReplicaSet`s, due or not, by since when.
     pub detached: Overdue,
+    /// The terminating pods of dead nodes.
+    pub stuck_terminating: usize,
     pub brake: BrakeState,
     /// Removals are waiting for a slot.
     pub backlog: bool,

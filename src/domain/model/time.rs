@@ -28,6 +28,12 @@ impl Moment {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
+
+    /// Whole seconds from `earlier`, rounded up. `None` if this moment never comes.
+    pub fn seconds_after(self, earlier: Self) -> Option<u64> {
+        let span = self.since(earlier);
+        (self < Self::NEVER).then(|| span.as_secs() + u64::from(span.subsec_nanos() > 0))
+    }
 }
 
 impl Add<Duration> for Moment {

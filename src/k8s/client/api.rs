@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures::future::OptionFuture;
 use http::{HeaderValue, Request, Response, StatusCode, header::ACCEPT};
 use http_body_util::BodyExt;
-use kube::client::Body;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{api::Portforwarder, client::Body};
 use serde::de::DeserializeOwned;
 
 use super::error::{Action, ApiError, Problem, Rejection};
@@ -152,6 +153,28 @@ impl Api {
     ) -> Result<Response<Body>, ApiError> {
         let action = Action::new("watch", resource);
         self.guarded(action, self.send(action, request)).await
+    }
+
+    /// Opens a port-forward to one port of a pod.
+    pub(in crate::k8s) async fn port_forward(
+        &self,
+        namespace: &str,
+        pod: &str,
+        port: u16,
+    ) -> Result<Portforwarder, ApiError> {
+        let action = Action::new("get", "pods/portforward");
+        let pods = kube::Api::<Pod>::namespaced(self.connection.client(), namespace);
+        let opened = async {
+            pods.portforward(pod, &[port]).await.map_err(|error| match error {
+                kube::Error::Api(status) => {
+                    let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
+                    let rejection = Rejection { code, status: *status, retry_after: None };
+                    ApiError { action, problem: Problem::Rejected(Box::new(rejection)) }
+                }
+                other => ApiError::broken(action, &other),
+            })
+        };
+        self.guarded(action, opened).await
     }
 
     async fn fetch(&self, action: Action, request: Request<Body>) -> Result<Bytes, ApiError> {

@@ -18,7 +18,7 @@ use super::{PolicyFile, read_bytes};
 use crate::{
     domain::policy::Policy,
     k8s::{Api, client::error::Action, files::InputError, replacing},
-    process::metrics::PolicyHealth,
+    process::{metrics::PolicyHealth, text},
 };
 
 /// The file is polled, because a `ConfigMap`'s volume is swapped by way of a symbolic link. A change
@@ -36,6 +36,8 @@ pub struct PolicySource {
     /// The last good one, which is in force unless it lacks a right.
     file: PolicyFile,
     in_force: watch::Sender<Arc<Policy>>,
+    /// The text of `in_force`.
+    text: watch::Sender<Arc<str>>,
     health: watch::Sender<PolicyHealth>,
 }
 
@@ -54,6 +56,7 @@ impl PolicySource {
         let source = Self {
             api: api.within(RIGHTS_LIMIT),
             in_force: watch::Sender::default(),
+            text: watch::Sender::default(),
             health: watch::Sender::default(),
             file,
         };
@@ -64,6 +67,10 @@ impl PolicySource {
 
     pub fn in_force(&self) -> watch::Receiver<Arc<Policy>> {
         self.in_force.subscribe()
+    }
+
+    pub fn text_in_force(&self) -> watch::Receiver<Arc<str>> {
+        self.text.subscribe()
     }
 
     pub fn health(&self) -> watch::Receiver<PolicyHealth> {
@@ -148,11 +155,12 @@ impl PolicySource {
     }
 
     fn enforce(&self) {
-        let PolicyFile { policy, path, warnings, .. } = &self.file;
+        let PolicyFile { policy, path, warnings, bytes } = &self.file;
         let rules = policy.written().len();
         let was_missing = self.health.borrow().missing_right;
         if !Arc::ptr_eq(policy, &self.in_force.borrow()) || was_missing {
             self.in_force.send_if_modified(|old| std::mem::replace(old, policy.clone()) != *policy);
+            self.text.send_replace(text::decode(bytes).into());
             info!(file = %path.display(), rules, "the policy is in force");
             for cause in warnings {
                 warn!(cause, "a rule is of no effect");

@@ -66,9 +66,18 @@ async fn search(
     list_detached(api, cached(not_older_than)).await
 }
 
+/// Whether any pod with these labels is on a node.
+pub async fn any_may_run(api: &Api, selector: &str) -> Result<bool, ApiError> {
+    let params = cached(ResourceVersion::default()).labels(selector);
+    Ok(!list_bound(api, &params).await?.is_empty())
+}
+
 async fn list_detached(api: &Api, params: ListParams) -> Result<Vec<Pod>, ApiError> {
-    let params = params.labels(&format!("{HASH_LABEL}={}", Detachment::MARKER));
-    let list = list_some_pods(api, &Request::new("/api/v1/pods"), &params).await?;
+    list_bound(api, &params.labels(&format!("{HASH_LABEL}={}", Detachment::MARKER))).await
+}
+
+async fn list_bound(api: &Api, params: &ListParams) -> Result<Vec<Pod>, ApiError> {
+    let list = list_some_pods(api, &Request::new("/api/v1/pods"), params).await?;
     Ok(list.into_model(api.detail).map(|it| it.pods).unwrap_or_default())
 }
 

@@ -20,6 +20,7 @@ use super::logging;
 use crate::domain::{
     engine::{BrakeState, Control, Method, Progress, Status},
     model::{Moment, Taint},
+    status::{COUNTING_DOWN, DUE, HELD},
 };
 
 /// The buckets of the built-in controller's histogram.
@@ -64,6 +65,7 @@ pub struct Metrics {
     replacements: ReplacementMetrics,
     dead_node_pods: IntGauge,
     dead_node_overdue: Gauge,
+    stuck_terminating: IntGauge,
     shadow_mode: IntGauge,
     log_lines_dropped: IntCounter,
     denied: IntCounter,
@@ -120,6 +122,7 @@ impl Metrics {
             replacements: ReplacementMetrics::new(&registry)?,
             dead_node_pods: gauge("dead_node_pods", "Due pods that are still on dead nodes.")?,
             dead_node_overdue: add(&registry, Gauge::with_opts(stranded))?,
+            stuck_terminating: gauge("stuck_terminating_pods", "Terminating pods on dead nodes.")?,
             shadow_mode: gauge(
                 "shadow_mode",
                 "1 if this process only compares, and removes nothing.",
@@ -211,11 +214,10 @@ impl Metrics {
         self.leader.set(leader.into());
         self.in_sync.set(status.in_sync.into());
         self.tainted_nodes.set(count(status.tainted_nodes));
-        self.pods.with_label_values(&["counting_down"]).set(count(status.counting_down));
+        self.pods.with_label_values(&[COUNTING_DOWN]).set(count(status.counting_down));
         self.brake.set((status.brake == BrakeState::Engaged).into());
-        let delayed = Control::ALL.map(state_label).into_iter().zip(status.delayed);
-        for (state, overdue) in
-            [("due", status.due), ("held", status.held)].into_iter().chain(delayed)
+        let delayed = Control::ALL.map(Control::state).into_iter().zip(status.delayed);
+        for (state, overdue) in [(DUE, status.due), (HELD, status.held)].into_iter().chain(delayed)
         {
             let age = overdue.oldest.map(|at| now.since(at)).unwrap_or_default();
             self.pods.with_label_values(&[state]).set(count(overdue.pods));
@@ -229,6 +231,7 @@ impl Metrics {
         let stranded = status.on_dead_nodes;
         self.dead_node_pods.set(count(stranded.pods));
         self.dead_node_overdue.set(stranded.oldest.map_or(0.0, |at| now.since(at).as_secs_f64()));
+        self.stuck_terminating.set(count(status.stuck_terminating));
         self.log_lines_dropped
             .inc_by((logging::dropped_lines() as u64).saturating_sub(self.log_lines_dropped.get()));
         let mut families = self.registry.gather();
@@ -240,18 +243,6 @@ impl Metrics {
 
     fn removals(&self) -> MutexGuard<'_, RemovalCounts> {
         self.removals.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn state_label(control: Control) -> &'static str {
-    match control {
-        Control::NodeHold => "node_hold",
-        Control::Settle => "settling",
-        Control::AwaitingLabels => "awaiting_labels",
-        Control::LoopBackoff => "backing_off",
-        Control::Brake => "braked",
-        Control::Replacement => "replacing",
-        Control::RateLimit => "rate_limited",
     }
 }
 

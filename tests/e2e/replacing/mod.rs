@@ -13,13 +13,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use testbed::{
     client::{Client, path_of},
-    controller::{Controller, isolated},
+    control_plane::ADMIN,
+    controller::Controller,
     snapshots::{Printed, printed},
     wait_for, wait_until,
     workloads::{Runners, deployment},
 };
 
-use crate::stage::{PLANNED, Stage, binary};
+use crate::stage::{PLANNED, Stage};
 
 const MARKER: &str = "taint-evictor-detached";
 const POLICY: &str = "--policy=policy.yaml";
@@ -65,11 +66,7 @@ impl Theatre {
 
     /// Runs a command as the administrator.
     fn run(&self, args: &str) -> Result<Printed> {
-        let plane = &self.stage.plane;
-        let mut command = isolated(binary(), plane.dir());
-        Ok(printed(
-            command.args(args.split(' ')).arg("--kubeconfig").arg(plane.kubeconfig("admin")?),
-        ))
+        Ok(printed(&mut self.stage.command_as(ADMIN, args)?))
     }
 
     /// One replica behind `minAvailable: 1`.

@@ -17,6 +17,7 @@ mod replacing;
 mod report;
 mod specimens;
 mod start_up;
+mod status;
 
 use std::path::PathBuf;
 
@@ -74,6 +75,8 @@ enum Part {
     Largest,
     /// 150,000 overdue pods, which needs as much
     LargestOverdue,
+    /// Removals while `status` asks about 150,000 pods, which needs as much
+    Status,
 }
 
 /// What every part works with.
@@ -125,6 +128,7 @@ async fn main() -> Result<()> {
             Part::Replace => replacing::run(&bench).await?,
             Part::Outage => start_up::outage(&bench).await?,
             Part::LargestOverdue => overdue::largest(&bench).await?,
+            Part::Status => status::run(&bench).await?,
             Part::Deadlines => deadlines::run(&bench).await?,
             Part::Churn => churn::run(&bench).await?,
             Part::Engine => engine_alone::run(&bench)?,

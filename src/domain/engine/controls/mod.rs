@@ -64,6 +64,19 @@ impl Control {
         !matches!(self, Self::Brake | Self::Replacement | Self::RateLimit)
     }
 
+    /// The state of a pod that it delays, in the metrics and in `status`.
+    pub fn state(self) -> &'static str {
+        match self {
+            Self::NodeHold => "node_hold",
+            Self::Settle => "settling",
+            Self::AwaitingLabels => "awaiting_labels",
+            Self::LoopBackoff => "backing_off",
+            Self::Brake => "braked",
+            Self::Replacement => "replacing",
+            Self::RateLimit => "rate_limited",
+        }
+    }
+
     /// What the operator set.
     pub fn setting(self, terms: Option<&Terms>) -> &'static str {
         match self {

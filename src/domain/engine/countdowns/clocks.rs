@@ -12,6 +12,7 @@ use crate::domain::{
     model::{Moment, Pod, Taint},
     policy::{Setting, Terms, Value},
     rules,
+    status::{Millis, PodClock},
 };
 
 /// On a dead node or at a `deadline`, a rule that cannot be worked out is waited for this long.
@@ -88,6 +89,26 @@ impl Clocks {
     pub fn keep_only(&mut self, kept: &[ActiveTaint]) {
         let is_kept = |clock: &Clock| kept.iter().any(|it| it.taint.key == clock.taint.key);
         self.0 = std::mem::take(&mut self.0).into_iter().filter(is_kept).collect();
+    }
+
+    /// Those that are running.
+    pub fn read(&self, now: Moment) -> Vec<PodClock> {
+        let read = |clock: &Clock| {
+            let age = Millis::between(clock.running.as_ref()?.start, now);
+            Some(PodClock { taint: clock.taint.to_string(), age, round: clock.round })
+        };
+        self.0.iter().filter_map(read).collect()
+    }
+
+    /// Takes what [`Self::read`] gave. The ends follow at the next update.
+    pub fn set(&mut self, readings: &[PodClock], now: Moment) {
+        for Clock { taint, running, round, .. } in &mut self.0 {
+            if let Some(reading) = readings.iter().find(|it| it.taint == taint.to_string())
+                && let Some(running) = running
+            {
+                (running.start, *round) = (now - reading.age.span(), reading.round);
+            }
+        }
     }
 
     /// The earliest end of a running clock.

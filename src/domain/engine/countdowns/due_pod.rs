@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::domain::{
-    engine::{Deadline, Haste, controls::Milestones},
+    engine::{Deadline, Haste, Notice, NoticeKind, controls::Milestones},
     model::{Moment, OptOut, Pod, Uid},
     policy::Terms,
 };
@@ -38,6 +38,11 @@ impl Mode {
 }
 
 impl DuePod {
+    pub fn notice(&self, kind: NoticeKind) -> Notice {
+        let Self { pod, deadline, terms, .. } = self;
+        Notice { pod: pod.clone(), deadline: deadline.clone(), kind, terms: Some(terms.clone()) }
+    }
+
     pub fn is_drained(&self) -> bool {
         self.mode == Mode::Drain
     }

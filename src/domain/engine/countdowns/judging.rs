@@ -47,15 +47,16 @@ impl Countdowns {
             self.nodes.values().flat_map(|node| node.pods.iter().map(move |uid| (node, uid)));
         pods.filter_map(|(node, uid)| Some((node, self.pods.get(uid)?))).flat_map(
             |(node, followed)| {
-                let countdown = match &followed.countdown {
-                    Countdown::Counting(it) => {
-                        Some(followed.notice(it.clone(), NoticeKind::Scheduled))
-                    }
-                    _ => None,
-                };
-                countdown.into_iter().chain(followed.remarks(node).into_iter().flatten())
+                followed
+                    .countdown_notice()
+                    .into_iter()
+                    .chain(followed.remarks(node).into_iter().flatten())
             },
         )
+    }
+
+    pub fn countdown_notice(&self, uid: &Uid) -> Option<Notice> {
+        self.pods.get(uid)?.countdown_notice()
     }
 
     pub(super) fn judge_pods_of(&mut self, name: &NodeName, now: Moment, cause: Option<Shift>) {
@@ -171,7 +172,13 @@ impl Countdowns {
 
     /// Returns the pod's former countdown.
     pub(super) fn set_countdown(&mut self, uid: &Uid, new: Countdown) -> Option<Countdown> {
-        let countdown = &mut self.pods.get_mut(uid)?.countdown;
+        let FollowedPod { pod, countdown, .. } = self.pods.get_mut(uid)?;
+        if countdown.has_deadline() != new.has_deadline()
+            && let Some(node) = self.nodes.get_mut(&pod.node)
+        {
+            node.leaving = if new.has_deadline() { node.leaving + 1 } else { node.leaving - 1 };
+            self.updates.extend((node.leaving == 0).then(|| Update::NodeCleared(pod.node.clone())));
+        }
         self.counting += usize::from(matches!(new, Countdown::Counting(_)));
         self.counting -= usize::from(matches!(countdown, Countdown::Counting(_)));
         Some(std::mem::replace(countdown, new))
@@ -182,6 +189,13 @@ impl FollowedPod {
     fn notice(&self, deadline: Deadline, kind: NoticeKind) -> Notice {
         let terms = self.clocks.terms_under(&deadline.taint).cloned();
         Notice { pod: self.pod.clone(), deadline, kind, terms }
+    }
+
+    fn countdown_notice(&self) -> Option<Notice> {
+        match &self.countdown {
+            Countdown::Counting(it) => Some(self.notice(it.clone(), NoticeKind::Scheduled)),
+            _ => None,
+        }
     }
 
     /// Why a taint that might have removed the pod will not.

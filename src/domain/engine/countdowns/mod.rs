@@ -3,6 +3,7 @@
 mod clocks;
 mod drains;
 mod due_pod;
+mod inspection;
 mod judging;
 mod loops;
 mod rulebook;
@@ -13,8 +14,11 @@ use std::{
     sync::Arc,
 };
 
-pub use self::due_pod::{DuePod, Mode};
 use self::{clocks::Clocks, rulebook::Rulebook, tainted_node::TaintedNode};
+pub use self::{
+    due_pod::{DuePod, Mode},
+    inspection::Prospect,
+};
 use super::{Deadline, Notice, Settings, Shift, wheel::Wheel};
 use crate::domain::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, ReplicaSetRef, Toleration, Uid, Urgency},
@@ -30,6 +34,8 @@ pub enum Update {
     /// The node's taints, its hold or a label that a rule reads changed.
     NodeRetainted(NodeName),
     NodeDropped(NodeName),
+    /// The last of the node's pods that had a deadline no longer has one.
+    NodeCleared(NodeName),
     /// The policy reads labels that were not kept, so the pods have to be listed again.
     PodLabelsNeeded,
     /// The pod's deadline was cancelled, or is new or has moved and lies ahead.
@@ -82,6 +88,12 @@ enum Countdown {
     Due(Deadline),
     /// A call found it gone. It stays until the watch agrees, so that no late event revives it.
     Left,
+}
+
+impl Countdown {
+    fn has_deadline(&self) -> bool {
+        matches!(self, Self::Counting(_) | Self::Due(_))
+    }
 }
 
 impl Countdowns {
@@ -222,7 +234,7 @@ impl Countdowns {
     /// A call removed the pod, or found it gone.
     pub fn pod_left(&mut self, uid: &Uid) {
         let old = self.set_countdown(uid, Countdown::Left);
-        if let Some(Countdown::Counting(_) | Countdown::Due(_)) = old {
+        if old.as_ref().is_some_and(Countdown::has_deadline) {
             self.updates.push_back(Update::Gone(uid.clone()));
         }
         if let Some(Countdown::Due(_)) = old.filter(|_| self.counts_loops)

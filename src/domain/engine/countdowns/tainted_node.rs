@@ -33,6 +33,8 @@ pub struct TaintedNode {
     /// Its annotation keeps every pod until then.
     pub held_until: Moment,
     pub pods: BTreeSet<Uid>,
+    /// How many of those have a deadline.
+    pub leaving: usize,
     /// Its pods have been listed once, so any pod that is new from here on has just arrived.
     pub populated: bool,
     /// The Node is gone, and only running countdowns keep this entry.
@@ -61,6 +63,7 @@ impl TaintedNode {
             label_keys: policy.node_keys.clone(),
             loops: Loops::default(),
             pods: BTreeSet::new(),
+            leaving: 0,
             populated: false,
             deleted: false,
         }

@@ -8,6 +8,7 @@ mod calls;
 mod conflicts;
 mod delays;
 mod failover;
+mod inspection;
 mod ledger;
 mod node_checks;
 mod outcomes;

@@ -70,6 +70,7 @@ impl Removals {
         self.hangs.note(call, was_slow, now);
         self.change(&call.pod.uid, now, |this, removal, state| match state {
             State::Removing(attempt, _) => {
+                removal.last_failure = outcome.failure().map(|it| it.cause.as_str().into());
                 let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
                 let ticket = if removal.due.is_urgent() && !call.lane.failover {
                     Ticket::first(now)

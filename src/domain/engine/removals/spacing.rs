@@ -48,7 +48,13 @@ impl Spacing {
         self.0.insert(budget.clone(), turn);
     }
 
-    fn last_of_another(&self, budget: &Holder, due: &DuePod) -> Option<Moment> {
+    /// Another engine deleted one of the budget's pods then.
+    pub fn adopt(&mut self, budget: &Holder, at: Moment) {
+        let turn = Turn { pod: Uid::default(), at, previous: None, kept_until: Moment::NEVER };
+        self.0.insert(budget.clone(), turn);
+    }
+
+    pub fn last_of_another(&self, budget: &Holder, due: &DuePod) -> Option<Moment> {
         let turn = self.0.get(budget)?;
         if turn.pod == due.pod.uid { turn.previous } else { Some(turn.at) }
     }

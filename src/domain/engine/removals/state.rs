@@ -19,6 +19,8 @@ pub struct Removal {
     pub due: DuePod,
     /// Calls in a row that got nowhere.
     pub failures: u32,
+    /// Why the last call failed, if it did.
+    pub last_failure: Option<Box<str>>,
     pub denial_told: Option<Moment>,
     pub delay_told: Option<Delay>,
     /// When its opt-out began to hold it.
@@ -99,12 +101,18 @@ pub struct Refused {
 
 impl Removal {
     pub fn new(due: DuePod) -> Self {
-        Self { due, failures: 0, denial_told: None, delay_told: None, opted_out: None }
+        Self {
+            due,
+            failures: 0,
+            last_failure: None,
+            denial_told: None,
+            delay_told: None,
+            opted_out: None,
+        }
     }
 
     pub fn notice(&self, kind: NoticeKind) -> Notice {
-        let DuePod { pod, deadline, terms, .. } = &self.due;
-        Notice { pod: pod.clone(), deadline: deadline.clone(), kind, terms: Some(terms.clone()) }
+        self.due.notice(kind)
     }
 }
 

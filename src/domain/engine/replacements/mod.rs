@@ -206,6 +206,12 @@ impl Replacements {
         self.notices.pop_front()
     }
 
+    /// When the pod stops waiting for its replacement. `None` if it is not detached.
+    pub fn wait_ends(&self, uid: &Uid) -> Option<Moment> {
+        let member = self.groups.get(self.homes.get(uid)?)?.members.get(uid)?;
+        Some(member.time_out_from(member.detached.as_ref()?.since))
+    }
+
     /// How many pods are detached, and since when the first has been.
     pub fn detached(&self) -> Overdue {
         let oldest = self.detached.values().filter_map(|it| it.oldest).min();

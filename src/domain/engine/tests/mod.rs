@@ -12,5 +12,6 @@ mod policies;
 mod properties;
 mod retries;
 pub mod sim;
+mod status;
 mod tenants;
 mod view;

@@ -4,6 +4,7 @@
 use std::{collections::HashMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use super::{
+    Controller,
     replace_first::ReplaceFirst,
     stand_ins::{StandIn, StandIns, pod_at},
 };
@@ -15,8 +16,9 @@ use crate::domain::{
     },
     forecast::snapshot::{NodeRecord, Snapshot},
     model::{Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
-    policy::{Policy, RuleNames, Terms},
+    policy::{RuleNames, Terms},
     rules::Protection,
+    status::Clocks,
 };
 
 pub struct Forecast {
@@ -74,18 +76,14 @@ struct History {
 }
 
 /// The change is at [`Moment::START`].
-pub fn forecast(
-    snapshot: &Snapshot,
-    settings: Settings,
-    policy: &Arc<Policy>,
-    wall: Timestamp,
-) -> Forecast {
-    let mut forecast = play_out(snapshot, settings, policy, wall);
+pub fn forecast(snapshot: &Snapshot, controller: &Controller, wall: Timestamp) -> Forecast {
+    let settings = controller.settings;
+    let mut forecast = play_out(snapshot, controller, settings, wall);
     // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
     if forecast.departures.iter().any(Departure::is_braked_for_good) {
         let controls = Controls { max_affected_nodes: None, ..settings.controls };
         let unbraked =
-            play_out(snapshot, Settings { controls, ..settings }, policy, wall).departures;
+            play_out(snapshot, controller, Settings { controls, ..settings }, wall).departures;
         let mut unbraked: HashMap<usize, Departure> =
             unbraked.into_iter().map(|it| (it.pod, it)).collect();
         for braked in forecast.departures.iter_mut().filter(|it| it.is_braked_for_good()) {
@@ -101,11 +99,12 @@ pub fn forecast(
 
 fn play_out(
     snapshot: &Snapshot,
+    controller: &Controller,
     settings: Settings,
-    policy: &Arc<Policy>,
     wall: Timestamp,
 ) -> Forecast {
-    let mut dry_run = start(snapshot, settings, policy, Now { moment: Moment::START, wall });
+    let policy = &controller.policy;
+    let mut dry_run = start(snapshot, controller, settings, Now { moment: Moment::START, wall });
     let mut history = vec![History::default(); snapshot.pods.len()];
     let mut ignored = HashMap::new();
     for (pod, history) in history.iter_mut().enumerate().filter(|_| !policy.written().is_empty()) {
@@ -126,7 +125,8 @@ fn play_out(
     Forecast { departures, ignored, stand_ins: stand_ins.made, replace_first: stand_ins.outcomes }
 }
 
-fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now) -> DryRun {
+fn start(snapshot: &Snapshot, controller: &Controller, settings: Settings, now: Now) -> DryRun {
+    let Controller { policy, clocks, .. } = controller;
     // The controller that will act has been running all along, and its calls take no time.
     let (recovery_grace, max_concurrent_removals) = (Duration::ZERO, NonZeroUsize::MAX);
     let engine = Engine::new(Settings { recovery_grace, max_concurrent_removals, ..settings }, 0);
@@ -155,10 +155,7 @@ fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now
     engine.handle(Input::Policy(policy.clone()), now);
     engine.handle(Input::Namespaces(NamespaceEvent::Listed(namespaces)), now);
     keep_watching(engine, now);
-    for inputs in [vec![Input::NodesListed { nodes, after_outage: false }], changed.collect()] {
-        for input in inputs {
-            engine.handle(input, now);
-        }
+    let list_pods = |engine: &mut Engine| {
         while let Some(Call::ListPods(call)) = engine.poll_list(now.moment) {
             let positions = pods_of.get(&*call.node).into_iter().flatten();
             let pods = positions.map(|&it| pod_at(snapshot, it));
@@ -166,9 +163,28 @@ fn start(snapshot: &Snapshot, settings: Settings, policy: &Arc<Policy>, now: Now
             engine.finish(Reply::ListPods(call, Ok(list)), now);
             while engine.poll_notice().is_some() {}
         }
+    };
+    engine.handle(Input::NodesListed { nodes, after_outage: false }, now);
+    list_pods(engine);
+    adopt_clocks(engine, snapshot, clocks, now.moment);
+    for input in changed {
+        engine.handle(input, now);
     }
+    list_pods(engine);
     engine.repeat_delays();
     dry_run
+}
+
+fn adopt_clocks(engine: &mut Engine, snapshot: &Snapshot, clocks: &Clocks, now: Moment) {
+    for (node, clocks) in &clocks.nodes {
+        engine.adopt_taint_clocks(node, clocks, now);
+    }
+    for (position, record) in snapshot.pods.iter().enumerate() {
+        if let Some(clocks) = clocks.of_pod(&record.pod) {
+            engine.adopt_pod_clocks(&uid_at(position), clocks, now);
+        }
+    }
+    while engine.poll_notice().is_some() {}
 }
 
 fn keep_watching(engine: &mut Engine, now: Now) {

@@ -16,7 +16,16 @@ pub use self::{
 };
 use crate::domain::{
     engine::Settings, forecast::snapshot::Snapshot, model::Timestamp, policy::Policy,
+    status::Clocks,
 };
+
+/// The controller that is to carry the plan out.
+pub struct Controller {
+    pub settings: Settings,
+    pub policy: Arc<Policy>,
+    /// Any that is not here starts as after a restart.
+    pub clocks: Clocks,
+}
 
 /// Plans `changes` to the chosen nodes, as if they were made at `now`.
 ///
@@ -26,13 +35,12 @@ pub fn plan(
     mut snapshot: Snapshot,
     choice: &NodeChoice,
     changes: &[TaintChange],
-    settings: Settings,
-    policy: &Arc<Policy>,
+    controller: &Controller,
     now: Timestamp,
 ) -> Result<Plan, PlanError> {
     let chosen = choice.among(&snapshot.nodes)?;
     taint_change::apply(changes, &chosen, &mut snapshot.nodes)?;
-    if let Some(rule) = policy.reader_of_namespaces()
+    if let Some(rule) = controller.policy.reader_of_namespaces()
         && let Some(record) =
             snapshot.pods.iter().find(|it| !snapshot.namespaces.contains_key(&it.pod.namespace))
     {
@@ -41,7 +49,7 @@ pub fn plan(
             rule: rule.name.clone(),
         });
     }
-    let forecast = departures::forecast(&snapshot, settings, policy, now);
+    let forecast = departures::forecast(&snapshot, controller, now);
     let replacements = replacements::place(&snapshot, &forecast.departures, &forecast.stand_ins);
-    Ok(Plan::new(&snapshot, &chosen, &forecast, replacements, &settings.defaults))
+    Ok(Plan::new(&snapshot, &chosen, &forecast, replacements, &controller.settings.defaults))
 }

@@ -121,11 +121,11 @@ impl PlannedPod {
         let (hold, tolerations) =
             (departure.held_by.as_ref(), departure.terms.defaults.apply(&pod.tolerations));
         Self {
-            after_seconds: seconds(departure.at),
+            after_seconds: departure.at.seconds_after(Moment::START),
             taint: Some(departure.taint.to_string()),
             toleration: rules::answer(&tolerations, &departure.taint).map(ToString::to_string),
             held_by: hold.map(|it| it.name.clone()),
-            held_until_seconds: hold.and_then(|it| seconds(it.until)),
+            held_until_seconds: hold.and_then(|it| it.until.seconds_after(Moment::START)),
             delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.terms))),
             replacement: Some(replacement),
             hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
@@ -157,10 +157,4 @@ impl PlannedPod {
             ..Self::of(pod)
         }
     }
-}
-
-/// Whole seconds from the change, rounded up.
-fn seconds(at: Moment) -> Option<u64> {
-    let span = at.since(Moment::START);
-    (at < Moment::NEVER).then(|| span.as_secs() + u64::from(span.subsec_nanos() > 0))
 }

@@ -1,0 +1,29 @@
+//! The nodes as they are now, to hold the controller's view against.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    domain::model::Node,
+    k8s::{Api, ApiError, ApiNode, Collection, Pages, calls::read_node, client::error::Action},
+};
+
+const READS_AT_ONCE: usize = 8;
+
+/// Those of them that exist.
+pub async fn nodes_named(api: &Api, names: &[String]) -> Result<Vec<Node>, ApiError> {
+    let reads = stream::iter(names).map(|name| read_node(api, name)).buffered(READS_AT_ONCE);
+    Ok(reads.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+/// An empty selector matches all.
+pub async fn nodes_matching(api: &Api, selector: &str) -> Result<Vec<Node>, ApiError> {
+    let (mut pages, mut nodes) = (Pages::of(api, Collection::NODES).labelled(selector), Vec::new());
+    while let Some(page) = pages.next().await {
+        for object in page? {
+            let read: ApiNode = serde_json::from_value(object)
+                .map_err(|error| ApiError::broken(Action::new("list", "nodes"), &error))?;
+            nodes.extend(read.node);
+        }
+    }
+    Ok(nodes)
+}
