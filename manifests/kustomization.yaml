@@ -1,4 +1,4 @@
-# What `kubectl apply -k manifests` installs. docs/operations.md explains each choice.
+# What `kubectl apply -k manifests` installs. docs/install.md explains each choice.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -10,7 +10,11 @@ images:
     newName: taint-evictor
     newTag: 0.1.0
 
+# namespace: another
+
 # components:
+#   - components/existing-namespace
+#   - components/pod-security
 #   - components/monitoring
 #   - components/namespace-labels
 #   - components/replace-first

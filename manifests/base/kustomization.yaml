@@ -17,3 +17,13 @@ configMapGenerator:
 labels:
   - pairs:
       app.kubernetes.io/name: taint-evictor
+# Unlike a patch, this comes after the labels.
+transformers:
+  - |-
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata: {name: leave-the-namespace-unlabelled}
+    target: {kind: Namespace}
+    patch: '[{"op": "remove", "path": "/metadata/labels"}]'
+configurations:
+  - references.yaml

@@ -178,3 +178,17 @@ tests:
             exp_annotations:
               summary: A pod has been detached from its ReplicaSet for more than 15 minutes.
       - {eval_time: 23m, alertname: TaintEvictorPodStaysDetached}
+
+  - name: pods that stay terminating on a dead node raise an alert until they are freed
+    interval: 1m
+    input_series:
+      - {series: taint_evictor_stuck_terminating_pods, values: 0 2x9 0x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: TaintEvictorPodsStuckTerminating}
+      - eval_time: 8m
+        alertname: TaintEvictorPodsStuckTerminating
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Pods are stuck terminating on a dead node, so a StatefulSet or a volume may be waiting.
+      - {eval_time: 13m, alertname: TaintEvictorPodsStuckTerminating}

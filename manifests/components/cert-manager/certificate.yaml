@@ -3,6 +3,8 @@ kind: Issuer
 metadata:
   name: taint-evictor
   namespace: taint-evictor
+  labels:
+    app.kubernetes.io/name: taint-evictor
 spec:
   selfSigned: {}
 ---
@@ -11,9 +13,12 @@ kind: Certificate
 metadata:
   name: taint-evictor-webhook
   namespace: taint-evictor
+  labels:
+    app.kubernetes.io/name: taint-evictor
 spec:
   secretName: taint-evictor-webhook-tls
-  commonName: taint-evictor-webhook.taint-evictor.svc
-  dnsNames: [taint-evictor-webhook.taint-evictor.svc]
+  # The host's name can be too long for this.
+  commonName: taint-evictor-webhook
+  dnsNames: [$(WEBHOOK_SERVICE).$(WEBHOOK_NAMESPACE).svc]
   issuerRef:
     name: taint-evictor

@@ -13,7 +13,7 @@ spec:
       rules:
         # With no replica to scrape, the mode is that of the last hour's.
         - alert: TaintEvictorNoLeader
-          expr: >-
+          expr: |-
             absent(taint_evictor_leader == 1) unless on ()
             (min(taint_evictor_shadow_mode) or min(last_over_time(taint_evictor_shadow_mode[1h]))) == 1
           for: 2m
@@ -39,7 +39,7 @@ spec:
 
         # A standby tries no eviction, so it counts held pods as due. Only the leader knows.
         - alert: TaintEvictorPodsOverdue
-          expr: >-
+          expr: |-
             max(taint_evictor_oldest_overdue_seconds{state=~"due|awaiting_labels"}
                 and ignoring (state) taint_evictor_leader == 1) > 300
           for: 2m
@@ -49,7 +49,7 @@ spec:
             summary: A pod that no budget holds is more than five minutes past its deadline.
 
         - alert: TaintEvictorPodsHeld
-          expr: >-
+          expr: |-
             max(taint_evictor_oldest_overdue_seconds{state="held"}
                 and ignoring (state) taint_evictor_leader == 1) > 300
           for: 1m
@@ -74,7 +74,7 @@ spec:
             summary: RBAC or an admission rule forbids taint-evictor to remove a pod.
 
         - alert: TaintEvictorPolicyInvalid
-          expr: >-
+          expr: |-
             max((taint_evictor_policy_valid == bool 0) - taint_evictor_policy_missing_right
                 unless taint_evictor_shadow_mode == 1) == 1
           for: 2m
@@ -98,3 +98,11 @@ spec:
             severity: warning
           annotations:
             summary: A pod has been detached from its ReplicaSet for more than 15 minutes.
+
+        - alert: TaintEvictorPodsStuckTerminating
+          expr: max(taint_evictor_stuck_terminating_pods unless taint_evictor_shadow_mode == 1) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Pods are stuck terminating on a dead node, so a StatefulSet or a volume may be waiting.

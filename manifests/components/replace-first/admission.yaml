@@ -30,20 +30,20 @@ spec:
       expression: variables.hash.map(hash, hash == 'taint-evictor-detached')
   validations:
     - message: taint-evictor may not change a pod's spec or finalizers
-      expression: >-
+      expression: |-
         object.spec == oldObject.spec &&
         object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([])
     - message: taint-evictor may change no label but pod-template-hash
-      expression: >-
+      expression: |-
         variables.labels.all(labels, labels.all(key, key == 'pod-template-hash' ||
           variables.labels[0][?key] == variables.labels[1][?key]))
     - message: taint-evictor may change no annotation but its own three
-      expression: >-
+      expression: |-
         variables.annotations.all(all, all.all(key,
           key in ['taint-evictor/pod-template-hash', 'taint-evictor/detached-at', 'taint-evictor/replace-timed-out-at'] ||
           variables.annotations[0][?key] == variables.annotations[1][?key]))
     - message: taint-evictor may only set pod-template-hash to its marker, and back to what it was
-      expression: >-
+      expression: |-
         variables.detached[1]
           ? variables.hash[0] != '' &&
             variables.recorded[1] == (variables.detached[0] ? variables.recorded[0] : variables.hash[0])
@@ -51,7 +51,7 @@ spec:
             variables.detached[0] && variables.hash[1] != '' && (variables.hash[1] == variables.recorded[0] ||
               variables.owners[0].exists(owner, owner.name.endsWith('-' + variables.hash[1])))
     - message: "taint-evictor may only set controller: false, on the ReplicaSet of a detached pod"
-      expression: >-
+      expression: |-
         size(variables.owners[0]) == size(variables.owners[1]) &&
         variables.owners[0].all(old, variables.owners[1].exists(owner, owner == old ||
           variables.detached[1] && owner.kind == 'ReplicaSet' && !owner.?controller.orValue(false) &&

@@ -16,7 +16,7 @@ spec:
   variables:
     # Whether the pod is marked for deletion by the built-in controller: [before, after].
     - name: marked
-      expression: >-
+      expression: |-
         [oldObject, object].map(pod, pod.?status.?conditions.orValue([]).exists(c,
           c.type == 'DisruptionTarget' && c.status == 'True' &&
           c.?reason.orValue('') == 'DeletionByTaintManager'))
