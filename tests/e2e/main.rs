@@ -2,6 +2,7 @@
 
 mod admission;
 mod benchmark;
+mod chart;
 mod clients;
 mod comparing;
 mod conflicts;
@@ -23,6 +24,7 @@ mod replies;
 mod reporting;
 mod scheduler;
 mod stage;
+mod status;
 mod tenants;
 mod timing;
 mod watching;

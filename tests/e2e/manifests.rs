@@ -5,7 +5,6 @@ use std::fs;
 use anyhow::Result;
 use serde_json::{Value, json};
 use testbed::{
-    manifests::project_file,
     objects::{disruption, node_path, pod, pod_path, yaml},
     wait_for, wait_until,
 };
@@ -39,8 +38,6 @@ async fn the_service_account_can_do_what_it_needs_and_no_more() -> Result<()> {
             "{question}"
         );
     }
-    let version = format!("newTag: {}\n", env!("CARGO_PKG_VERSION"));
-    assert!(fs::read_to_string(project_file("manifests/kustomization.yaml"))?.contains(&version));
     Ok(())
 }
 

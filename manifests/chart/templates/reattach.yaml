@@ -1,0 +1,58 @@
+{{- /* After an uninstall, puts back the pods that were detached. The release's own account is gone by then. */}}
+{{- if include "taint-evictor.replaces" . }}
+{{- $account := include "taint-evictor.account" . }}
+{{- if or .Values.rbac.create .Values.serviceAccount.create }}
+{{- $account = print (include "taint-evictor.fullname" .) "-reattach" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "taint-evictor.metadata" (dict "root" $ "suffix" "-reattach" "hook" "1") }}
+{{- end }}
+{{- $rules := `- {apiGroups: [""], resources: [pods], verbs: [list, patch]}` }}
+---
+{{ include "taint-evictor.confinement" (dict "root" $ "suffix" "-reattach" "hook" "2" "account" $account) }}
+{{- if .Values.rbac.create }}
+---
+{{ include "taint-evictor.clusterRole" (dict "root" $ "suffix" "-reattach" "hook" "3" "account" $account "rules" $rules) }}
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "taint-evictor.metadata" (dict "root" $ "suffix" "-reattach" "hook" "3") }}
+spec:
+  podSelector:
+    matchLabels: {{- include "taint-evictor.selector" (list $ "reattach") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  {{- include "taint-evictor.egress" . | nindent 2 }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+{{ include "taint-evictor.metadata" (dict "root" $ "suffix" "-reattach" "hook" "4") }}
+spec:
+  backoffLimit: 3
+  template:
+    {{- include "taint-evictor.podMetadata" (list $ "reattach") | nindent 4 }}
+    spec:
+      {{- include "taint-evictor.podSpec" . | nindent 6 }}
+      {{- include "taint-evictor.network" . | nindent 6 }}
+      serviceAccountName: {{ quote $account }}
+      restartPolicy: Never
+      tolerations:
+        - {operator: Exists, effect: NoExecute}
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      containers:
+        - name: reattach
+          {{- include "taint-evictor.container" . | nindent 10 }}
+          args:
+            - reattach
+            - --after={{ include "taint-evictor.selector" (list $ "controller") | replace ": " "=" | replace `"` "" | replace "\n" "," }}
+          {{- range $field := list "env" "resources" }}
+          {{- with get $.Values $field }}
+          {{ $field }}: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          {{- end }}
+{{- end }}

@@ -1,0 +1,136 @@
+# docs/install.md explains each choice. A key that is not here is refused.
+
+image:
+  # Required, unless the chart came from a release.
+  repository: ""
+  # The chart's appVersion by default.
+  tag: ""
+  # Like sha256:…, in place of the tag.
+  digest: ""
+  # With Always, a replica could not start while the registry is down.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# evict, or shadow: one replica that only compares with the built-in controller, and can write nothing.
+mode: evict
+
+# Those of docs/configuration.md, by name, like `pdb-timeout: 30m`. The webhook gets its share of them.
+flags:
+  log-format: json
+
+policy:
+  # The rules of docs/policy.md. They bring the rights that they need, and a change needs no restart.
+  rules: []
+
+# Keeps the built-in controller from deleting pods, where it cannot be turned off. Needs Kubernetes 1.30.
+standDown:
+  enabled: false
+
+# Gives the controller's calls the priority of the built-in controller's.
+flowSchema:
+  enabled: true
+
+# Writes the default tolerations into new pods.
+webhook:
+  enabled: false
+  replicas: 2
+  certManager:
+    enabled: false
+  # Without cert-manager: your Secret, which is FULLNAME-webhook-tls by default, and its CA in PEM.
+  secretName: ""
+  caBundle: ""
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 256Mi}
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  additionalLabels: {}
+  interval: 15s
+prometheusRule:
+  enabled: false
+  additionalLabels: {}
+# A ConfigMap, with the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  enabled: false
+  # Who may reach the metrics, as the peers of a NetworkPolicy. Anyone by default.
+  metricsFrom: []
+  # The API server as pods see it, which for most network plugins is behind its Service.
+  apiServer:
+    to: []
+    ports: [443, 6443]
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+# For every object.
+commonLabels: {}
+commonAnnotations: {}
+
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+rbac:
+  create: true
+  # Keeps the rights to replace pods first with no such rule, so that detached pods can be put back.
+  replaceFirst: false
+
+replicas: 2
+revisionHistoryLimit: 10
+strategy:
+  rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# By default the chart makes a class of its own, the highest outside the system classes.
+priorityClassName: ""
+
+podLabels: {}
+podAnnotations: {}
+# No CPU limit: throttling would delay removals.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+# These come after the chart's own, which are for every NoExecute taint.
+tolerations: []
+# By default the replicas share a node only if no other can take one, and avoid sharing a zone.
+topologySpreadConstraints: []
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 3
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 10
+  timeoutSeconds: 3
+terminationGracePeriodSeconds: 30
+# Any process of the node can then read /status.
+hostNetwork: false
+dnsPolicy: ClusterFirst
+dnsConfig: {}
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+
+service:
+  # Of the metrics and probes, on the pod too.
+  port: 8080
+  annotations: {}

@@ -1,0 +1,212 @@
+//! The chart, with the real `helm`. The tests play the kubelet, and start what its pods would.
+
+use std::{fs, path::Path, process::Command, time::Duration};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+use testbed::{
+    client::path_of,
+    control_plane::ADMIN,
+    controller::{Controller, isolated},
+    manifests::project_file,
+    objects::{pod, pod_path, tolerating, yaml},
+    process::{Process, run},
+    secs,
+    snapshots::{printed, with},
+    wait_until,
+};
+
+use crate::stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, assert_not_before, binary};
+
+const LEADER: &str = "taint_evictor_leader";
+const IMAGE: &str = "--set image.repository=example.com/taint-evictor";
+
+/// The command of a workload's pod, with its account's token and its policy.
+async fn command_of(stage: &Stage, path: &str) -> Result<Command> {
+    let (plane, workload) = (&stage.plane, stage.client.get(path).await?);
+    let namespace = workload["metadata"]["namespace"].as_str().unwrap();
+    let spec = &workload["spec"]["template"]["spec"];
+    if let Some(name) = spec["volumes"][0]["configMap"]["name"].as_str() {
+        let map =
+            stage.client.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await?;
+        fs::write(plane.dir().join("policy.yaml"), map["data"]["policy.yaml"].as_str().unwrap())?;
+    }
+    let account = spec["serviceAccountName"].as_str().unwrap();
+    let args = spec["containers"][0]["args"].as_array().unwrap().iter();
+    let mut command = isolated(binary(), plane.dir());
+    command.args(args.map(|it| it.as_str().unwrap().replace("/etc/taint-evictor/", "")));
+    command.env("KUBECONFIG", plane.kubeconfig_of(namespace, account, &plane.cluster()).await?);
+    Ok(command)
+}
+
+async fn start(stage: &Stage, deployment: &str) -> Result<Controller> {
+    Controller::start(&mut command_of(stage, deployment).await?, stage.plane.dir())
+        .await?
+        .ready()
+        .await
+}
+
+#[tokio::test]
+async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leaves_nothing()
+-> Result<()> {
+    let stage = Stage::new().await?;
+    let (plane, client) = (&stage.plane, &stage.client);
+    let restricted = "{apiVersion: v1, kind: Namespace, metadata: {name: '404', labels: {pod-security.kubernetes.io/warn: restricted}}}";
+    client.create(&yaml(restricted)).await?;
+    let deployment = "/apis/apps/v1/namespaces/404/deployments/r7-up-taint-evictor";
+    let installed =
+        printed(&mut plane.helm(&format!("install 7.up chart -n 404 {IMAGE} --set mode=shadow"))?);
+    assert_eq!((installed.code, &*installed.err), (0, ""));
+    let shadow = start(&stage, deployment).await?;
+    let pod = stage.pod("p", 0).await?;
+    stage.taint(PLANNED).await?;
+    shadow.logged("the controllers differ").await?;
+    drop(shadow);
+    assert!(!client.is_terminating("p").await?);
+
+    let values = "mode=evict,flags.pdb-timeout=1h,networkPolicy.enabled=true,webhook.enabled=true";
+    let upgraded = printed(
+        &mut plane.helm(&format!("upgrade 7.up chart -n 404 --reuse-values --set {values}"))?,
+    );
+    assert_eq!((upgraded.code, &*upgraded.err), (0, ""));
+    let controller = start(&stage, deployment).await?;
+    stage.leaves(&pod, EVICTED).await?;
+    let status = controller.admin.get("/status").await?;
+    assert_eq!(status["settings"]["flags"]["pdb-timeout"], "1h");
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/404/leases/r7-up-taint-evictor";
+    let holder = client.get(lease).await?["spec"]["holderIdentity"].take();
+    run(&mut plane.helm("upgrade 7.up chart -n 404 --reuse-values --set replicas=3")?)?;
+    assert!(holder.is_string() && client.get(lease).await?["spec"]["holderIdentity"] == holder);
+    let said = printed(&mut stage.command_as(ADMIN, "status")?).err;
+    assert!(said.contains("the holder of the Lease r7-up-taint-evictor, is no pod"), "{said}");
+
+    drop(controller);
+    run(&mut plane.helm("uninstall 7.up -n 404")?)?;
+    let kinds = "deploy,svc,cm,sa,lease,pdb,netpol,role,clusterrole,clusterrolebinding,flowschema,pc,mutatingwebhookconfiguration";
+    assert_eq!(
+        plane.kubectl(&[
+            "get",
+            kinds,
+            "-A",
+            "-l=app.kubernetes.io/name=taint-evictor",
+            "-o=name"
+        ])?,
+        ""
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stopped() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (plane, client) = (&stage.plane, &stage.client);
+    let rule = "--set policy.rules[0].name=all,policy.rules[0].replaceFirst=true,nameOverride=te";
+    run(&mut plane
+        .helm(&format!("install ops chart -n infra --create-namespace {IMAGE} {rule}"))?)?;
+    client.create(&yaml(include_str!("../cases/detached-pod.yaml"))).await?;
+    let is_confined = async |account: &str| {
+        let user = format!("--as=system:serviceaccount:infra:{account}");
+        let tried = || plane.kubectl(&["label", "pod", "stored", "a=b", "--dry-run=server", &user]);
+        wait_until(&user, async || {
+            Ok(tried().is_err_and(|it| it.to_string().contains("may change no label")))
+        })
+        .await
+    };
+    // `kubectl label` reads the pod first.
+    plane.kubectl(&["create", "clusterrole", "read", "--verb=get", "--resource=pods"])?;
+    plane.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        "read",
+        "--clusterrole=read",
+        "--group=system:serviceaccounts",
+    ])?;
+    is_confined("ops-te").await?;
+    let mut replica = with(pod("replica", NODE, &json!([])), "metadata: {namespace: infra}");
+    let deployment = client.get("/apis/apps/v1/namespaces/infra/deployments/ops-te").await?;
+    replica["metadata"]["labels"] = deployment["spec"]["template"]["metadata"]["labels"].clone();
+    client.create(&replica).await?;
+
+    let mut helm =
+        Process::start(&mut plane.helm("uninstall ops -n infra")?, &plane.dir().join("helm.log"))?;
+    let job = "/apis/batch/v1/namespaces/infra/jobs/ops-te-reattach";
+    wait_until("the hook", async || helm.ensure_running().and(Ok(client.is_ok(job).await))).await?;
+    is_confined("ops-te-reattach").await?;
+    let mut hook =
+        Process::start(&mut command_of(&stage, job).await?, &plane.dir().join("hook.log"))?;
+    let hash = async || -> Result<Value> {
+        Ok(client.get(&pod_path("stored")).await?["metadata"]["labels"]["pod-template-hash"].take())
+    };
+    tokio::time::sleep(secs(2.0)).await;
+    hook.ensure_running()?;
+    assert_eq!(hash().await?, "taint-evictor-detached");
+    client.delete(&format!("{}?gracePeriodSeconds=0", path_of(&replica)?)).await?;
+    assert!(hook.exit().await?.success(), "{}", hook.log());
+    assert_eq!(hash().await?, "5d4f8b7c9");
+
+    let now = client.get(job).await?["metadata"]["creationTimestamp"].take();
+    let conditions =
+        ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
+    let done =
+        json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions});
+    client.patch(&format!("{job}/status"), &json!({"status": done})).await?;
+    assert!(helm.exit().await?.success(), "{}", helm.log());
+    let kinds = "job,sa,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding";
+    assert_eq!(
+        plane.kubectl(&[
+            "get",
+            kinds,
+            "-A",
+            "-l=app.kubernetes.io/name=taint-evictor",
+            "-o=name"
+        ])?,
+        ""
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_countdown_outlasts_going_from_the_first_manifests_to_these_and_on_to_the_chart()
+-> Result<()> {
+    let stage = Stage::new().await?;
+    let deployment = "/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor";
+    let apply = |flag, path: &Path| stage.plane.kubectl(&["apply", flag, &path.to_string_lossy()]);
+    apply("-f", &project_file("tests/cases/first-manifests.yaml"))?;
+    let uid = stage.client.get(deployment).await?["metadata"]["uid"].take();
+    let mut leader = start(&stage, deployment).await?;
+    let pod = stage.pod("p", 3600).await?;
+    let tainted = stage.taint(PLANNED).await?;
+    leader.wait_for_metric(COUNTING, 1).await?;
+    let end = leader.logged("eviction scheduled").await?["deadline"].take();
+
+    let take_over = format!(
+        "install taint-evictor chart -n taint-evictor {IMAGE} --take-ownership --force-conflicts"
+    );
+    for is_chart in [false, true] {
+        if is_chart {
+            run(&mut stage.plane.helm(&take_over)?)?;
+        } else {
+            apply("-k", &project_file("manifests"))?;
+        }
+        let next = start(&stage, deployment).await?;
+        assert_eq!(
+            (leader.metric(LEADER).await?, next.metric(LEADER).await?),
+            (Some(1.0), Some(0.0))
+        );
+        leader.stop().await?;
+        leader = next;
+        leader.wait_for_metric(LEADER, 1).await?;
+        // The taint's recorded time is cut to the second, and so rounded up.
+        let told = leader.logged("eviction scheduled").await?["deadline"].take();
+        let [end, told] = [&end, &told].map(|it| it.as_str().unwrap().parse::<DateTime<Utc>>());
+        assert!((-1..=1).contains(&(told? - end?).num_seconds()));
+    }
+    assert_eq!(stage.client.get(deployment).await?["metadata"]["uid"], uid);
+
+    // The same clock now has to run for only a little longer than it has.
+    let seconds = tainted.elapsed().as_secs() + 2;
+    stage.client.set_tolerations("p", &tolerating("", Some(seconds.try_into()?))).await?;
+    assert_not_before(stage.leaves(&pod, EVICTED).await?.at, tainted, Duration::from_secs(seconds));
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! What the chart and the kustomize tree render to, with no cluster.
+
+use std::{collections::BTreeMap, fs, path::Path, process::Command};
+
+use serde_json::{Value, json};
+use testbed::{
+    binaries::program,
+    controller::isolated,
+    manifests::{helm, project_file},
+    objects::yaml,
+    process::run,
+    snapshots::{Printed, printed},
+};
+
+const EVERYTHING: &str = "--values ../tests/cases/chart-values.yaml";
+const COMPONENTS: &str =
+    "monitoring namespace-labels replace-first webhook cert-manager stand-down";
+const OWN: &str = "taint-evictor --namespace taint-evictor";
+
+/// By kind and name.
+type Objects = BTreeMap<String, Value>;
+
+fn template(args: &str) -> Printed {
+    let home = tempfile::tempdir().unwrap();
+    let (release, flags) = args.split_once(' ').unwrap_or((args, ""));
+    let mut helm = helm(home.path()).unwrap();
+    helm.args(["template", release, "chart", "--set=image.repository=taint-evictor"]);
+    printed(helm.args(flags.split_whitespace()))
+}
+
+fn objects(Printed { code, out, err }: Printed) -> Objects {
+    assert_eq!(code, 0, "{err}");
+    let all: Vec<Value> = serde_saphyr::from_multiple(&out).unwrap();
+    let key = |it: &Value| {
+        format!("{}/{}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap())
+    };
+    let objects: Objects = all.iter().map(|it| (key(it), it.clone())).collect();
+    assert_eq!(objects.len(), all.len(), "two objects have one name");
+    objects
+}
+
+/// A user's overlay of `root`.
+fn kustomized(root: &str, namespace: &str, components: &str) -> Objects {
+    let dir = tempfile::tempdir().unwrap();
+    run(Command::new("cp").arg("-R").arg(project_file("manifests")).arg(dir.path())).unwrap();
+    let components: Vec<_> =
+        components.split_whitespace().map(|it| format!("manifests/components/{it}")).collect();
+    let images = json!([{"name": "taint-evictor", "newTag": env!("CARGO_PKG_VERSION")}]);
+    let overlay = json!({"images": images, "namespace": namespace, "resources": [root], "components": components});
+    fs::write(dir.path().join("kustomization.yaml"), overlay.to_string()).unwrap();
+    objects(printed(isolated(&program("kubectl").unwrap(), dir.path()).arg("kustomize")))
+}
+
+/// Without what is meant to differ.
+fn comparable(mut objects: Objects) -> Objects {
+    fn remove(object: &mut Value, parent: &str, keys: &[&str]) {
+        if let Some(Value::Object(fields)) = object.pointer_mut(parent) {
+            fields.retain(|key, _| !keys.contains(&&**key));
+        }
+    }
+    objects.retain(|key, it| {
+        !key.starts_with("Namespace/") && !key.ends_with("-reattach") && it["rules"] != json!([])
+    });
+    for (key, object) in &mut objects {
+        let helm_s_own = [
+            "app.kubernetes.io/instance",
+            "app.kubernetes.io/version",
+            "app.kubernetes.io/managed-by",
+        ];
+        remove(object, "/metadata/labels", &helm_s_own);
+        // The chart spells these defaults of Kubernetes out.
+        remove(object, "/spec", &["revisionHistoryLimit"]);
+        remove(object, "/spec/template/spec", &["dnsPolicy", "terminationGracePeriodSeconds"]);
+        // kustomize takes the kinds that it does not know for namespaced.
+        if key.starts_with("ValidatingAdmissionPolicy") || key.starts_with("FlowSchema") {
+            remove(object, "/metadata", &["namespace"]);
+        }
+        match &**key {
+            // Only the chart knows the account's name.
+            "ValidatingAdmissionPolicy/taint-evictor-replace-first" => {
+                remove(object, "/spec", &["matchConditions"]);
+            }
+            "ConfigMap/taint-evictor-policy" => {
+                object["data"]["policy.yaml"] =
+                    yaml(object["data"]["policy.yaml"].as_str().unwrap());
+                remove(object, "/data/policy.yaml", &["rules"]);
+            }
+            _ => {}
+        }
+    }
+    objects
+}
+
+#[track_caller]
+fn assert_same(chart: Objects, tree: Objects) {
+    let (chart, tree) = (comparable(chart), comparable(tree));
+    assert_eq!(chart.keys().collect::<Vec<_>>(), tree.keys().collect::<Vec<_>>());
+    for (key, object) in &chart {
+        assert!(*object == tree[key], "{key}:\nchart: {object}\ntree:  {}", tree[key]);
+    }
+}
+
+#[test]
+fn the_chart_and_the_kustomize_tree_agree_in_our_namespace_and_in_any_other() {
+    assert_same(objects(template(OWN)), kustomized("manifests", "", ""));
+    assert_same(
+        objects(template(&format!("{OWN} {EVERYTHING}"))),
+        kustomized("manifests", "", COMPONENTS),
+    );
+    let elsewhere = kustomized("manifests", "mine", COMPONENTS);
+    assert_eq!(elsewhere["Namespace/mine"]["metadata"], json!({"name": "mine"}));
+    assert_same(
+        objects(template(&format!("taint-evictor --namespace mine {EVERYTHING}"))),
+        elsewhere,
+    );
+
+    let mut shadow = kustomized("manifests/shadow", "", "");
+    // It binds the Role that the tree leaves empty.
+    shadow.remove("RoleBinding/taint-evictor");
+    assert_same(objects(template(&format!("{OWN} --set mode=shadow"))), shadow);
+}
+
+#[test]
+fn an_existing_namespace_is_left_out_and_still_exempt() {
+    let objects = kustomized("manifests", "mine", "existing-namespace stand-down");
+    assert!(!objects.keys().any(|it| it.starts_with("Namespace/")));
+    let binding = &objects["ValidatingAdmissionPolicyBinding/taint-evictor-stand-down"];
+    let exempt = &binding["spec"]["matchResources"]["namespaceSelector"]["matchExpressions"][0];
+    assert_eq!(exempt["values"], json!(["mine"]));
+}
+
+#[test]
+fn the_chart_renders_the_same_each_time_and_two_releases_share_no_object() {
+    let args = |release: &str| format!("{release} {EVERYTHING} --set networkPolicy.enabled=true");
+    assert_eq!(template(&args("a")).out, template(&args("a")).out);
+    let [first, second] =
+        ["1", "2"].map(|it| objects(template(&args(&format!("{}{it}", "x".repeat(52))))));
+    assert!(first.keys().all(|it| !second.contains_key(it)));
+    let names =
+        first.iter().filter(|(key, _)| key.starts_with("Service/") || key.starts_with("Job/"));
+    assert_eq!(
+        names.filter(|(_, it)| it["metadata"]["name"].as_str().unwrap().len() <= 63).count(),
+        3
+    );
+}
+
+#[test]
+fn the_rights_follow_from_the_policy() {
+    for (values, want) in [
+        ("policy.rules[0].settle=1s", ""),
+        ("policy.rules[0].replaceFirst=false", ""),
+        ("policy.rules[0].replaceFirst=true", "-reattach -replace-first"),
+        ("policy.rules[0].unblockDrain=true", "-reattach -replace-first"),
+        ("rbac.replaceFirst=true", "-reattach -replace-first"),
+        ("policy.rules[0].replaceFirst=true,mode=shadow", ""),
+        ("policy.rules[0].match.namespaceSelector.matchLabels.a=b", "-namespace-labels"),
+    ] {
+        let objects = objects(template(&format!("{OWN} --set policy.rules[0].name=r,{values}")));
+        let suffixes = |kind: &str| {
+            let prefix = format!("{kind}/taint-evictor");
+            objects.keys().filter_map(|it| it.strip_prefix(&prefix)).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(suffixes("ClusterRoleBinding").trim(), want, "{values}");
+        assert_eq!(
+            suffixes("ValidatingAdmissionPolicyBinding"),
+            want.replace("-namespace-labels", "")
+        );
+    }
+}
+
+#[test]
+fn a_misspelt_or_harmful_value_is_refused_by_name() {
+    for (values, words) in [
+        ("replica=1", "replica"),
+        ("webhook.certManager.enable=true", "enable"),
+        ("resources.limit.cpu=1", "limit"),
+        ("flags.pdb-timout=1m", "pdb-timout"),
+        ("flags.pdb-timeout=10", "pdb-timeout"),
+        ("flags.leader-elect=false", "leader-elect"),
+        ("policy.rules[0].name=r,policy.rules[0].replacefirst=true", "replacefirst"),
+        ("image.repository=", "set image.repository"),
+        ("mode=shadow,standDown.enabled=true", "no controller to remove pods"),
+    ] {
+        let Printed { code, err, .. } = template(&format!("x --set {values}"));
+        assert!(code == 1 && err.contains(words), "{values}: {err}");
+    }
+}
+
+#[test]
+fn the_charts_schema_has_the_policys_rules_and_every_flag_that_the_chart_does_not_set() {
+    let read =
+        |path| serde_json::from_slice::<Value>(&fs::read(project_file(path)).unwrap()).unwrap();
+    let (chart, policy) =
+        (read("manifests/chart/values.schema.json"), read("manifests/policy/schema.json"));
+    assert_eq!(chart["properties"]["policy"]["properties"]["rules"], policy["properties"]["rules"]);
+    for (name, definition) in policy["definitions"].as_object().unwrap() {
+        let is_for_rules = name != "ApiVersion" && name != "Kind";
+        assert!(
+            !is_for_rules || chart["definitions"][name] == *definition,
+            "copy {name} into the chart"
+        );
+    }
+
+    let binary = Path::new(env!("CARGO_BIN_EXE_taint-evictor"));
+    let help = printed(isolated(binary, &project_file("")).args(["run", "-h"])).out;
+    let mut flags: Vec<_> =
+        help.lines().filter_map(|it| it.strip_prefix("      --")?.split(' ').next()).collect();
+    let own = "listen mode policy kubeconfig context pod-name leader-elect leader-elect-resource-name leader-elect-resource-namespace";
+    flags.retain(|flag| !own.split(' ').any(|it| it == *flag));
+    flags.sort_unstable();
+    let known = chart["properties"]["flags"]["properties"].as_object().unwrap();
+    assert_eq!(known.keys().collect::<Vec<_>>(), flags);
+}
