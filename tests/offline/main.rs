@@ -7,6 +7,8 @@ mod layers;
 mod planning;
 mod policies;
 mod reading;
+mod releasing;
+mod rendering;
 mod replacing;
 mod starting;
 
