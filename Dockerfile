@@ -3,8 +3,7 @@ ARG BUILDER=rust:1.95
 FROM ${BUILDER} AS dependencies
 WORKDIR /src
 # Naming the target keeps the static linking off the build scripts and macros.
-# Packed relocations, which need glibc 2.36, help to keep the image under 15 MB.
-ENV RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs"
+ENV RUSTFLAGS="-C target-feature=+crt-static"
 COPY Cargo.toml Cargo.lock ./
 COPY tests/testbed/Cargo.toml tests/testbed/
 # This layer is reused until one of those files changes.

@@ -55,7 +55,7 @@ start_control_plane() {
   start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=certs \
     --bind-address="$api_address" --advertise-address="$api_address" --secure-port=443 \
     --service-cluster-ip-range="${api_address%.1}.0/24" --endpoint-reconciler-type=none \
-    --token-auth-file=tokens.csv --authorization-mode=RBAC \
+    --token-auth-file=tokens.csv --authorization-mode=RBAC --kubelet-preferred-address-types=InternalIP \
     --service-account-issuer=https://kubernetes.default.svc \
     --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
   eventually test -s certs/apiserver.key
@@ -101,6 +101,9 @@ cgroupDriver: cgroupfs
 cgroupRoot: $cgroup_root
 port: $port
 healthzPort: 0
+# The API server has no certificate to show it, and nothing else is on this network.
+authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
 failSwapOn: false
 oomScoreAdj: 0
 maxOpenFiles: $(ulimit -n)
