@@ -24,6 +24,6 @@ transformers:
     kind: PatchTransformer
     metadata: {name: leave-the-namespace-unlabelled}
     target: {kind: Namespace}
-    patch: '[{"op": "remove", "path": "/metadata/labels"}]'
+    patch: '[{"op": "replace", "path": "/metadata/labels", "value": {}}]'
 configurations:
   - references.yaml

@@ -14,7 +14,7 @@ imagePullSecrets: []
 # evict, or shadow: one replica that only compares with the built-in controller, and can write nothing.
 mode: evict
 
-# Those of docs/configuration.md, by name, like `pdb-timeout: 30m`. The webhook gets its share of them.
+# Those of docs/configuration.md, by name, like `pdb-timeout: 30m` or `log-level: debug`. The webhook gets its share of them.
 flags:
   log-format: json
 
@@ -34,6 +34,8 @@ flowSchema:
 webhook:
   enabled: false
   replicas: 2
+  # For an API server that cannot reach the pods' network.
+  hostNetwork: false
   certManager:
     enabled: false
   # Without cert-manager: your Secret, which is FULLNAME-webhook-tls by default, and its CA in PEM.
@@ -48,6 +50,8 @@ serviceMonitor:
   enabled: false
   additionalLabels: {}
   interval: 15s
+  relabelings: []
+  metricRelabelings: []
 prometheusRule:
   enabled: false
   additionalLabels: {}
@@ -78,7 +82,8 @@ serviceAccount:
   annotations: {}
 rbac:
   create: true
-  # Keeps the rights to replace pods first with no such rule, so that detached pods can be put back.
+  # With no rule that replaces pods first, still has the detached ones put back: by the controller, or
+  # in shadow mode at the uninstall.
   replaceFirst: false
 
 replicas: 2
@@ -88,6 +93,8 @@ strategy:
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
+  # This takes its place.
+  # minAvailable: 1
 # By default the chart makes a class of its own, the highest outside the system classes.
 priorityClassName: ""
 
@@ -99,7 +106,9 @@ resources:
   limits: {memory: 512Mi}
 nodeSelector:
   kubernetes.io/os: linux
+# It is passed on as it is, so a pod term needs its labelSelector.
 affinity: {}
+schedulerName: ""
 # These come after the chart's own, which are for every NoExecute taint.
 tolerations: []
 # By default the replicas share a node only if no other can take one, and avoid sharing a zone.
@@ -113,6 +122,7 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+# From here on, nothing applies to the webhook. For another kind of probe, also set `httpGet: null`.
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 5

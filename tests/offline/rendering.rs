@@ -1,6 +1,11 @@
 //! What the chart and the kustomize tree render to, with no cluster.
 
-use std::{collections::BTreeMap, fs, path::Path, process::Command};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+    process::Command,
+};
 
 use serde_json::{Value, json};
 use testbed::{
@@ -34,8 +39,10 @@ fn objects(Printed { code, out, err }: Printed) -> Objects {
     let key = |it: &Value| {
         format!("{}/{}", it["kind"].as_str().unwrap(), it["metadata"]["name"].as_str().unwrap())
     };
+    let is_hook = |it: &&Value| it["metadata"]["annotations"]["helm.sh/hook"].is_string();
+    let lasting: Vec<_> = all.iter().filter(|it| !is_hook(it)).map(key).collect();
+    assert_eq!(lasting.iter().collect::<BTreeSet<_>>().len(), lasting.len(), "two have one name");
     let objects: Objects = all.iter().map(|it| (key(it), it.clone())).collect();
-    assert_eq!(objects.len(), all.len(), "two objects have one name");
     objects
 }
 
@@ -108,7 +115,7 @@ fn the_chart_and_the_kustomize_tree_agree_in_our_namespace_and_in_any_other() {
         kustomized("manifests", "", COMPONENTS),
     );
     let elsewhere = kustomized("manifests", "mine", COMPONENTS);
-    assert_eq!(elsewhere["Namespace/mine"]["metadata"], json!({"name": "mine"}));
+    assert_eq!(elsewhere["Namespace/mine"]["metadata"], json!({"name": "mine", "labels": {}}));
     assert_same(
         objects(template(&format!("taint-evictor --namespace mine {EVERYTHING}"))),
         elsewhere,
@@ -178,6 +185,9 @@ fn a_misspelt_or_harmful_value_is_refused_by_name() {
         ("flags.pdb-timeout=10", "pdb-timeout"),
         ("flags.leader-elect=false", "leader-elect"),
         ("policy.rules[0].name=r,policy.rules[0].replacefirst=true", "replacefirst"),
+        ("mode=null", "mode"),
+        ("service.port=null", "port"),
+        ("replicas=0,standDown.enabled=true", "no controller to remove pods"),
         ("image.repository=", "set image.repository"),
         ("mode=shadow,standDown.enabled=true", "no controller to remove pods"),
     ] {
@@ -210,4 +220,25 @@ fn the_charts_schema_has_the_policys_rules_and_every_flag_that_the_chart_does_no
     flags.sort_unstable();
     let known = chart["properties"]["flags"]["properties"].as_object().unwrap();
     assert_eq!(known.keys().collect::<Vec<_>>(), flags);
+}
+
+#[test]
+fn unusual_values_render_objects_that_work() {
+    let rule = "policy.rules[0].name=r,policy.rules[0].replaceFirst=true";
+    let own_roles = objects(template(&format!("{OWN} --set {rule},rbac.create=false")));
+    let job = &own_roles["Job/taint-evictor-reattach"]["spec"]["template"]["spec"];
+    assert_eq!(job["serviceAccountName"], "taint-evictor");
+    let shadow = objects(template(&format!("{OWN} --set mode=shadow,rbac.replaceFirst=true")));
+    assert!(shadow.contains_key("Job/taint-evictor-reattach"));
+
+    let nulls = "policy.rules=null,flags.pdb-timeout=null,commonAnnotations=null,podLabels=null";
+    let odd = objects(template(&format!("system --set {nulls} --set-json image.tag=20250101")));
+    let policy = odd["ConfigMap/rsystem-taint-evictor-policy"]["data"]["policy.yaml"].as_str();
+    assert_eq!(yaml(policy.unwrap())["rules"], json!([]));
+    let container =
+        &odd["Deployment/rsystem-taint-evictor"]["spec"]["template"]["spec"]["containers"][0];
+    assert!(
+        container["image"] == "taint-evictor:20250101"
+            && !container["args"].to_string().contains("pdb")
+    );
 }

@@ -1,9 +1,10 @@
 {{/* A valid name for a Service, with room for a suffix, whatever the release is called. */}}
 {{- define "taint-evictor.fullname" -}}
-{{- $chart := .Values.nameOverride | default .Chart.Name -}}
+{{- $chart := .Values.nameOverride | default .Chart.Name | lower -}}
 {{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name) -}}
-{{- $name = .Values.fullnameOverride | default $name | replace "." "-" -}}
-{{- if regexMatch "^[0-9]" $name }}{{ $name = print "r" $name }}{{ end -}}
+{{- $name = .Values.fullnameOverride | default $name | replace "." "-" | replace "_" "-" -}}
+{{- /* No Service begins with a digit, and no PriorityClass of ours with system-. */ -}}
+{{- if regexMatch "^([0-9]|system-)" $name }}{{ $name = print "r" $name }}{{ end -}}
 {{- if gt (len $name) 50 }}{{ $name = printf "%s-%s" (trunc 43 $name) (sha256sum $name | trunc 6) }}{{ end -}}
 {{ $name }}
 {{- end }}
@@ -25,7 +26,8 @@
 {{- with .Values.image.digest -}}
 {{ $repository }}@{{ . }}
 {{- else -}}
-{{ $repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{ $repository }}:{{ ternary $tag (int64 $tag) (kindIs "string" $tag) }}
 {{- end -}}
 {{- end }}
 
@@ -60,7 +62,7 @@ an object with no namespace, `component`, `labels`, `annotations`, and `hook` fo
 {{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
 {{- $_ = set $labels "app.kubernetes.io/managed-by" $root.Release.Service -}}
 {{- with .component }}{{ $_ = set $labels "app.kubernetes.io/component" . }}{{ end -}}
-{{- $annotations := merge dict (.annotations | default dict) $root.Values.commonAnnotations -}}
+{{- $annotations := merge dict (.annotations | default dict) ($root.Values.commonAnnotations | default dict) -}}
 {{- with .hook -}}
 {{- $_ = set $annotations "helm.sh/hook" "post-delete" -}}
 {{- $_ = set $annotations "helm.sh/hook-weight" . -}}
@@ -71,7 +73,7 @@ metadata:
   {{- if not .cluster }}
   namespace: {{ include "taint-evictor.namespace" $root | quote }}
   {{- end }}
-  labels: {{- merge $labels (.labels | default dict) $root.Values.commonLabels | toYaml | nindent 4 }}
+  labels: {{- merge $labels (.labels | default dict) ($root.Values.commonLabels | default dict) | toYaml | nindent 4 }}
   {{- with $annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -101,7 +103,9 @@ subjects:
 {{/* A dict of flags, as the items of a container's args. */}}
 {{- define "taint-evictor.args" -}}
 {{- range $name, $value := . }}
+{{- if not (kindIs "invalid" $value) }}
 - {{ printf "--%s=%s" $name (ternary $value (toJson $value) (kindIs "string" $value)) | quote }}
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -109,7 +113,7 @@ subjects:
 {{- define "taint-evictor.podMetadata" -}}
 {{- $values := (first .).Values -}}
 metadata:
-  labels: {{- merge (include "taint-evictor.selector" . | fromYaml) $values.podLabels $values.commonLabels | toYaml | nindent 4 }}
+  labels: {{- merge (include "taint-evictor.selector" . | fromYaml) ($values.podLabels | default dict) ($values.commonLabels | default dict) | toYaml | nindent 4 }}
   {{- with $values.podAnnotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -120,7 +124,7 @@ metadata:
 # The Service's variables would begin with TAINT_EVICTOR_, like the flags'.
 enableServiceLinks: false
 securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
-{{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" }}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "schedulerName" }}
 {{- with get $.Values $field }}
 {{ $field }}: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -12,7 +12,11 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "taint-evictor.metadata" (dict "root" $) }}
 spec:
-  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  {{- if hasKey .Values.podDisruptionBudget "minAvailable" }}
+  minAvailable: {{ .Values.podDisruptionBudget.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ dig "maxUnavailable" 1 .Values.podDisruptionBudget }}
+  {{- end }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "taint-evictor.selector" (list $ "controller") | nindent 6 }}

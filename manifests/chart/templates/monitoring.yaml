@@ -8,7 +8,11 @@ spec:
     matchLabels: {{- include "taint-evictor.selector" (list $ "controller") | nindent 6 }}
   endpoints:
     - port: metrics
-      interval: {{ .Values.serviceMonitor.interval }}
+      {{- range $field := list "interval" "relabelings" "metricRelabelings" }}
+      {{- with get $.Values.serviceMonitor $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

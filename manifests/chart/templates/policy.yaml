@@ -5,4 +5,4 @@ data:
   policy.yaml: |
     apiVersion: taint-evictor/v1
     kind: Policy
-    rules: {{- toYaml .Values.policy.rules | nindent 6 }}
+    rules: {{- .Values.policy.rules | default list | toYaml | nindent 6 }}

@@ -1,12 +1,13 @@
 {{- /* After an uninstall, puts back the pods that were detached. The release's own account is gone by then. */}}
-{{- if include "taint-evictor.replaces" . }}
+{{- if or (include "taint-evictor.replaces" .) .Values.rbac.replaceFirst }}
 {{- $account := include "taint-evictor.account" . }}
+{{- /* Roles of the operator's own are bound to that account's name. */}}
+{{- if .Values.rbac.create }}{{ $account = print (include "taint-evictor.fullname" .) "-reattach" }}{{ end }}
 {{- if or .Values.rbac.create .Values.serviceAccount.create }}
-{{- $account = print (include "taint-evictor.fullname" .) "-reattach" }}
 ---
 apiVersion: v1
 kind: ServiceAccount
-{{ include "taint-evictor.metadata" (dict "root" $ "suffix" "-reattach" "hook" "1") }}
+{{ include "taint-evictor.metadata" (dict "root" $ "name" $account "hook" "1") }}
 {{- end }}
 {{- $rules := `- {apiGroups: [""], resources: [pods], verbs: [list, patch]}` }}
 ---
@@ -39,6 +40,12 @@ spec:
       {{- include "taint-evictor.network" . | nindent 6 }}
       serviceAccountName: {{ quote $account }}
       restartPolicy: Never
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
       tolerations:
         - {operator: Exists, effect: NoExecute}
         {{- with .Values.tolerations }}
@@ -50,6 +57,9 @@ spec:
           args:
             - reattach
             - --after={{ include "taint-evictor.selector" (list $ "controller") | replace ": " "=" | replace `"` "" | replace "\n" "," }}
+          {{- with .Values.extraVolumeMounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
           {{- range $field := list "env" "resources" }}
           {{- with get $.Values $field }}
           {{ $field }}: {{- toYaml . | nindent 12 }}

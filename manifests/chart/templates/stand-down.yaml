@@ -1,6 +1,6 @@
 {{- if .Values.standDown.enabled -}}
-{{- if eq .Values.mode "shadow" -}}
-{{- fail "standDown.enabled with mode=shadow would leave no controller to remove pods" -}}
+{{- if or (eq .Values.mode "shadow") (eq (int .Values.replicas) 0) -}}
+{{- fail "standDown.enabled with mode=shadow or replicas=0 would leave no controller to remove pods" -}}
 {{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -3,7 +3,7 @@
 {{- $namespace := include "taint-evictor.namespace" . }}
 {{- $secret := .Values.webhook.secretName | default (print $name "-tls") }}
 {{- $selector := include "taint-evictor.selector" (list $ "webhook") }}
-{{- $flags := pick .Values.flags "log-format" "log-level" "override-stock-defaults" "default-not-ready-toleration-seconds" "default-unreachable-toleration-seconds" }}
+{{- $flags := pick (.Values.flags | default dict) "log-format" "log-level" "override-stock-defaults" "default-not-ready-toleration-seconds" "default-unreachable-toleration-seconds" }}
 {{- $annotations := dict }}
 {{- if .Values.webhook.certManager.enabled }}
 {{- $annotations = dict "cert-manager.io/inject-ca-from" (print $namespace "/" $name) }}
@@ -38,6 +38,12 @@ spec:
     spec:
       {{- include "taint-evictor.podSpec" . | nindent 6 }}
       automountServiceAccountToken: false
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if .Values.webhook.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       {{- with .Values.tolerations }}
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -10,7 +10,7 @@ patches:
       metadata:
         name: taint-evictor
         annotations:
-          cert-manager.io/inject-ca-from: $(WEBHOOK_NAMESPACE)/$(WEBHOOK_CERTIFICATE)
+          cert-manager.io/inject-ca-from: $(WEBHOOK_NAMESPACE)/$(WEBHOOK_SERVICE)
 # Unlike replacements, vars are filled in after the `namespace:` of any overlay.
 vars:
   - name: WEBHOOK_SERVICE
@@ -18,7 +18,5 @@ vars:
   - name: WEBHOOK_NAMESPACE
     objref: {apiVersion: v1, kind: Service, name: taint-evictor-webhook}
     fieldref: {fieldPath: metadata.namespace}
-  - name: WEBHOOK_CERTIFICATE
-    objref: {apiVersion: cert-manager.io/v1, kind: Certificate, name: taint-evictor-webhook}
 configurations:
   - references.yaml
