@@ -194,7 +194,6 @@ impl Cli {
     fn checked(self) -> Result<Self, clap::Error> {
         let checked = match &self.command {
             Command::Run(flags) => flags.election.check(),
-            Command::Plan(flags) => flags.check(),
             Command::Fit(flags) => flags.check(),
             _ => Ok(()),
         };

@@ -24,12 +24,15 @@ use crate::{
         Api, ConnectError, Connection,
         status::{self, Route, Scope, StatusError},
     },
-    process::text::one_line,
+    process::text::{counted, one_line},
 };
 
 /// Between these, the pause after a look is as long as the look took.
 const POLL: Duration = Duration::from_millis(500);
 const LONGEST_POLL: Duration = Duration::from_secs(3);
+
+/// During a wait, a node can be deleted or lose its label.
+const REREAD: Duration = Duration::from_secs(15);
 
 /// Even the shortest time-out leaves this long for the first look.
 const FIRST_LOOK: Duration = Duration::from_secs(2);
@@ -56,6 +59,7 @@ struct Inquiry<'a> {
     api: Option<Api>,
     /// As they were last read.
     nodes: Option<Vec<Node>>,
+    read_at: Option<Instant>,
 }
 
 /// Prints the status. Returns whether a wait timed out.
@@ -96,6 +100,9 @@ pub fn warn_of(overview: &Overview) -> io::Result<()> {
             "the controller is not in sync with the API server, so its view may be out of date"
         }
         (true, false) => "this replica is not the leader, so it takes held pods for due",
+        _ if overview.settings.cannot_replace => {
+            "the controller lacks the rights to replace pods first, so they take the ordinary path"
+        }
         (true, true) => return Ok(()),
     };
     writeln!(io::stderr(), "warning: {doubt}")
@@ -109,6 +116,10 @@ fn print(flags: &StatusFlags, report: &StatusReport) -> io::Result<()> {
     warn_of(&report.overview)?;
     let wide = flags.output == WideOutput::Wide;
     output::print(flags.output.into(), report, |out| tables::status::write(out, report, wide))?;
+    if flags.wait && report.left_out > 0 {
+        let pods = counted(report.left_out, "pod");
+        writeln!(io::stderr(), "warning: {pods} of other namespaces still to leave")?;
+    }
     // Someone who forgot the taint, or gave it another effect, is about to reboot a full node.
     let untainted = report.overview.nodes.iter().filter(|it| it.state == NodeState::Untainted);
     untainted.filter(|_| flags.wait).try_for_each(|node| {
@@ -129,7 +140,7 @@ impl<'a> Inquiry<'a> {
             Route::Direct(_) if must_read => Some(connect(&flags.cluster).await?),
             Route::Direct(_) => None,
         };
-        Ok(Self { flags, route, api, nodes: None })
+        Ok(Self { flags, route, api, nodes: None, read_at: None })
     }
 
     /// Returns whether their taints are as at the last read. Only at the first must they exist.
@@ -159,7 +170,7 @@ impl<'a> Inquiry<'a> {
                 .collect::<Vec<_>>()
         };
         let same = self.nodes.as_deref().map(taints) == Some(taints(&nodes));
-        self.nodes = Some(nodes);
+        (self.nodes, self.read_at) = (Some(nodes), Some(Instant::now()));
         Ok(same)
     }
 
@@ -184,15 +195,17 @@ impl<'a> Inquiry<'a> {
 
     /// A report that says done is borne out by a read of the nodes after it.
     async fn look_and_confirm(&mut self) -> Result<StatusReport, Error> {
-        if self.nodes.is_none() {
+        if self.read_at.is_none_or(|it| it.elapsed() > REREAD) {
             self.read_nodes().await?;
         }
-        loop {
-            let report = self.look().await?;
-            if !report.is_done() || self.read_nodes().await? {
-                return Ok(report);
-            }
+        let mut report = self.look().await?;
+        while report.is_done() && !self.read_nodes().await? {
+            report = self.look().await?;
         }
+        if report.is_done() {
+            report.check_taints(self.nodes.as_deref().unwrap_or_default());
+        }
+        Ok(report)
     }
 
     /// Returns the last report, and why there is no later one.
@@ -213,7 +226,8 @@ impl<'a> Inquiry<'a> {
                     trouble = None;
                     tables::status::progress(last.insert(report))
                 }
-                Err(Error::Status(error)) if error.may_pass() => {
+                // An API server that is starting denies what it allowed before.
+                Err(Error::Status(error)) if error.may_pass() || last.is_some() => {
                     one_line(&format!("Waiting, as {}", trouble.insert(error.to_string())))
                 }
                 Err(error) => return Err(error),

@@ -100,6 +100,8 @@ async fn what_happens_after_the_taint_is_what_the_plan_foretold() -> Result<()> 
             let new = replacement_of(&stage, pod).await?;
             let message = condition(&new, "PodScheduled")["message"].as_str().unwrap_or_default();
             assert_eq!(new["spec"]["nodeName"], foretold["node"]);
+            // Before 1.34 the scheduler names the taint.
+            let message = message.replace("taint {k: }", "taint(s)");
             assert!(message.starts_with(foretold["message"].as_str().unwrap()), "{message}");
         }
     }

@@ -69,7 +69,7 @@ async fn each_wait_ends_as_it_should(stage: &Stage, at: &str) -> Result<()> {
         late.err
     );
     for (flags, code, words) in [
-        ("-n elsewhere", 0, ""),
+        ("-n elsewhere", 0, "3 pods of other namespaces still to leave"),
         ("--node other", 0, "other has no NoExecute taint"),
         ("--node typo", 1, "there is no node \"typo\""),
         ("-l pool=b", 1, "no node matches"),

@@ -127,13 +127,6 @@ impl ForecastFlags {
 }
 
 impl PlanFlags {
-    pub fn check(&self) -> Result<(), String> {
-        if self.controller.endpoint.is_some() && !self.like_controller {
-            return Err("--endpoint is of use only with --like-controller".to_owned());
-        }
-        Ok(())
-    }
-
     pub fn request(&self) -> PlanRequest {
         let conditions = self.condition.iter().flat_map(|it| &it.0);
         PlanRequest {

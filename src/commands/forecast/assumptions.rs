@@ -6,7 +6,7 @@ use super::ForecastError;
 use crate::{
     cli::PlanFlags,
     commands::status::{route, warn_of},
-    domain::{forecast::plan::Controller, status::Clocks},
+    domain::{forecast::plan::Controller, status::RunningClocks},
     k8s::{
         PolicyFile,
         status::{Route, Scope},
@@ -51,7 +51,7 @@ impl Assumptions {
         let controller = Controller {
             settings: engine.settings(),
             policy: policy.map_or_else(Arc::default, |it| it.policy),
-            clocks: Clocks::default(),
+            clocks: RunningClocks::default(),
         };
         Ok(Self { controller, sentence, route: running.map(|(route, ..)| route) })
     }

@@ -22,10 +22,11 @@ use crate::{
         model::Now,
         status::RunSettings,
     },
-    k8s::{Api, Calls, PolicySource, Warmer, Watches},
+    k8s::{Api, Calls, Warmer, Watches},
     process::{
         admin::{HEARTBEAT_PERIOD, Heartbeat},
         clock::Clock,
+        metrics::PolicyHealth,
         shutdown::Shutdown,
     },
 };
@@ -54,7 +55,7 @@ pub struct ControlLoop {
     heartbeat: watch::Sender<Heartbeat>,
     questions: mpsc::Receiver<Question>,
     flags: BTreeMap<String, String>,
-    policy_text: Option<watch::Receiver<Arc<str>>>,
+    policy: Option<(watch::Receiver<Arc<str>>, watch::Receiver<PolicyHealth>)>,
     /// How long the next turn may wait.
     idle: Duration,
 }
@@ -72,7 +73,7 @@ impl ControlLoop {
         let leader_api = api.under(leadership.lease_guard());
         let this = Self {
             flags: flags.engine.values().clone(),
-            policy_text: policy.as_ref().map(PolicySource::text_in_force),
+            policy: policy.as_ref().map(|it| (it.text_in_force(), it.health())),
             reminders: Reminders::new(flags.event_renewal.0),
             questions,
             engine: Engine::new(settings, fastrand::u64(..)),
@@ -155,7 +156,8 @@ impl ControlLoop {
         let Heartbeat { at: now, leader, .. } = *self.heartbeat.borrow();
         let settings = || RunSettings {
             flags: self.flags.clone(),
-            policy: self.policy_text.as_ref().map(|it| it.borrow().clone()),
+            policy: self.policy.as_ref().map(|(text, _)| text.borrow().clone()),
+            cannot_replace: self.policy.as_ref().is_some_and(|(_, it)| it.borrow().cannot_replace),
         };
         question(&View { engine: &self.engine, settings: &settings, leader, now });
     }

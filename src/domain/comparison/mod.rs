@@ -143,6 +143,8 @@ impl Comparison {
         let mut status = self.dry_run.engine.status(now);
         status.watching &= self.dry_run.eviction_api.is_current();
         status.in_sync &= status.watching;
+        // The engine is shown ghosts in their place.
+        status.stuck_terminating = 0;
         status
     }
 

@@ -22,6 +22,8 @@ pub enum Wait<'a> {
     Held {
         by: &'a Refusal,
         until: Option<Moment>,
+        /// That of a call since, such as the delete at the time-out.
+        failure: Option<&'a str>,
     },
     /// No control counts after `at_most`.
     Delayed {
@@ -36,7 +38,7 @@ impl Wait<'_> {
         match self {
             Self::Countdown => Some(NoticeKind::Scheduled),
             Self::Call(_) => None,
-            Self::Held { by, until } => Some(NoticeKind::Held { by: by.clone(), until }),
+            Self::Held { by, until, .. } => Some(NoticeKind::Held { by: by.clone(), until }),
             Self::Delayed { delay, .. } => Some(NoticeKind::Delayed(delay)),
         }
     }
@@ -83,9 +85,12 @@ impl Engine {
             });
             pods.push(status);
         }
-        let state = match (self.lists.is_listed(name), pods.is_empty()) {
+        let is_known = self.lists.is_listed(name) && !self.countdowns.awaits_labels(name);
+        let state = match (is_known, pods.is_empty()) {
             (false, _) => NodeState::CatchingUp,
             (true, false) => NodeState::InProgress,
+            // A drain is another tool's to finish.
+            (true, true) if self.countdowns.node(name)?.taints.is_empty() => NodeState::Untainted,
             (true, true) => NodeState::Done,
         };
         let node = NodeStatus {
@@ -146,13 +151,14 @@ impl Engine {
             }
             Wait::Call(None) => (DUE, None, None, "being removed".to_owned()),
             Wait::Call(Some(cause)) => (DUE, None, None, format!("retrying: {cause}")),
-            Wait::Held { by, until } => {
+            Wait::Held { by, until, failure } => {
                 let name = match by {
                     Refusal::Budget(name) => name.to_string(),
                     Refusal::OptOut(annotation) => annotation.key().to_owned(),
                     Refusal::Other(_) => by.to_string(),
                 };
-                (HELD, until, Some(name), format!("held by {by}"))
+                let retry = failure.map(|it| format!("; retrying: {it}")).unwrap_or_default();
+                (HELD, until, Some(name), format!("held by {by}{retry}"))
             }
             Wait::Delayed { delay, at_most } => {
                 let setting = delay.control.setting(terms);

@@ -52,7 +52,7 @@ pub struct HoldClock {
 
 /// All the clocks of a report.
 #[derive(Default)]
-pub struct Clocks {
+pub struct RunningClocks {
     pub nodes: BTreeMap<NodeName, Vec<TaintClock>>,
     /// By node, namespace and name.
     pods: HashMap<(NodeName, Arc<str>, String), PodClocks>,
@@ -69,7 +69,7 @@ impl Millis {
     }
 }
 
-impl Clocks {
+impl RunningClocks {
     pub fn of_pod(&self, pod: &Pod) -> Option<&PodClocks> {
         if !self.nodes.contains_key(&pod.node) {
             return None;
@@ -78,7 +78,7 @@ impl Clocks {
     }
 }
 
-impl From<StatusReport> for Clocks {
+impl From<StatusReport> for RunningClocks {
     fn from(report: StatusReport) -> Self {
         let (nodes, pods) = (report.overview.nodes.into_iter(), report.pods.into_iter());
         Self {

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::clocks::{Clocks, HoldClock, Millis, PodClock, PodClocks, TaintClock};
+pub use self::clocks::{HoldClock, Millis, PodClock, PodClocks, RunningClocks, TaintClock};
 use super::model::{Node, NodeName, ResourceVersion};
 
 /// The states of a pod besides those of [`Control::state`](super::engine::Control::state).
@@ -23,6 +23,9 @@ pub struct StatusReport {
     pub pods: Vec<PodStatus>,
     #[serde(flatten)]
     pub overview: Overview,
+    /// How many pods of other namespaces are not in `pods`.
+    #[serde(skip)]
+    pub left_out: usize,
 }
 
 /// All of a report but its pods, which are too many to have in memory at once.
@@ -45,6 +48,9 @@ pub struct RunSettings {
     pub flags: BTreeMap<String, String>,
     /// The text of the policy that is in force.
     pub policy: Option<Arc<str>>,
+    /// It lacks the rights to replace pods first, which a rule needs.
+    #[serde(rename = "cannotReplace")]
+    pub cannot_replace: bool,
 }
 
 /// A pod that is to leave, or is terminating.
@@ -115,7 +121,7 @@ impl StatusReport {
 
     /// A node is done once this namespace has left it.
     pub fn keep_namespace(&mut self, namespace: &str) {
-        self.pods.retain(|it| *it.namespace == *namespace);
+        self.left_out += self.pods.extract_if(.., |it| *it.namespace != *namespace).count();
         let busy: BTreeSet<&NodeName> = self.pods.iter().map(|it| &it.node).collect();
         for node in &mut self.overview.nodes {
             if node.state == NodeState::InProgress && !busy.contains(&node.name) {
@@ -126,18 +132,36 @@ impl StatusReport {
 
     /// Takes nodes that were read before this report was made. What it says of one is void if the
     /// controller had not got that far.
-    pub fn check_against(&mut self, present: &[Node]) {
-        let Overview { nodes, nodes_version, .. } = &mut self.overview;
-        for node in present.iter().filter(|it| it.version > ResourceVersion(*nodes_version)) {
-            match nodes.binary_search_by(|it| it.name.cmp(&node.name)) {
-                Ok(known) => nodes[known].state = NodeState::CatchingUp,
-                Err(place) if !node.taints.is_empty() => {
-                    nodes.insert(
-                        place,
-                        NodeStatus { name: node.name.clone(), ..NodeStatus::default() },
-                    );
-                }
-                Err(_) => {}
+    pub fn check_against(&mut self, earlier: &[Node]) {
+        let version = ResourceVersion(self.overview.nodes_version);
+        for node in earlier.iter().filter(|it| it.version > version) {
+            if !node.taints.is_empty() || self.node(node).is_ok() {
+                self.doubt(node);
+            }
+        }
+    }
+
+    /// Takes nodes that were read after it. A taint that it does not know of makes it void too.
+    pub fn check_taints(&mut self, later: &[Node]) {
+        for node in later.iter().filter(|it| !it.taints.is_empty()) {
+            let known = self.node(node).ok().map(|it| &self.overview.nodes[it].taints);
+            if !node.taints.iter().all(|it| known.is_some_and(|all| all.contains(&it.to_string())))
+            {
+                self.doubt(node);
+            }
+        }
+    }
+
+    fn node(&self, node: &Node) -> Result<usize, usize> {
+        self.overview.nodes.binary_search_by(|it| it.name.cmp(&node.name))
+    }
+
+    fn doubt(&mut self, node: &Node) {
+        match self.node(node) {
+            Ok(known) => self.overview.nodes[known].state = NodeState::CatchingUp,
+            Err(place) => {
+                let unknown = NodeStatus { name: node.name.clone(), ..NodeStatus::default() };
+                self.overview.nodes.insert(place, unknown);
             }
         }
     }

@@ -14,7 +14,7 @@ fn report(nodes: &[(&str, NodeState)], pods: &[(&str, &str)]) -> StatusReport {
     };
     let nodes = nodes.iter().map(node).collect();
     let overview = Overview { nodes, in_sync: true, nodes_version: 10, ..Overview::default() };
-    StatusReport { pods: pods.iter().map(pod).collect(), overview }
+    StatusReport { pods: pods.iter().map(pod).collect(), overview, left_out: 0 }
 }
 
 fn states(report: &StatusReport) -> Vec<(&str, NodeState)> {
@@ -48,6 +48,9 @@ fn nothing_is_done_while_the_controller_is_behind() {
         report.check_against(&[present]);
         assert_eq!(report.is_done(), done);
     }
+    let mut unaware = report(&[("a", NodeState::Untainted)], &[]);
+    unaware.check_taints(&[node("a", 1)]);
+    assert!(!unaware.is_done());
     let mut blind = report(&[], &[]);
     blind.overview.in_sync = false;
     assert!(!blind.is_done());

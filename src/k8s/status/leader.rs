@@ -136,7 +136,13 @@ impl LeaseChoice {
     async fn why_no_leader(&self, api: &Api, lease: Option<&Value>) -> StatusError {
         let namespace = lease.map(|it| place_of(it).0).or(self.namespace.as_deref());
         let label = format!("{NAME_LABEL}={NAME},app.kubernetes.io/component=controller");
-        let pods = PODS.list(api, namespace, &label).await.unwrap_or_default();
+        let listed = PODS.list(api, namespace, &label).await;
+        let unsure = if listed.is_ok() {
+            ""
+        } else {
+            " (one in shadow mode shows only to those who may list pods)"
+        };
+        let pods = listed.unwrap_or_default();
         if !pods.is_empty() && pods.iter().all(is_in_shadow_mode) {
             let (namespace, name) = place_of(&pods[0]);
             return StatusError::Shadow(format!("{namespace}/{name}"));
@@ -144,7 +150,7 @@ impl LeaseChoice {
         let Some(lease) = lease else {
             let Some(pod) = pods.first() else {
                 let place = namespace.map_or("cluster".into(), |it| format!("namespace {it}"));
-                return StatusError::NoController(format!("in the {place}"));
+                return StatusError::NoController(format!("in the {place}{unsure}"));
             };
             let (namespace, cause) = (place_of(pod).0.to_owned(), "it has no Lease".to_owned());
             return StatusError::NoLeader { namespace, cause };

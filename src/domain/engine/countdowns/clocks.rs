@@ -133,6 +133,11 @@ impl Clocks {
         running.find(is_ignored).map(|it| (&it.taint, &it.terms))
     }
 
+    /// Whether a rule that has a say in a running clock cannot be worked out yet.
+    pub fn is_undecided(&self) -> bool {
+        self.0.iter().any(|it| it.running.is_some() && it.terms.undecided_by.is_some())
+    }
+
     /// Whether a default toleration sets the limit under any taint.
     pub fn is_defaulted(&self, pod: &Pod) -> bool {
         self.0.iter().any(|Clock { taint, terms, .. }| {

@@ -51,6 +51,13 @@ impl Countdowns {
         self.prospects(node).filter(|(_, it)| matches!(it, Prospect::Stays)).count()
     }
 
+    /// Whether a pod that stays for now may have to leave once a rule is decided.
+    pub fn awaits_labels(&self, node: &NodeName) -> bool {
+        let uids = self.nodes.get(node).into_iter().flat_map(|it| &it.pods);
+        let mut pods = uids.filter_map(|uid| self.pods.get(uid));
+        pods.any(|it| matches!(it.countdown, Countdown::Tolerating) && it.clocks.is_undecided())
+    }
+
     pub fn is_due(&self, uid: &Uid) -> bool {
         self.pods.get(uid).is_some_and(|it| matches!(it.countdown, Countdown::Due(_)))
     }

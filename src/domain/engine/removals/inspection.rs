@@ -15,17 +15,19 @@ impl Removals {
     /// `None` if the pod is not being removed.
     pub fn standing(&self, uid: &Uid) -> Option<(&DuePod, Wait<'_>)> {
         let (removal, state) = self.ledger.get(uid).filter(|(_, state)| state.is_due())?;
-        let due = &removal.due;
+        let (due, failure) = (&removal.due, removal.last_failure.as_deref());
         let wait = match (state.control(), state.held_by(due)) {
             (Some(control), _) => {
                 let told = removal.delay_told.filter(|it| it.control == control);
                 let delay = told.unwrap_or(Delay { control, until: None });
                 Wait::Delayed { delay, at_most: due.milestones.controls_end() }
             }
-            (None, Some(refused)) => {
-                Wait::Held { by: &refused.refusal, until: self.ledger.end_of(due, refused) }
-            }
-            (None, None) => Wait::Call(removal.last_failure.as_deref()),
+            (None, Some(refused)) => Wait::Held {
+                by: &refused.refusal,
+                until: self.ledger.end_of(due, refused),
+                failure,
+            },
+            (None, None) => Wait::Call(failure),
         };
         Some((due, wait))
     }

@@ -55,6 +55,7 @@ impl Removals {
         for uid in self.ledger.checks.waiting_on(&call.node) {
             self.change(&uid, now, |this, removal, mut state| {
                 this.tell_of_denial(removal, failure, now);
+                removal.last_failure = failure.map(|it| it.cause.as_str().into());
                 if let State::Removing(attempt, _) = &mut state {
                     attempt.turn = None;
                 }

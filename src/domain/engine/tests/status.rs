@@ -9,7 +9,7 @@ use super::sim::{NODE, Sim, denied};
 use crate::{
     domain::{
         engine::{Call, NodeNoticeKind, NoticeKind, Outcome, Reminders},
-        model::{HoldUntil, Node, UNREACHABLE},
+        model::{HoldUntil, Node, Taint, UNREACHABLE},
         status::{NodeState, NodeStatus, PodStatus},
     },
     fixtures::taint,
@@ -203,4 +203,38 @@ fn an_engine_that_adopts_the_clocks_removes_each_pod_when_the_first_would_have()
     for adopt_at in [None, Some(10), Some(406), Some(650)] {
         assert_eq!(play(adopt_at), [620.0, 720.0, 807.0], "{adopt_at:?}");
     }
+}
+
+#[test]
+fn a_node_is_not_done_while_a_rule_is_undecided_or_if_it_is_only_drained() {
+    let mut sim = Sim::new();
+    sim.pod("p", "", 0);
+    sim.set_rules(
+        "[{name: pilot, match: {namespaceSelector: {matchLabels: {a: b}}}, ignore: false}, {name: rest, ignore: true},
+          {name: drains, match: {taints: [node.kubernetes.io/unschedulable]}, unblockDrain: true}]",
+    );
+    sim.taint(&["k"]);
+    assert_eq!(status(&sim).0.state, NodeState::CatchingUp);
+    sim.put_node(Node {
+        taints: vec![],
+        no_schedule: vec![Taint::cordon()],
+        ..sim.nodes[NODE].clone()
+    });
+    assert_eq!(status(&sim).0.state, NodeState::Untainted);
+}
+
+#[test]
+fn a_hold_that_is_extended_without_a_word_is_told_again_and_a_storm_of_them_is_spread() {
+    let mut sim = Sim::with(|it| it.pdb_timeout = Some(Duration::from_secs(10)));
+    sim.set_rules("[{name: r, deleteSpacing: 60s}]");
+    sim.budgets.insert("web".into(), 0);
+    (0..62).for_each(|it| sim.pod(&format!("web{it}"), "", 0));
+    sim.taint(&["k"]);
+    let mut reminders = Reminders::new(Some(Duration::from_secs(100)));
+    sim.notices.iter().for_each(|(_, notice)| reminders.note(notice, sim.now().moment));
+    let told = [100, 100, 101, 102].map(|second| {
+        sim.run_to(second);
+        reminders.due(&sim.engine, sim.now().moment).len()
+    });
+    assert!(told[0] <= 50 && told[0] + told[2] == 60 && told[1] + told[3] == 0, "{told:?}");
 }

@@ -18,7 +18,7 @@ use crate::domain::{
     model::{Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Uid},
     policy::{RuleNames, Terms},
     rules::Protection,
-    status::Clocks,
+    status::RunningClocks,
 };
 
 pub struct Forecast {
@@ -175,7 +175,7 @@ fn start(snapshot: &Snapshot, controller: &Controller, settings: Settings, now: 
     dry_run
 }
 
-fn adopt_clocks(engine: &mut Engine, snapshot: &Snapshot, clocks: &Clocks, now: Moment) {
+fn adopt_clocks(engine: &mut Engine, snapshot: &Snapshot, clocks: &RunningClocks, now: Moment) {
     for (node, clocks) in &clocks.nodes {
         engine.adopt_taint_clocks(node, clocks, now);
     }

@@ -16,7 +16,7 @@ pub use self::{
 };
 use crate::domain::{
     engine::Settings, forecast::snapshot::Snapshot, model::Timestamp, policy::Policy,
-    status::Clocks,
+    status::RunningClocks,
 };
 
 /// The controller that is to carry the plan out.
@@ -24,7 +24,7 @@ pub struct Controller {
     pub settings: Settings,
     pub policy: Arc<Policy>,
     /// Any that is not here starts as after a restart.
-    pub clocks: Clocks,
+    pub clocks: RunningClocks,
 }
 
 /// Plans `changes` to the chosen nodes, as if they were made at `now`.
