@@ -6,7 +6,7 @@ use chrono::SubsecRound;
 
 use super::report::{Finding, Verdict};
 use crate::domain::{
-    engine::{Delay, NoticeKind, PodState, Shift},
+    engine::{Delay, NoticeKind, PodState, Refusal, Shift},
     model::{Exemption, Moment, Now, Pod},
 };
 
@@ -24,6 +24,8 @@ pub struct Case {
     pub other: Option<Moment>,
     /// The engine's last word on the pod; `None` if it has no deadline.
     pub pod_state: Option<PodState>,
+    /// Its budget allows an eviction once all its pods are healthy.
+    pub budget_can_be_met: bool,
 }
 
 /// What a case is judged in the light of.
@@ -37,7 +39,14 @@ pub struct Circumstances {
 
 impl Case {
     pub fn new(pod: Arc<Pod>) -> Self {
-        Self { pod, ours: None, theirs: None, other: None, pod_state: None }
+        Self {
+            pod,
+            ours: None,
+            theirs: None,
+            other: None,
+            pod_state: None,
+            budget_can_be_met: false,
+        }
     }
 
     pub fn finding(&self, circumstances: &Circumstances, now: Now) -> Finding {
@@ -122,7 +131,14 @@ impl Case {
         let words = match (&pod_state.held_by, pod_state.shift) {
             (Some(by), _) if earlier => {
                 let rules = NoticeKind::Held { by: by.clone(), until: None }.rules(terms);
-                return Some(format!("{by} would have held it{rules}"));
+                let how_long = match pod_state.leaves_at {
+                    _ if self.budget_can_be_met && matches!(by, Refusal::Budget(_)) => {
+                        "only until its other pods are Ready"
+                    }
+                    Some(_) => "until the time-out",
+                    None => "for ever",
+                };
+                return Some(format!("{by} would have held it{rules}, {how_long}"));
             }
             _ if earlier && pod_state.defaulted => "a default toleration applied",
             _ if earlier && pod_state.in_grace => "the recovery grace applied",

@@ -28,7 +28,7 @@ use crate::domain::{
     dry_run::{BudgetInput, DryRun},
     engine::{Call, Engine, Input, Outcome, PodEvent, PodState, Reply, Settings, Status},
     model::{Moment, Now, Pod, Uid},
-    rules,
+    rules::{self, Protection},
 };
 
 /// A case stays open this much beyond the tolerance, as the two watches do not keep in step.
@@ -241,7 +241,9 @@ impl Comparison {
         }
         let pod_state = self.dry_run.engine.pod_state(&case.pod.uid).or(case.pod_state.clone());
         let pod = case.pod.clone();
-        Case { pod, pod_state, ..*case }.finding(&self.circumstances, now)
+        let protection = self.dry_run.eviction_api.protection(&pod);
+        let budget_can_be_met = matches!(protection, Protection::Budget(it) if it.can_be_met);
+        Case { pod, pod_state, budget_can_be_met, ..*case }.finding(&self.circumstances, now)
     }
 
     fn note_gaps(&mut self, now: Moment) {

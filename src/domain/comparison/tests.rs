@@ -103,8 +103,15 @@ impl Bench {
     fn budget_allows(&mut self, allowed: u32) {
         let (namespace, name, selector) =
             ("d".into(), "guard".into(), Some(crate::domain::model::Selector::default()));
-        let budget =
-            Budget { namespace, name, selector, allowed, lacking: 0, lets_unready_go: false };
+        let budget = Budget {
+            namespace,
+            name,
+            selector,
+            allowed,
+            lacking: 0,
+            can_be_met: true,
+            lets_unready_go: false,
+        };
         self.comparison.handle_budget(BudgetInput::Changed(budget), self.now().moment);
     }
 
@@ -207,7 +214,10 @@ fn a_budget_is_counted_down_from_what_it_allowed_before_the_built_in_spent_it() 
     bench.wait(10.0);
     assert_eq!(
         bench.verdicts(),
-        ["b: BuiltinEarlier (PodDisruptionBudget guard would have held it)", "a: Agree"]
+        [
+            "b: BuiltinEarlier (PodDisruptionBudget guard would have held it, only until its other pods are Ready)",
+            "a: Agree"
+        ]
     );
     assert_eq!(bench.comparison.report(bench.now()).summary.pending, 0);
 }

@@ -15,6 +15,8 @@ pub struct Budget {
     pub allowed: u32,
     /// How many healthy pods it is short of those that it wants.
     pub lacking: u32,
+    /// It allows an eviction once all the pods that it expects are healthy.
+    pub can_be_met: bool,
     /// A pod that is not ready may go without using up an eviction.
     pub lets_unready_go: bool,
 }

@@ -30,6 +30,7 @@ struct Status {
     disruptions_allowed: i32,
     current_healthy: i32,
     desired_healthy: i32,
+    expected_pods: i32,
 }
 
 impl ApiBudget {
@@ -43,6 +44,7 @@ impl ApiBudget {
             selector: spec.selector.map(|it| it.0),
             allowed: status.disruptions_allowed.try_into().ok().filter(|_| observed).unwrap_or(0),
             lacking: desired.saturating_sub(healthy).try_into().unwrap_or(0),
+            can_be_met: status.expected_pods > desired,
             lets_unready_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
                 || (desired > 0 && healthy >= desired),
         }
