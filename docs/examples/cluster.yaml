@@ -12,7 +12,7 @@ items:
   kind: Pod
   metadata: &replica {name: web-1, labels: {app: web}, ownerReferences: [{kind: ReplicaSet, name: web}]}
   spec: {nodeName: a, containers: [{resources: {requests: {cpu: 500m}}}]}
-  status: {phase: Running, conditions: [{type: Ready, status: "True"}]}
+  status: &ready {phase: Running, conditions: [{type: Ready, status: "True"}]}
 - {<<: *web, metadata: {<<: *replica, name: web-2}}
 - kind: Pod
   metadata: {name: db-0, labels: {app: db}, ownerReferences: [{kind: StatefulSet, name: db}]}
@@ -20,9 +20,11 @@ items:
     nodeName: a
     containers: [{resources: {requests: {cpu: 1}}}]
     tolerations: [{key: maintenance, operator: Exists, effect: NoExecute, tolerationSeconds: 60}]
+  status: *ready
 - kind: Pod
   metadata: {name: logs-a, ownerReferences: [{kind: DaemonSet, name: logs}]}
   spec: {nodeName: a, containers: [{}], tolerations: [{operator: Exists}]}
 - kind: Pod
-  metadata: {name: batch}
+  metadata: {name: cache-1, ownerReferences: [{kind: ReplicaSet, name: cache}]}
   spec: {nodeName: b, containers: [{resources: {requests: {cpu: 1}}}]}
+  status: *ready

@@ -23,7 +23,7 @@ pub use self::{
     invocation::print_completions,
 };
 use crate::{
-    cli::output::Output,
+    cli::output::{Output, WideOutput},
     process::{
         certificate::CertificateFiles,
         durations::{self, Timeout},
@@ -132,7 +132,7 @@ pub struct CompareFlags {
         value_name = "FORMAT",
         default_value = "table"
     )]
-    output: Output,
+    output: WideOutput,
 
     /// Exit with 3 if there is a difference
     #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
@@ -187,6 +187,7 @@ pub struct CompareOptions {
     pub duration: Duration,
     pub tolerance: Duration,
     pub output: Output,
+    pub wide: bool,
 }
 
 impl Cli {
@@ -207,7 +208,8 @@ impl CompareFlags {
         CompareOptions {
             duration: self.duration,
             tolerance: self.comparison.tolerance,
-            output: self.output,
+            output: self.output.into(),
+            wide: self.output == WideOutput::Wide,
         }
     }
 }

@@ -41,12 +41,64 @@ pub fn print(
 ) -> io::Result<()> {
     print_with(|out| match format {
         Output::Table => table(out),
-        Output::Json => writeln!(out, "{}", escape_controls(serde_json::to_string_pretty(result)?)),
-        Output::Yaml => {
-            let text = serde_saphyr::to_string(result).map_err(io::Error::other)?;
-            write!(out, "{}", escape_controls(text))
-        }
+        Output::Json => writeln!(out, "{}", json(result)?),
+        Output::Yaml => write!(out, "{}", yaml(result)?),
     })
+}
+
+/// Prints a result that begins with a list too long to hold, in JSON or YAML, an item at a time.
+pub struct ListWriter<'a, W> {
+    out: &'a mut W,
+    is_json: bool,
+    is_empty: bool,
+}
+
+impl<'a, W: Write> ListWriter<'a, W> {
+    pub fn begin(out: &'a mut W, format: Output, key: &str) -> io::Result<Self> {
+        let is_json = format == Output::Json;
+        if is_json { write!(out, "{{\n  \"{key}\": [") } else { write!(out, "{key}:") }?;
+        Ok(Self { out, is_json, is_empty: true })
+    }
+
+    pub fn push(&mut self, item: &impl Serialize) -> io::Result<()> {
+        let is_first = std::mem::replace(&mut self.is_empty, false);
+        if self.is_json {
+            write!(
+                self.out,
+                "{}\n    {}",
+                if is_first { "" } else { "," },
+                json(item)?.replace('\n', "\n    ")
+            )
+        } else {
+            write!(self.out, "{}{}", if is_first { "\n" } else { "" }, yaml(&[item])?)
+        }
+    }
+
+    /// `rest` serializes as the other fields, of which there may be none.
+    pub fn end(self, rest: &impl Serialize) -> io::Result<()> {
+        let fields = json(rest)?;
+        let fields = fields.strip_prefix("{\n").and_then(|it| it.strip_suffix("\n}"));
+        if self.is_json {
+            let rest = fields.map(|it| format!(",\n{it}")).unwrap_or_default();
+            writeln!(self.out, "{}]{rest}\n}}", if self.is_empty { "" } else { "\n  " })
+        } else {
+            let rest = fields.map(|_| yaml(rest)).transpose()?.unwrap_or_default();
+            write!(self.out, "{}{rest}", if self.is_empty { " []\n" } else { "" })
+        }
+    }
+}
+
+fn json(value: &impl Serialize) -> io::Result<String> {
+    Ok(escape_controls(serde_json::to_string_pretty(value)?))
+}
+
+fn yaml(value: &impl Serialize) -> io::Result<String> {
+    serde_saphyr::to_string(value).map(escape_controls).map_err(io::Error::other)
+}
+
+/// Says something on standard error that does not change the result.
+pub fn warn(text: &str) {
+    let _ = writeln!(io::stderr(), "warning: {}", one_line(text));
 }
 
 /// Prints what `write` writes. A reader that has gone away, as `head` does, is no error.

@@ -7,7 +7,7 @@ use std::{
 
 use crate::process::text::one_line;
 
-/// A read that is over sooner shows nothing.
+/// A task that is over sooner shows nothing.
 const REDRAW: Duration = Duration::from_millis(250);
 
 /// Redraws one line on a terminal, and takes it away at the end.
@@ -53,25 +53,22 @@ impl Drop for Progress {
     }
 }
 
-/// Counts the objects of a long read, on a terminal only.
-pub struct Reading {
+/// Shows how far a long task has got, on a terminal only.
+pub struct Counter {
     progress: Progress,
-    what: String,
-    objects: usize,
     drawn: Instant,
 }
 
-impl Reading {
-    pub fn of(what: &str) -> Self {
-        Self { progress: Progress::new(), what: one_line(what), objects: 0, drawn: Instant::now() }
+impl Counter {
+    pub fn new() -> Self {
+        Self { progress: Progress::new(), drawn: Instant::now() }
     }
 
-    /// One more object has been read.
-    pub fn advance(&mut self) {
-        self.objects += 1;
+    /// `line` is asked only when it is time to redraw.
+    pub fn show(&mut self, line: impl FnOnce() -> String) {
         if self.progress.terminal && self.drawn.elapsed() >= REDRAW {
             self.drawn = Instant::now();
-            self.progress.redraw(&format!("Reading {}: {} objects", self.what, self.objects));
+            self.progress.redraw(&one_line(&line()));
         }
     }
 }

@@ -1,10 +1,6 @@
 //! `taint-evictor policy check`.
 
-use std::{
-    error::Error,
-    io::{self, Write},
-    path::Path,
-};
+use std::{error::Error, io::Write, path::Path};
 
 use crate::{
     cli::output,
@@ -15,7 +11,7 @@ use crate::{
 pub fn check(path: &Path) -> Result<(), Box<dyn Error>> {
     let file = PolicyFile::read(path)?;
     for warning in &file.warnings {
-        writeln!(io::stderr(), "warning: {}", one_line(warning))?;
+        output::warn(warning);
     }
     let rules = counted(file.policy.written().len(), "rule");
     output::print_with(|out| {

@@ -94,7 +94,7 @@ pub async fn route(
 }
 
 /// Says why the controller's answer may be wrong, if it may.
-pub fn warn_of(overview: &Overview) -> io::Result<()> {
+pub fn warn_of(overview: &Overview) {
     let doubt = match (overview.in_sync, overview.leader) {
         (false, _) => {
             "the controller is not in sync with the API server, so its view may be out of date"
@@ -103,9 +103,9 @@ pub fn warn_of(overview: &Overview) -> io::Result<()> {
         _ if overview.settings.cannot_replace => {
             "the controller lacks the rights to replace pods first, so they take the ordinary path"
         }
-        (true, true) => return Ok(()),
+        (true, true) => return,
     };
-    writeln!(io::stderr(), "warning: {doubt}")
+    output::warn(doubt);
 }
 
 async fn connect(cluster: &ClusterFlags) -> Result<Api, ConnectError> {
@@ -113,7 +113,7 @@ async fn connect(cluster: &ClusterFlags) -> Result<Api, ConnectError> {
 }
 
 fn print(flags: &StatusFlags, report: &StatusReport) -> io::Result<()> {
-    warn_of(&report.overview)?;
+    warn_of(&report.overview);
     let wide = flags.output == WideOutput::Wide;
     output::print(flags.output.into(), report, |out| tables::status::write(out, report, wide))?;
     if flags.wait && report.left_out > 0 {

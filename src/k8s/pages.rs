@@ -1,17 +1,29 @@
 //! Lists every object of one kind, a page at a time.
 
-use kube::{api::ListParams, core::Request};
+use std::error::Error;
+
+use bytes::Bytes;
+use kube::{
+    api::{ListParams, VersionMatch},
+    core::Request,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Api,
-    client::error::{Action, ApiError},
+    client::{
+        api::or_protobuf,
+        error::{Action, ApiError},
+    },
+    decode::{Slim, protobuf},
 };
 use crate::domain::engine::{Backoff, Failure, FailureKind};
 
 /// As kubectl's.
 const PAGE_SIZE: u32 = 500;
+/// For each page the cache walks all that are left.
+const PODS_PER_PAGE: u32 = 1000;
 /// Someone is waiting, so an overloaded server is not waited for for ever.
 const ATTEMPTS: u32 = 5;
 
@@ -19,28 +31,44 @@ const ATTEMPTS: u32 = 5;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Collection {
     pub kind: &'static str,
+    pub resource: &'static str,
     root: &'static str,
-    resource: &'static str,
 }
 
 impl Collection {
-    pub const NAMESPACES: Self =
-        Self { kind: "Namespace", root: "/api/v1", resource: "namespaces" };
-    pub const NODES: Self = Self { kind: "Node", root: "/api/v1", resource: "nodes" };
-    pub const PODS: Self = Self { kind: "Pod", root: "/api/v1", resource: "pods" };
-    pub const JOBS: Self = Self { kind: "Job", root: "/apis/batch/v1", resource: "jobs" };
-    pub const BUDGETS: Self = Self {
-        kind: "PodDisruptionBudget",
-        root: "/apis/policy/v1",
-        resource: "poddisruptionbudgets",
-    };
-    /// What replacing pods first depends on.
-    pub const WORKLOADS: [Self; 4] = [
-        Self { kind: "ReplicaSet", root: "/apis/apps/v1", resource: "replicasets" },
-        Self { kind: "Deployment", root: "/apis/apps/v1", resource: "deployments" },
-        Self { kind: "Service", root: "/api/v1", resource: "services" },
-        Self { kind: "PersistentVolumeClaim", root: "/api/v1", resource: "persistentvolumeclaims" },
+    pub const NODES: Self = Self::core("Node", "nodes");
+    pub const BUDGETS: Self =
+        Self::of("/apis/policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
+    /// What every forecast reads.
+    pub const CLUSTER: [Self; 3] = [Self::core("Namespace", "namespaces"), Self::NODES, Self::PODS];
+    /// What a forecast reads if it has a use for them. Owners come before the claims that they mount.
+    pub const FURTHER: [Self; 16] = [
+        Self::of("/apis/apps/v1", "ReplicaSet", "replicasets"),
+        Self::of("/apis/apps/v1", "Deployment", "deployments"),
+        Self::of("/apis/apps/v1", "StatefulSet", "statefulsets"),
+        Self::of("/apis/apps/v1", "DaemonSet", "daemonsets"),
+        Self::of("/apis/batch/v1", "Job", "jobs"),
+        Self::core("ReplicationController", "replicationcontrollers"),
+        Self::core("Service", "services"),
+        Self::core("PersistentVolumeClaim", "persistentvolumeclaims"),
+        Self::core("PersistentVolume", "persistentvolumes"),
+        Self::of("/apis/storage.k8s.io/v1", "StorageClass", "storageclasses"),
+        Self::of("/apis/storage.k8s.io/v1", "CSINode", "csinodes"),
+        Self::of("/apis/storage.k8s.io/v1", "CSIDriver", "csidrivers"),
+        Self::core("LimitRange", "limitranges"),
+        Self::core("ResourceQuota", "resourcequotas"),
+        Self::of("/apis/scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
+        Self::of("/apis/resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
     ];
+    const PODS: Self = Self::core("Pod", "pods");
+
+    const fn of(root: &'static str, kind: &'static str, resource: &'static str) -> Self {
+        Self { kind, resource, root }
+    }
+
+    const fn core(kind: &'static str, resource: &'static str) -> Self {
+        Self::of("/api/v1", kind, resource)
+    }
 }
 
 pub struct Pages<'a> {
@@ -50,10 +78,13 @@ pub struct Pages<'a> {
     next: Option<ListParams>,
 }
 
+/// The objects of one page. They are built one at a time, as they are taken.
+pub type Page = Box<dyn Iterator<Item = Value> + Send>;
+
 #[derive(Deserialize)]
-struct Page {
+struct JsonPage {
     metadata: Position,
-    items: Option<Vec<Value>>,
+    items: Option<Vec<Slim>>,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +94,12 @@ struct Position {
 
 impl<'a> Pages<'a> {
     pub fn of(api: &'a Api, collection: Collection) -> Self {
-        Self { api, collection, next: Some(ListParams::default().limit(PAGE_SIZE)) }
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        if collection == Collection::PODS {
+            // The API server's cache has them at a third of the cost. At version 0 it would send all at once.
+            params = params.limit(PODS_PER_PAGE).at("1").matching(VersionMatch::NotOlderThan);
+        }
+        Self { api, collection, next: Some(params) }
     }
 
     /// Only the objects that this label selector matches.
@@ -73,21 +109,46 @@ impl<'a> Pages<'a> {
     }
 
     /// `None` after the last page, or after an error.
-    pub async fn next(&mut self) -> Option<Result<Vec<Value>, ApiError>> {
-        let params = self.next.take()?;
-        Some(self.fetch(&params).await.map(|page| {
-            let token = page.metadata.r#continue.filter(|it| !it.is_empty());
-            self.next = token.map(|it| params.continue_token(&it));
-            page.items.unwrap_or_default()
+    pub async fn next(&mut self) -> Option<Result<Page, ApiError>> {
+        let (params, is_pods) = (self.next.take()?, self.collection == Collection::PODS);
+        // Pods are most of a cluster, and as JSON most of the API server's work.
+        let decoded = match self.fetch(&params, is_pods).await.map(|body| self.decode(&body)) {
+            // A string in protobuf need not be UTF-8. For JSON the API server mends that.
+            Ok(Err(_)) if is_pods => {
+                self.fetch(&params, false).await.and_then(|body| self.decode(&body))
+            }
+            other => other.flatten(),
+        };
+        Some(decoded.map(|(page, token)| {
+            self.next = (!token.is_empty()).then(|| params.continue_token(&token));
+            page
         }))
     }
 
-    async fn fetch(&self, params: &ListParams) -> Result<Page, ApiError> {
+    /// With the token for the next page.
+    fn decode(&self, body: &Bytes) -> Result<(Page, String), ApiError> {
+        let broken = |error: &dyn Error| {
+            ApiError::broken(Action::new("list", self.collection.resource), error)
+        };
+        if protobuf::is_object(body) {
+            let (pods, token) = protobuf::pod_page(body).map_err(|it| broken(&it))?;
+            return Ok((Box::new(pods), token));
+        }
+        let JsonPage { metadata, items } =
+            serde_json::from_slice(body).map_err(|it| broken(&it))?;
+        Ok((
+            Box::new(items.into_iter().flatten().map(|it| it.0)),
+            metadata.r#continue.unwrap_or_default(),
+        ))
+    }
+
+    async fn fetch(&self, params: &ListParams, in_protobuf: bool) -> Result<Bytes, ApiError> {
         let Collection { root, resource, .. } = self.collection;
         let (mut backoff, mut failures) = (Backoff::new(fastrand::u64(..)), 0);
         loop {
             let request = Request::new(format!("{root}/{resource}")).list(params);
-            let result = self.api.get(Action::new("list", resource), request).await;
+            let request = if in_protobuf { request.map(or_protobuf) } else { request };
+            let result = self.api.call(Action::new("list", resource), request).await;
             failures += 1;
             match result.as_ref().map_err(|error| Failure::from(error.clone())) {
                 Err(Failure { kind: FailureKind::Overloaded, retry_after, .. })

@@ -143,23 +143,21 @@ async fn ctrl_c_prints_a_table_with_the_differences_first_and_their_causes() -> 
 
     let (code, table) = compare.interrupt_at("1 Agree, 3 BuiltinEarlier").await?;
     let lines: Vec<&str> = table.lines().collect();
-    assert_eq!((code, lines.len()), (Some(0), 9), "{table}");
+    assert_eq!((code, lines.len()), (Some(0), 14), "{table}");
     assert!(
         lines[2].starts_with("1 Agree, 3 BuiltinEarlier") && lines[8].starts_with("Agree"),
         "{table}"
     );
     for (pod, cause) in [
         ("mirror", "a mirror pod"),
-        ("web", "PodDisruptionBudget guard would have held it"),
+        ("web", "PodDisruptionBudget guard would have held it, until the time-out"),
         ("bare", "a default toleration applied"),
     ] {
-        assert!(
-            lines
-                .iter()
-                .any(|line| line.contains(&format!("default/{pod} ")) && line.contains(cause)),
-            "{table}"
-        );
+        let row = lines.iter().find(|it| it.contains(&format!("default/{pod} "))).expect(&table);
+        let note = row.rsplit(' ').next().unwrap();
+        assert!(lines.iter().any(|it| it.starts_with(note) && it.contains(cause)), "{table}");
     }
+    assert!(lines.iter().all(|it| it.len() <= 120), "{table}");
     println!("{table}");
     Ok(())
 }
@@ -303,7 +301,7 @@ async fn both_modes_name_the_rule_that_makes_a_difference() -> Result<()> {
     let causes = [
         "its taint is ignored (policy rule pilot)",
         "the settle time would have delayed it (policy rule slow)",
-        "PodDisruptionBudget db would have held it (policy rule db)",
+        "PodDisruptionBudget db would have held it (policy rule db), until the time-out",
     ];
     for report in [printed, shadow.admin.get("/report").await?] {
         assert_eq!(pods.each_ref().map(|pod| finding(&report, pod)["cause"].clone()), causes);

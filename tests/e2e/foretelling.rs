@@ -80,6 +80,12 @@ async fn what_happens_after_the_taint_is_what_the_plan_foretold() -> Result<()> 
     let snapshot = stage.plane.kubectl(&["get", "namespaces,nodes,pods,pdb", "-A", "-o=yaml"])?;
     fs::write(stage.plane.dir().join("cluster.yaml"), snapshot)?;
     assert_eq!(printed(plan(&stage, ADMIN)?.arg("--snapshot=cluster.yaml")).out, live);
+    let dump = format!("--output-directory={}", stage.plane.dir().join("dump").display());
+    for format in ["-o=json", "-o=yaml"] {
+        stage.plane.kubectl(&["cluster-info", "dump", "-A", format, &format!("{dump}{format}")])?;
+        let dumped = printed(plan(&stage, ADMIN)?.arg(format!("--snapshot=dump{format}")));
+        assert_eq!(dumped.out.matches("afterSeconds").count(), before.len(), "{}", dumped.err);
+    }
     assert!(stage.proxy.calls("").iter().all(|call| call.line.starts_with("GET ")));
 
     let tainted = std::time::Instant::now();
@@ -127,7 +133,7 @@ async fn replacement_of(stage: &Stage, old: &Value) -> Result<Value> {
 #[tokio::test]
 async fn a_live_plan_reads_every_page_and_names_a_missing_permission() -> Result<()> {
     let stage = Stage::new().await?;
-    for index in 0..510 {
+    for index in 0..1010 {
         stage.client.create(&pod(&format!("p-{index}"), NODE, &json!([]))).await?;
     }
     let denied = output_of(plan(&stage, CONTROLLER)?).await?;
@@ -137,7 +143,7 @@ async fn a_live_plan_reads_every_page_and_names_a_missing_permission() -> Result
         denied.err
     );
 
-    // Jobs are the one kind that it can do without.
+    // The further kinds it can do without.
     stage.plane.kubectl(&[
         "create",
         "clusterrole",
@@ -156,7 +162,14 @@ async fn a_live_plan_reads_every_page_and_names_a_missing_permission() -> Result
     let planned = wait_for("RBAC to take effect", async || {
         Ok(Some(output_of(plan(&stage, CONTROLLER)?).await?).filter(|it| it.code == 0))
     });
-    let planned: Value = serde_json::from_str(&planned.await?.out)?;
-    assert_eq!(planned["pods"].as_array().map(Vec::len), Some(510));
+    let Printed { out, err, .. } = planned.await?;
+    // No pod has an owner or a claim, so it has no use for those.
+    let unread = "limitranges, resourcequotas, priorityclasses, deviceclasses";
+    assert_eq!(
+        err,
+        format!("warning: not allowed to list {unread}, so the answer does without them\n")
+    );
+    let planned: Value = serde_json::from_str(&out)?;
+    assert_eq!(planned["pods"].as_array().map(Vec::len), Some(1010));
     Ok(())
 }

@@ -11,6 +11,11 @@ use testbed::{
 
 use crate::binary;
 
+/// The lines of standard error, but for the warning that most of these small snapshots get.
+pub fn complaints(err: &str) -> Vec<&str> {
+    err.lines().filter(|it| !it.starts_with("warning: cluster.yaml has no Pod")).collect()
+}
+
 /// A directory with a snapshot, `cluster.yaml`.
 pub struct Desk(pub TempDir);
 
@@ -39,7 +44,7 @@ impl Desk {
     #[track_caller]
     pub fn pods(&self, args: &str) -> Vec<Value> {
         let Printed { code, out, err } = self.run(&format!("{args} -o json"));
-        assert_eq!((code, &*err), (0, ""));
+        assert_eq!((code, complaints(&err)), (0, vec![]));
         serde_json::from_value(serde_json::from_str::<Value>(&out).unwrap()["pods"].take()).unwrap()
     }
 
@@ -61,7 +66,7 @@ impl Desk {
     #[track_caller]
     pub fn refuses(&self, args: &str, want: i32, words: &[&str]) {
         let Printed { code, out, err } = self.run(args);
-        assert_eq!((code, &*out, err.lines().count()), (want, "", 1), "{args}: {err}");
+        assert_eq!((code, &*out, complaints(&err).len()), (want, "", 1), "{args}: {err}");
         assert!(words.iter().all(|it| err.contains(it)), "{args}: {err}");
     }
 }

@@ -1,11 +1,13 @@
 //! `fit`, on files, and against the scheduler's recorded answers.
 
-use std::{collections::BTreeMap, fs};
+use std::{collections::BTreeMap, fs, process::Stdio, thread};
 
 use serde_json::{Value, json};
 use testbed::{
     manifests::project_file,
     objects::yaml,
+    process::memory_mib,
+    secs,
     snapshots::{apart, cores, documents, node, running, with, workload},
 };
 
@@ -74,7 +76,7 @@ fn each_kind_makes_its_pods_and_others_are_passed_over() {
     let manifests = [
         workload("Pod", "pod", ""),
         yaml("{apiVersion: v1, kind: Service, metadata: {name: s}, spec: {selector: {a: b}}}"),
-        with(workload("Job", "foreign", ""), "apiVersion: batch.example.com/v1"),
+        yaml("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: i}}"),
         with(workload("Deployment", "deploy", ""), "spec: {replicas: 2}"),
         with(workload("Deployment", "none", ""), "spec: {replicas: 0}"),
         workload("ReplicaSet", "set", ""),
@@ -175,21 +177,34 @@ fn a_pod_that_is_being_shrunk_keeps_its_room_until_that_is_done() {
 #[test]
 fn what_is_not_modelled_is_unknown_and_named() {
     let table = [
-        ("volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]", "the volume claim data"),
-        ("volumes: [{name: scratch, ephemeral: {}}]", "the volume claim scratch"),
         ("volumes: [{name: v, iscsi: {}}]", "the disk of volume v"),
         ("resourceClaims: [{name: gpu}]", "the resource claim gpu"),
         ("schedulerName: batch", "the scheduler batch"),
         ("schedulingGates: [{name: quota}]", "the scheduling gate quota"),
         ("runtimeClassName: sandbox", "the RuntimeClass sandbox"),
+        ("schedulingGroup: {podGroupName: all}", "its scheduling group"),
+        (
+            "hostNetwork: true, hostUsers: false",
+            "which nodes declare UserNamespacesHostNetworkSupport",
+        ),
+    ];
+    let unread = [
+        ("volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]", "the volume claim data"),
+        (
+            "volumes: [{name: scratch, ephemeral: {}}]",
+            "the StorageClass of the volume claim scratch of p",
+        ),
     ];
     let claims = "spec: {volumeClaimTemplates: [{metadata: {name: store}}]}";
-    let stateful = (with(workload("StatefulSet", "p", ""), claims), "the volume claim store");
-    for (manifest, cause) in
-        table.map(|it| (workload("Pod", "p", it.0), it.1)).into_iter().chain([stateful])
-    {
+    let stateful = (
+        with(workload("StatefulSet", "p", ""), claims),
+        "Not read: the StorageClass of the volume claim store-p-0".to_owned(),
+    );
+    let table = table.map(|it| (workload("Pod", "p", it.0), format!("Not modelled: {}", it.1)));
+    let unread = unread.map(|it| (workload("Pod", "p", it.0), format!("Not read: {}", it.1)));
+    for (manifest, cause) in table.into_iter().chain(unread).chain([stateful]) {
         let desk = desk(&[node("a", "")], &[manifest]);
-        let want = format!("Unknown - Not modelled: {cause}. Apart from that, it would go to a.");
+        let want = format!("Unknown - {cause}. Apart from that, it would go to a.");
         assert_eq!(desk.rows("fit -f pods.yaml", &["/verdict", "/node", "/message"]), [want]);
         assert_eq!(desk.run("fit -f pods.yaml --check").code, 3);
     }
@@ -220,7 +235,7 @@ fn preemption_is_mentioned_only_where_it_might_help() {
         );
         assert_eq!(
             desk.rows("fit -f pods.yaml", &["/verdict", "/hint"]),
-            [format!("Unschedulable {want}")]
+            [format!("{} {want}", if want == "-" { "Unschedulable" } else { "Unknown" })]
         );
     }
 }
@@ -250,4 +265,51 @@ default/web  Fits     a     1/3      -
         yaml(&desk.run("fit -f pods.yaml -o yaml").out)["pods"],
         json!(desk.pods("fit -f pods.yaml"))
     );
+}
+
+#[test]
+fn a_result_that_is_written_as_it_comes_is_whole_with_no_pods_and_with_notes() {
+    let desk =
+        desk(&[node("a", "")], &[with(workload("Deployment", "none", ""), "spec: {replicas: 0}")]);
+    let want = json!({"pods": [], "notes": ["Deployment default/none asks for no pod."]});
+    assert_eq!(
+        desk.run("fit -f pods.yaml -o json").out,
+        format!("{{\n  \"pods\": [],\n  \"notes\": [\n    {}\n  ]\n}}\n", want["notes"][0])
+    );
+    assert_eq!(yaml(&desk.run("fit -f pods.yaml -o yaml").out), want);
+}
+
+/// Each of these took more than the limit when every replica had its own labels, or the result was held whole.
+#[test]
+fn many_replicas_with_many_labels_or_many_nodes_take_little_memory() {
+    let labels: BTreeMap<_, _> =
+        (0..500).map(|it| (format!("example.com/label-{it}"), "value")).collect();
+    let told_apart = apart("db", HOSTNAME).replace("app: db", "apps.kubernetes.io/pod-index: '0'");
+    let large = |kind, spec: &str| {
+        let mut manifest = with(workload(kind, "db", spec), "spec: {replicas: 2000}");
+        manifest["spec"]["template"]["metadata"]["labels"] = json!(labels);
+        manifest
+    };
+    let nodes: Vec<_> = (0..1000).map(|it| node(&format!("{it:0200}"), "")).collect();
+    let table = [
+        (&nodes[..1], large("Deployment", "")),
+        (&nodes[..1], large("StatefulSet", "")),
+        (&nodes[..1], large("StatefulSet", &told_apart)),
+        (&nodes[..], with(workload("Deployment", "web", ""), "spec: {replicas: 400}")),
+    ];
+    for (nodes, manifest) in table {
+        let desk = desk(nodes, &[manifest]);
+        let mut fit = desk
+            .command("fit -f pods.yaml -o json")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut peak = 0.0;
+        while fit.try_wait().unwrap().is_none() {
+            peak = memory_mib(fit.id(), "VmHWM").unwrap_or(peak);
+            thread::sleep(secs(0.01));
+        }
+        assert!(fit.wait().unwrap().success() && (1.0..75.0).contains(&peak), "{peak} MiB");
+    }
 }

@@ -2,6 +2,7 @@
 
 mod desk;
 mod fitting;
+mod forecasts;
 mod installing;
 mod layers;
 mod planning;
@@ -11,6 +12,7 @@ mod releasing;
 mod rendering;
 mod replacing;
 mod starting;
+mod sweeping;
 
 use std::path::Path;
 

@@ -69,7 +69,11 @@ fn each_pod_leaves_when_its_toleration_ends() {
 
 #[test]
 fn a_condition_gives_the_node_controllers_taints() {
-    let desk = desk(&[replica("p", ""), running("q", "b", "ReplicaSet", "")]);
+    let desk = desk(&[
+        replica("p", ""),
+        running("q", "b", "ReplicaSet", ""),
+        node("c", "spec: {unschedulable: true}"),
+    ]);
     let table = [
         ("Ready=Unknown", "p 300 node.kubernetes.io/unreachable:NoExecute"),
         (
@@ -83,7 +87,7 @@ fn a_condition_gives_the_node_controllers_taints() {
         assert_eq!(desk.rows(&format!("plan --node a --condition {condition}"), &WHEN), [want]);
     }
     // The replacement tolerates the NoExecute taint for a time. The NoSchedule one keeps it off.
-    let both = "plan -l kubernetes.io/hostname --condition Ready=Unknown";
+    let both = "plan --node a,b --condition Ready=Unknown";
     assert_eq!(desk.rows(both, &WHERE), ["p Unschedulable -", "q Unschedulable -"]);
 }
 
@@ -128,7 +132,8 @@ fn a_budget_is_counted_down_pod_by_pod_and_holds_none_on_a_dead_node() {
     let desk = desk(&[
         allowing("guard", "web", 1),
         replica("web-1", &staying("k", Some(9))),
-        replica("web-2", ""),
+        // Nothing replaces it, so the budget is not won back.
+        running("web-2", "a", "", ""),
         replica("web-3", ""),
         with(replica("web-4", ""), "status: {phase: Pending}"),
     ]);
@@ -312,7 +317,7 @@ fn a_mistake_is_an_error_and_not_an_empty_plan() {
 fn the_worked_examples_in_the_docs_are_what_it_prints() {
     let page = fs::read_to_string(project_file("docs/plan-and-fit.md")).unwrap();
     let examples: Vec<_> = page.split("```console\n$ taint-evictor ").skip(1).collect();
-    assert_eq!(examples.len(), 3);
+    assert_eq!(examples.len(), 4);
     for example in examples {
         let (args, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
         let mut command = isolated(binary(), &project_file("docs/examples"));

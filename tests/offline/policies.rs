@@ -19,6 +19,8 @@ fn objects() -> Vec<Value> {
     let namespace = |name, labels| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
     vec![
         node("n", "metadata: {labels: {pool: spot}}"),
+        // Were every node down, there would be no failover.
+        node("closed", "spec: {unschedulable: true}"),
         pod("pg-0", claim, "{namespace: db}"),
         pod("pg-1", claim, "{namespace: db}"),
         pod(
@@ -110,7 +112,7 @@ fn the_built_in_rules_apply_only_with_a_policy() {
 
 #[test]
 fn a_plan_does_not_guess_the_labels_of_a_namespace() {
-    let desk = Desk::with(&objects()[..9]);
+    let desk = Desk::with(&objects()[..10]);
     desk.write("policy.yaml", SAMPLE);
     desk.refuses("plan --policy=policy.yaml", 1, &["\"pilot\"", "lacks the Namespace \"kept\""]);
 }

@@ -15,7 +15,10 @@ use testbed::{
     snapshots::{documents, node, printed, running, with, workload},
 };
 
-use crate::{binary, desk::Desk};
+use crate::{
+    binary,
+    desk::{Desk, complaints},
+};
 
 const FIT: &str = "fit -f pods.yaml";
 
@@ -99,8 +102,9 @@ fn every_form_of_a_file_reads_like_the_clean_one() {
         check("pods.yaml", contents);
     }
     let typed = json!({"kind": "NodeList", "items": cluster().map(|it| with(it, "kind: null"))});
-    let typed = format!(r#"{{"kind": "NodeList", "items": {}}}"#, typed["items"]);
-    for contents in forms(&documents(&cluster()), &cluster()).into_iter().chain([typed.into()]) {
+    let kind_first = format!(r#"{{"kind": "NodeList", "items": {}}}"#, typed["items"]);
+    let typed = [kind_first, typed.to_string(), documents(&[typed])].map(String::into_bytes);
+    for contents in forms(&documents(&cluster()), &cluster()).into_iter().chain(typed) {
         check("cluster.yaml", contents);
     }
 }
@@ -120,12 +124,39 @@ fn manifests_come_from_files_directories_and_standard_input() {
     for file in ["app/b.YML", "app/a.json", "app/.c.yaml", "app/d.txt", "app/below/e.yaml", "f"] {
         desk.write(file, workload("Pod", file, "").to_string());
     }
+    let below = desk.run("fit -f app").err;
+    assert_eq!(complaints(&below), ["warning: passed over 1 file in the subdirectories of app"]);
+    fs::remove_dir_all(desk.0.path().join("app/below")).unwrap();
     assert_eq!(desk.rows("fit -f app -f f", &["/name"]), ["app/a.json", "app/b.YML", "f"]);
     let piped =
         printed(desk.command("fit -f -").stdin(File::open(desk.0.path().join("f")).unwrap()));
     assert!(piped.out.contains("default/f  Fits"), "{}", piped.out);
     desk.refuses("fit -f - --snapshot -", 2, &["only once"]);
     desk.refuses("fit -f missing.yaml", 1, &["missing.yaml: No such file"]);
+}
+
+#[test]
+fn a_snapshot_is_read_from_all_the_subdirectories_of_a_dump() {
+    let desk = Desk::with(&cluster());
+    fs::create_dir_all(desk.0.path().join("dump/shop/web-1")).unwrap();
+    desk.write("dump/nodes.yaml", documents(&cluster()));
+    let plan = "plan --node a --snapshot dump";
+    assert!(desk.run(plan).err.contains("warning: dump has no Pod"));
+    let pod = with(running("web-1", "a", "", ""), "kind: null");
+    desk.write("dump/shop/pods.json", json!({"items": [pod], "kind": "PodList"}).to_string());
+    desk.write("dump/shop/web-1/logs.txt", "{ not an object");
+    let read = desk.run(plan);
+    assert!(
+        read.out.contains("default/web-1")
+            && read.err.starts_with("warning: a dump has no budgets")
+    );
+
+    // Any other directory may have anything below it.
+    fs::rename(desk.0.path().join("dump/nodes.yaml"), desk.0.path().join("dump/cluster.yaml"))
+        .unwrap();
+    assert!(
+        desk.run(plan).err.starts_with("warning: passed over 1 file in the subdirectories of dump")
+    );
 }
 
 #[test]
@@ -235,9 +266,15 @@ fn text_from_the_cluster_puts_no_control_character_on_the_terminal() {
     desk.write("cluster.yaml", json!({"kind": "List", "items": objects}).to_string());
     desk.write("pods.yaml", workload("Pod", name, "").to_string());
     desk.write("bad.yaml", workload("Pod", name, "containers: 1").to_string());
-    for args in
-        ["plan", "plan -o json", "plan -o yaml", "fit -f pods.yaml -o wide", "fit -f bad.yaml"]
-    {
+    for args in [
+        "plan",
+        "plan -o json",
+        "plan -o yaml",
+        "plan --sweep node",
+        "fit -f pods.yaml -o yaml",
+        "fit -f pods.yaml -o wide",
+        "fit -f bad.yaml",
+    ] {
         let shown = desk.run(args);
         let text = shown.out + &shown.err;
         assert!(
@@ -257,7 +294,7 @@ fn a_closed_pipe_is_no_error() {
         let (reader, writer) = io::pipe().unwrap();
         drop(reader);
         let shown = printed(desk.command(args).stdout(writer));
-        assert_eq!((shown.code, &*shown.err), (0, ""), "{args}");
+        assert_eq!((shown.code, complaints(&shown.err)), (0, vec![]), "{args}");
     }
 }
 

@@ -19,7 +19,12 @@ fn objects(replicas: usize, spec: &str) -> Vec<Value> {
             "metadata: {{ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]}}"
         )
     };
-    let set = with(deployment("default", "web-h", replicas), "kind: ReplicaSet");
+    let template =
+        format!("metadata: {{labels: {{app: web, pod-template-hash: h}}}}, spec: {{{spec}}}");
+    let set = with(
+        deployment("default", "web-h", replicas),
+        &format!("kind: ReplicaSet, spec: {{template: {{{template}}}}}"),
+    );
     let pod = |n| {
         let pod = with(
             running(&format!("web-{n}"), "n", "ReplicaSet", spec),
@@ -28,8 +33,8 @@ fn objects(replicas: usize, spec: &str) -> Vec<Value> {
         with(pod, "metadata: {labels: {pod-template-hash: h}}")
     };
     let others = [
-        node("n", ""),
-        node("m", ""),
+        node("n", "metadata: {labels: {pool: default}}"),
+        node("m", "metadata: {labels: {pool: default}}"),
         budget("web", "web"),
         deployment("default", "web", replicas),
         with(set, &owner("Deployment", "web")),

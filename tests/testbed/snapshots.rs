@@ -1,10 +1,21 @@
 //! Objects as a snapshot or a manifest has them, and what `plan` and `fit` print about them.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::objects::yaml;
+use super::{control_plane::ControlPlane, manifests::project_file, objects::yaml};
+
+impl ControlPlane {
+    /// Writes a snapshot into its directory, of the kinds that the command in the docs takes.
+    pub fn take_snapshot(&self, file: &str) -> Result<()> {
+        let page = fs::read_to_string(project_file("docs/plan-and-fit.md"))?.replace("\\\n", "");
+        let kinds = page.split("kubectl get ").nth(1).and_then(|it| it.split(' ').next());
+        let snapshot = self.kubectl(&["get", kinds.context("no command")?, "-A", "-o=yaml"])?;
+        Ok(fs::write(self.dir().join(file), snapshot)?)
+    }
+}
 
 pub struct Printed {
     pub code: i32,

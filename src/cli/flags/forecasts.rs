@@ -13,14 +13,18 @@ use super::{
 use crate::{
     cli::output::{Output, WideOutput},
     domain::{
-        forecast::plan::{NodeChoice, TaintChange},
+        forecast::{
+            plan::{NodeChoice, TaintChange},
+            sweep::SweepBy,
+        },
         model::Selector,
     },
     k8s::{Target, files::is_standard_input},
 };
 
 #[derive(Debug, Args)]
-#[command(group(ArgGroup::new("nodes").args(["node", "selector"])))]
+#[command(group(ArgGroup::new("choice").args(["node", "selector"])))]
+#[command(group(ArgGroup::new("nodes").args(["node", "selector", "sweep"]).multiple(true)))]
 pub struct PlanFlags {
     /// A node to plan for. Without this or -l: every node whose taints evict
     #[arg(long, env = "TAINT_EVICTOR_NODE", value_name = "NAME", value_delimiter = ',')]
@@ -29,6 +33,10 @@ pub struct PlanFlags {
     /// Plan for the nodes that match this label selector
     #[arg(long, short = 'l', env = "TAINT_EVICTOR_SELECTOR", value_parser = kubectl::selector)]
     selector: Option<Selector>,
+
+    /// Lose each node, or each value of this label, in turn. By default they go Ready=Unknown
+    #[arg(long, env = "TAINT_EVICTOR_SWEEP", value_name = "node|LABEL", value_parser = kubectl::sweep)]
+    sweep: Option<SweepBy>,
 
     /// A taint to add (KEY=VALUE:EFFECT, KEY:EFFECT) or to remove (KEY:EFFECT-, KEY-)
     #[arg(long, env = "TAINT_EVICTOR_TAINT", value_parser = kubectl::taint)]
@@ -40,10 +48,10 @@ pub struct PlanFlags {
     #[arg(requires = "nodes", value_delimiter = ',')]
     condition: Vec<Condition>,
 
-    /// The format of the plan
+    /// The format of the plan. wide shortens nothing, and has every column
     #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
     #[arg(default_value = "table")]
-    output: Output,
+    output: WideOutput,
 
     /// Take the running controller's flags, policy and clocks. Flags given here replace its own
     #[arg(long, env = "TAINT_EVICTOR_LIKE_CONTROLLER", value_parser = BoolishValueParser::new())]
@@ -85,11 +93,11 @@ pub struct FitFlags {
 
 #[derive(Debug, Args)]
 pub struct ForecastFlags {
-    /// Exit with 3 if a pod is held or left with no place, or if that is unknown
+    /// Exit with 3 if a pod is held or left with no place, if a swept workload never recovers, or if that is unknown
     #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
     pub check: bool,
 
-    /// Work offline, on the output of: kubectl get namespaces,nodes,pods,pdb -A -o yaml
+    /// Work offline, on what kubectl get or kubectl cluster-info dump has written
     #[arg(long, env = "TAINT_EVICTOR_SNAPSHOT", value_name = "FILE")]
     snapshot: Option<PathBuf>,
 
@@ -107,7 +115,9 @@ pub enum Source {
 pub struct PlanRequest {
     pub choice: NodeChoice,
     pub changes: Vec<TaintChange>,
+    pub sweep: Option<SweepBy>,
     pub output: Output,
+    pub wide: bool,
 }
 
 /// What `fit` is asked.
@@ -129,14 +139,21 @@ impl ForecastFlags {
 impl PlanFlags {
     pub fn request(&self) -> PlanRequest {
         let conditions = self.condition.iter().flat_map(|it| &it.0);
+        let mut changes: Vec<_> = conditions.chain(&self.taint).cloned().collect();
+        if self.sweep.is_some() && changes.is_empty() {
+            changes = kubectl::condition("Ready=Unknown").expect("a valid condition").0;
+        }
         PlanRequest {
             choice: match &self.selector {
                 Some(selector) => NodeChoice::Selected(selector.clone()),
-                None if self.node.is_empty() => NodeChoice::Tainted,
-                None => NodeChoice::Named(self.node.clone()),
+                None if !self.node.is_empty() => NodeChoice::Named(self.node.clone()),
+                None if self.sweep.is_some() => NodeChoice::Selected(Selector::default()),
+                None => NodeChoice::Tainted,
             },
-            changes: conditions.chain(&self.taint).cloned().collect(),
-            output: self.output,
+            changes,
+            sweep: self.sweep.clone(),
+            output: self.output.into(),
+            wide: self.output == WideOutput::Wide,
         }
     }
 }

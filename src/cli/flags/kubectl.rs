@@ -1,7 +1,7 @@
 //! Parsers for what people are used to typing for kubectl: taints, conditions and selectors.
 
 use crate::domain::{
-    forecast::plan::TaintChange,
+    forecast::{plan::TaintChange, sweep::SweepBy},
     model::{
         DISK_PRESSURE, Effect, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, PID_PRESSURE,
         Requirement, Selector, Taint, Test, UNREACHABLE,
@@ -76,6 +76,11 @@ pub fn selector(text: &str) -> Result<Selector, String> {
 /// The same, to be sent to the API server.
 pub fn selector_text(text: &str) -> Result<String, String> {
     selector(text).map(|_| text.to_owned())
+}
+
+/// `node`, or the key of a label.
+pub fn sweep(text: &str) -> Result<SweepBy, String> {
+    if text == "node" { Ok(SweepBy::Node) } else { label_key(text).map(SweepBy::Label) }
 }
 
 fn requirement(written: &str) -> Result<Requirement, String> {

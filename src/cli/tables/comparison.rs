@@ -3,14 +3,11 @@
 use std::io::{self, Write};
 
 use chrono::SecondsFormat;
-use tabwriter::TabWriter;
 
-use crate::{
-    cli::output::write_row,
-    domain::{
-        comparison::{Report, Totals, Verdict},
-        model::Timestamp,
-    },
+use super::layout::{Notes, Table, node_name, paragraph};
+use crate::domain::{
+    comparison::{Report, Totals, Verdict},
+    model::Timestamp,
 };
 
 /// The totals in one line.
@@ -23,11 +20,14 @@ pub fn counts(totals: &Totals) -> String {
 }
 
 /// Writes the summary, and then a row for each pod.
-pub fn write(out: &mut impl Write, report: &Report, server: &str) -> io::Result<()> {
+pub fn write(out: &mut impl Write, report: &Report, server: &str, wide: bool) -> io::Result<()> {
     let summary = &report.summary;
     let [from, until] =
         [summary.from, summary.until].map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
-    writeln!(out, "Watched all nodes, pods and budgets of {server} from {from} to {until}.")?;
+    paragraph(
+        out,
+        &format!("Watched all nodes, pods and budgets of {server} from {from} to {until}."),
+    )?;
     writeln!(
         out,
         "At the end, nodes with a NoExecute taint: {}; pods with a deadline: {}.",
@@ -45,19 +45,20 @@ pub fn write(out: &mut impl Write, report: &Report, server: &str) -> io::Result<
         let format = if at.date_naive() == summary.from.date_naive() { "%T%.3f" } else { "%F %T" };
         at.format(format).to_string()
     };
-    let mut table = TabWriter::new(out);
-    writeln!(table, "VERDICT\tPOD\tNODE\tBUILT-IN (UTC)\tTAINT-EVICTOR\tCAUSE")?;
+    let mut table =
+        Table::new(&["VERDICT", "POD", "NODE", "BUILT-IN (UTC)", "TAINT-EVICTOR", "CAUSE"]);
+    let mut notes = Notes::default();
     for pod in &report.pods {
-        let unknown = if pod.verdict == Verdict::Agree { "-" } else { "not known" };
-        let cells = [
+        let unknown = if pod.verdict == Verdict::Agree { "" } else { "not known" };
+        table.push(&[
             pod.verdict.name(),
             &format!("{}/{}", pod.namespace, pod.name),
-            &pod.node,
+            &node_name(&pod.node, wide),
             &pod.builtin_at.map_or("not yet".into(), time),
-            &pod.evictor_at.map_or("-".into(), time),
-            pod.cause.as_deref().unwrap_or(unknown),
-        ];
-        write_row(&mut table, &cells)?;
+            &pod.evictor_at.map(time).unwrap_or_default(),
+            &pod.cause.as_deref().map_or(unknown.to_owned(), |it| notes.cell(&[it], wide)),
+        ]);
     }
-    table.flush()
+    table.write(out, wide)?;
+    notes.write(out)
 }

@@ -1,6 +1,7 @@
 //! Makes tables and paragraphs fit a terminal.
 
 use std::{
+    collections::{BTreeMap, HashMap},
     io::{self, Write},
     time::Duration,
 };
@@ -39,10 +40,23 @@ impl Table {
         }
     }
 
+    /// Takes these columns out, one after another, while the table is too wide.
+    pub fn remove_to_fit(&mut self, headings: &[&str]) {
+        for heading in headings {
+            if self.widths().iter().map(|it| it + GAP).sum::<usize>() > WIDTH + GAP {
+                self.remove(heading);
+            }
+        }
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let width_of = |column: usize| self.rows.iter().map(|it| display_width(&it[column])).max();
+        (0..self.rows[0].len()).filter_map(width_of).collect()
+    }
+
     /// Unless it may be `wide`, the last column is wrapped and the widest others are shortened.
     pub fn write(&self, out: &mut impl Write, wide: bool) -> io::Result<()> {
-        let width_of = |column: usize| self.rows.iter().map(|it| display_width(&it[column])).max();
-        let mut widths: Vec<usize> = (0..self.rows[0].len()).filter_map(width_of).collect();
+        let mut widths = self.widths();
         let last = widths.pop().unwrap_or_default();
         let indent = |widths: &[usize]| widths.iter().map(|it| it + GAP).sum::<usize>();
         while !wide
@@ -64,8 +78,70 @@ impl Table {
     }
 }
 
+/// Sentences that are too long for a table. They stand under it, each once, and rows refer to them by number.
+#[derive(Default)]
+pub struct Notes {
+    numbers: HashMap<String, usize>,
+}
+
+impl Notes {
+    /// The cell for a row that has these sentences, of which any may be empty. A `wide` table has them in full.
+    pub fn cell(&mut self, sentences: &[&str], wide: bool) -> String {
+        let sentences = sentences.iter().filter(|it| !it.is_empty());
+        let refer = |&sentence: &&str| {
+            let next = self.numbers.len() + 1;
+            if wide {
+                sentence.to_owned()
+            } else {
+                format!("[{}]", self.numbers.entry(sentence.to_owned()).or_insert(next))
+            }
+        };
+        sentences.map(refer).collect::<Vec<_>>().join(" ")
+    }
+
+    /// With an empty line before and after, if there are any.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.numbers.is_empty() {
+            return Ok(());
+        }
+        writeln!(out)?;
+        for (number, sentence) in
+            self.numbers.iter().map(|(text, number)| (number, text)).collect::<BTreeMap<_, _>>()
+        {
+            let mark = format!("[{number}] ");
+            let indent = " ".repeat(mark.len());
+            writeln!(
+                out,
+                "{}",
+                textwrap::fill(
+                    &one_line(sentence),
+                    wrapping(WIDTH).initial_indent(&mark).subsequent_indent(&indent)
+                )
+            )?;
+        }
+        writeln!(out)
+    }
+}
+
+/// The first few of `names`, and how many more there are.
+pub fn some_of(names: impl ExactSizeIterator<Item = impl AsRef<str>>, few: usize) -> String {
+    let more = names.len().saturating_sub(few);
+    let names: Vec<_> = names.take(few).map(|it| it.as_ref().to_owned()).collect();
+    if more == 0 { names.join(", ") } else { format!("{} and {more} more", names.join(", ")) }
+}
+
 pub fn paragraph(out: &mut impl Write, text: &str) -> io::Result<()> {
     writeln!(out, "{}", textwrap::fill(&one_line(text), wrapping(WIDTH)))
+}
+
+/// A long name loses its domain, which a cloud gives all its nodes, unless the table is `wide`.
+pub fn node_name(name: &str, wide: bool) -> String {
+    match name.split_once('.') {
+        Some((host, domain)) if !wide && host.len() >= 8 && domain.len() >= 12 => {
+            format!("{host}…")
+        }
+        _ => name.to_owned(),
+    }
 }
 
 /// Like `1h 5m`.
@@ -74,7 +150,7 @@ pub fn span(seconds: u64) -> String {
 }
 
 /// Names are full of hyphens, and stay whole where they can.
-fn wrapping(width: usize) -> Options<'static> {
+fn wrapping<'a>(width: usize) -> Options<'a> {
     Options::new(width).word_splitter(WordSplitter::NoHyphenation)
 }
 

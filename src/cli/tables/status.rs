@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use super::layout::{Table, WIDTH, paragraph, span};
+use super::layout::{self, Table, WIDTH, paragraph, span};
 use crate::{
     domain::{
         model::OUT_OF_SERVICE,
@@ -158,10 +158,5 @@ fn write_command(out: &mut impl Write, parts: &[&str]) -> io::Result<()> {
 }
 
 fn some_of(pods: &[&PodStatus]) -> String {
-    let names: Vec<_> =
-        pods.iter().take(NAMED).map(|it| format!("{}/{}", it.namespace, it.name)).collect();
-    match pods.len() - names.len() {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names.join(", ")),
-    }
+    layout::some_of(pods.iter().map(|it| format!("{}/{}", it.namespace, it.name)), NAMED)
 }

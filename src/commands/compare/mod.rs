@@ -44,7 +44,9 @@ pub async fn compare(
     let server = connection.server();
     let report = watch(connection, settings, policy, options).await?;
     let report = report.ok_or_else(|| CompareError::NeverWatched(server.clone()))?;
-    output::print(options.output, &report, |out| tables::comparison::write(out, &report, &server))?;
+    output::print(options.output, &report, |out| {
+        tables::comparison::write(out, &report, &server, options.wide)
+    })?;
     Ok(report.summary.totals.differences() > 0)
 }
 

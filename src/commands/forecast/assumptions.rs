@@ -60,7 +60,7 @@ impl Assumptions {
     pub async fn read_clocks(&mut self) -> Result<(), ForecastError> {
         if let Some(route) = &self.route {
             let (report, _) = route.ask(Scope::WithClocks).await?;
-            warn_of(&report.overview)?;
+            warn_of(&report.overview);
             self.controller.clocks = report.into();
         }
         Ok(())

@@ -1,19 +1,20 @@
-//! Takes a snapshot from a file, or from the live cluster.
+//! Reads a cluster from a file, or live.
 
 use std::path::{Path, PathBuf};
 
 use http::StatusCode;
 use serde_json::Value;
+use tokio::{sync::mpsc, task::JoinSet};
 
 use super::ForecastError;
 use crate::{
-    cli::{Source, progress::Reading},
-    domain::forecast::snapshot::Snapshot,
+    cli::{Source, output, progress::Counter},
     k8s::{
         Api, Collection, Connection, Pages,
         files::{self, InputError},
         objects::SnapshotBuilder,
     },
+    process::text::counted,
 };
 
 /// A source that is ready to be read.
@@ -22,13 +23,13 @@ pub(super) enum Opened {
     Live { api: Api, server: String },
 }
 
-/// Only a plan needs the budgets and the Jobs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Plan,
-    /// With a policy that replaces pods first.
-    PlanWithWorkloads,
-    Fit,
+/// The listing of a live cluster.
+struct Listing<'a> {
+    api: &'a Api,
+    server: &'a str,
+    cluster: &'a mut SnapshotBuilder,
+    counter: Counter,
+    objects: usize,
 }
 
 impl Opened {
@@ -51,68 +52,134 @@ impl Opened {
         }
     }
 
-    pub async fn read(self, purpose: Purpose) -> Result<Snapshot, ForecastError> {
-        let mut builder = match purpose {
-            Purpose::PlanWithWorkloads => SnapshotBuilder::with_workloads(),
-            Purpose::Plan | Purpose::Fit => SnapshotBuilder::default(),
-        };
-        match &self {
-            Self::File(path) => read_file(path, |kind, object| builder.add(kind, object))?,
-            Self::Live { api, server } => list(api, server, purpose, &mut builder).await?,
-        }
-        let snapshot = builder.finish();
+    /// Live, it must read the `required` kinds too, and tries the further ones that the cluster needs or that `is_wanted`.
+    pub async fn read(
+        &self,
+        cluster: &mut SnapshotBuilder,
+        required: &[Collection],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<(), ForecastError> {
         match self {
-            _ if !snapshot.nodes.is_empty() => Ok(snapshot),
             Self::File(path) => {
-                let how = "kubectl get namespaces,nodes,pods,pdb -A -o yaml";
-                Err(InputError::about(&path, format!("it has no Node; take it with: {how}")).into())
+                let is_dump = ["nodes.json", "nodes.yaml"].iter().any(|it| path.join(it).is_file());
+                // A dump has a subdirectory for each namespace.
+                read_file(path, if is_dump { 2 } else { 1 }, |kind, object| {
+                    cluster.add(kind, object)
+                })?;
+                if is_dump && !cluster.has_budgets() {
+                    output::warn(
+                        "a dump has no budgets, quotas or volumes, and only with -A has it every namespace",
+                    );
+                }
+                let how = "take it with at least: kubectl get namespaces,nodes,pods,pdb -A -o yaml";
+                if !cluster.has_nodes() {
+                    return Err(InputError::about(path, format!("it has no Node; {how}")).into());
+                } else if !cluster.has_pods() {
+                    output::warn(&format!(
+                        "{} has no Pod, so every node counts as empty; {how}",
+                        files::name_of(path)
+                    ));
+                }
             }
-            Self::Live { .. } => Err(ForecastError::NoNodes),
+            Self::Live { api, server } => {
+                let listing = Listing { api, server, cluster, counter: Counter::new(), objects: 0 };
+                let forbidden = listing.list_all(required, is_wanted).await?;
+                if !forbidden.is_empty() {
+                    output::warn(&format!(
+                        "not allowed to list {}, so the answer does without them",
+                        forbidden.join(", ")
+                    ));
+                }
+                if !cluster.has_nodes() {
+                    return Err(ForecastError::NoNodes);
+                }
+            }
         }
+        cluster.faults().for_each(|it| output::warn(&format!("passed over {it}")));
+        Ok(())
     }
 }
 
-/// Gives each object of the file to `take`, and shows progress.
+/// Gives each object of the file to `take`, and shows progress. Of a directory it reads `depth` levels.
 pub(super) fn read_file(
     path: &Path,
+    depth: usize,
     mut take: impl FnMut(&str, Value) -> Result<(), String>,
 ) -> Result<(), InputError> {
-    let mut progress = Reading::of(&files::name_of(path));
-    files::read(path, &mut |kind, object| {
-        progress.advance();
+    let (mut counter, mut objects) = (Counter::new(), 0);
+    let deeper = files::read(path, depth, &mut |kind, object| {
+        objects += 1;
+        counter.show(|| reading(&files::name_of(path), objects));
         take(kind, object)
-    })
-}
-
-async fn list(
-    api: &Api,
-    server: &str,
-    purpose: Purpose,
-    builder: &mut SnapshotBuilder,
-) -> Result<(), ForecastError> {
-    let always = [Collection::NAMESPACES, Collection::NODES, Collection::PODS];
-    let for_plan =
-        [Collection::BUDGETS, Collection::JOBS].into_iter().filter(|_| purpose != Purpose::Fit);
-    let workloads =
-        Collection::WORKLOADS.into_iter().filter(|_| purpose == Purpose::PlanWithWorkloads);
-    let mut progress = Reading::of(server);
-    for collection in always.into_iter().chain(for_plan).chain(workloads) {
-        let mut pages = Pages::of(api, collection);
-        while let Some(page) = pages.next().await {
-            let objects = match page {
-                // The plan says so where it misses a Job.
-                Err(it) if collection == Collection::JOBS && it.has_code(StatusCode::FORBIDDEN) => {
-                    break;
-                }
-                page => {
-                    page.map_err(|cause| ForecastError::Api { server: server.to_owned(), cause })?
-                }
-            };
-            for object in objects {
-                builder.add(collection.kind, object).map_err(ForecastError::OddObject)?;
-                progress.advance();
-            }
-        }
+    })?;
+    if deeper > 0 {
+        output::warn(&format!(
+            "passed over {} in the subdirectories of {}",
+            counted(deeper, "file"),
+            files::name_of(path)
+        ));
     }
     Ok(())
+}
+
+fn reading(source: &str, objects: usize) -> String {
+    format!("Reading {source}: {objects} objects")
+}
+
+impl Listing<'_> {
+    /// Returns the resources that it was not allowed to list.
+    async fn list_all(
+        mut self,
+        required: &[Collection],
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<&'static str>, ForecastError> {
+        for &collection in Collection::CLUSTER.iter().chain(required) {
+            self.list(collection).await?;
+        }
+        let mut forbidden = Vec::new();
+        for collection @ Collection { kind, resource, .. } in Collection::FURTHER {
+            if self.cluster.cannot_do_without(kind) {
+                self.list(collection).await?;
+            } else if self.cluster.needs(kind) || is_wanted(kind) {
+                match self.list(collection).await {
+                    Err(ForecastError::Api { cause, .. })
+                        if cause.has_code(StatusCode::FORBIDDEN) =>
+                    {
+                        forbidden.push(resource);
+                    }
+                    // This Kubernetes is older than the kind.
+                    Err(ForecastError::Api { cause, .. })
+                        if cause.has_code(StatusCode::NOT_FOUND) => {}
+                    other => other?,
+                }
+            }
+        }
+        Ok(forbidden)
+    }
+
+    /// The next page is fetched while one is taken in.
+    async fn list(&mut self, collection: Collection) -> Result<(), ForecastError> {
+        self.cluster.set_listed(collection.kind, false);
+        let (api, (sender, mut pages), mut fetcher) =
+            (self.api.clone(), mpsc::channel(1), JoinSet::new());
+        fetcher.spawn(async move {
+            let mut pages = Pages::of(&api, collection);
+            while let Some(page) = pages.next().await
+                && sender.send(page).await.is_ok()
+            {}
+        });
+        while let Some(page) = pages.recv().await {
+            for object in
+                page.map_err(|cause| ForecastError::Api { server: self.server.to_owned(), cause })?
+            {
+                self.cluster.add(collection.kind, object).map_err(ForecastError::OddObject)?;
+                self.objects += 1;
+                self.counter.show(|| reading(self.server, self.objects));
+            }
+        }
+        // A panic there must not pass for the end of the list.
+        fetcher.join_all().await;
+        self.cluster.set_listed(collection.kind, true);
+        Ok(())
+    }
 }

@@ -115,17 +115,31 @@ impl EvictionApi {
         !accounts.all[accounts.positions[&budget.name]].has_room()
     }
 
-    /// Another pod like `pod` has become healthy.
-    pub fn credit(&mut self, pod: &Pod) {
-        let Protection::Budget(budget) = self.protection(pod) else {
-            return;
-        };
-        let name = budget.name.clone();
-        match self.namespaces.get_mut(&*pod.namespace).and_then(|it| it.get(&name)) {
-            Some(Account { budget, .. }) if budget.lacking > 0 => budget.lacking -= 1,
-            Some(Account { budget, .. }) => budget.allowed += 1,
+    /// Another pod like `pod` has become healthy. Returns the name of its budget, if that now has room.
+    pub fn credit(&mut self, pod: &Pod) -> Option<Arc<str>> {
+        let account = self.account_of(pod)?;
+        match &mut account.budget {
+            Budget { lacking: lacking @ 1.., .. } => *lacking -= 1,
+            Budget { allowed, .. } => *allowed += 1,
+        }
+        account.has_room().then(|| account.budget.name.clone())
+    }
+
+    /// `pod` was deleted, whatever its budget allowed.
+    pub fn debit(&mut self, pod: &Pod) {
+        match self.account_of(pod).filter(|_| pod.ready) {
+            Some(account) if account.has_room() => account.budget.allowed -= 1,
+            Some(account) => account.budget.lacking += 1,
             None => {}
         }
+    }
+
+    fn account_of(&mut self, pod: &Pod) -> Option<&mut Account> {
+        let Protection::Budget(budget) = self.protection(pod) else {
+            return None;
+        };
+        let name = budget.name.clone();
+        self.namespaces.get_mut(&*pod.namespace)?.get(&name)
     }
 
     fn put(&mut self, budget: Budget, now: Moment) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 pub use self::eviction_api::{BudgetInput, EvictionApi};
 use super::{
-    engine::{Call, Engine, Outcome, PodCall, Reply, Step},
-    model::{Now, Pod},
+    engine::{Call, Engine, Outcome, PodCall, Refusal, Reply, Step},
+    model::{Moment, Now, Pod},
 };
 
 /// An engine whose calls write nothing. Its inputs and its lists are left to the caller.
@@ -53,6 +53,13 @@ impl DryRun {
                 observe(&self.engine, &call, &outcome);
                 self.engine.finish(Reply::Pod(call, outcome), now);
             }
+        }
+    }
+
+    /// Another pod like `pod` has become healthy, which may let one that its budget holds go.
+    pub fn credit(&mut self, pod: &Pod, now: Moment) {
+        if let Some(budget) = self.eviction_api.credit(pod) {
+            self.engine.ask_budget_again(&Refusal::Budget(budget), pod, now);
         }
     }
 

@@ -50,6 +50,11 @@ impl Engine {
         self
     }
 
+    /// Without probes, this is what offers a refused pod again: the first that waits as `pod` would.
+    pub fn ask_budget_again(&mut self, refusal: &Refusal, pod: &Pod, now: Moment) {
+        self.removals.ask_first_again(refusal, pod, now);
+    }
+
     /// `None` if the pod has no deadline, and is not ignored.
     pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
         let mut pod_state = self.countdowns.pod_state(uid, &self.removals.controls)?;

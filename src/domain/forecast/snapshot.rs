@@ -1,10 +1,18 @@
 //! A whole cluster at one time, cut down to what a forecast needs.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
+use super::{
+    owner::{Owner, OwnerKind, OwnerRecord},
+    quota::Quota,
+};
 use crate::domain::{
-    model::{Budget, Labels, Node, Pod, Workload},
-    scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, PodRequirements},
+    model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload},
+    scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, Storage},
 };
 
 #[derive(Default)]
@@ -14,20 +22,26 @@ pub struct Snapshot {
     pub nodes: Vec<NodeRecord>,
     /// Those that are bound to a node, by namespace and name.
     pub pods: Vec<PodRecord>,
+    /// Those that wait for one. A pod's node is the one that it is nominated for, or empty.
+    pub pending: Vec<PodRecord>,
     pub budgets: Vec<Budget>,
-    /// By namespace and name. A snapshot need not have them.
-    pub jobs: HashMap<(Arc<str>, String), JobPolicy>,
+    /// By namespace. A snapshot need not have them, nor the next two.
+    pub owners: HashMap<Arc<str>, HashMap<Owner, OwnerRecord>>,
+    pub quotas: HashMap<Arc<str>, Vec<Quota>>,
+    pub storage: Arc<Storage>,
+    /// The extended resources that a `DeviceClass` serves.
+    pub devices: HashSet<String>,
     /// By the namespace and name of the `ReplicaSet`, and only for a policy that replaces pods first. An
     /// error names what was not read.
     pub workloads: HashMap<(Arc<str>, Arc<str>), Result<Workload, String>>,
-    /// The values of the priority classes that it has, or that its pods name.
-    pub priorities: HashMap<String, i32>,
 }
 
 /// A node, as the controller and as the scheduler see it.
 pub struct NodeRecord {
     pub node: Node,
     pub node_info: NodeInfo,
+    /// By its `Ready` condition or, if it has none, by its taints.
+    pub is_ready: bool,
 }
 
 pub struct PodRecord {
@@ -35,63 +49,63 @@ pub struct PodRecord {
     pub pod: Pod,
     /// The pod as it is on its node.
     pub present: PodInfo,
-    /// What another like it would need. That differs only while it is being resized.
-    pub requirements: Arc<PodRequirements>,
+    /// The template that it stands for, if that of its owner is not known.
+    pub template: PodInfo,
     pub owner: Option<Arc<Owner>>,
     /// It has Succeeded or Failed, and takes no room.
     pub finished: bool,
-}
-
-/// A pod's controller.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Owner {
-    pub kind: OwnerKind,
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum OwnerKind {
-    /// Or a `ReplicationController`.
-    ReplicaSet,
-    StatefulSet,
-    DaemonSet,
-    Job,
-    /// That of a static pod.
-    Node,
-    Other(String),
-}
-
-/// A Job's `podReplacementPolicy`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobPolicy {
-    TerminatingOrFailed,
-    Failed,
+    /// How often its index of an indexed Job has failed.
+    pub index_failures: u32,
 }
 
 impl PodRecord {
-    /// The pod that its owner would make in its place.
-    pub fn successor(&self) -> PodInfo {
-        PodInfo { requirements: self.requirements.clone(), ..self.present.clone() }
-    }
-}
-
-impl OwnerKind {
-    /// Whether the scheduler spreads its pods unless they have constraints of their own.
-    pub fn is_spread_by_default(&self) -> bool {
-        matches!(self, Self::ReplicaSet | Self::StatefulSet)
+    /// Whether its owner counts it as one of its pods.
+    pub fn is_active(&self) -> bool {
+        !(self.finished || self.pod.terminating)
     }
 }
 
 impl Snapshot {
-    pub fn node_info(&self, name: &str) -> Option<&NodeInfo> {
-        let position = self.nodes.binary_search_by(|it| (*it.node_info.name).cmp(name)).ok()?;
-        Some(&self.nodes[position].node_info)
+    pub fn owner(&self, namespace: &str, owner: &Owner) -> Option<&OwnerRecord> {
+        self.owners.get(namespace)?.get(owner)
+    }
+
+    /// The owner that people know the pod by, such as its Deployment. An operator's object is not it, since
+    /// one of its parts can be down while the others are up.
+    pub fn top_owner(&self, record: &PodRecord) -> Owner {
+        let Some(owner) = record.owner.as_deref() else {
+            return Owner { kind: OwnerKind::Pod, name: record.pod.name.clone() };
+        };
+        if matches!(owner.kind, OwnerKind::StatefulSet | OwnerKind::DaemonSet) {
+            return owner.clone();
+        } else if let Some(read) = self.owner(&record.pod.namespace, owner) {
+            return read.parent.as_ref().unwrap_or(owner).clone();
+        }
+        // A Deployment names its ReplicaSet after itself and the template's hash.
+        let hash =
+            record.present.labels.get(HASH_LABEL).filter(|_| owner.kind == OwnerKind::ReplicaSet);
+        match hash.and_then(|it| owner.name.strip_suffix(it)?.strip_suffix('-')) {
+            Some(name) => Owner { kind: OwnerKind::Deployment, name: name.to_owned() },
+            None => owner.clone(),
+        }
+    }
+
+    /// Where the pod of this name is among those that are bound.
+    pub fn position_of(&self, namespace: &str, name: &str) -> Option<usize> {
+        self.pods
+            .binary_search_by(|it| (&*it.pod.namespace, &*it.pod.name).cmp(&(namespace, name)))
+            .ok()
     }
 
     /// The scheduler's view, and what it calls each of `pods` that takes room.
     pub fn cluster(&self) -> (Cluster, Vec<Option<AssumedPodId>>) {
         let node_infos = self.nodes.iter().map(|it| it.node_info.clone()).collect();
-        let mut cluster = Cluster::new(node_infos, self.namespaces.clone());
+        let mut cluster = Cluster::new(
+            node_infos,
+            self.namespaces.clone(),
+            self.storage.clone(),
+            self.devices.clone(),
+        );
         let add = |record: &PodRecord| {
             let node = cluster.find(&record.pod.node).filter(|_| !record.finished)?;
             let (pod, terminating) = (record.present.clone(), record.pod.terminating);
@@ -100,4 +114,22 @@ impl Snapshot {
         let assumed_pods = self.pods.iter().map(add).collect();
         (cluster, assumed_pods)
     }
+
+    /// The pending pods, in the order in which the scheduler takes them.
+    pub fn queue(&self) -> Vec<&PodRecord> {
+        let mut queue: Vec<_> = self.pending.iter().collect();
+        queue.sort_by_key(|it| (Reverse(it.present.requirements.priority.value), it.pod.settled));
+        queue
+    }
+}
+
+/// Gives a pending pod the room that it will get. A nominated one has its room while its victims stop.
+pub fn seat(cluster: &mut Cluster, record: &PodRecord) -> Option<AssumedPodId> {
+    let pod = &record.present;
+    cluster.judge(pod).occupy(cluster, pod).or_else(|| {
+        let node = cluster
+            .find(&record.pod.node)
+            .filter(|&it| pod.requirements.node_rules.tolerate(cluster.node_info(it)))?;
+        Some(cluster.add(AssumedPod { pod: pod.clone(), node, terminating: false }))
+    })
 }

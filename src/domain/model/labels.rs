@@ -9,6 +9,12 @@ use std::{
 pub const PER_POD_LABELS: [&str; 2] =
     ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
 
+/// Each in its older form, and then in the present one.
+pub const ZONE_LABELS: [&str; 2] =
+    ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"];
+pub const REGION_LABELS: [&str; 2] =
+    ["failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"];
+
 /// An object's labels, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Box<[(String, String)]>);
@@ -23,7 +29,8 @@ impl Labels {
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|it| it.0 == key).map(|it| it.1)
+        let position = self.0.binary_search_by(|it| it.0.as_str().cmp(key)).ok()?;
+        Some(&self.0[position].1)
     }
 
     pub fn is_empty(&self) -> bool {

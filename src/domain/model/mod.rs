@@ -15,7 +15,7 @@ use std::{fmt, sync::Arc};
 pub use budget::{Budget, PdbInputs};
 pub use detachment::{Detachment, HASH_LABEL};
 pub use index::{LabelIndex, SelectorIndex};
-pub use labels::{Labels, PER_POD_LABELS, Requirement, Selector, Test};
+pub use labels::{Labels, PER_POD_LABELS, REGION_LABELS, Requirement, Selector, Test, ZONE_LABELS};
 pub use node::{
     DISK_PRESSURE, Effect, HoldUntil, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node,
     OUT_OF_SERVICE, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE, Urgency,

@@ -1,14 +1,21 @@
 //! The nodes, and the pods that are on them.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
 
 use super::{
     NodeRules, PodInfo, PodTerm, Resources,
+    claims::{Assumption, PodClaim, PodClaims},
     index::{Counts, Index},
     node_rules::NodeMatch,
     resources::Usage,
+    storage::{Attachment, ClaimKey, Storage},
 };
-use crate::domain::model::{Labels, NodeName, Taint};
+use crate::domain::model::{Labels, NodeName, Taint, UNREACHABLE};
 
 /// So many pods' [`NodeMatch`]s are remembered. Most pods of a cluster have one of a few.
 const REMEMBERED: usize = 128;
@@ -29,6 +36,14 @@ pub struct NodeInfo {
     pub cordoned: bool,
     pub allocatable: Resources,
     pub max_pods: i64,
+}
+
+impl NodeInfo {
+    /// With no kubelet to confirm it, a pod stays Terminating, unless the machine is declared off.
+    pub fn keeps_terminating_pods(&self) -> bool {
+        let mut taints = self.taints.iter();
+        taints.clone().any(|it| *it.key == *UNREACHABLE) && !taints.any(|it| it.is_out_of_service())
+    }
 }
 
 /// A pod on a node.
@@ -63,12 +78,31 @@ impl Topology {
     }
 }
 
-/// Pods come and go. The nodes stay as they were given, so what follows from them is remembered.
+/// A change, as it is undone.
+enum Undo {
+    Added,
+    Removed(AssumedPodId, AssumedPod, Vec<Attachment>),
+    Retainted(NodeId, Vec<Arc<Taint>>),
+    Assumed(ClaimKey),
+}
+
+/// Pods come and go. The nodes change seldom, so what follows from them is remembered.
 pub struct Cluster {
     node_infos: Vec<NodeInfo>,
     namespaces: HashMap<Arc<str>, Labels>,
-    assumed_pods: Vec<Option<AssumedPod>>,
-    /// These two are for each node.
+    storage: Arc<Storage>,
+    /// The extended resources that a `DeviceClass` serves.
+    devices: HashSet<String>,
+    assumptions: HashMap<ClaimKey, Assumption>,
+    /// The volumes that those name.
+    taken: HashSet<Arc<str>>,
+    /// For each claim, the node of each pod that mounts it.
+    users: HashMap<ClaimKey, Vec<NodeId>>,
+    /// What has changed since [`Self::checkpoint`]; `None` before the first.
+    journal: Option<Vec<Undo>>,
+    assumed_pods: Vec<Option<(AssumedPod, Vec<Attachment>)>>,
+    /// These three are for each node. This one counts the pods that need each volume.
+    attached: Vec<HashMap<Attachment, usize>>,
     on_node: Vec<Vec<AssumedPodId>>,
     usage: Vec<Usage>,
     index: Index,
@@ -80,9 +114,21 @@ pub struct Cluster {
 
 impl Cluster {
     /// A cluster with no pods. `namespaces` gives the labels of each.
-    pub fn new(mut node_infos: Vec<NodeInfo>, namespaces: HashMap<Arc<str>, Labels>) -> Self {
+    pub fn new(
+        mut node_infos: Vec<NodeInfo>,
+        namespaces: HashMap<Arc<str>, Labels>,
+        storage: Arc<Storage>,
+        devices: HashSet<String>,
+    ) -> Self {
         node_infos.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
+            storage,
+            devices,
+            assumptions: HashMap::new(),
+            taken: HashSet::new(),
+            users: HashMap::new(),
+            journal: None,
+            attached: vec![HashMap::new(); node_infos.len()],
             on_node: vec![Vec::new(); node_infos.len()],
             usage: node_infos.iter().map(Usage::none_of).collect(),
             node_infos,
@@ -109,21 +155,129 @@ impl Cluster {
 
     pub fn add(&mut self, assumed: AssumedPod) -> AssumedPodId {
         let id = AssumedPodId(self.assumed_pods.len());
-        self.index.count(&assumed, 1);
-        self.lowest_priority = self.lowest_priority.min(assumed.priority());
-        self.usage[assumed.node].add(&assumed.pod.requirements);
-        self.on_node[assumed.node].push(id);
-        self.assumed_pods.push(Some(assumed));
+        let claims = PodClaims::of(self, &assumed.pod).claims;
+        let attachments = claims.iter().filter_map(PodClaim::attachment).collect();
+        self.assumed_pods.push(None);
+        self.put(id, assumed, attachments);
+        self.note(Undo::Added);
         id
     }
 
     /// `None` if it was removed before.
     pub fn remove(&mut self, id: AssumedPodId) -> Option<AssumedPod> {
-        let assumed = self.assumed_pods[id.0].take()?;
-        self.index.count(&assumed, -1);
-        self.on_node[assumed.node].retain(|it| it.0 != id.0);
-        self.usage[assumed.node] = self.usage_by(assumed.node, |_| true);
+        let (assumed, attachments) = self.take(id)?;
+        self.note(Undo::Removed(id, assumed.clone(), attachments));
         Some(assumed)
+    }
+
+    pub fn set_taints(&mut self, node: NodeId, taints: Vec<Arc<Taint>>) {
+        let old = self.swap_taints(node, taints);
+        self.note(Undo::Retainted(node, old));
+    }
+
+    /// [`Self::roll_back`] comes back to here.
+    pub fn checkpoint(&mut self) {
+        self.journal = Some(Vec::new());
+    }
+
+    /// It costs as much as has changed, however large the cluster.
+    pub fn roll_back(&mut self) {
+        while let Some(undo) = self.journal.as_mut().and_then(Vec::pop) {
+            match undo {
+                Undo::Added => {
+                    self.take(AssumedPodId(self.assumed_pods.len() - 1));
+                    self.assumed_pods.pop();
+                }
+                Undo::Removed(id, assumed, attachments) => self.put(id, assumed, attachments),
+                Undo::Retainted(node, taints) => drop(self.swap_taints(node, taints)),
+                Undo::Assumed(claim) => {
+                    if let Some(Assumption::Volume(volume)) = self.assumptions.remove(&claim) {
+                        self.taken.remove(&volume);
+                    }
+                }
+            }
+        }
+    }
+
+    fn note(&mut self, undo: Undo) {
+        if let Some(journal) = &mut self.journal {
+            journal.push(undo);
+        }
+    }
+
+    fn swap_taints(&mut self, node: NodeId, taints: Vec<Arc<Taint>>) -> Vec<Arc<Taint>> {
+        self.node_matches.get_mut().clear();
+        std::mem::replace(&mut self.node_infos[node].taints, taints)
+    }
+
+    fn put(&mut self, id: AssumedPodId, assumed: AssumedPod, attachments: Vec<Attachment>) {
+        let AssumedPod { pod, node, .. } = &assumed;
+        self.index.count(&assumed, 1);
+        self.lowest_priority = self.lowest_priority.min(assumed.priority());
+        self.usage[*node].add(&pod.requirements);
+        self.on_node[*node].push(id);
+        for claim in pod.claims.iter() {
+            self.users.entry((pod.namespace.clone(), claim.name.clone())).or_default().push(*node);
+        }
+        for attachment in &attachments {
+            *self.attached[*node].entry(attachment.clone()).or_default() += 1;
+        }
+        self.assumed_pods[id.0] = Some((assumed, attachments));
+    }
+
+    fn take(&mut self, id: AssumedPodId) -> Option<(AssumedPod, Vec<Attachment>)> {
+        let (assumed, attachments) = self.assumed_pods[id.0].take()?;
+        let AssumedPod { pod, node, .. } = &assumed;
+        self.index.count(&assumed, -1);
+        self.on_node[*node].retain(|it| it.0 != id.0);
+        self.usage[*node] = self.usage_by(*node, |_| true);
+        for claim in pod.claims.iter() {
+            let users = self.users.entry((pod.namespace.clone(), claim.name.clone())).or_default();
+            users.iter().position(|it| it == node).map(|it| users.swap_remove(it));
+        }
+        for attachment in &attachments {
+            self.attached[*node].entry(attachment.clone()).and_modify(|it| *it -= 1);
+        }
+        self.attached[*node].retain(|_, pods| *pods > 0);
+        Some((assumed, attachments))
+    }
+
+    pub(super) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The first assumption about a claim stands.
+    pub(super) fn assume(&mut self, claim: &ClaimKey, assumption: &Assumption) {
+        if self.assumptions.contains_key(claim) {
+            return;
+        }
+        if let Assumption::Volume(volume) = assumption {
+            self.taken.insert(volume.clone());
+        }
+        self.assumptions.insert(claim.clone(), assumption.clone());
+        self.note(Undo::Assumed(claim.clone()));
+    }
+
+    pub(super) fn assumption(&self, claim: &ClaimKey) -> Option<&Assumption> {
+        self.assumptions.get(claim)
+    }
+
+    pub(super) fn is_taken(&self, volume: &str) -> bool {
+        self.taken.contains(volume)
+    }
+
+    pub(super) fn users(&self, claim: &ClaimKey) -> impl Iterator<Item = NodeId> + use<'_> {
+        self.users.get(claim).into_iter().flatten().copied()
+    }
+
+    pub(super) fn attached(&self, node: NodeId) -> &HashMap<Attachment, usize> {
+        &self.attached[node]
+    }
+
+    /// Whether a pod can get this resource although no node lists it.
+    pub(super) fn may_be_a_device(&self, resource: &str) -> bool {
+        self.devices.contains(resource)
+            || resource.starts_with("deviceclass.resource.kubernetes.io/")
     }
 
     pub(super) fn usage(&self, node: NodeId) -> &Usage {
@@ -138,7 +292,7 @@ impl Cluster {
     }
 
     pub(super) fn pods_of(&self, node: NodeId) -> impl Iterator<Item = &AssumedPod> {
-        self.on_node[node].iter().filter_map(|id| self.assumed_pods[id.0].as_ref())
+        self.on_node[node].iter().filter_map(|id| Some(&self.assumed_pods[id.0].as_ref()?.0))
     }
 
     pub(super) fn lowest_priority(&self) -> i32 {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, NodeId, PodRequirements};
+use super::{Cluster, Lack, NodeId, PodRequirements};
 
 /// The first filter that a node fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +15,12 @@ pub enum FilterFailure {
     NodeAffinity,
     Ports,
     Resources,
+    VolumeInUse,
+    VolumeCount,
+    VolumeAffinity,
+    VolumeBinding,
+    VolumeAffinityAndBinding,
+    VolumeZone,
     SpreadLabel,
     Spread,
     PodAffinity,
@@ -22,8 +28,25 @@ pub enum FilterFailure {
     OthersAntiAffinity,
 }
 
+const BOTH: [FilterFailure; 2] = [FilterFailure::VolumeAffinity, FilterFailure::VolumeBinding];
+
 impl FilterFailure {
-    /// There are several only where several resources are short.
+    pub fn lack(self) -> Lack {
+        match self {
+            Self::Ports | Self::Resources | Self::VolumeCount => Lack::Room,
+            Self::VolumeInUse
+            | Self::VolumeAffinity
+            | Self::VolumeBinding
+            | Self::VolumeAffinityAndBinding
+            | Self::VolumeZone => Lack::Volume,
+            Self::NotNamed | Self::NodeName | Self::Cordoned | Self::Taint | Self::NodeAffinity => {
+                Lack::Node
+            }
+            _ => Lack::Neighbours,
+        }
+    }
+
+    /// There are several only where several resources are short, or several volumes out of reach.
     pub fn reasons(
         self,
         cluster: &Cluster,
@@ -38,6 +61,16 @@ impl FilterFailure {
             Self::NodeAffinity => "didn't match Pod's node affinity/selector",
             Self::Ports => "didn't have free ports for the requested pod ports",
             Self::Resources => return shortages(cluster, node, requirements),
+            Self::VolumeInUse => {
+                "unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+            }
+            Self::VolumeCount => "exceed max volume count",
+            Self::VolumeAffinity => "didn't match PersistentVolume's node affinity",
+            Self::VolumeBinding => "didn't find available persistent volumes to bind",
+            Self::VolumeAffinityAndBinding => {
+                return BOTH.map(|it| it.reasons(cluster, node, requirements)).concat();
+            }
+            Self::VolumeZone => "had no available volume zone",
             Self::SpreadLabel => {
                 "didn't match pod topology spread constraints (missing required label)"
             }
@@ -71,9 +104,6 @@ pub fn summary(
     failures: &[Option<FilterFailure>],
 ) -> String {
     let nodes = failures.len();
-    if requirements.node_name.is_none() && requirements.node_rules.terms_conflict() {
-        return format!("0/{nodes} nodes are available: pod affinity terms conflict.");
-    }
     // Thousands of nodes are refused for thousands of pods, so each reason is worded only once.
     let mut alike: BTreeMap<FilterFailure, (NodeId, usize)> = BTreeMap::new();
     let mut short: BTreeMap<&str, usize> = BTreeMap::new();
@@ -86,6 +116,11 @@ pub fn summary(
                     &requirements.requests,
                     count,
                 );
+            }
+            Some(FilterFailure::VolumeAffinityAndBinding) => {
+                for failure in BOTH {
+                    alike.entry(failure).or_insert((node, 0)).1 += 1;
+                }
             }
             Some(failure) => alike.entry(*failure).or_insert((node, 0)).1 += 1,
             None => {}

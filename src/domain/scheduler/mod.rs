@@ -3,6 +3,7 @@
 //! Each rule has a file with its filter and its score. [`Cluster::judge`] runs them in the
 //! scheduler's order, because the first filter that refuses a node gives the reason.
 
+mod claims;
 mod cluster;
 mod filter_failure;
 mod index;
@@ -14,18 +15,31 @@ mod preemption;
 mod resources;
 mod scores;
 mod spread;
+mod storage;
+mod volumes;
 
+use self::{
+    claims::{Binding, PodClaims},
+    filter_failure::FilterFailure,
+    pod_affinity::Neighbours,
+    scores::Scores,
+    volumes::VolumeRules,
+};
 pub use self::{
     cluster::{AssumedPod, AssumedPodId, Cluster, NodeId, NodeInfo},
-    placement::{Placement, Schedulability},
+    placement::{Lack, Placement, Problem, Schedulability},
     pod_info::{
-        Force, HostPort, NodeRules, NodeTerm, PodInfo, PodRequirements, PodTerm, Priority,
-        Resources, Spread, Unmodelled, Weight,
+        Admission, Force, HostPort, NodeRules, NodeTerm, PodInfo, PodRequirements, PodTerm,
+        Priority, Resources, Spread, Unmodelled, Weight,
+    },
+    storage::{
+        AccessMode, Claim, ClaimPhase, ClaimSpec, ClaimUse, Driver, Origin, Storage, StorageClass,
+        Volume, VolumePhase,
     },
 };
-use self::{filter_failure::FilterFailure, pod_affinity::Neighbours, scores::Scores};
 
 /// The nodes that have passed so far, and why each of the others has not.
+#[derive(Clone)]
 struct FilterResults {
     /// In the order of their names.
     passing: Vec<NodeId>,
@@ -44,25 +58,62 @@ impl FilterResults {
 impl Cluster {
     /// Where `pod` could run, and where it is likely to. The cluster stays as it is.
     pub fn judge(&self, pod: &PodInfo) -> Placement {
-        let nodes = self.node_infos().len();
+        let (requirements, claims) = (&*pod.requirements, PodClaims::of(self, pod));
+        let conflicts =
+            requirements.node_name.is_none() && requirements.node_rules.terms_conflict();
+        if conflicts {
+            return Placement::before_any_node(
+                self,
+                pod,
+                "pod affinity terms conflict",
+                Lack::Node,
+            );
+        } else if let Some(words) = &claims.refusal {
+            return Placement::before_any_node(self, pod, words, Lack::Volume);
+        }
+        let (nodes, volumes) = (self.node_infos().len(), VolumeRules::of(self, &claims.claims));
         let mut filtered =
             FilterResults { passing: (0..nodes).collect(), failures: vec![None; nodes] };
-        let requirements = &*pod.requirements;
-        if let Some(name) = &requirements.node_name {
+        let mut doubts = claims.doubts.clone();
+        let likely = if let Some(name) = &requirements.node_name {
             // It never meets the scheduler. These are the kubelet's own checks.
             filtered.apply(|node| {
                 node_rules::kubelet_failure(&requirements.node_rules, name, self.node_info(node))
             });
             resources::filter(self, requirements, &mut filtered);
-            let likely = filtered.passing.first().copied();
-            return Placement::new(self, pod, filtered, likely);
-        }
+            volumes.filter(&mut filtered);
+            let waits =
+                claims.claims.iter().find(|it| matches!(it.binding, Binding::Waiting { .. }));
+            doubts.extend(waits.map(|it| format!("The volume claim {} waits for a scheduler, which a pod with nodeName never meets.", it.key.1)));
+            filtered.passing.first().copied()
+        } else {
+            self.choose(pod, &volumes, &mut filtered, &mut doubts)
+        };
+        let mut placement = Placement::new(self, pod, filtered, likely, doubts);
+        placement.note_volumes(self, &claims, &volumes);
+        placement
+    }
+
+    fn choose(
+        &self,
+        pod: &PodInfo,
+        volumes: &VolumeRules,
+        filtered: &mut FilterResults,
+        doubts: &mut Vec<String>,
+    ) -> Option<NodeId> {
+        let requirements = &*pod.requirements;
         let node_matches = self.node_matches(&requirements.node_rules);
         let neighbours = Neighbours::of(self, pod);
         filtered.apply(|node| node_matches[node].failure);
-        resources::filter(self, requirements, &mut filtered);
-        spread::filter(self, pod, &node_matches, &mut filtered);
-        neighbours.filter(&mut filtered);
+        resources::filter(self, requirements, filtered);
+        volumes.filter(filtered);
+        spread::filter(self, pod, &node_matches, filtered);
+        let mended = Neighbours::as_written(self, pod).map(|neighbours| {
+            let mut filtered = filtered.clone();
+            neighbours.filter(&mut filtered);
+            filtered.passing
+        });
+        neighbours.filter(filtered);
 
         let mut scores = Scores::new(&filtered.passing);
         node_rules::score(&node_matches, &mut scores);
@@ -70,6 +121,11 @@ impl Cluster {
         spread::score(self, pod, &node_matches, &mut scores);
         neighbours.score(&mut scores);
         let likely = scores.best();
-        Placement::new(self, pod, filtered, likely)
+        if mended
+            .is_some_and(|passing| likely.map_or(!passing.is_empty(), |it| !passing.contains(&it)))
+        {
+            doubts.push("The answer depends on the scheduler's version, as some take its namespaceSelector for every namespace.".to_owned());
+        }
+        likely
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{FilterFailure, NodeInfo, NodeRules, NodeTerm, Scores};
 use crate::domain::{
-    model::{Effect, Taint, Test},
+    model::{Effect, Labels, Taint, Test},
     rules::tolerated,
 };
 
@@ -116,9 +116,12 @@ impl NodeRules {
 
 impl NodeTerm {
     fn matches(&self, node_info: &NodeInfo) -> bool {
-        !(self.labels.0.is_empty() && self.name.is_empty())
-            && self.labels.matches(&node_info.labels)
+        self.matches_labels(&node_info.labels)
             && self.name.iter().all(|test| test.passes(Some(&node_info.name)))
+    }
+
+    pub(super) fn matches_labels(&self, labels: &Labels) -> bool {
+        !(self.labels.0.is_empty() && self.name.is_empty()) && self.labels.matches(labels)
     }
 
     fn may_name(&self, name: &str) -> bool {

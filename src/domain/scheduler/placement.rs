@@ -1,10 +1,15 @@
 //! What the rules' results come to, for one pod.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::{
-    AssumedPod, AssumedPodId, Cluster, FilterResults, NodeId, PodInfo, Unmodelled, filter_failure,
-    preemption,
+    AssumedPod, AssumedPodId, Cluster, FilterResults, NodeId, PodInfo, Unmodelled,
+    claims::{Assumption, PodClaims},
+    filter_failure, preemption,
+    storage::{ClaimKey, ClaimSpec},
+    volumes::VolumeRules,
 };
 use crate::domain::{
     model::{Effect, NodeName},
@@ -12,7 +17,7 @@ use crate::domain::{
 };
 
 /// Whether a pod will have a place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Schedulability {
     Fits,
     Unschedulable,
@@ -29,6 +34,29 @@ impl Schedulability {
     }
 }
 
+/// What is wrong although the verdict looks harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Problem {
+    /// It gets a node with a taint that it tolerates only for a time.
+    LeavesAgain,
+    /// It gets a node, and cannot start while another node has its volume.
+    VolumeAttachedElsewhere,
+    JobFails,
+    /// Its `StatefulSet` waits for an earlier pod that does not come back.
+    WaitsForEarlierPod,
+}
+
+/// What an unschedulable pod would need. It is the greatest of these that any node gets as far as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lack {
+    Node,
+    Volume,
+    Neighbours,
+    Room,
+    /// A quota or a `LimitRange` refuses it.
+    Admission,
+}
+
 /// The judgement of one pod.
 pub struct Placement {
     pub verdict: Schedulability,
@@ -36,33 +64,124 @@ pub struct Placement {
     pub message: String,
     /// What else is worth knowing.
     pub hint: Option<String>,
+    pub problem: Option<Problem>,
+    pub lack: Option<Lack>,
+    /// The claims that would be created for it.
+    pub new_claims: Vec<Arc<ClaimSpec>>,
     /// The choice by the rules that are modelled, whatever the verdict.
     likely: Option<NodeId>,
+    bindings: Vec<(ClaimKey, Assumption)>,
     filtered: FilterResults,
 }
 
 impl Placement {
+    /// A pod that never gets as far as the filters.
+    pub fn refused(message: String, lack: Lack) -> Self {
+        Self {
+            verdict: Schedulability::Unschedulable,
+            message,
+            hint: None,
+            problem: None,
+            lack: Some(lack),
+            new_claims: Vec::new(),
+            likely: None,
+            bindings: Vec::new(),
+            filtered: FilterResults { passing: Vec::new(), failures: Vec::new() },
+        }
+    }
+
+    pub(super) fn before_any_node(
+        cluster: &Cluster,
+        pod: &PodInfo,
+        words: &str,
+        lack: Lack,
+    ) -> Self {
+        let message = format!("0/{} nodes are available: {words}.", cluster.node_infos().len());
+        let mut placement = Self::refused(message, lack);
+        placement.doubt_all(cluster, pod, Vec::new());
+        placement
+    }
+
+    /// Each of `doubts` is a sentence.
     pub(super) fn new(
         cluster: &Cluster,
         pod: &PodInfo,
         filtered: FilterResults,
         likely: Option<NodeId>,
+        mut doubts: Vec<String>,
     ) -> Self {
         let requirements = &*pod.requirements;
-        let (verdict, message, hint) = match likely {
-            Some(node) => (Schedulability::Fits, String::new(), short_stay(cluster, pod, node)),
-            None => (
-                Schedulability::Unschedulable,
-                filter_failure::summary(cluster, requirements, &filtered.failures),
-                preemption::hint(cluster, requirements, &filtered.failures),
-            ),
+        let placement = if let Some(node) = likely {
+            let hint = short_stay(cluster, pod, node);
+            let problem = hint.is_some().then_some(Problem::LeavesAgain);
+            Self {
+                verdict: Schedulability::Fits,
+                hint,
+                problem,
+                lack: None,
+                ..Self::refused(String::new(), Lack::Node)
+            }
+        } else {
+            let hint = preemption::hint(cluster, requirements, &filtered.failures);
+            doubts.extend(hint.is_some().then(|| "Not modelled: preemption.".to_owned()));
+            let by_devices =
+                requirements.requests.others.keys().find(|it| cluster.may_be_a_device(it));
+            doubts.extend(
+                by_devices.map(|it| format!("Not modelled: the DeviceClass that serves {it}.")),
+            );
+            let lack =
+                filtered.failures.iter().flatten().map(|it| it.lack()).max().unwrap_or(Lack::Node);
+            Self {
+                hint,
+                ..Self::refused(
+                    filter_failure::summary(cluster, requirements, &filtered.failures),
+                    lack,
+                )
+            }
         };
-        let mut placement = Self { verdict, message, hint, likely, filtered };
-        if !requirements.unmodelled.is_empty() {
-            let causes: Vec<_> = requirements.unmodelled.iter().map(ToString::to_string).collect();
-            placement.doubt(cluster, &format!("Not modelled: {}.", causes.join(", ")));
-        }
+        let mut placement = Self { likely, filtered, ..placement };
+        placement.doubt_all(cluster, pod, doubts);
         placement
+    }
+
+    pub(super) fn note_volumes(
+        &mut self,
+        cluster: &Cluster,
+        claims: &PodClaims,
+        volumes: &VolumeRules,
+    ) {
+        self.new_claims = claims
+            .claims
+            .iter()
+            .filter(|it| it.is_new)
+            .map(|it| cluster.storage().defaulted(&it.spec))
+            .collect();
+        let Some(node) = self.likely else {
+            return;
+        };
+        self.bindings = volumes.bindings(cluster.node_info(node)).unwrap_or_default();
+        if let Some(((_, claim), holder)) = volumes.attached_elsewhere(node) {
+            let holder = cluster.node_info(holder);
+            let until = if holder.keeps_terminating_pods() {
+                ", until that is deleted or marked out-of-service"
+            } else {
+                ""
+            };
+            self.problem = Some(Problem::VolumeAttachedElsewhere);
+            self.hint = Some(format!(
+                "It cannot start: the ReadWriteOnce volume of the claim {claim} is still attached to the node {}{until}.",
+                holder.name
+            ));
+        }
+    }
+
+    fn doubt_all(&mut self, cluster: &Cluster, pod: &PodInfo, mut doubts: Vec<String>) {
+        let causes: Vec<_> = pod.requirements.unmodelled.iter().map(ToString::to_string).collect();
+        doubts
+            .extend((!causes.is_empty()).then(|| format!("Not modelled: {}.", causes.join(", "))));
+        if !doubts.is_empty() {
+            self.doubt(cluster, &doubts.join(" "));
+        }
     }
 
     /// Makes the verdict unknown, for the cause that this sentence gives.
@@ -92,7 +211,7 @@ impl Placement {
     }
 
     /// Each of the other nodes with its reasons. The cluster must be as it was for the judgement.
-    pub fn refused(&self, cluster: &Cluster, pod: &PodInfo) -> Vec<(NodeName, String)> {
+    pub fn refusals(&self, cluster: &Cluster, pod: &PodInfo) -> Vec<(NodeName, String)> {
         let failures = self.filtered.failures.iter().enumerate();
         let worded = failures.filter_map(|(node, failure)| {
             let reasons = failure.as_ref()?.reasons(cluster, node, &pod.requirements);
@@ -106,6 +225,9 @@ impl Placement {
     pub fn occupy(&self, cluster: &mut Cluster, pod: &PodInfo) -> Option<AssumedPodId> {
         let is_gate = |it: &Unmodelled| matches!(it, Unmodelled::SchedulingGate(_));
         let node = self.likely.filter(|_| !pod.requirements.unmodelled.iter().any(is_gate))?;
+        for (claim, assumption) in &self.bindings {
+            cluster.assume(claim, assumption);
+        }
         Some(cluster.add(AssumedPod { pod: pod.clone(), node, terminating: false }))
     }
 }

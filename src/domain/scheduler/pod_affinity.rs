@@ -43,7 +43,8 @@ impl Field {
 }
 
 /// For the pod that it is placing, kube-scheduler 1.34 also tries the `namespaceSelector` on no
-/// labels at all. So one with only `NotIn` and `DoesNotExist` selects every namespace.
+/// labels at all. So one with only `NotIn` and `DoesNotExist` selects every namespace. That is a fault,
+/// which later versions mend.
 fn as_scheduled(term: &PodTerm) -> PodTerm {
     let mut term = term.clone();
     if let Some(selector) =
@@ -68,11 +69,24 @@ pub struct Neighbours {
 
 impl Neighbours {
     pub fn of(cluster: &Cluster, pod: &PodInfo) -> Self {
+        let terms: Vec<PodTerm> = pod.requirements.pod_terms.iter().map(as_scheduled).collect();
+        Self::by(cluster, pod, &terms)
+    }
+
+    /// The same for a scheduler without that fault, if the fault bears on the pod.
+    pub fn as_written(cluster: &Cluster, pod: &PodInfo) -> Option<Self> {
+        let terms = &pod.requirements.pod_terms;
+        terms
+            .iter()
+            .any(|it| it.namespace_selector.is_some() && as_scheduled(it) != *it)
+            .then(|| Self::by(cluster, pod, terms))
+    }
+
+    fn by(cluster: &Cluster, pod: &PodInfo, terms: &[PodTerm]) -> Self {
         let mut this = Self::default();
         let selects_it = |term: &PodTerm| cluster.selects(term, &pod.namespace, &pod.labels);
-        let terms: Vec<PodTerm> = pod.requirements.pod_terms.iter().map(as_scheduled).collect();
         let required: Vec<_> = terms.iter().filter(|it| it.force == Force::Requires).collect();
-        for term in &terms {
+        for term in terms {
             let (topology, alone) = (cluster.topology(&term.topology_key), [term]);
             let add = |field: &mut Field, terms: &[&PodTerm], weight: i64| {
                 cluster.selected_by(terms).for_each(|pods| field.add(&topology, pods, weight));

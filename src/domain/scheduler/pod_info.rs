@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use super::ClaimUse;
 use crate::domain::model::{Labels, Selector, Test, Toleration};
 
 /// A pod, as the scheduler sees it.
@@ -10,6 +11,7 @@ pub struct PodInfo {
     pub namespace: Arc<str>,
     pub labels: Arc<Labels>,
     pub requirements: Arc<PodRequirements>,
+    pub claims: Arc<[ClaimUse]>,
 }
 
 /// The part of a pod's spec that bears on placement. Replicas have the same.
@@ -27,6 +29,18 @@ pub struct PodRequirements {
     pub replicated: bool,
     pub priority: Priority,
     pub unmodelled: Vec<Unmodelled>,
+    pub admission: Admission,
+}
+
+/// What admission looks at besides the requests, and what it has found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Admission {
+    pub limits: Resources,
+    /// Which of `requests.cpu`, `requests.memory`, `limits.cpu` and `limits.memory` a container lacks.
+    pub unspecified: Vec<&'static str>,
+    pub has_deadline: bool,
+    /// Why the API server would not create the pod.
+    pub refusal: Option<String>,
 }
 
 /// The needs that depend on the node alone, and not on its pods.
@@ -122,7 +136,6 @@ pub struct Priority {
 /// A reason why no verdict can be sure.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Unmodelled {
-    VolumeClaim(String),
     /// A disk that is attached without a claim.
     Disk(String),
     ResourceClaim(String),
@@ -130,22 +143,49 @@ pub enum Unmodelled {
     SchedulingGate(String),
     /// A class that admission has yet to write into the pod.
     RuntimeClass(String),
+    /// The pod is placed with others, or not at all.
+    SchedulingGroup,
+    /// Only a node that declares this feature takes the pod.
+    NodeFeature(&'static str),
 }
 
 impl fmt::Display for Unmodelled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::VolumeClaim(name) => write!(f, "the volume claim {name}"),
             Self::Disk(name) => write!(f, "the disk of volume {name}"),
             Self::ResourceClaim(name) => write!(f, "the resource claim {name}"),
             Self::Scheduler(name) => write!(f, "the scheduler {name}"),
             Self::SchedulingGate(name) => write!(f, "the scheduling gate {name}"),
             Self::RuntimeClass(name) => write!(f, "the RuntimeClass {name}"),
+            Self::SchedulingGroup => f.write_str("its scheduling group"),
+            Self::NodeFeature(name) => write!(f, "which nodes declare {name}"),
+        }
+    }
+}
+
+impl PodInfo {
+    /// Takes a pod template, and makes a new pod of this name from it.
+    #[must_use]
+    pub fn named(&self, name: &str) -> Self {
+        if self.claims.is_empty() {
+            return self.clone();
+        }
+        Self {
+            claims: self.claims.iter().map(|it| it.of_pod(name, true)).collect(),
+            ..self.clone()
         }
     }
 }
 
 impl Resources {
+    pub fn get(&self, name: &str) -> i64 {
+        match name {
+            "cpu" => self.cpu,
+            "memory" => self.memory,
+            _ => self.others.get(name).copied().unwrap_or(0),
+        }
+    }
+
     pub fn add(&mut self, more: &Self) {
         self.cpu = self.cpu.saturating_add(more.cpu);
         self.memory = self.memory.saturating_add(more.memory);

@@ -8,13 +8,13 @@ use super::{
     node_rules::NodeMatch,
     scores::{FULL, float, truncated},
 };
-use crate::domain::model::{PER_POD_LABELS, Selector};
+use crate::domain::model::{PER_POD_LABELS, Selector, ZONE_LABELS};
 
 const WEIGHT: i64 = 2;
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// The keys and skews by which the scheduler spreads replicas that have no constraints.
-const BY_DEFAULT: [(&str, u32); 2] = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
+const BY_DEFAULT: [(&str, u32); 2] = [(HOSTNAME, 3), (ZONE_LABELS[1], 5)];
 
 /// A constraint, with its domains.
 struct Rule<'a> {
@@ -89,6 +89,9 @@ pub(super) fn filter(
 }
 
 pub fn score(cluster: &Cluster, pod: &PodInfo, node_matches: &[NodeMatch], scores: &mut Scores) {
+    if scores.nodes().len() < 2 {
+        return;
+    }
     let defaults = default_constraints(pod);
     let rules =
         Rule::all(cluster, defaults.as_ref().map_or(&pod.requirements.spread, |it| it), false);

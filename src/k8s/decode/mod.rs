@@ -10,6 +10,7 @@ mod ownership;
 mod pod;
 pub mod protobuf;
 mod selector;
+mod slim;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ pub use self::{
         Status as ApiPodStatus,
     },
     selector::{ApiRequirement, ApiSelector, Operator as SelectorOperator},
+    slim::Slim,
     workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService, DISKS},
 };
 use crate::domain::model::{ResourceVersion, Timestamp};

@@ -36,7 +36,7 @@ struct NodeAffinity {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct NodeTerms {
+pub struct NodeTerms {
     node_selector_terms: Vec<WireNodeTerm>,
 }
 
@@ -126,8 +126,14 @@ enum Policy {
 
 impl Affinity {
     pub fn required_of_nodes(&self) -> Option<Vec<NodeTerm>> {
-        let terms = &self.node.required.as_ref()?.node_selector_terms;
-        Some(terms.iter().map(WireNodeTerm::model).collect())
+        self.node.required.as_ref().map(NodeTerms::model)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let mut sides = [&self.near, &self.apart].into_iter();
+        self.node.required.is_none()
+            && self.node.preferred.is_empty()
+            && sides.all(|it| it.required.is_empty() && it.preferred.is_empty())
     }
 
     pub fn preferred_of_nodes(&self) -> Vec<(i64, NodeTerm)> {
@@ -144,6 +150,12 @@ impl Affinity {
             side.required.iter().map(move |term| (term, force)).chain(preferred)
         });
         terms.map(|(term, force)| term.model(force, namespace, labels)).collect()
+    }
+}
+
+impl NodeTerms {
+    pub fn model(&self) -> Vec<NodeTerm> {
+        self.node_selector_terms.iter().map(WireNodeTerm::model).collect()
     }
 }
 

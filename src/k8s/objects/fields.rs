@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 
 use crate::domain::model::Labels;
@@ -32,6 +35,7 @@ pub struct Metadata {
     pub generate_name: Option<String>,
     pub namespace: Option<String>,
     pub labels: BTreeMap<String, String>,
+    deletion_timestamp: Option<IgnoredAny>,
 }
 
 impl Metadata {
@@ -47,13 +51,26 @@ impl Metadata {
     pub fn labels(&self) -> Labels {
         self.labels.iter().collect()
     }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+pub fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][key].as_str()
 }
 
 /// Decodes the part of `object` at a path like `spec.template`. An absent part is an empty one.
 pub fn field<T: DeserializeOwned>(object: &Value, path: &str) -> Result<T, String> {
-    let empty = Value::Object(serde_json::Map::new());
     let steps = path.split('.').filter(|it| !it.is_empty());
-    let part = steps.fold(object, |part, step| part.get(step).unwrap_or(&empty));
+    part(steps.fold(object, |part, step| &part[step]), path)
+}
+
+/// The same for a part that has been taken out of its object.
+pub fn part<T: DeserializeOwned>(part: &Value, path: &str) -> Result<T, String> {
+    let empty = Value::Object(serde_json::Map::new());
+    let part = if part.is_null() { &empty } else { part };
     // Tracking the path is slow, so that is done only to word an error.
     T::deserialize(part).or_else(|_| serde_path_to_error::deserialize(part)).map_err(|error| {
         let (inner, cause) = (error.path().to_string(), error.inner().to_string());
@@ -82,7 +99,18 @@ pub fn built_in_kind<'a>(kind: &'a str, object: &Value) -> Result<Option<&'a str
 /// Whether this is one of Kubernetes' own groups that are read here.
 pub fn is_built_in(api_version: &str) -> bool {
     let group = api_version.split_once('/').map(|it| it.0);
-    matches!(group, None | Some("apps" | "batch" | "extensions" | "policy" | "scheduling.k8s.io"))
+    matches!(
+        group,
+        None | Some(
+            "apps"
+                | "batch"
+                | "extensions"
+                | "policy"
+                | "resource.k8s.io"
+                | "scheduling.k8s.io"
+                | "storage.k8s.io"
+        )
+    )
 }
 
 /// Runs `decode` on the object without its null fields, which Kubernetes takes for absent. An error

@@ -7,11 +7,14 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     affinity::{Affinity, WireSpread},
     requests::{Amounts, ResourceRequirements},
+    storage::ClaimTemplate,
 };
 use crate::{
     domain::{
         model::{Labels, Selector, Toleration},
-        scheduler::{HostPort, NodeRules, PodRequirements, Priority, Unmodelled},
+        scheduler::{
+            Admission, ClaimUse, HostPort, NodeRules, Origin, PodRequirements, Priority, Unmodelled,
+        },
     },
     k8s::{ApiToleration, decode::DISKS},
 };
@@ -20,24 +23,29 @@ use crate::{
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: String,
-    node_selector: BTreeMap<String, String>,
-    tolerations: Vec<ApiToleration>,
-    affinity: Affinity,
-    topology_spread_constraints: Vec<WireSpread>,
-    init_containers: Vec<Container>,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<ApiToleration>,
+    pub affinity: Affinity,
+    pub topology_spread_constraints: Vec<WireSpread>,
+    pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
     pub resources: ResourceRequirements,
     pub overhead: Amounts,
     pub host_network: bool,
-    priority: Option<i32>,
-    priority_class_name: Option<String>,
-    preemption_policy: String,
+    pub priority: Option<i32>,
+    pub priority_class_name: Option<String>,
+    pub preemption_policy: String,
     volumes: Vec<Volume>,
     pub termination_grace_period_seconds: Option<i64>,
-    resource_claims: Vec<Named>,
+    pub resource_claims: Vec<Named>,
     scheduling_gates: Vec<Named>,
-    scheduler_name: String,
+    pub scheduler_name: String,
     pub runtime_class_name: String,
+    active_deadline_seconds: Option<i64>,
+    host_users: Option<bool>,
+    /// This became the next.
+    workload_ref: Option<IgnoredAny>,
+    scheduling_group: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +55,13 @@ pub struct Container {
     pub resources: ResourceRequirements,
     ports: Vec<Port>,
     restart_policy: String,
+    restart_policy_rules: Vec<RestartRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,6 +81,7 @@ struct Port {
 struct Volume {
     name: String,
     persistent_volume_claim: Option<Claim>,
+    ephemeral: Option<Ephemeral>,
     #[serde(flatten)]
     sources: BTreeMap<String, Option<IgnoredAny>>,
 }
@@ -76,8 +92,14 @@ struct Claim {
     claim_name: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ephemeral {
+    volume_claim_template: ClaimTemplate,
+}
+
 #[derive(Deserialize)]
-struct Named {
+pub struct Named {
     name: String,
 }
 
@@ -89,7 +111,7 @@ impl PodSpec {
         labels: &Labels,
         replicated: bool,
     ) -> PodRequirements {
-        let (requests, weight) = self.requests(|_, _| {});
+        let (requests, weight) = self.requests(|it| it.resources.defaulted());
         let selector = self.node_selector.iter().map(|(key, value)| (&**key, &**value));
         let class = self.priority_class_name.clone().filter(|it| !it.is_empty());
         PodRequirements {
@@ -112,6 +134,12 @@ impl PodSpec {
                 preempts: self.preemption_policy != "Never",
             },
             unmodelled: self.unmodelled(),
+            admission: Admission {
+                limits: self.limits().into_resources(),
+                unspecified: self.unspecified(),
+                has_deadline: self.active_deadline_seconds.is_some(),
+                refusal: None,
+            },
         }
     }
 
@@ -119,8 +147,16 @@ impl PodSpec {
         self.tolerations.iter().cloned().map(Toleration::from).collect()
     }
 
-    pub fn has_volume_claim(&self) -> bool {
-        self.volumes.iter().any(|it| matches!(it.unmodelled(), Some(Unmodelled::VolumeClaim(_))))
+    /// The claims that it mounts. Each of a `StatefulSet`'s `templates` takes the place of a volume of its name.
+    pub fn claims(&self, templates: &[ClaimTemplate]) -> Arc<[ClaimUse]> {
+        let made = templates
+            .iter()
+            .map(|it| ClaimUse { name: it.name().into(), origin: Origin::Template(it.spec()) });
+        let own = self
+            .volumes
+            .iter()
+            .filter(|volume| templates.iter().all(|it| it.name() != volume.name));
+        made.chain(own.filter_map(Volume::claim)).collect()
     }
 
     /// Its priority class and that class's value, if admission has written the value.
@@ -155,17 +191,38 @@ impl PodSpec {
         if !matches!(&*self.scheduler_name, "" | "default-scheduler") {
             found.push(Unmodelled::Scheduler(self.scheduler_name.clone()));
         }
+        found.extend(
+            self.scheduling_group.or(self.workload_ref).map(|_| Unmodelled::SchedulingGroup),
+        );
+        let mut rules = self.containers_in_order().flat_map(|it| &it.0.restart_policy_rules);
+        if rules.any(|it| it.action == "RestartAllContainers") {
+            found.push(Unmodelled::NodeFeature("RestartAllContainersOnContainerExits"));
+        }
+        if self.host_network && self.host_users == Some(false) {
+            found.push(Unmodelled::NodeFeature("UserNamespacesHostNetworkSupport"));
+        }
         found
     }
 }
 
 impl Volume {
-    fn unmodelled(&self) -> Option<Unmodelled> {
-        let is = |source: &&str| self.sources.contains_key(*source);
-        match &self.persistent_volume_claim {
-            Some(claim) => Some(Unmodelled::VolumeClaim(claim.claim_name.clone())),
-            None if is(&"ephemeral") => Some(Unmodelled::VolumeClaim(self.name.clone())),
-            None => DISKS.iter().any(is).then(|| Unmodelled::Disk(self.name.clone())),
+    fn claim(&self) -> Option<ClaimUse> {
+        match (&self.persistent_volume_claim, &self.ephemeral) {
+            (Some(claim), _) => {
+                Some(ClaimUse { name: claim.claim_name.as_str().into(), origin: Origin::Named })
+            }
+            (_, Some(it)) => Some(ClaimUse {
+                name: self.name.as_str().into(),
+                origin: Origin::Ephemeral(it.volume_claim_template.spec()),
+            }),
+            _ => None,
         }
+    }
+
+    fn unmodelled(&self) -> Option<Unmodelled> {
+        DISKS
+            .iter()
+            .any(|&it| self.sources.contains_key(it))
+            .then(|| Unmodelled::Disk(self.name.clone()))
     }
 }

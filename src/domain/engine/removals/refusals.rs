@@ -7,7 +7,7 @@ use super::{
 };
 use crate::domain::{
     engine::{DeleteReason, NoticeKind, Refusal, Step, countdowns::DuePod},
-    model::{Moment, OptOut, Uid},
+    model::{Moment, OptOut, Pod, Uid},
 };
 
 impl Removals {
@@ -74,6 +74,13 @@ impl Removals {
         let holder = attempt.refused.as_ref().map(|it| &it.holder);
         if let Some(next) = holder.and_then(|it| self.ledger.groups.released(it, now)) {
             self.ask_again(&next, now);
+        }
+    }
+
+    pub fn ask_first_again(&mut self, refusal: &Refusal, pod: &Pod, now: Moment) {
+        let parked = self.ledger.groups.parked(&Holder::of(refusal, pod));
+        if let Some((_, uid)) = parked.and_then(|it| it.first().cloned()) {
+            self.ask_again(&uid, now);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::stand_ins::StandIn;
+use super::replacements::Replacement;
 use crate::domain::engine::Progress;
 
 #[derive(Clone, Debug, Serialize)]
@@ -22,14 +22,14 @@ pub enum ReplaceOutcome {
 
 impl ReplaceFirst {
     /// From the engine's last word on how the attempt went.
-    pub(super) fn of(progress: &Progress, stand_in: Option<&StandIn>) -> Self {
-        let (outcome, message) = match (progress, stand_in.filter(|it| it.place.is_none())) {
+    pub(super) fn of(progress: &Progress, stand_in: Option<&Replacement>) -> Self {
+        let (outcome, message) = match (progress, stand_in.filter(|it| it.placed.is_none())) {
             (Progress::Ready { .. }, _) => (ReplaceOutcome::Replaced, "Replaced first.".to_owned()),
             (Progress::Skipped(obstacle), _) => {
                 (ReplaceOutcome::Skipped, format!("Not replaced first: {obstacle}."))
             }
             (_, Some(pending)) => {
-                let why = &pending.replacement.message;
+                let why = &pending.message;
                 (
                     ReplaceOutcome::GivenUp,
                     format!("No room for its replacement while it is there: {why}"),

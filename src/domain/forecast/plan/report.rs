@@ -6,15 +6,17 @@ use serde::Serialize;
 
 use super::{
     departures::{Departure, Forecast},
+    lookup::{Lookup, Position},
+    node_controller::{Arrival, Arrivals},
     replace_first::{ReplaceFirst, ReplaceOutcome},
     replacements::Replacement,
 };
 use crate::domain::{
-    forecast::snapshot::Snapshot,
+    forecast::{owner::OwnerKind, snapshot::PodRecord},
     model::{Effect, Exemption, Moment, NodeName, Pod},
     policy::RuleNames,
     rules::{self, Defaults},
-    scheduler::Schedulability,
+    scheduler::{Cluster, NodeInfo, Schedulability},
 };
 
 #[derive(Debug, Serialize)]
@@ -40,6 +42,8 @@ pub struct PlannedPod {
     pub held_by: Option<Arc<str>>,
     /// When a held pod is deleted at the latest; `None` for never.
     pub held_until_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldKind>,
     pub delayed_by: Option<&'static str>,
     /// The policy's rules that have a part in all that.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,56 +56,85 @@ pub struct PlannedPod {
     /// The brake keeps it in place, for nobody knows how long.
     #[serde(skip)]
     pub braked: bool,
+    /// Its node is dead, and the node controller starts no failover.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stranded: bool,
+    /// Its place in the snapshot.
+    #[serde(skip)]
+    pub position: Position,
+    /// `None` if it never leaves.
+    #[serde(skip)]
+    pub left_at: Option<Moment>,
+    #[serde(skip)]
+    pub on_dead_node: bool,
+}
+
+/// How a hold ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum HoldKind {
+    /// The budget lets the pod go once another's replacement is Ready.
+    Brief,
+    /// It lasts until the time-out, or for ever if there is none.
+    TimesOut,
 }
 
 impl Plan {
-    /// `replacements` has one for each departure.
+    /// The chosen nodes are those of `arrivals`.
     pub(super) fn new(
-        snapshot: &Snapshot,
-        chosen: &BTreeSet<NodeName>,
-        forecast: &Forecast,
-        replacements: Vec<Replacement>,
-        defaults: &Defaults,
+        lookup: &Lookup,
+        cluster: &Cluster,
+        arrivals: &Arrivals,
+        mut forecast: Forecast,
     ) -> Self {
-        let mut staying: Vec<_> = snapshot.pods.iter().map(|it| Some(&it.pod)).collect();
-        let is_chosen = |pod: &&Pod| chosen.contains(&pod.node);
-        let mut pods = Vec::new();
-        let mut add = |position: usize, pod: PlannedPod, mut rules: RuleNames| {
-            let (replace_first, more) = forecast.replace_first.get(&position).cloned().unzip();
+        let (records, defaults) = (&lookup.snapshot.pods, &lookup.controller.settings.defaults);
+        let chosen = arrivals.0.keys().flat_map(|&it| lookup.pods_on(&cluster.node_info(it).name));
+        let mut staying: BTreeSet<Position> = chosen.copied().collect();
+        let mut planned = Vec::new();
+        for departure in forecast.departures.iter().filter(|it| staying.remove(&it.pod)) {
+            let replacement = forecast.replacements.remove(&departure.pod);
+            let pod = PlannedPod::leaving(&records[departure.pod].pod, departure, replacement);
+            planned.push((departure.pod, pod, departure.rules.clone()));
+        }
+        let node_of =
+            |position: Position| cluster.find(&records[position].pod.node).expect("a chosen node");
+        for position in staying {
+            let (node, ignored_by) = (node_of(position), forecast.ignored.get(&position));
+            let pod = PlannedPod::staying(
+                &records[position],
+                cluster.node_info(node),
+                arrivals.0[&node],
+                ignored_by.is_some(),
+                defaults,
+            );
+            planned.push((position, pod, ignored_by.cloned().unwrap_or_default()));
+        }
+        let complete = |(position, pod, mut rules): (Position, PlannedPod, RuleNames)| {
+            let (replace_first, more) = forecast.replace_first.remove(&position).unzip();
             rules.extend(more.into_iter().flatten());
-            pods.push(PlannedPod { rule: rules.joined(), replace_first, ..pod });
+            let on_dead_node =
+                cluster.node_info(node_of(position)).taints.iter().any(|it| it.means_dead_node());
+            PlannedPod { rule: rules.joined(), replace_first, position, on_dead_node, ..pod }
         };
-        for (departure, replacement) in forecast.departures.iter().zip(replacements) {
-            if let Some(pod) = staying[departure.pod].take().filter(is_chosen) {
-                add(
-                    departure.pod,
-                    PlannedPod::leaving(pod, departure, replacement),
-                    departure.rules.clone(),
-                );
-            }
-        }
-        for (position, pod) in staying.into_iter().enumerate() {
-            if let Some(pod) = pod.filter(is_chosen) {
-                let ignored_by = forecast.ignored.get(&position);
-                let planned = PlannedPod::staying(pod, snapshot, ignored_by.is_some(), defaults);
-                add(position, planned, ignored_by.cloned().unwrap_or_default());
-            }
-        }
-        Self { pods, nodes: chosen.len() }
+        Self { pods: planned.into_iter().map(complete).collect(), nodes: arrivals.0.len() }
     }
 
     /// Whether `--check` fails.
     pub fn is_worrying(&self) -> bool {
-        self.pods.iter().any(|it| {
-            let is_given_up = it.replace_outcome() == Some(ReplaceOutcome::GivenUp);
-            it.is_held() || is_given_up || it.verdict().is_some_and(Schedulability::is_worrying)
-        })
+        self.pods.iter().any(PlannedPod::is_worrying)
     }
 }
 
 impl PlannedPod {
+    /// For more than a brief wait.
     pub fn is_held(&self) -> bool {
-        self.held_by.is_some() || self.braked
+        self.hold == Some(HoldKind::TimesOut) || self.braked
+    }
+
+    pub fn is_worrying(&self) -> bool {
+        self.is_held()
+            || self.stranded
+            || self.replace_outcome() == Some(ReplaceOutcome::GivenUp)
+            || self.replacement.as_ref().is_some_and(Replacement::is_worrying)
     }
 
     pub fn verdict(&self) -> Option<Schedulability> {
@@ -117,7 +150,7 @@ impl PlannedPod {
         Self { namespace, name, node, ..Self::default() }
     }
 
-    fn leaving(pod: &Pod, departure: &Departure, replacement: Replacement) -> Self {
+    fn leaving(pod: &Pod, departure: &Departure, replacement: Option<Replacement>) -> Self {
         let (hold, tolerations) =
             (departure.held_by.as_ref(), departure.terms.defaults.apply(&pod.tolerations));
         Self {
@@ -127,7 +160,9 @@ impl PlannedPod {
             held_by: hold.map(|it| it.name.clone()),
             held_until_seconds: hold.and_then(|it| it.until.seconds_after(Moment::START)),
             delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.terms))),
-            replacement: Some(replacement),
+            replacement,
+            hold: hold.map(|it| if it.is_brief { HoldKind::Brief } else { HoldKind::TimesOut }),
+            left_at: Some(departure.left_at).filter(|&it| it < Moment::NEVER),
             hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
                 format!("The budget {rival} selects it too, so every eviction is refused.")
             }),
@@ -136,7 +171,20 @@ impl PlannedPod {
         }
     }
 
-    fn staying(pod: &Pod, snapshot: &Snapshot, is_ignored: bool, defaults: &Defaults) -> Self {
+    fn staying(
+        record: &PodRecord,
+        node_info: &NodeInfo,
+        arrival: Arrival,
+        is_ignored: bool,
+        defaults: &Defaults,
+    ) -> Self {
+        let pod = &record.pod;
+        let is_daemon = record.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::DaemonSet);
+        if let Arrival::Never(why) = arrival
+            && !(pod.is_left_alone() || record.finished || is_daemon)
+        {
+            return Self { hint: Some(why.to_owned()), stranded: true, ..Self::of(pod) };
+        }
         let hint = match pod.exemption {
             _ if pod.terminating => Some("It is terminating already."),
             Some(Exemption::Mirror) => Some("It is a static pod, and belongs to its node."),
@@ -144,8 +192,7 @@ impl PlannedPod {
             None => is_ignored.then_some("The policy ignores its taint."),
         };
         let tolerations = defaults.apply(&pod.tolerations);
-        let taints = snapshot.node_info(&pod.node).map(|it| Effect::NoExecute.among(&it.taints));
-        let taints = taints.unwrap_or_default();
+        let taints = Effect::NoExecute.among(&node_info.taints);
         let unknown = taints.iter().find_map(|it| rules::unknown_answer(&tolerations, it));
         let (is_unknown, toleration) =
             (unknown.is_some(), unknown.or_else(|| rules::answer(&tolerations, taints.first()?)));

@@ -1,10 +1,14 @@
 //! Which nodes a plan is about, and what it does to their taints.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use crate::domain::{
     forecast::snapshot::NodeRecord,
-    model::{Effect, NodeName, Selector, Taint},
+    model::{Effect, Selector, Taint},
+    scheduler::NodeId,
 };
 
 /// How the nodes are chosen.
@@ -34,6 +38,10 @@ pub enum PlanError {
     NoSuchNode(String),
     #[error("no node matches the selector")]
     NoneSelected,
+    #[error(
+        "no node has the label {0:?}; sweep by `node`, or by a label such as topology.kubernetes.io/zone"
+    )]
+    NoSuchLabel(String),
     #[error("none of the chosen nodes has the taint {0:?} that is to be removed")]
     NoSuchTaint(String),
     #[error(
@@ -43,18 +51,16 @@ pub enum PlanError {
 }
 
 impl NodeChoice {
-    pub(super) fn among(&self, nodes: &[NodeRecord]) -> Result<BTreeSet<NodeName>, PlanError> {
-        let is_chosen = |record: &&NodeRecord| match self {
+    pub fn among(&self, nodes: &[NodeRecord]) -> Result<BTreeSet<NodeId>, PlanError> {
+        let is_chosen = |record: &NodeRecord| match self {
             Self::Named(names) => names.iter().any(|name| **name == *record.node_info.name),
             Self::Selected(selector) => selector.matches(&record.node_info.labels),
             Self::Tainted => !record.node.taints.is_empty(),
         };
-        let chosen: BTreeSet<_> =
-            nodes.iter().filter(is_chosen).map(|it| it.node_info.name.clone()).collect();
+        let chosen: BTreeSet<_> = (0..nodes.len()).filter(|&it| is_chosen(&nodes[it])).collect();
+        let is_there = |name: &str| chosen.iter().any(|&it| *nodes[it].node.name == *name);
         match self {
-            Self::Named(names)
-                if let Some(name) = names.iter().find(|it| !chosen.contains(&***it)) =>
-            {
+            Self::Named(names) if let Some(name) = names.iter().find(|it| !is_there(it)) => {
                 Err(PlanError::NoSuchNode(name.clone()))
             }
             Self::Selected(_) if chosen.is_empty() => Err(PlanError::NoneSelected),
@@ -63,35 +69,43 @@ impl NodeChoice {
     }
 }
 
-/// Changes the scheduler's view of the chosen nodes. The controller's view stays as it was before.
+/// The taints that the chosen nodes end up with.
 pub(super) fn apply(
     changes: &[TaintChange],
-    chosen: &BTreeSet<NodeName>,
-    nodes: &mut [NodeRecord],
-) -> Result<(), PlanError> {
+    chosen: &BTreeSet<NodeId>,
+    nodes: &[NodeRecord],
+) -> Result<BTreeMap<NodeId, Vec<Arc<Taint>>>, PlanError> {
+    let mut taints: BTreeMap<_, _> =
+        chosen.iter().map(|&it| (it, nodes[it].node_info.taints.clone())).collect();
     for change in changes {
-        let node_infos =
-            nodes.iter_mut().map(|it| &mut it.node_info).filter(|it| chosen.contains(&it.name));
-        let removed: usize = node_infos.map(|node_info| change.apply(&mut node_info.taints)).sum();
+        let removed: usize = taints.values_mut().map(|it| change.apply(it)).sum();
         if let (TaintChange::Remove { key, .. }, 0) = (change, removed) {
             return Err(PlanError::NoSuchTaint(key.clone()));
         }
     }
-    Ok(())
+    Ok(taints)
 }
 
 impl TaintChange {
+    pub(super) fn key(&self) -> &str {
+        match self {
+            Self::Add(taint) => &taint.key,
+            Self::Remove { key, .. } => key,
+            Self::Condition { key, .. } => key,
+        }
+    }
+
     /// Returns how many taints it took away or replaced.
     fn apply(&self, taints: &mut Vec<Arc<Taint>>) -> usize {
-        let (key, effect, added) = match self {
-            Self::Add(new) => (&*new.key, Some(new.effect), vec![new.clone()]),
-            Self::Remove { key, effect } => (&**key, *effect, Vec::new()),
+        let (effect, added) = match self {
+            Self::Add(new) => (Some(new.effect), vec![new.clone()]),
+            Self::Remove { effect, .. } => (*effect, Vec::new()),
             Self::Condition { key, effects } => {
-                (*key, None, effects.iter().map(|&it| Taint::new(key, "", it)).collect())
+                (None, effects.iter().map(|&it| Taint::new(key, "", it)).collect())
             }
         };
         let is_meant = |it: &mut Arc<Taint>| {
-            *it.key == *key && effect.is_none_or(|effect| effect == it.effect)
+            *it.key == *self.key() && effect.is_none_or(|effect| effect == it.effect)
         };
         let removed = taints.extract_if(.., is_meant).count();
         taints.extend(added);

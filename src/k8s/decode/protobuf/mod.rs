@@ -3,6 +3,8 @@
 //! Only the fields in use are declared, by their numbers in `k8s.io/api`, which never change. They
 //! become the same types that JSON is decoded into. Text is taken as bytes: it need not be UTF-8.
 
+mod forecast;
+
 use bytes::Bytes;
 use kube::core::{
     Status,
@@ -11,6 +13,7 @@ use kube::core::{
 use prost::Message;
 use serde::de::IgnoredAny;
 
+pub use self::forecast::pod_page;
 use super::{
     Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
     OwnerReference, pod,

@@ -1,0 +1,58 @@
+//! What a pod's status says about the room that it takes.
+
+use serde::Deserialize;
+
+use super::{
+    pod_spec::Container,
+    requests::{Amounts, ResourceRequirements},
+};
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub nominated_node_name: String,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+    conditions: Vec<Condition>,
+    /// Before Kubernetes 1.33, this stood for the condition `PodResizePending`.
+    resize: String,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    resources: Option<ResourceRequirements>,
+    allocated_resources: Amounts,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    reason: String,
+}
+
+impl PodStatus {
+    /// While a container is being resized, it holds the larger of what it has and what it asks, unless
+    /// the node has refused.
+    pub fn held_by(&self, container: &Container) -> Amounts {
+        let mut amounts = container.resources.defaulted();
+        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        if let Some(status) = statuses.find(|it| it.name == container.name) {
+            if let Some(resources) = &status.resources {
+                if self.is_resize_refused() {
+                    amounts = Amounts::default();
+                }
+                amounts.raise_to(&resources.requests);
+            }
+            amounts.raise_to(&status.allocated_resources);
+        }
+        amounts
+    }
+
+    fn is_resize_refused(&self) -> bool {
+        let pending = self.conditions.iter().find(|it| it.r#type == "PodResizePending");
+        pending.map_or(&self.resize, |it| &it.reason) == "Infeasible"
+    }
+}

@@ -1,0 +1,92 @@
+- name: with no replicas it keeps the live count
+  command: fit
+  cluster: [*a, *three]
+  manifests: [&scaled {<<: *three, spec: {template: {spec: *two}}}]
+  want: {exit: 3, verdicts: {Fits: 2, Unschedulable: 1}}
+
+- name: which its pods show if it was not read
+  command: fit
+  cluster: [*a, *web-1, *web-2]
+  manifests: [{<<: *scaled, kind: ReplicaSet}]
+  want: {exit: 0, verdicts: {Fits: 2}}
+
+- name: what is suspended has no pods
+  command: fit
+  cluster: [*a]
+  manifests:
+  - {apiVersion: batch/v1, kind: Job, metadata: {name: later}, spec: {suspend: true, parallelism: 3, template: {spec: *two}}}
+  - {apiVersion: batch/v1, kind: CronJob, metadata: {name: never}, spec: {suspend: true, jobTemplate: {spec: {template: {spec: *two}}}}}
+  - *small
+  want: {exit: 0, verdicts: {Fits: 1}}
+
+- name: any kind with a pod template is placed
+  command: fit
+  cluster: [*a]
+  manifests: [{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: web}, spec: {replicas: 3, template: {spec: *two}}}]
+  want: {exit: 3, verdicts: {Fits: 2, Unschedulable: 1}}
+
+- name: another custom kind is named
+  command: fit
+  cluster: [*a]
+  manifests: [{apiVersion: db.example.com/v1, kind: Database, metadata: {name: orders}, spec: {instances: 3}}, *small]
+  want: {exit: 0, says: "warning: passed over 1 object of the kind Database (db.example.com/v1)"}
+
+- name: so is a removed version
+  command: fit
+  cluster: [*a]
+  manifests: [{<<: *three, apiVersion: extensions/v1beta1}]
+  want: {verdicts: {Fits: 3}, says: "warning: Deployment has been removed from extensions/v1beta1"}
+
+- name: and a claim that cannot be read
+  command: fit
+  cluster: [*a]
+  manifests: [*small, {kind: PersistentVolumeClaim, metadata: {name: data}, spec: {resources: {requests: {storage: $SIZE}}}}]
+  want: {exit: 0, says: "warning: passed over PersistentVolumeClaim data: spec.resources.requests.storage"}
+
+- name: a selector tells the pods of a StatefulSet apart
+  command: fit
+  cluster: [*a]
+  manifests:
+  - {kind: StatefulSet, metadata: {name: db}, spec: {replicas: 2, template: {spec: *plain}}}
+  - <<: *small
+    spec:
+      <<: *plain
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - {topologyKey: host, labelSelector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-1}}}
+  want: {exit: 0, verdicts: {Fits: 3}}
+
+- name: no API server would hold a misspelt effect
+  command: plan
+  cluster: [{<<: *a, spec: {taints: [{key: k, effect: NoExcute}]}}]
+  want: {exit: 1, says: NoExcute}
+
+- name: a StatefulSet replaces its pods although an operator owns it
+  command: fit
+  cluster:
+  - *a
+  - &owned {kind: StatefulSet, metadata: {name: db, ownerReferences: [{apiVersion: x.io/v1, kind: Database, name: db}]}, spec: {template: {spec: &all {containers: [{resources: {requests: {cpu: 4}}}]}}}}
+  - {<<: *db-0, spec: {<<: *all, nodeName: a}}
+  manifests: [*owned]
+  want: {exit: 0}
+
+- name: a count that is a guess is named
+  command: fit
+  cluster: [*a]
+  manifests:
+  - {apiVersion: x.io/v1, kind: Counted, metadata: {name: c}, spec: {count: 2, podTemplate: {spec: *plain}}}
+  - {apiVersion: x.io/v1, kind: Serverless, metadata: {name: s}, spec: {template: {spec: *plain}}}
+  want: {verdicts: {Fits: 3}, says: "warning: Serverless s does not say how many pods it has"}
+
+- name: a live count is within the limit too
+  command: fit
+  cluster: [*a, {<<: *three, spec: {replicas: 2000000000}}]
+  manifests: [*scaled]
+  want: {exit: 1, says: the limit of 150000 pods}
+
+- name: an owner that cannot be read stops no forecast
+  command: fit
+  cluster: [*a, {kind: StatefulSet, metadata: {name: odd}, spec: {volumeClaimTemplates: [{spec: {accessModes: [ReadWriteOnly]}}]}}]
+  manifests: [*small]
+  want: {exit: 0, says: "warning: passed over StatefulSet odd"}

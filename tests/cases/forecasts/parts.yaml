@@ -1,0 +1,16 @@
+- - &taint plan --node a --taint k:NoExecute,k:NoSchedule
+  - &death plan --node a --condition Ready=Unknown
+  - &a {kind: Node, metadata: {name: a, labels: {host: a, zone: z1}}, status: &room {allocatable: {cpu: 4, memory: 8Gi, pods: 110}}}
+  - &b {kind: Node, metadata: {name: b, labels: {host: b, zone: z2}}, status: *room}
+  - &c {kind: Node, metadata: {name: c, labels: {host: c, zone: z1}}, status: *room}
+  - &ready {phase: Running, conditions: [{type: Ready, status: "True"}]}
+  - &plain {containers: [{name: main}]}
+  - &two {containers: [{name: main, resources: {requests: {cpu: 2}}}]}
+  - &on-a {<<: *plain, nodeName: a}
+  - &web-meta {name: web-1, labels: {app: web}, ownerReferences: [{kind: ReplicaSet, name: web}]}
+  - &web-1 {kind: Pod, metadata: *web-meta, spec: *on-a, status: *ready}
+  - &web-2 {<<: *web-1, metadata: {<<: *web-meta, name: web-2}}
+  - &db-meta {name: db-0, ownerReferences: [{kind: StatefulSet, name: db}]}
+  - &db-0 {<<: *web-1, metadata: *db-meta}
+  - &small {apiVersion: v1, kind: Pod, metadata: {name: small}, spec: {containers: [{name: main, resources: {requests: {cpu: 1}}}]}}
+  - &three {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3, template: {spec: *plain}}}

@@ -1,0 +1,205 @@
+//! `plan --sweep`, and the width of every table.
+
+use serde_json::Value;
+use testbed::{
+    objects::budget,
+    snapshots::{apart, cores, documents, node, running, with, workload},
+};
+
+use crate::desk::Desk;
+
+const PLANNED: &str = "--taint k:NoExecute,k:NoSchedule";
+
+/// The nodes `a` and `b` are in the zone `one`, and `c` in `two`.
+fn desk(objects: &[Value]) -> Desk {
+    let nodes = [("a", "one"), ("b", "one"), ("c", "two")];
+    let nodes =
+        nodes.map(|(name, zone)| node(name, &format!("metadata: {{labels: {{zone: {zone}}}}}")));
+    Desk::with(&[&nodes, objects].concat())
+}
+
+fn replica(name: &str, node: &str, spec: &str) -> Value {
+    running(name, node, "ReplicaSet", spec)
+}
+
+fn domains(desk: &Desk, flags: &str) -> Vec<Value> {
+    let printed = desk.run(&format!("plan -o json --sweep {flags}"));
+    serde_json::from_value(
+        serde_json::from_str::<Value>(&printed.out).expect(&printed.err)["domains"].take(),
+    )
+    .unwrap()
+}
+
+fn rows(desk: &Desk, flags: &str, fields: &[&str]) -> Vec<String> {
+    let row = |domain: &Value, it: &Value| {
+        let cells = [&domain["name"]].into_iter().chain(fields.iter().map(|&field| &it[field]));
+        cells.map(|it| it.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
+    };
+    domains(desk, flags)
+        .iter()
+        .flat_map(|domain| domain["workloads"].as_array().unwrap().iter().map(|it| row(domain, it)))
+        .collect()
+}
+
+#[test]
+fn each_node_or_zone_is_lost_in_turn_and_the_worst_workload_comes_first() {
+    let of_deployment = "metadata: {labels: {pod-template-hash: x}, ownerReferences: [{kind: ReplicaSet, name: solo-x}]}";
+    let desk = desk(&[
+        replica("api-1", "a", ""),
+        replica("api-2", "b", ""),
+        with(replica("solo-1", "a", ""), of_deployment),
+        running("db-0", "c", "StatefulSet", ""),
+        with(
+            workload("StatefulSet", "db", ""),
+            "metadata: {ownerReferences: [{apiVersion: x.io/v1, kind: Database, name: all}]}",
+        ),
+        running("logs-a", "a", "DaemonSet", ""),
+        running("static", "b", "Node", ""),
+    ]);
+    let fields = ["kind", "name", "impact", "recoversAfterSeconds"];
+    assert_eq!(
+        rows(&desk, "node", &fields),
+        [
+            "a Deployment solo Down 300",
+            "a ReplicaSet api Degraded 300",
+            "b ReplicaSet api Degraded 300",
+            "c StatefulSet db Down null"
+        ]
+    );
+    assert_eq!(domains(&desk, "zone")[0]["nodes"], serde_json::json!(["a", "b"]));
+    assert_eq!(
+        rows(&desk, &format!("zone {PLANNED}"), &fields[1..]),
+        ["one api Down 0", "one solo Down 0", "two db Down 0"]
+    );
+    assert_eq!(rows(&desk, "node --node b", &["name"]), ["b api"]);
+    let checked = ["node", "node -l zone=one", &format!("node {PLANNED}")];
+    assert_eq!(checked.map(|it| desk.run(&format!("plan --check --sweep {it}")).code), [3, 0, 0]);
+    assert!(
+        desk.run("plan --sweep node --taint k:NoSchedule").err.contains("no workload loses a pod")
+    );
+    desk.refuses("plan --sweep rack", 1, &["no node has the label \"rack\""]);
+    desk.refuses("plan --sweep =", 2, &["is not a key"]);
+}
+
+#[test]
+fn each_trouble_has_its_cure() {
+    let full = ["b", "c"].map(|it| running(it, it, "DaemonSet", &cores("4")));
+    let table = [
+        (vec![replica("web-1", "a", "")], "Down Give it a second replica."),
+        (
+            vec![replica("web-1", "a", ""), replica("web-2", "a", "")],
+            "Down Give it a spread constraint on kubernetes.io/hostname.",
+        ),
+        (
+            [&full[..], &[replica("web-1", "a", &cores("1")), replica("web-2", "b", "")]].concat(),
+            "Degraded Make more room on the other nodes.",
+        ),
+        (
+            vec![replica("web-1", "a", ""), replica("web-2", "b", ""), budget("web", "web")],
+            "Degraded Give it a budget that can be met.",
+        ),
+        (vec![replica("web-1", "a", ""), replica("web-2", "b", "")], "Degraded null"),
+    ];
+    for (objects, want) in table {
+        assert_eq!(
+            rows(&desk(&objects), &format!("node {PLANNED}"), &["impact", "cure"])[0],
+            format!("a {want}")
+        );
+    }
+}
+
+#[test]
+fn only_its_own_replacement_keeps_a_workload_up_and_a_surplus_pod_needs_none() {
+    let shared = with(
+        budget("all", ""),
+        "spec: {selector: {matchLabels: null}}, status: {disruptionsAllowed: 1}",
+    );
+    let impacts = |objects: &[Value]| {
+        rows(
+            &desk(objects),
+            &format!("node --node a {PLANNED}"),
+            &["impact", "recoversAfterSeconds"],
+        )
+    };
+    assert_eq!(
+        impacts(&[replica("api", "a", ""), replica("web", "a", ""), shared.clone()]),
+        ["a Down 0"; 2]
+    );
+    let pair = [replica("web-1", "a", ""), replica("web-2", "a", ""), shared];
+    assert_eq!(impacts(&pair), ["a Degraded 0"]);
+    let one = with(workload("ReplicaSet", "web", ""), "spec: {replicas: 1}");
+    assert_eq!(
+        impacts(&[replica("web-1", "a", ""), replica("web-2", "b", ""), one]),
+        ["a Degraded 0"]
+    );
+}
+
+#[test]
+fn the_loss_of_one_domain_leaves_no_trace_on_the_next() {
+    let one_each = format!("{}, {}", cores("2"), apart("web", "kubernetes.io/hostname"));
+    let allowing = with(budget("web", "web"), "status: {disruptionsAllowed: 1}");
+    let desk = desk(&[
+        replica("web-1", "a", &one_each),
+        replica("web-2", "b", &one_each),
+        replica("big", "c", &cores("2")),
+        allowing,
+    ]);
+    let alone = ["a", "b", "c"].map(|it| domains(&desk, &format!("node --node {it} {PLANNED}")));
+    assert_eq!(domains(&desk, &format!("node {PLANNED}")), alone.concat());
+    assert_eq!(
+        rows(&desk, &format!("node {PLANNED}"), &["recoversAfterSeconds"]),
+        ["a 0", "b 0", "c 0"]
+    );
+}
+
+#[test]
+fn every_table_fits_120_columns_with_trouble_first_and_each_cause_once() {
+    let [near, far, long] = ["n", "f", "w"].map(|it| it.repeat(200));
+    let pods = ["fine", "large", "wide"].map(|it| {
+        running(
+            &format!("{it}{long}"),
+            &near,
+            "ReplicaSet",
+            &cores(if it == "fine" { "0" } else { "9" }),
+        )
+    });
+    let desk = Desk::with(&[&[node(&near, ""), node(&far, "")], &pods[..]].concat());
+    desk.write(
+        "pods.yaml",
+        documents(&pods.map(|it| {
+            workload(
+                "Pod",
+                it["metadata"]["name"].as_str().unwrap(),
+                &format!("containers: {}", it["spec"]["containers"]),
+            )
+        })),
+    );
+    for args in [
+        &format!("plan --node {near} --condition Ready=Unknown"),
+        "plan --sweep node",
+        "fit -f pods.yaml",
+    ] {
+        let table = desk.run(args).out;
+        assert!(table.lines().all(|it| it.chars().count() <= 120), "{table}");
+        let order: Vec<_> =
+            table.lines().filter_map(|it| it.strip_prefix("default/")?.get(..4)).collect();
+        assert_eq!(
+            (order, table.matches("Insufficient cpu").count()),
+            (vec!["larg", "wide", "fine"], 1),
+            "{table}"
+        );
+        let wide = desk.run(&format!("{args} -o wide")).out;
+        assert!(wide.contains(&format!("default/large{long}")) && !wide.contains("[1]"), "{wide}");
+    }
+}
+
+#[test]
+fn a_node_keeps_the_part_of_its_name_that_tells_it_from_the_others() {
+    let [from, to] = [1, 2].map(|it| format!("ip-10-0-102-{it}.eu-central-1.compute.internal"));
+    let desk = Desk::with(&[node(&from, ""), node(&to, ""), replica("web", &from, "")]);
+    let table = desk.run(&format!("plan --node {from} {PLANNED}")).out;
+    assert!(
+        table.contains("  ip-10-0-102-1…  ") && table.contains("Fits: ip-10-0-102-2…"),
+        "{table}"
+    );
+}
