@@ -2,6 +2,7 @@
 
 mod oracle;
 mod random;
+mod volumes;
 
 use std::{collections::BTreeMap, fmt, fs, path::Path};
 
@@ -24,6 +25,9 @@ pub struct Tally {
     pub pods: usize,
     /// Those for which more than one node passed, so that the scores decided.
     pub scored: usize,
+    pub with_claims: usize,
+    /// Those whose choice was not compared, since it depends on the scheduler's version.
+    pub open: usize,
     /// How many pods that fit nowhere had each reason in their message.
     pub reasons: BTreeMap<String, usize>,
     pub disagreements: Vec<String>,
@@ -37,8 +41,10 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub async fn start(binary: &'a Path) -> Result<Self> {
-        let plane = ControlPlane::start(&[]).await?;
-        for object in random::fixtures() {
+        let plane =
+            ControlPlane::start(&["--disable-admission-plugins=StorageObjectInUseProtection"])
+                .await?;
+        for object in random::fixtures().into_iter().chain(volumes::fixtures()) {
             plane.client.create(&object).await?;
         }
         Ok(Self { binary, plane, tally: Tally::default() })
@@ -54,9 +60,13 @@ impl<'a> Trial<'a> {
         let theirs = Oracle::start(&self.plane).await?.ask(&manifests).await?;
         for ((manifest, ours), theirs) in manifests.iter().zip(ours).zip(theirs) {
             self.tally.count(&theirs);
-            let ours =
-                json!({"nodes": ours["nodes"], "node": ours["node"], "message": ours["message"]});
-            if ours != theirs {
+            self.tally.with_claims += usize::from(manifest.to_string().contains("claimName"));
+            // Where the scheduler's fault with a `namespaceSelector` decides, `fit` still gives the nodes that pass.
+            let is_open = ours["verdict"] == "Unknown"
+                && ours["message"].to_string().contains("namespaceSelector");
+            self.tally.open += usize::from(is_open);
+            let fields: &[&str] = if is_open { &["nodes"] } else { &["nodes", "node", "message"] };
+            if fields.iter().any(|&it| ours[it] != theirs[it]) {
                 let found =
                     format!("seed {seed}: {manifest}\n  fit: {ours}\n  scheduler: {theirs}");
                 self.tally.disagreements.push(found);
@@ -72,9 +82,7 @@ impl<'a> Trial<'a> {
         fit.args(["fit", "--each", "-o=json", "-f=pods.json", "--kubeconfig"])
             .arg(self.plane.kubeconfig(ADMIN)?);
         if offline {
-            let snapshot =
-                self.plane.kubectl(&["get", "namespaces,nodes,pods,pdb", "-A", "-o=yaml"])?;
-            fs::write(dir.join("snapshot.yaml"), snapshot)?;
+            self.plane.take_snapshot("snapshot.yaml")?;
             fit.arg("--snapshot=snapshot.yaml");
         }
         Ok(serde_json::from_value(
@@ -99,10 +107,10 @@ impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.disagreements.iter().try_for_each(|it| writeln!(f, "{it}"))?;
         self.reasons.iter().try_for_each(|(reason, pods)| writeln!(f, "{pods:6}  {reason}"))?;
-        let Self { pods, scored, disagreements, .. } = self;
+        let Self { pods, scored, with_claims, open, disagreements, .. } = self;
         write!(
             f,
-            "{pods} pods, {scored} with a choice of nodes: {} disagreements",
+            "{pods} pods, {with_claims} with claims, {scored} with a choice of nodes, {open} Unknown: {} disagreements",
             disagreements.len()
         )
     }

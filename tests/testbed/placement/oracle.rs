@@ -43,7 +43,11 @@ impl Oracle {
             kind: KubeSchedulerConfiguration
             clientConnection: {qps: 1000, burst: 1000}
             extenders: [{filterVerb: filter, bindVerb: bind, nodeCacheCapable: true}]
-            profiles: [{plugins: {postFilter: {disabled: [{name: '*'}]}}}]",
+            profiles:
+            - plugins:
+                postFilter: {disabled: [{name: '*'}]}
+                reserve: &unbound {disabled: [{name: VolumeBinding}]}
+                preBind: *unbound",
         );
         config["clientConnection"]["kubeconfig"] = json!(plane.kubeconfig(ADMIN)?);
         config["extenders"][0]["urlPrefix"] = format!("http://{}", listener.local_addr()?).into();

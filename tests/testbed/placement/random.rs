@@ -8,10 +8,10 @@ use crate::{
     objects::{taint, yaml},
 };
 
-const NAMESPACES: [&str; 3] = ["default", "shop", "batch"];
+pub(super) const NAMESPACES: [&str; 3] = ["default", "shop", "batch"];
 const APPS: [&str; 4] = ["web", "db", "cache", "queue"];
-const HOSTNAME: &str = "kubernetes.io/hostname";
-const ZONE: &str = "topology.kubernetes.io/zone";
+pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(super) const ZONE: &str = "topology.kubernetes.io/zone";
 const TOPOLOGIES: [&str; 5] = [HOSTNAME, HOSTNAME, ZONE, ZONE, "disk"];
 const EFFECTS: [&str; 4] = ["NoSchedule", "NoExecute", "PreferNoSchedule", "PreferNoSchedule"];
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -29,9 +29,9 @@ pub fn fixtures() -> [Value; 3] {
 }
 
 pub struct Random {
-    rng: fastrand::Rng,
+    pub(super) rng: fastrand::Rng,
     seed: u64,
-    nodes: u32,
+    pub(super) nodes: u32,
 }
 
 impl Random {
@@ -40,7 +40,7 @@ impl Random {
         Self { nodes: rng.u32(3..=16), rng, seed }
     }
 
-    /// Replaces the nodes and the pods.
+    /// Replaces the nodes, the storage and the pods.
     pub async fn populate(&mut self, client: &Client) -> Result<()> {
         for namespace in NAMESPACES {
             client
@@ -51,6 +51,7 @@ impl Random {
         for index in 0..self.nodes {
             client.create(&self.node(index)).await?;
         }
+        self.populate_storage(client).await?;
         for index in 0..self.rng.u32(0..=3 * self.nodes) {
             let mut pod = self.pod(&format!("resident-{index}"));
             pod["spec"]["nodeName"] = self.node_name().into();
@@ -116,6 +117,7 @@ impl Random {
         let mut labels = json!({"app": self.pick(&APPS)});
         self.maybe(80, &mut labels["rev"], |it| it.pick(&["1", "2"]));
         let mut spec = self.containers();
+        self.maybe(45, &mut spec["volumes"], Self::volumes);
         spec["tolerations"] = self.several(0..=3, Self::toleration);
         self.maybe(
             10,
@@ -303,19 +305,19 @@ impl Random {
     }
 
     /// Now and then, that of no node.
-    fn node_name(&mut self) -> String {
+    pub(super) fn node_name(&mut self) -> String {
         format!("n{}", self.rng.u32(0..=self.nodes))
     }
 
-    fn chance(&mut self, percent: u8) -> bool {
+    pub(super) fn chance(&mut self, percent: u8) -> bool {
         self.rng.u8(0..100) < percent
     }
 
-    fn pick<T: Clone>(&mut self, among: &[T]) -> T {
+    pub(super) fn pick<T: Clone>(&mut self, among: &[T]) -> T {
         among[self.rng.usize(..among.len())].clone()
     }
 
-    fn maybe<T: serde::Serialize>(
+    pub(super) fn maybe<T: serde::Serialize>(
         &mut self,
         percent: u8,
         field: &mut Value,
@@ -326,7 +328,7 @@ impl Random {
         }
     }
 
-    fn several(
+    pub(super) fn several(
         &mut self,
         count: std::ops::RangeInclusive<u8>,
         make: impl Fn(&mut Self) -> Value,
@@ -336,7 +338,7 @@ impl Random {
 }
 
 /// Indexing leaves a null behind, and in a map of labels or quantities a null is a value.
-fn without_nulls(value: Value) -> Value {
+pub(super) fn without_nulls(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
             let present = fields.into_iter().filter(|it| !it.1.is_null());

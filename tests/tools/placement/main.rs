@@ -1,4 +1,6 @@
-//! The long differential test against kube-scheduler. `docs/plan-and-fit.md` has its results.
+//! The long differential test against kube-scheduler. `docs/forecast-model.md` has its results.
+
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -16,12 +18,16 @@ struct Flags {
     /// The seed of the first cluster. To replay one, give its seed and `--pods 100`
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Tests this taint-evictor, instead of building one
+    #[arg(long)]
+    binary: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let flags = Flags::parse();
-    let binary = build_controller("placement")?;
+    let binary =
+        flags.binary.map_or_else(|| build_controller("placement"), |it| Ok(it.canonicalize()?))?;
     let mut trial = Trial::start(&binary).await?;
     for seed in flags.seed..flags.seed + flags.pods.div_ceil(PODS_PER_CLUSTER) {
         trial.cluster(seed).await?;
