@@ -198,7 +198,7 @@ impl ControlPlane {
         Process::start(self.kubectl_command()?.args(args), &self.dir().join("kubectl.log"))
     }
 
-    fn kubectl_command(&self) -> Result<Command> {
+    pub fn kubectl_command(&self) -> Result<Command> {
         let mut kubectl = isolated(&program("kubectl")?, self.dir());
         kubectl.arg("--kubeconfig").arg(self.kubeconfig(ADMIN)?);
         Ok(kubectl)

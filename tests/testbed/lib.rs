@@ -16,6 +16,7 @@ pub mod kubelets;
 pub mod manifests;
 pub mod naive;
 pub mod objects;
+pub mod outcomes;
 pub mod placement;
 pub mod pool;
 pub mod port_forward;
