@@ -57,7 +57,7 @@ async fn lateness_ms(
         expected.push((pod.name.clone(), node as usize, Duration::from_secs(index as u64 + 1)));
         pod
     });
-    fleet.add_pods(copies).await?;
+    fleet.write(copies).await?;
     let contender = Contender::start(bench, side).await?;
     let mut observer = Observer::start(client, "default").await?;
     contender.settle().await?;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use testbed::{
     client::{Client, path_of},
     control_plane::ControlPlane,
-    objects::{node_path, pod_path, tolerating},
+    objects::tolerating,
     wait_until,
 };
 
@@ -25,6 +25,7 @@ pub const REPLICAS: u32 = 10;
 /// An object as etcd holds it.
 pub struct Template {
     key: String,
+    path: String,
     stored: Vec<u8>,
     /// The end of its UID, which serves as one more placeholder.
     uid_tail: String,
@@ -34,6 +35,7 @@ pub struct Template {
 /// A copy of a [`Template`].
 pub struct Record {
     pub name: String,
+    path: String,
     key: Vec<u8>,
     stored: Vec<u8>,
 }
@@ -59,14 +61,18 @@ pub fn node_numbers(node: u32) -> [(&'static str, u32); 2] {
 
 impl Template {
     /// Takes `object` out of the cluster.
-    async fn of(object: &Value, prefix: &str, client: &Client, etcd: &Client) -> Result<Self> {
+    async fn of(object: &Value, client: &Client, etcd: &Client) -> Result<Self> {
         let field = |name| object["metadata"][name].as_str().context("no metadata");
-        let key = format!("{prefix}{}", field("name")?);
+        let (kind, path) = (object["kind"].as_str().context("no kind")?, path_of(object)?);
+        let resource =
+            if kind == "Node" { "minions".to_owned() } else { format!("{}s", kind.to_lowercase()) };
+        let namespace = field("namespace").map(|it| format!("{it}/")).unwrap_or_default();
+        let key = format!("/registry/{resource}/{namespace}{}", field("name")?);
         let found = etcd.post("/v3/kv/range", &json!({"key": BASE64.encode(&key)})).await?;
         let stored = BASE64.decode(found["kvs"][0]["value"].as_str().context("not in etcd")?)?;
-        client.delete(&format!("{}?gracePeriodSeconds=0", path_of(object)?)).await?;
+        specimens::remove(client, object).await?;
         let uid_tail = field("uid")?[24..].to_owned();
-        Ok(Self { key, stored, uid_tail, json_bytes: object.to_string().len() })
+        Ok(Self { key, path, stored, uid_tail, json_bytes: object.to_string().len() })
     }
 
     fn copy(&self, serial: u32, numbers: &[(&str, u32)]) -> Record {
@@ -74,7 +80,12 @@ impl Template {
         let name = String::from_utf8_lossy(&key).rsplit('/').next().unwrap_or_default().to_owned();
         // An odd factor keeps them distinct, and scatters them as random ones are.
         let numbers = [numbers, &[(&self.uid_tail, serial.wrapping_mul(0x9e37_79b9))]].concat();
-        Record { name, key, stored: fill_in(&self.stored, &numbers) }
+        Record {
+            name,
+            path: String::from_utf8_lossy(&fill_in(self.path.as_bytes(), &numbers)).into(),
+            key,
+            stored: fill_in(&self.stored, &numbers),
+        }
     }
 }
 
@@ -85,8 +96,8 @@ impl Fleet {
         let pod = specimens::create_pod(&client, &json!({"tolerations": patient})).await?;
         let node = specimens::create_node(&client).await?;
         Ok(Self {
-            pod: Template::of(&pod, PODS, &client, &etcd).await?,
-            node: Template::of(&node, NODES, &client, &etcd).await?,
+            pod: Template::of(&pod, &client, &etcd).await?,
+            node: Template::of(&node, &client, &etcd).await?,
             made: Cell::new(0),
             client,
             etcd,
@@ -95,7 +106,17 @@ impl Fleet {
 
     pub async fn pod_tolerating(&self, tolerations: Value) -> Result<Template> {
         let pod = specimens::create_pod(&self.client, &json!({"tolerations": tolerations})).await?;
-        Template::of(&pod, PODS, &self.client, &self.etcd).await
+        self.template_of(&pod).await
+    }
+
+    /// Takes `object` out of the cluster.
+    pub async fn template_of(&self, object: &Value) -> Result<Template> {
+        Template::of(object, &self.client, &self.etcd).await
+    }
+
+    /// An object that has yet to be written.
+    pub fn copy(&self, template: &Template, numbers: &[(&str, u32)]) -> Record {
+        template.copy(self.next_serial(), numbers)
     }
 
     /// A pod that has yet to be written.
@@ -110,28 +131,20 @@ impl Fleet {
             let [key, end] = [prefix, &format!("{prefix}~")].map(|it| BASE64.encode(it));
             self.etcd.post("/v3/kv/deleterange", &json!({"key": key, "range_end": end})).await?;
         }
-        let copies = (0..nodes).map(|node| self.node.copy(self.next_serial(), &node_numbers(node)));
-        self.write(copies, node_path).await?;
-        self.add_pods((0..nodes * pods_per_node).map(|n| self.copy_pod(&self.pod, n % nodes))).await
-    }
-
-    pub async fn add_pods(&self, pods: impl Iterator<Item = Record>) -> Result<()> {
-        self.write(pods, pod_path).await
+        let copies = (0..nodes).map(|node| self.copy(&self.node, &node_numbers(node)));
+        self.write(copies).await?;
+        self.write((0..nodes * pods_per_node).map(|n| self.copy_pod(&self.pod, n % nodes))).await
     }
 
     /// Writes `records`, and waits until the API server's cache has them.
-    async fn write(
-        &self,
-        records: impl Iterator<Item = Record>,
-        path: fn(&str) -> String,
-    ) -> Result<()> {
+    pub async fn write(&self, records: impl Iterator<Item = Record>) -> Result<()> {
         let mut batches = stream::iter(records).chunks(BATCH);
         while let Some(batch) = batches.next().await {
             let puts: Vec<_> = batch.iter().map(|it| json!({"requestPut": it.as_put()})).collect();
             let reply = self.etcd.post("/v3/kv/txn", &json!({"success": puts})).await?;
             // A read at a version waits for the cache, so the writes cannot run away from it.
             let version = reply["header"]["revision"].as_str().context("no revision")?;
-            let path = format!("{}?resourceVersion={version}", path(&batch[batch.len() - 1].name));
+            let path = format!("{}?resourceVersion={version}", batch[batch.len() - 1].path);
             wait_until("the API server's cache", async || Ok(self.client.is_ok(&path).await))
                 .await?;
         }

@@ -1,6 +1,7 @@
 //! The built-in controller and taint-evictor, side by side on one real control plane.
 //! `docs/performance.md` has the method and the results.
 
+mod apps;
 mod bare;
 mod churn;
 mod contender;
@@ -67,6 +68,8 @@ enum Part {
     Engine,
     /// `plan` on snapshots of 30,000 and of 150,000 pods
     Plan,
+    /// `plan` on a live cluster of 30,000 pods
+    LivePlan,
     /// Start-up with 1,000 nodes and 30,000 pods
     Large,
     /// 1,000 nodes with 30,000 pods go unreachable while it runs
@@ -133,6 +136,7 @@ async fn main() -> Result<()> {
             Part::Churn => churn::run(&bench).await?,
             Part::Engine => engine_alone::run(&bench)?,
             Part::Plan => planning::run(&bench).await?,
+            Part::LivePlan => planning::live(&bench).await?,
             Part::Large => start_up::run(&bench, 1000, [40.0, 20.0]).await?,
             Part::Largest => start_up::run(&bench, 5000, [100.0, 40.0]).await?,
         }

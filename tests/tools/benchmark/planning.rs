@@ -4,22 +4,22 @@ use std::{
     fs::{self, File},
     io::{BufWriter, Write},
     path::Path,
-    process::Stdio,
+    process::{Command, Stdio},
     time::Instant,
 };
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use testbed::{client::path_of, controller::isolated, objects::yaml, process::memory_mib};
+use testbed::{control_plane::ADMIN, controller::isolated, process::memory_mib};
 
 use crate::{
     Bench,
-    fleet::{REPLICAS, node_numbers, pod_numbers},
+    apps::{Apps, PODS_PER_NODE},
     report::{Samples, Target, figure, heading, ratio},
-    specimens::{self, APP, fill_in, node_name},
+    specimens::{self, fill_in, node_name},
 };
 
-const PODS_PER_NODE: u32 = 30;
+const DIES: &str = "--condition=Ready=Unknown";
 
 struct Run {
     seconds: f64,
@@ -35,7 +35,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
         write_snapshot(bench, &file, nodes, format).await?;
         let file_mib = f64::from(u32::try_from(fs::metadata(&file)?.len() >> 10)?) / 1024.0;
         heading(&format!("plan: {nodes} nodes and {pods} pods, in {file_mib:.0} MiB of {format}"));
-        let lost = |nodes: &str| [nodes, "--condition=Ready=Unknown"].map(String::from);
+        let lost = |nodes: &str| [nodes, DIES].map(String::from);
         // With no taint anywhere and no change, there is nothing to plan.
         let questions = [
             &[][..],
@@ -51,6 +51,16 @@ pub async fn run(bench: &Bench) -> Result<()> {
         let [reading, one, third] = runs.each_ref().map(|it| Samples::of(it, |run| run.seconds));
         ratio("losing one node ÷ only reading, s", &one, &reading, Target::AtMost(2.0));
         ratio("losing a third ÷ only reading, s", &third, &reading, Target::AtMost(10.0));
+        if nodes == bench.scaled(1000) && format == "json" {
+            let sweeps = (0..bench.repeats)
+                .map(|_| Ok(plan(bench, &file, &["--sweep=node".to_owned()])?.seconds));
+            ratio(
+                "sweeping every node ÷ only reading, s",
+                &Samples(sweeps.collect::<Result<_>>()?),
+                &reading,
+                Target::AtMost(3.0),
+            );
+        }
         let peak = Samples::of(&runs[2], |it| it.peak_mib);
         figure("peak memory, MiB", &peak, Target::AtMost(file_mib.floor()));
         seconds_per_pod.push(Samples::of(&third.0, |it| it * 1e6 / f64::from(pods)));
@@ -61,38 +71,52 @@ pub async fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+pub async fn live(bench: &Bench) -> Result<()> {
+    let (bench, nodes) = (bench.afresh().await?, bench.scaled(1000));
+    let (plane, fleet) = (&bench.plane, &bench.fleet);
+    heading(&format!("a live plan: {nodes} nodes and {} pods", nodes * PODS_PER_NODE));
+    let apps = Apps::of(&plane.client, async |it| fleet.template_of(&it).await).await?;
+    fleet
+        .write(apps.copies(nodes).map(|(template, numbers)| fleet.copy(template, &numbers)))
+        .await?;
+    let mut seconds = Vec::new();
+    for _ in 0..bench.repeats {
+        let mut plan = isolated(&bench.binary, plane.dir());
+        plan.args(["plan", "--node", &node_name(0), DIES, "--kubeconfig"])
+            .arg(plane.kubeconfig(ADMIN)?);
+        let kubectl = timed(plane.kubectl_command()?.args(["get", "pods", "-A", "-o=json"]))?;
+        seconds.push([kubectl.seconds, timed(&mut plan)?.seconds]);
+    }
+    let [kubectl, ours] = [0, 1].map(|side| Samples::of(&seconds, |it| it[side]));
+    ratio(
+        "kubectl get pods -A -o json, and one node's plan, s",
+        &kubectl,
+        &ours,
+        Target::AtLeast(20.0),
+    );
+    Ok(())
+}
+
 fn plan(bench: &Bench, snapshot: &Path, flags: &[String]) -> Result<Run> {
     let mut command = isolated(&bench.binary, bench.plane.dir());
-    command.args(["plan", "-o=json", "--snapshot"]).arg(snapshot).args(flags);
+    timed(command.args(["plan", "-o=json", "--snapshot"]).arg(snapshot).args(flags))
+}
+
+fn timed(command: &mut Command) -> Result<Run> {
     let started = Instant::now();
     let mut child = command.stdout(Stdio::null()).spawn()?;
     let mut peak_mib = 0.0;
     loop {
         peak_mib = memory_mib(child.id(), "VmHWM").unwrap_or(peak_mib);
         if let Some(status) = child.try_wait()? {
-            ensure!(status.success(), "plan failed");
+            ensure!(status.success(), "{command:?} failed");
             return Ok(Run { seconds: started.elapsed().as_secs_f64(), peak_mib });
         }
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
 }
 
-/// Apps take turns to have no rule, anti-affinity, a spread constraint and a preference.
-fn rules() -> [Value; 4] {
-    let own = format!("labelSelector: {{matchLabels: {{app: {APP}}}}}");
-    let [hosts, zones] = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"]
-        .map(|key| format!("topologyKey: {key}, {own}"));
-    let avoid = |terms: String| format!("affinity: {{podAntiAffinity: {{{terms}}}}}");
-    [
-        "{}".to_owned(),
-        avoid(format!("requiredDuringSchedulingIgnoredDuringExecution: [{{{hosts}}}]")),
-        format!("topologySpreadConstraints: [{{{zones}, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, nodeTaintsPolicy: Honor}}]"),
-        avoid(format!("preferredDuringSchedulingIgnoredDuringExecution: [{{weight: 50, podAffinityTerm: {{{zones}}}}}]")),
-    ]
-    .map(|it| yaml(&it))
-}
-
-/// Writes copies of what kubectl prints for a real node, budget and pods. Each app has a budget.
+/// Writes copies of what kubectl prints for real objects.
 async fn write_snapshot(bench: &Bench, file: &Path, nodes: u32, format: &str) -> Result<()> {
     let client = &bench.plane.client;
     let item = async |object: Value| {
@@ -104,33 +128,20 @@ async fn write_snapshot(bench: &Bench, file: &Path, nodes: u32, format: &str) ->
             "-o",
             format,
         ])?;
-        client.delete(&format!("{}?gracePeriodSeconds=0", path_of(&object)?)).await?;
-        anyhow::Ok(match format {
+        specimens::remove(client, &object).await?;
+        Ok(match format {
             "yaml" => format!("- {}\n", text.trim_end().replace('\n', "\n  ")),
             _ => text,
         })
     };
-    let node = item(specimens::create_node(client).await?).await?;
-    let budget = item(client.add_budget(APP, APP).await?).await?;
-    let mut pods = Vec::new();
-    for rules in rules() {
-        pods.push(item(specimens::create_pod(client, &rules).await?).await?);
-    }
-    let node_items = (0..nodes).map(|it| fill_in(node.as_bytes(), &node_numbers(it)));
-    let pod_items = (0..nodes * PODS_PER_NODE).flat_map(|pod| {
-        let numbers = pod_numbers(pod, pod % nodes);
-        let (app, is_first) = (pod / REPLICAS, pod.is_multiple_of(REPLICAS));
-        let texts = [Some(&pods[app as usize % pods.len()]), is_first.then_some(&budget)];
-        texts.into_iter().flatten().map(move |it| fill_in(it.as_bytes(), &numbers))
-    });
     let [head, between, tail] = match format {
         "yaml" => ["items:\n", "", "kind: List\n"],
         _ => [r#"{"items": ["#, ",", r#"], "kind": "List"}"#],
     };
-    let mut out = BufWriter::new(File::create(file)?);
-    for (index, item) in node_items.chain(pod_items).enumerate() {
+    let (apps, mut out) = (Apps::of(client, item).await?, BufWriter::new(File::create(file)?));
+    for (index, (text, numbers)) in apps.copies(nodes).enumerate() {
         out.write_all(if index == 0 { head } else { between }.as_bytes())?;
-        out.write_all(&item)?;
+        out.write_all(&fill_in(text.as_bytes(), &numbers))?;
     }
     out.write_all(tail.as_bytes())?;
     Ok(out.flush()?)

@@ -21,6 +21,11 @@ pub fn node_name(node: u32) -> String {
 
 /// Creates a Running pod of a `ReplicaSet`, with `extra` in its spec.
 pub async fn create_pod(client: &Client, extra: &Value) -> Result<Value> {
+    create_pod_of(client, "ReplicaSet", extra).await
+}
+
+/// The same for an owner of this kind.
+pub async fn create_pod_of(client: &Client, owner: &str, extra: &Value) -> Result<Value> {
     let mut pod = yaml(&format!(
         "
         apiVersion: v1
@@ -31,7 +36,7 @@ pub async fn create_pod(client: &Client, extra: &Value) -> Result<Value> {
           labels: {{app: {APP}, pod-template-hash: 7d9f8c6b5d, team: payments, version: v1.42.7}}
           annotations: {{prometheus.io/scrape: 'true', prometheus.io/port: '9090'}}
           ownerReferences:
-          - {{apiVersion: apps/v1, kind: ReplicaSet, name: checkout-{APP}, uid: {APP}, controller: true}}
+          - {{apiVersion: apps/v1, kind: {owner}, name: checkout-{APP}, uid: {APP}, controller: true}}
         spec:
           nodeName: worker-{NODE}
           volumes:
@@ -60,6 +65,13 @@ pub async fn create_pod(client: &Client, extra: &Value) -> Result<Value> {
         "hostIP": "10.0.0.1", "podIP": "10.1.0.1", "startTime": SINCE,
     });
     client.patch(&format!("{path}/status?fieldManager=kubelet"), &json!({"status": status})).await
+}
+
+/// At once, whatever its finalizers.
+pub async fn remove(client: &Client, object: &Value) -> Result<()> {
+    let path = path_of(object)?;
+    client.patch(&path, &json!({"metadata": {"finalizers": null}})).await?;
+    client.delete(&format!("{path}?gracePeriodSeconds=0")).await.map(drop)
 }
 
 fn container(name: &str) -> Value {

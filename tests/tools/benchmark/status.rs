@@ -28,7 +28,7 @@ pub async fn run(bench: &Bench) -> Result<()> {
     heading(&format!("status of {} countdowns, once", nodes * PODS_PER_NODE));
     fleet.reset(nodes + 2 * probes, 0).await?;
     let homes = (0..nodes * PODS_PER_NODE).map(|n| n % nodes).chain(nodes..nodes + 2 * probes);
-    fleet.add_pods(homes.map(|node| fleet.copy_pod(&fleet.pod, node))).await?;
+    fleet.write(homes.map(|node| fleet.copy_pod(&fleet.pod, node))).await?;
     fleet.taint(nodes, "node.kubernetes.io/unreachable:NoExecute").await?;
     let contender = Contender::launch(bench, Side::Evictor, &bench.plane.cluster()).await?;
     let controller = contender.evictor().context("not taint-evictor")?;
