@@ -143,6 +143,10 @@ fn a_snapshot_is_read_from_all_the_subdirectories_of_a_dump() {
     let plan = "plan --node a --snapshot dump";
     assert!(desk.run(plan).err.contains("warning: dump has no Pod"));
     let pod = with(running("web-1", "a", "", ""), "kind: null");
+    desk.write(
+        "dump/shop/daemonsets.yaml",
+        "apiVersion: apps/v1\nitems: null\nkind: DaemonSetList",
+    );
     desk.write("dump/shop/pods.json", json!({"items": [pod], "kind": "PodList"}).to_string());
     desk.write("dump/shop/web-1/logs.txt", "{ not an object");
     let read = desk.run(plan);
@@ -155,7 +159,9 @@ fn a_snapshot_is_read_from_all_the_subdirectories_of_a_dump() {
     fs::rename(desk.0.path().join("dump/nodes.yaml"), desk.0.path().join("dump/cluster.yaml"))
         .unwrap();
     assert!(
-        desk.run(plan).err.starts_with("warning: passed over 1 file in the subdirectories of dump")
+        desk.run(plan)
+            .err
+            .starts_with("warning: passed over 2 files in the subdirectories of dump")
     );
 }
 

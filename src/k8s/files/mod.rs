@@ -182,9 +182,14 @@ impl Sink<'_> {
             Value::Object(fields) => fields,
             _ => return Err(Fault::at(line, "expected a Kubernetes object, with a kind")),
         };
-        if let Some(Value::Array(items)) = fields.remove("items") {
-            let kind = kind_of_items(fields.get("kind"));
-            return items.into_iter().try_for_each(|item| self.object(line, item, kind));
+        match fields.remove("items") {
+            Some(Value::Array(items)) => {
+                let kind = kind_of_items(fields.get("kind"));
+                return items.into_iter().try_for_each(|item| self.object(line, item, kind));
+            }
+            // That is how Go writes an empty list.
+            Some(Value::Null) => return Ok(()),
+            _ => {}
         }
         let kind = fields.get("kind").and_then(Value::as_str).or(kind).map(str::to_owned);
         let kind = kind.ok_or_else(|| Fault::at(line, "this object has no kind"))?;
