@@ -119,6 +119,11 @@ impl<'a> Pages<'a> {
             }
             other => other.flatten(),
         };
+        // The version of a quiet cache can be compacted at any time. The rest is then read as it is now.
+        let decoded = decoded.or_else(|error| match error.fresh_continue_token() {
+            Some(token) => Ok((Box::new(std::iter::empty()) as Page, token.to_owned())),
+            None => Err(error),
+        });
         Some(decoded.map(|(page, token)| {
             self.next = (!token.is_empty()).then(|| params.continue_token(&token));
             page

@@ -8,9 +8,10 @@ use testbed::{
     control_plane::{ADMIN, CONTROLLER, write_kubeconfig},
     controller::isolated,
     objects::{condition, node_path, pod, tolerating},
+    proxy::{Fault, Gate},
     secs,
     snapshots::{Printed, cores, node, printed, with, workload},
-    wait_for,
+    wait_for, wait_until,
 };
 
 use crate::stage::{HELD, NODE, Stage, assert_not_before, binary};
@@ -131,8 +132,9 @@ async fn replacement_of(stage: &Stage, old: &Value) -> Result<Value> {
 }
 
 #[tokio::test]
-async fn a_live_plan_reads_every_page_and_names_a_missing_permission() -> Result<()> {
-    let stage = Stage::new().await?;
+async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_permission()
+-> Result<()> {
+    let stage = Stage::with_flags(&["--etcd-compaction-interval=2s"]).await?;
     for index in 0..1010 {
         stage.client.create(&pod(&format!("p-{index}"), NODE, &json!([]))).await?;
     }
@@ -171,5 +173,20 @@ async fn a_live_plan_reads_every_page_and_names_a_missing_permission() -> Result
     );
     let planned: Value = serde_json::from_str(&out)?;
     assert_eq!(planned["pods"].as_array().map(Vec::len), Some(1010));
+
+    let (gate, second_page) = (Gate::shut(), "/api/v1/pods continue=");
+    let earlier = stage.proxy.calls(second_page).len();
+    stage.proxy.inject(second_page, 1, Fault::HoldRequest(gate.clone()));
+    let expire_its_token = async {
+        let call = stage.proxy.arrived(second_page, earlier + 1).await?.remove(earlier);
+        stage.client.create(&pod("elsewhere", "other", &json!([]))).await?;
+        let path = call.line.trim_start_matches("GET ");
+        wait_until("compaction", async || Ok(stage.client.fetch(path).await?.0 == 410)).await?;
+        gate.set_open(true);
+        Ok(())
+    };
+    let (resumed, ()) = tokio::try_join!(output_of(plan(&stage, ADMIN)?), expire_its_token)?;
+    assert_eq!(stage.proxy.calls(second_page)[earlier].code, Some(410));
+    assert_eq!((&*resumed.err, resumed.out), ("", out));
     Ok(())
 }

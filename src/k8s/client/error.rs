@@ -129,6 +129,12 @@ impl ApiError {
         self.rejection().is_some_and(|it| it.code == code)
     }
 
+    /// With which to go on, after a list's token has expired.
+    pub fn fresh_continue_token(&self) -> Option<&str> {
+        let expired = self.rejection().filter(|it| it.code == StatusCode::GONE)?;
+        expired.status.metadata.as_ref()?.continue_.as_deref().filter(|it| !it.is_empty())
+    }
+
     /// The value of the `outcome` label for this error.
     pub fn label(&self) -> &'static str {
         match &self.problem {

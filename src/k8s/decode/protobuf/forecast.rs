@@ -11,7 +11,7 @@ use prost::Message;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Raw, Time, Undecodable, open};
+use super::{ListMeta, Raw, Time, Undecodable, open};
 use crate::{domain::model::Timestamp, k8s::decode::OwnedFields};
 
 /// Declares messages whose fields serialize under their names in JSON, unless they are empty.
@@ -44,7 +44,6 @@ struct PodList {
 }
 
 messages! {
-    ListMeta { next: String = [string] 3, }
     Pod {
         metadata: Option<ObjectMeta> = [message] 1,
         spec: Option<PodSpec> = [message] 2,
@@ -56,7 +55,7 @@ messages! {
         creation_timestamp: Option<Time> = [message] 8,
         deletion_timestamp: Option<Time> = [message] 9,
         labels: BTreeMap<String, String> = [btree_map = "string, string"] 11,
-annotations: BTreeMap<String, String> = [btree_map = "string, string"] 12,
+        annotations: BTreeMap<String, String> = [btree_map = "string, string"] 12,
         owner_references: Vec<Owner> = [message, repeated] 13,
         managed_fields: Vec<Manager> = [message, repeated] 17,
     }

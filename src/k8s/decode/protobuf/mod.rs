@@ -6,6 +6,7 @@
 mod forecast;
 
 use bytes::Bytes;
+use k8s_openapi::apimachinery::pkg::apis::meta;
 use kube::core::{
     Status,
     response::{StatusCause, StatusDetails},
@@ -51,7 +52,7 @@ messages! {
     Time { seconds: Option<i64> = [int64, optional] 1, }
     Pair { key: Bytes = [bytes] 1, value: Bytes = [bytes] 2, }
     PodList { metadata: Option<ListMeta> = [message] 1, items: Vec<Pod> = [message, repeated] 2, }
-    ListMeta { resource_version: Bytes = [bytes] 2, }
+    ListMeta { resource_version: Bytes = [bytes] 2, next: String = [string] 3, }
     Pod {
         metadata: Option<ObjectMeta> = [message] 1,
         spec: Option<PodSpec> = [message] 2,
@@ -107,6 +108,7 @@ messages! {
         message: Bytes = [bytes] 6,
     }
     Failure {
+        metadata: Option<ListMeta> = [message] 1,
         message: String = [string] 3,
         reason: String = [string] 4,
         details: Option<Details> = [message] 5,
@@ -146,7 +148,7 @@ pub fn pod_list(body: &Bytes) -> Result<ApiPodList, Undecodable> {
 }
 
 pub fn status(body: &Bytes) -> Result<Status, Undecodable> {
-    let Failure { message, reason, details, code } = open(body)?;
+    let Failure { metadata, message, reason, details, code } = open(body)?;
     let cause = |Cause { reason, message, field }| StatusCause { reason, message, field };
     let details = details.map(|it| StatusDetails {
         name: it.name,
@@ -156,7 +158,10 @@ pub fn status(body: &Bytes) -> Result<Status, Undecodable> {
         causes: it.causes.into_iter().map(cause).collect(),
         retry_after_seconds: it.retry_after_seconds,
     });
-    Ok(Status { code: code.try_into().unwrap_or(0), message, reason, details, ..Status::default() })
+    let metadata =
+        metadata.map(|it| meta::v1::ListMeta { continue_: Some(it.next), ..Default::default() });
+    let code = code.try_into().unwrap_or(0);
+    Ok(Status { code, message, reason, metadata, details, ..Status::default() })
 }
 
 fn open<T: Message + Default>(body: &Bytes) -> Result<T, Undecodable> {
