@@ -22,6 +22,11 @@ use crate::stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, assert_not_before, b
 const LEADER: &str = "taint_evictor_leader";
 const IMAGE: &str = "--set image.repository=example.com/taint-evictor";
 
+/// The names of its objects of these kinds.
+fn made_by_the_chart(stage: &Stage, kinds: &str) -> Result<String> {
+    stage.plane.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/name=taint-evictor", "-o=name"])
+}
+
 /// The command of a workload's pod, with its account's token and its policy.
 async fn command_of(stage: &Stage, path: &str) -> Result<Command> {
     let (plane, workload) = (&stage.plane, stage.client.get(path).await?);
@@ -84,16 +89,7 @@ async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leave
     drop(controller);
     run(&mut plane.helm("uninstall 7.up -n 404")?)?;
     let kinds = "deploy,svc,cm,sa,lease,pdb,netpol,role,clusterrole,clusterrolebinding,flowschema,pc,mutatingwebhookconfiguration";
-    assert_eq!(
-        plane.kubectl(&[
-            "get",
-            kinds,
-            "-A",
-            "-l=app.kubernetes.io/name=taint-evictor",
-            "-o=name"
-        ])?,
-        ""
-    );
+    assert_eq!(made_by_the_chart(&stage, kinds)?, "");
     Ok(())
 }
 
@@ -153,16 +149,7 @@ async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stoppe
     client.patch(&format!("{job}/status"), &json!({"status": done})).await?;
     assert!(helm.exit().await?.success(), "{}", helm.log());
     let kinds = "job,sa,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding";
-    assert_eq!(
-        plane.kubectl(&[
-            "get",
-            kinds,
-            "-A",
-            "-l=app.kubernetes.io/name=taint-evictor",
-            "-o=name"
-        ])?,
-        ""
-    );
+    assert_eq!(made_by_the_chart(&stage, kinds)?, "");
     Ok(())
 }
 

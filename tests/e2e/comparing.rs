@@ -301,7 +301,7 @@ async fn both_modes_name_the_rule_that_makes_a_difference() -> Result<()> {
     let causes = [
         "its taint is ignored (policy rule pilot)",
         "the settle time would have delayed it (policy rule slow)",
-        "PodDisruptionBudget db would have held it (policy rule db), until the time-out",
+        "PodDisruptionBudget db would have held it (policy rule db), for ever",
     ];
     for report in [printed, shadow.admin.get("/report").await?] {
         assert_eq!(pods.each_ref().map(|pod| finding(&report, pod)["cause"].clone()), causes);
