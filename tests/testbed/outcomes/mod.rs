@@ -267,8 +267,8 @@ impl Foretold<'_> {
     /// The workloads for which `is_wrong`, given how many pods fit, are unknown, and have become Ready.
     fn count(&self, pods: &[Value], is_wrong: fn(usize, usize, usize) -> bool) -> Vec<String> {
         let apps: BTreeSet<&str> = self.plan.iter().map(|it| app(self.pod_of(it))).collect();
-        let is_new =
-            |pod: &Value| !self.before.iter().any(|it| uid(it) == uid(pod) && is_ready(it));
+        // A pod that was pending and gets its turn is no replacement.
+        let is_new = |pod: &Value| !self.before.iter().any(|it| uid(it) == uid(pod));
         let judge = |name: &str| {
             let entries: Vec<_> =
                 self.plan.iter().filter(|it| app(self.pod_of(it)) == name).collect();
@@ -280,8 +280,10 @@ impl Foretold<'_> {
                 .filter(|it| app(it) == name && is_ready(it) && is_new(it))
                 .count();
             is_wrong(fits, unknown, back).then(|| {
+                let before = whereabouts(self.before.iter().copied(), name);
+                let after = whereabouts(self.scenario.own(pods), name);
                 format!(
-                    "{}: {back} of {name} came back: {}",
+                    "{}: {back} of {name} came back, from {before:?} to {after:?}: {}",
                     self.scenario.name,
                     serde_json::json!(entries)
                 )
@@ -296,6 +298,15 @@ impl Foretold<'_> {
             .find(|it| it["metadata"]["name"] == entry["name"])
             .expect("a pod that was there")
     }
+}
+
+fn whereabouts<'a>(pods: impl Iterator<Item = &'a Value>, name: &str) -> Vec<String> {
+    let describe = |pod: &Value| {
+        let (name, node) = (text(&pod["metadata"]["name"]), text(&pod["spec"]["nodeName"]));
+        let refusal = text(&condition(pod, "PodScheduled")["message"]);
+        format!("{name} {node}{refusal} {}", if is_ready(pod) { "Ready" } else { "unready" })
+    };
+    pods.filter(|it| app(it) == name).map(describe).collect()
 }
 
 fn taints() -> [String; 2] {
