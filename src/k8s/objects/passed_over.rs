@@ -10,7 +10,7 @@ use crate::process::text::counted;
 const EXTENSIONS: [&str; 1] = ["gateway.networking.k8s.io"];
 
 /// Kubernetes 1.32 serves no kind at these.
-const REMOVED_VERSIONS: [&str; 19] = [
+const REMOVED_VERSIONS: [&str; 20] = [
     "apiextensions.k8s.io/v1beta1",
     "apiregistration.k8s.io/v1beta1",
     "apps/v1beta1",
@@ -30,15 +30,18 @@ const REMOVED_VERSIONS: [&str; 19] = [
     "rbac.authorization.k8s.io/v1alpha1",
     "rbac.authorization.k8s.io/v1beta1",
     "scheduling.k8s.io/v1beta1",
+    "settings.k8s.io/v1alpha1",
 ];
 
 /// These have left `v1beta1`, which their groups still serve for other kinds.
-const KINDS_REMOVED_FROM_BETA: [&str; 8] = [
+const KINDS_REMOVED_FROM_BETA: [&str; 10] = [
     "CSIDriver",
     "CSINode",
     "CSIStorageCapacity",
+    "CertificateSigningRequest",
     "Ingress",
     "IngressClass",
+    "Lease",
     "MutatingWebhookConfiguration",
     "StorageClass",
     "ValidatingWebhookConfiguration",

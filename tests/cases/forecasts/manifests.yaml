@@ -90,3 +90,64 @@
   cluster: [*a, {kind: StatefulSet, metadata: {name: odd}, spec: {volumeClaimTemplates: [{spec: {accessModes: [ReadWriteOnly]}}]}}]
   manifests: [*small]
   want: {exit: 0, says: "warning: passed over StatefulSet odd"}
+
+- name: templates that lie deeper are placed, times the counts above them
+  command: fit
+  cluster: [*a]
+  manifests:
+  - apiVersion: jobset.x-k8s.io/v1alpha2
+    kind: JobSet
+    metadata: {name: train}
+    spec:
+      replicatedJobs:
+      - {replicas: 2, template: {spec: {parallelism: 2, template: {spec: *plain}}}}
+      - {replicas: 3, template: {spec: {template: {spec: *two}}}}
+  want: {exit: 3, verdicts: {Fits: 6, Unschedulable: 1}, says: "warning: the pods of JobSet train are reckoned"}
+
+- name: a policy's pattern is no template
+  command: fit
+  cluster: [*a]
+  manifests: [*small, {apiVersion: x.io/v1, kind: Policy, metadata: {name: p}, spec: {rules: [{pattern: {spec: {template: {spec: *plain}}}}]}}]
+  want: {exit: 0, verdicts: {Fits: 1}, says: passed over 1 object of the kind Policy}
+
+- name: an unknown kind with no apiVersion is placed too
+  command: fit
+  cluster: [*a]
+  manifests: [{kind: Rollout, metadata: {name: web}, spec: {replicas: 3, template: {spec: *two}}}]
+  want: {exit: 3, verdicts: {Fits: 2, Unschedulable: 1}}
+
+- name: an autoscaler's minimum stands in for a count that was left to it
+  command: fit
+  cluster: [*a]
+  manifests:
+  - *scaled
+  - &autoscaler
+    apiVersion: autoscaling/v2
+    kind: HorizontalPodAutoscaler
+    metadata: {name: web}
+    spec: {minReplicas: 3, scaleTargetRef: {kind: Deployment, name: web}}
+  want: {exit: 3, verdicts: {Fits: 2, Unschedulable: 1}}
+
+- name: a CronJob whose Jobs are made suspended has no pods
+  command: fit
+  cluster: [*a]
+  manifests: [*small, {kind: CronJob, metadata: {name: queued}, spec: {jobTemplate: {spec: {suspend: true, template: {spec: *all}}}}}]
+  want: {exit: 0, verdicts: {Fits: 1}}
+
+- name: a kind that has left its group's beta is named
+  command: fit
+  cluster: [*a]
+  manifests: [*small, {apiVersion: coordination.k8s.io/v1beta1, kind: Lease, metadata: {name: lock}}]
+  want: {says: "warning: Lease has been removed from coordination.k8s.io/v1beta1"}
+
+- name: what each replica has a copy of has a limit
+  command: fit
+  cluster: [*a]
+  manifests:
+  - kind: StatefulSet
+    metadata: {name: db}
+    spec:
+      replicas: 150000
+      template: {spec: *plain}
+      volumeClaimTemplates: [metadata: {name: a}, metadata: {name: b}, metadata: {name: c}, metadata: {name: d}, metadata: {name: e}, metadata: {name: f}, metadata: {name: g}]
+  want: {exit: 1, says: the limit of 1000000 claims}

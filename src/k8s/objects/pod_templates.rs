@@ -1,0 +1,59 @@
+//! Finds the pod templates in an object of a kind that is not known.
+
+use serde_json::{Value, json};
+
+/// Where kinds have their pod template, each beside the counts.
+pub const PLACES: [(&str, &str); 4] = [
+    ("spec", "template"),
+    ("spec.jobTemplate.spec", "template"),
+    ("spec", "podTemplate"),
+    ("spec.jobTargetRef", "template"),
+];
+
+/// The one of [`PLACES`] at which it has a template.
+pub fn usual_place(object: &Value) -> Option<(&'static str, &'static str)> {
+    PLACES.into_iter().find(|&(counts, key)| {
+        has_containers(&counts.split('.').fold(object, |it, step| &it[step])[key])
+    })
+}
+
+/// Each template that lies deeper, as a workload of its own with the object's name. It has as many
+/// replicas as the counts above it multiply to, numbered on from those of the one before.
+pub fn parts(object: &Value) -> Vec<Value> {
+    let (mut found, mut start) = (Vec::new(), 0_u32);
+    search(&object["spec"], 1, &mut found);
+    let workload = |(template, replicas): (&Value, u32)| {
+        let spec =
+            json!({"replicas": replicas, "ordinals": {"start": start}, "template": template});
+        start = start.saturating_add(replicas);
+        let [name, namespace] = ["name", "namespace"].map(|it| &object["metadata"][it]);
+        json!({"metadata": {"name": name, "namespace": namespace}, "spec": spec})
+    };
+    found.into_iter().map(workload).collect()
+}
+
+fn search<'a>(value: &'a Value, times: u32, found: &mut Vec<(&'a Value, u32)>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|it| search(it, times, found)),
+        // An embedded object is made elsewhere or later, if ever.
+        Value::Object(fields) if !fields.contains_key("kind") => {
+            let count =
+                ["replicas", "count", "parallelism"].iter().find_map(|&it| value[it].as_u64());
+            let count = count.map_or(1, |it| it.try_into().unwrap_or(u32::MAX));
+            let times = if value["suspend"] == true { 0 } else { times.saturating_mul(count) };
+            // A policy's rules are patterns for pods.
+            for (key, field) in fields.iter().filter(|it| it.0 != "rules") {
+                if (key == "template" || key.ends_with("Template")) && has_containers(field) {
+                    found.push((field, times));
+                } else {
+                    search(field, times, found);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn has_containers(template: &Value) -> bool {
+    !template["spec"]["containers"][0].is_null()
+}
