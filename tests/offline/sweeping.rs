@@ -135,6 +135,21 @@ fn only_its_own_replacement_keeps_a_workload_up_and_a_surplus_pod_needs_none() {
 }
 
 #[test]
+fn a_job_that_fails_is_down_and_one_that_goes_on_waits_out_its_back_off() {
+    let table = [
+        ("spec: {backoffLimit: 0}", "a Down null"),
+        ("spec: {backoffLimit: 6}", "a Degraded 10"),
+        ("spec: {backoffLimit: 6}, status: {failed: 2}", "a Degraded 40"),
+    ];
+    for (fields, want) in table {
+        let job = with(with(workload("Job", "run", ""), "spec: {parallelism: 2}"), fields);
+        let desk = desk(&[running("run-1", "a", "Job", ""), running("run-2", "b", "Job", ""), job]);
+        let flags = format!("node --node a {PLANNED}");
+        assert_eq!(rows(&desk, &flags, &["impact", "recoversAfterSeconds"]), [want], "{fields}");
+    }
+}
+
+#[test]
 fn the_loss_of_one_domain_leaves_no_trace_on_the_next() {
     let one_each = format!("{}, {}", cores("2"), apart("web", "kubernetes.io/hostname"));
     let allowing = with(budget("web", "web"), "status: {disruptionsAllowed: 1}");

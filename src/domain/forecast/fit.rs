@@ -60,7 +60,7 @@ pub struct PlacedPod {
 impl PlacedPod {
     /// Whether `--check` fails on it.
     pub fn is_worrying(&self) -> bool {
-        self.verdict.is_worrying() || self.problem == Some(Problem::VolumeAttachedElsewhere)
+        self.verdict.is_worrying() || self.problem.is_some_and(Problem::prevents_start)
     }
 }
 
@@ -86,7 +86,7 @@ pub fn fit(
     }
     // A Job's pods are not replaced by applying it.
     running.retain(|(_, owner), _| !matches!(owner.kind, OwnerKind::Job | OwnerKind::CronJob));
-    let (mut quotas, mut notes) = (Quotas::new(&snapshot.quotas), Vec::new());
+    let (mut quotas, mut notes) = (Quotas::new(snapshot), Vec::new());
     for workload @ Workload { namespace, owner, .. } in workloads {
         let pods = pods_of(workload, &cluster);
         let own = running.entry((namespace, owner.clone())).or_default();
@@ -107,11 +107,23 @@ pub fn fit(
         }
         for (pod, assumed) in &*own {
             quotas.release(pod, &[]);
-            assumed.map(|it| cluster.remove(it));
+            assumed.map(|it| cluster.delete(it));
         }
+        let is_new = own.is_empty() && snapshot.owner(namespace, owner).is_none();
+        let full = is_new.then(|| quotas.create_owner(namespace, &owner.kind).err()).flatten();
+        let full = full.map(|quota| {
+            format!("The quota {quota} allows no further {}, and this one may be new.", owner.kind)
+        });
         let mut made = Vec::new();
         for (name, pod) in pods.iter() {
-            let placement = quotas.judge(&cluster, pod);
+            let mut placement = quotas.judge(&cluster, pod);
+            for cause in full.iter().chain(&stuck_namesake(snapshot, workload, name)) {
+                placement.doubt(&cluster, cause);
+            }
+            // Such a pod is for that node, and nothing else misses it.
+            placement.problem.take_if(|it| {
+                *it == Problem::NodeUnreachable && matches!(workload.count, Count::OnEachNode(_))
+            });
             let passing = placement.passing().iter().filter(|_| options.nodes);
             take(PlacedPod {
                 namespace: namespace.clone(),
@@ -129,12 +141,21 @@ pub fn fit(
         }
         if options.each {
             cluster.roll_back();
-            quotas = Quotas::new(&snapshot.quotas);
+            quotas = Quotas::new(snapshot);
         } else {
             *own = made;
         }
     }
     notes
+}
+
+/// A pod whose name is fixed can be made only once the one that has that name has gone.
+fn stuck_namesake(snapshot: &Snapshot, workload: &Workload, name: &str) -> Option<String> {
+    let old = &snapshot.pods[snapshot.position_of(&workload.namespace, name)?];
+    let is_fixed = matches!(workload.owner.kind, OwnerKind::StatefulSet | OwnerKind::Pod);
+    (is_fixed && snapshot.is_unreachable(old)).then(|| {
+        format!("The pod of this name on the unreachable node {} has to go first.", old.pod.node)
+    })
 }
 
 fn pods_of<'a>(workload: &'a Workload, cluster: &Cluster) -> Cow<'a, [(String, PodInfo)]> {

@@ -57,6 +57,8 @@ pub struct JobRules {
     /// It replaces a pod only once that has stopped.
     pub waits_for_failure: bool,
     pub on_disruption: OnDisruption,
+    /// The failures that lengthen its back-off. A success starts that afresh.
+    pub failures_in_a_row: u32,
     /// How many more pods may fail.
     pub retries_left: u32,
     pub retries_per_index: Option<u32>,

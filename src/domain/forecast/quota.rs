@@ -2,9 +2,11 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
     sync::Arc,
 };
 
+use super::{owner::OwnerKind, snapshot::Snapshot};
 use crate::domain::{
     model::Test,
     scheduler::{AssumedPodId, ClaimSpec, Cluster, Lack, Placement, PodInfo},
@@ -32,23 +34,30 @@ pub enum Scope {
     Other,
 }
 
+/// What a `LimitRange` lets a claim ask for.
+pub struct ClaimLimit {
+    pub range: String,
+    pub bytes: RangeInclusive<i64>,
+}
+
 /// The quotas of a snapshot, and what has been charged to them since.
 #[derive(Clone)]
 pub struct Quotas<'a> {
-    all: &'a HashMap<Arc<str>, Vec<Quota>>,
+    snapshot: &'a Snapshot,
     /// By namespace, quota and resource.
     charged: HashMap<(&'a str, &'a str, &'a str), i64>,
 }
 
 impl<'a> Quotas<'a> {
-    pub fn new(all: &'a HashMap<Arc<str>, Vec<Quota>>) -> Self {
-        Self { all, charged: HashMap::new() }
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        Self { snapshot, charged: HashMap::new() }
     }
 
     /// Judges a new pod, which has to be admitted before it is scheduled.
     pub fn judge(&self, cluster: &Cluster, pod: &PodInfo) -> Placement {
         let placement = cluster.judge(pod);
         let refusal = pod.requirements.admission.refusal.clone();
+        let refusal = refusal.or_else(|| self.refusal_of_size(pod, &placement.new_claims));
         match refusal.or_else(|| self.refusal(pod, &placement.new_claims)) {
             Some(words) => {
                 Placement::refused(format!("It cannot be created: {words}."), Lack::Admission)
@@ -68,6 +77,32 @@ impl<'a> Quotas<'a> {
             self.charge(pod, &placement.new_claims, 1);
         }
         placement.occupy(cluster, pod)
+    }
+
+    /// Counts a new workload, or names the quota that allows no more of its kind.
+    pub fn create_owner(&mut self, namespace: &str, kind: &OwnerKind) -> Result<(), &'a str> {
+        let resources: &[&str] = match kind {
+            OwnerKind::Deployment => &["count/deployments.apps", "count/replicasets.apps"],
+            OwnerKind::ReplicaSet => &["count/replicasets.apps"],
+            OwnerKind::ReplicationController => {
+                &["replicationcontrollers", "count/replicationcontrollers"]
+            }
+            OwnerKind::StatefulSet => &["count/statefulsets.apps"],
+            OwnerKind::DaemonSet => &["count/daemonsets.apps"],
+            OwnerKind::CronJob => &["count/cronjobs.batch"],
+            OwnerKind::Job => &["count/jobs.batch"],
+            OwnerKind::Pod | OwnerKind::Node | OwnerKind::Other(_) => &[],
+        };
+        for (namespace, quota) in self.of_namespace(namespace) {
+            for (resource, &hard) in resources.iter().filter_map(|&it| quota.hard.get_key_value(it))
+            {
+                if self.used(namespace, quota, resource) >= hard {
+                    return Err(&quota.name);
+                }
+                *self.charged.entry((namespace, &quota.name, resource)).or_default() += 1;
+            }
+        }
+        Ok(())
     }
 
     /// The pod has gone, and these claims with it.
@@ -101,12 +136,7 @@ impl<'a> Quotas<'a> {
                 if pod.requirements.admission.unspecified.iter().any(is_meant) {
                     return Some(format!("failed quota: {name}: must specify {resource}"));
                 }
-                let charged = self.charged.get(&(namespace, name, resource));
-                let used = [quota.used.get(resource), charged]
-                    .into_iter()
-                    .flatten()
-                    .copied()
-                    .fold(0, i64::saturating_add);
+                let used = self.used(namespace, quota, resource);
                 let wanted = usage(pod, claims, resource);
                 (wanted > 0 && used.saturating_add(wanted) > hard)
                     .then(|| format!("exceeded quota: {name}, for {resource}"))
@@ -114,22 +144,41 @@ impl<'a> Quotas<'a> {
         })
     }
 
+    fn refusal_of_size(&self, pod: &PodInfo, claims: &[Arc<ClaimSpec>]) -> Option<String> {
+        let mut limits = self.snapshot.claim_limits.get(&*pod.namespace)?.iter();
+        let broken =
+            limits.find(|limit| claims.iter().any(|it| !limit.bytes.contains(&it.bytes)))?;
+        Some(format!("the LimitRange {} does not allow the size of its volume claim", broken.range))
+    }
+
+    fn used(&self, namespace: &str, quota: &Quota, resource: &str) -> i64 {
+        let charged = self.charged.get(&(namespace, &*quota.name, resource));
+        [quota.used.get(resource), charged]
+            .into_iter()
+            .flatten()
+            .copied()
+            .fold(0, i64::saturating_add)
+    }
+
     fn covering(&self, pod: &PodInfo) -> Vec<(&'a str, &'a Quota)> {
-        let quotas = self.all.get_key_value(&pod.namespace).into_iter();
-        let quotas =
-            quotas.flat_map(|(namespace, all)| all.iter().map(move |it| (&**namespace, it)));
-        quotas.filter(|(_, it)| it.covers(pod)).collect()
+        self.of_namespace(&pod.namespace).filter(|(_, it)| it.covers(pod)).collect()
+    }
+
+    fn of_namespace(&self, name: &str) -> impl Iterator<Item = (&'a str, &'a Quota)> + use<'a> {
+        let quotas = self.snapshot.quotas.get_key_value(name).into_iter();
+        quotas.flat_map(|(namespace, all)| all.iter().map(move |it| (&**namespace, it)))
     }
 }
 
 impl Quota {
-    /// Works out from its namespace's pods what is used of each resource for which that is not known.
-    pub fn count<'a>(&mut self, pods: &(impl Iterator<Item = &'a PodInfo> + Clone)) {
+    /// Works out from its namespace's pods and claims what is used of each resource for which that is not known.
+    pub fn count(&mut self, pods: &[&PodInfo], claims: &[Arc<ClaimSpec>]) {
         for resource in self.hard.keys() {
             if !self.used.contains_key(resource) {
                 let shares =
-                    pods.clone().filter(|it| self.covers(it)).map(|it| usage(it, &[], resource));
-                self.used.insert(resource.clone(), shares.fold(0, i64::saturating_add));
+                    pods.iter().filter(|it| self.covers(it)).map(|it| usage(it, &[], resource));
+                let of_claims = usage_of_claims(claims, resource).unwrap_or(0);
+                self.used.insert(resource.clone(), shares.fold(of_claims, i64::saturating_add));
             }
         }
     }
@@ -160,17 +209,22 @@ impl Scope {
 /// How much of a quota's resource a pod takes, with these new claims.
 fn usage(pod: &PodInfo, claims: &[Arc<ClaimSpec>], resource: &str) -> i64 {
     let it = &*pod.requirements;
+    usage_of_claims(claims, resource).unwrap_or_else(|| match resource.strip_prefix("limits.") {
+        Some(name) => it.admission.limits.get(name),
+        None if matches!(resource, "pods" | POD_OBJECTS) => 1,
+        None => it.requests.get(resource.strip_prefix("requests.").unwrap_or(resource)),
+    })
+}
+
+/// `None` if the resource is not about claims.
+fn usage_of_claims(claims: &[Arc<ClaimSpec>], resource: &str) -> Option<i64> {
     let (class, resource) = resource
         .split_once(".storageclass.storage.k8s.io/")
         .map_or((None, resource), |it| (Some(it.0), it.1));
     let claims = claims.iter().filter(|it| class.is_none() || it.class.as_deref() == class);
     match resource {
-        "pods" | POD_OBJECTS => 1,
-        "persistentvolumeclaims" | "count/persistentvolumeclaims" => claims.map(|_| 1).sum(),
-        "requests.storage" => claims.map(|it| it.bytes).fold(0, i64::saturating_add),
-        _ => match resource.strip_prefix("limits.") {
-            Some(name) => it.admission.limits.get(name),
-            None => it.requests.get(resource.strip_prefix("requests.").unwrap_or(resource)),
-        },
+        "persistentvolumeclaims" | "count/persistentvolumeclaims" => Some(claims.map(|_| 1).sum()),
+        "requests.storage" => Some(claims.map(|it| it.bytes).fold(0, i64::saturating_add)),
+        _ => None,
     }
 }

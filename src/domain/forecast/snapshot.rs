@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     owner::{Owner, OwnerKind, OwnerRecord},
-    quota::Quota,
+    quota::{ClaimLimit, Quota},
 };
 use crate::domain::{
     model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload},
@@ -25,9 +25,10 @@ pub struct Snapshot {
     /// Those that wait for one. A pod's node is the one that it is nominated for, or empty.
     pub pending: Vec<PodRecord>,
     pub budgets: Vec<Budget>,
-    /// By namespace. A snapshot need not have them, nor the next two.
+    /// By namespace. A snapshot need not have them, nor the next three.
     pub owners: HashMap<Arc<str>, HashMap<Owner, OwnerRecord>>,
     pub quotas: HashMap<Arc<str>, Vec<Quota>>,
+    pub claim_limits: HashMap<String, Vec<ClaimLimit>>,
     pub storage: Arc<Storage>,
     /// The extended resources that a `DeviceClass` serves.
     pub devices: HashSet<String>,
@@ -113,6 +114,28 @@ impl Snapshot {
         };
         let assumed_pods = self.pods.iter().map(add).collect();
         (cluster, assumed_pods)
+    }
+
+    /// The same once the pods that are terminating have gone, as far as they will.
+    pub fn settled_cluster(&self) -> (Cluster, Vec<Option<AssumedPodId>>) {
+        let (mut cluster, mut assumed_pods) = self.cluster();
+        for (record, assumed) in self.pods.iter().zip(&mut assumed_pods) {
+            if let Some(id) = assumed.take_if(|_| self.is_about_to_go(record)) {
+                cluster.dismiss(id);
+            }
+        }
+        (cluster, assumed_pods)
+    }
+
+    /// It still takes room, and its kubelet is stopping it.
+    pub fn is_about_to_go(&self, record: &PodRecord) -> bool {
+        record.pod.terminating && !record.finished && !self.is_unreachable(record)
+    }
+
+    /// Whether its node would keep it Terminating.
+    pub fn is_unreachable(&self, record: &PodRecord) -> bool {
+        let node = self.nodes.binary_search_by(|it| it.node_info.name.cmp(&record.pod.node));
+        node.is_ok_and(|it| self.nodes[it].node_info.keeps_terminating_pods())
     }
 
     /// The pending pods, in the order in which the scheduler takes them.

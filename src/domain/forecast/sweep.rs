@@ -126,7 +126,12 @@ pub fn sweep(
         });
         let judge = |(key, pods): (&(&Arc<str>, Owner), Vec<&PlannedPod>)| {
             let ready_here = pods.iter().filter(|it| snapshot.pods[it.position].pod.ready).count();
-            Affected::of(key.0, &key.1, &pods, [ready_here, ready[key]], by)
+            let lost = if pods.iter().any(|it| ends_its_job(snapshot, it)) {
+                ready[key]
+            } else {
+                ready_here
+            };
+            Affected::of(key.0, &key.1, &pods, [lost, ready[key]], by)
         };
         let mut workloads: Vec<_> = lost.into_iter().map(judge).collect();
         workloads.sort_by_cached_key(|it| (it.severity(), it.namespace.clone(), it.name.clone()));
@@ -152,7 +157,7 @@ impl Affected {
         (self.impact, Reverse(self.recovers_after_seconds.unwrap_or(u64::MAX)))
     }
 
-    /// It loses `pods`, of which `lost` are ready, and has `ready` in all.
+    /// `pods` leave, and it loses `lost` of its `ready` replicas.
     fn of(
         namespace: &Arc<str>,
         owner: &Owner,
@@ -180,12 +185,16 @@ impl Affected {
         let is_down = lost == ready && !pods.iter().any(outlasts_a_replacement);
         let key = if let SweepBy::Label(key) = by { key } else { HOSTNAME };
         let exposure = match ready {
+            2.. if !is_down && lost == ready => {
+                (format!("Its {ready} ready replicas do not all leave at once."), None)
+            }
             _ if !is_down => (format!("It loses {lost} of {ready} ready replicas."), None),
             0 => ("It has no ready replica.".to_owned(), None),
             1 => (
                 "It loses its only ready replica.".to_owned(),
                 Some("Give it a second replica.".to_owned()),
             ),
+            _ if lost > pods.len() => ("It loses its other pods too.".to_owned(), None),
             _ => (
                 "All its ready replicas are there.".to_owned(),
                 Some(format!("Give it a spread constraint on {key}.")),
@@ -214,6 +223,14 @@ impl Affected {
             cure: (!cures.is_empty()).then(|| cures.join(" ")),
         }
     }
+}
+
+/// A Job that fails deletes its other pods. One that counts failures by index loses only that.
+fn ends_its_job(snapshot: &Snapshot, pod: &PlannedPod) -> bool {
+    let owner = snapshot.pods[pod.position].owner.as_ref();
+    let read = owner.and_then(|it| snapshot.owner(&pod.namespace, it));
+    pod.replacement.as_ref().is_some_and(|it| it.problem == Some(Problem::JobFails))
+        && read.is_some_and(|it| it.job.retries_per_index.is_none())
 }
 
 fn is_unwanted(pod: &PlannedPod) -> bool {
@@ -262,6 +279,10 @@ fn trouble_of(replacement: &Replacement, waits_for_its_node: bool) -> Option<Tro
     const FENCE: &str = "Have a dead node marked out-of-service once it is known to be off.";
     let cure = match (replacement.verdict, replacement.problem, replacement.lack) {
         (_, Some(Problem::VolumeAttachedElsewhere), _) => FENCE,
+        (_, Some(Problem::DriverMissing), _) => "Keep it to nodes that have the driver.",
+        (_, Some(Problem::NodeUnreachable), _) => {
+            "Have it tolerate an unreachable node only with the effect NoExecute."
+        }
         (_, Some(Problem::LeavesAgain), _) => "Give the node a NoSchedule taint too.",
         (_, Some(Problem::JobFails), _) => {
             "Give it a podFailurePolicy that ignores DisruptionTarget."

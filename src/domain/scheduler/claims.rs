@@ -107,6 +107,14 @@ impl<'a> PodClaim<'a> {
                 );
                 return Err(Obstacle::Refused(Check::ClaimIsUsable, words));
             }
+            (ClaimPhase::Terminating, ..)
+                if matches!(used.origin, Origin::Template(_))
+                    && cluster.users(&key).next().is_none() =>
+            {
+                return Err(Obstacle::Unknown(format!(
+                    "The volume claim {name} is being deleted, so it would get a new one, with no data."
+                )));
+            }
             (ClaimPhase::Terminating, ..) => {
                 return Err(Obstacle::Refused(
                     Check::ClaimIsUsable,
@@ -196,6 +204,11 @@ fn unbound<'a>(
         }
         None if !storage.read_classes && name.is_none_or(|it| !it.is_empty()) => {
             return Err(not_read(&format!("the StorageClass of the volume claim {claim}")));
+        }
+        _ if phase != ClaimPhase::New && storage.has_new_supply => {
+            return Err(Obstacle::Unknown(format!(
+                "Not modelled: whether the manifests bring what the volume claim {claim} waits for."
+            )));
         }
         _ if phase != ClaimPhase::New => return Err(not_bound()),
         _ => {}

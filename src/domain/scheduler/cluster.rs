@@ -105,6 +105,8 @@ pub struct Cluster {
     attached: Vec<HashMap<Attachment, usize>>,
     on_node: Vec<Vec<AssumedPodId>>,
     usage: Vec<Usage>,
+    /// The pods that have been dismissed from each node.
+    dismissed: HashMap<NodeId, Vec<PodInfo>>,
     index: Index,
     /// No pod has ever had a lower one.
     lowest_priority: i32,
@@ -131,6 +133,7 @@ impl Cluster {
             attached: vec![HashMap::new(); node_infos.len()],
             on_node: vec![Vec::new(); node_infos.len()],
             usage: node_infos.iter().map(Usage::none_of).collect(),
+            dismissed: HashMap::new(),
             node_infos,
             namespaces,
             assumed_pods: Vec::new(),
@@ -168,6 +171,25 @@ impl Cluster {
         let (assumed, attachments) = self.take(id)?;
         self.note(Undo::Removed(id, assumed.clone(), attachments));
         Some(assumed)
+    }
+
+    /// A pod that is stopping keeps no other out for long, but the scheduler still prefers an emptier node.
+    /// This is not rolled back.
+    pub fn dismiss(&mut self, id: AssumedPodId) {
+        if let Some((AssumedPod { pod, node, .. }, _)) = self.take(id) {
+            self.usage[node].weigh(&pod.requirements);
+            self.dismissed.entry(node).or_default().push(pod);
+        }
+    }
+
+    /// Returns whether the pod stays Terminating, or `None` if it was removed before.
+    pub fn delete(&mut self, id: AssumedPodId) -> Option<bool> {
+        let left = self.remove(id)?;
+        let stays = self.node_info(left.node).keeps_terminating_pods();
+        if stays {
+            self.add(AssumedPod { terminating: true, ..left });
+        }
+        Some(stays)
     }
 
     pub fn set_taints(&mut self, node: NodeId, taints: Vec<Arc<Taint>>) {
@@ -288,6 +310,11 @@ impl Cluster {
     pub(super) fn usage_by(&self, node: NodeId, kept: impl Fn(&AssumedPod) -> bool) -> Usage {
         let mut usage = Usage::none_of(self.node_info(node));
         self.pods_of(node).filter(|it| kept(it)).for_each(|it| usage.add(&it.pod.requirements));
+        self.dismissed
+            .get(&node)
+            .into_iter()
+            .flatten()
+            .for_each(|it| usage.weigh(&it.requirements));
         usage
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{
-    AssumedPod, AssumedPodId, Cluster, FilterResults, NodeId, PodInfo, Unmodelled,
+    AssumedPod, AssumedPodId, Cluster, FilterResults, NodeId, NodeInfo, PodInfo, Unmodelled,
     claims::{Assumption, PodClaims},
     filter_failure, preemption,
     storage::{ClaimKey, ClaimSpec},
@@ -41,9 +41,20 @@ pub enum Problem {
     LeavesAgain,
     /// It gets a node, and cannot start while another node has its volume.
     VolumeAttachedElsewhere,
+    /// It gets a node that lacks the CSI driver of its volume.
+    DriverMissing,
+    /// It gets a node that does not answer, and tolerates that for ever.
+    NodeUnreachable,
     JobFails,
     /// Its `StatefulSet` waits for an earlier pod that does not come back.
     WaitsForEarlierPod,
+}
+
+impl Problem {
+    /// The pod has a node, and never runs there.
+    pub fn prevents_start(self) -> bool {
+        matches!(self, Self::VolumeAttachedElsewhere | Self::DriverMissing | Self::NodeUnreachable)
+    }
 }
 
 /// What an unschedulable pod would need. It is the greatest of these that any node gets as far as.
@@ -112,8 +123,10 @@ impl Placement {
     ) -> Self {
         let requirements = &*pod.requirements;
         let placement = if let Some(node) = likely {
-            let hint = short_stay(cluster, pod, node);
-            let problem = hint.is_some().then_some(Problem::LeavesAgain);
+            let (problem, hint) = short_stay(cluster, pod, node)
+                .map(|hint| (Problem::LeavesAgain, hint))
+                .or_else(|| Some((Problem::NodeUnreachable, no_kubelet(cluster.node_info(node))?)))
+                .unzip();
             Self {
                 verdict: Schedulability::Fits,
                 hint,
@@ -171,6 +184,12 @@ impl Placement {
             self.hint = Some(format!(
                 "It cannot start: the ReadWriteOnce volume of the claim {claim} is still attached to the node {}{until}.",
                 holder.name
+            ));
+        } else if let Some(driver) = volumes.missing_driver(node) {
+            let node = &cluster.node_info(node).name;
+            self.problem = Some(Problem::DriverMissing);
+            self.hint = Some(format!(
+                "It cannot start: the scheduler may choose the node {node}, which lacks the CSI driver {driver}."
             ));
         }
     }
@@ -244,4 +263,10 @@ fn short_stay(cluster: &Cluster, pod: &PodInfo, node: NodeId) -> Option<String> 
         node_info.name,
         limit.as_secs()
     ))
+}
+
+fn no_kubelet(node_info: &NodeInfo) -> Option<String> {
+    node_info.keeps_terminating_pods().then(|| {
+        format!("It cannot start: it tolerates the node {}, which is unreachable.", node_info.name)
+    })
 }

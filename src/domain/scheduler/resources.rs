@@ -29,8 +29,13 @@ impl Usage {
     pub fn add(&mut self, requirements: &PodRequirements) {
         self.free_pods -= 1;
         self.requested.add(&requirements.requests);
-        self.nominal = sum(self.nominal, requirements.weight.placed);
+        self.weigh(requirements);
         self.ports.extend_from_slice(&requirements.ports);
+    }
+
+    /// Counts a pod for the node's score alone.
+    pub fn weigh(&mut self, requirements: &PodRequirements) {
+        self.nominal = sum(self.nominal, requirements.weight.placed);
     }
 
     pub fn failure(

@@ -12,15 +12,18 @@ use crate::domain::model::{Labels, NodeName, Selector};
 pub type ClaimKey = (Arc<str>, Arc<str>);
 
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each says something of its own")]
 pub struct Storage {
     pub claims: HashMap<ClaimKey, Claim>,
     pub volumes: BTreeMap<Arc<str>, Volume>,
     pub classes: HashMap<Arc<str>, StorageClass>,
-    /// For each node, how many volumes each driver can attach.
+    /// For each node, how many volumes each of its drivers can attach.
     pub attach_limits: HashMap<NodeName, HashMap<Arc<str>, usize>>,
     pub drivers: HashMap<Arc<str>, Driver>,
     /// The claims that running pods mount. They exist, whether they were read or not.
     pub mounted: HashSet<ClaimKey>,
+    /// Manifests bring a volume or a class, which a pending claim may have waited for.
+    pub has_new_supply: bool,
     /// An object of a kind that was read is missing only if the cluster lacks it.
     pub read_claims: bool,
     pub read_volumes: bool,

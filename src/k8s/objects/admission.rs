@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{fields::field, limit_range::LimitRange, pod_spec::PodSpec};
+use crate::domain::forecast::quota::ClaimLimit;
 
 /// Every cluster has it, so where it was read, all were.
 const SYSTEM_CLASS: &str = "system-node-critical";
@@ -75,6 +76,17 @@ impl AdmissionRules {
         for (namespace, ranges) in applied.limit_ranges {
             self.limit_ranges.entry(namespace).or_default().extend(ranges);
         }
+    }
+
+    /// By namespace.
+    pub fn claim_limits(&self) -> HashMap<String, Vec<ClaimLimit>> {
+        let limits = |ranges: &BTreeMap<String, LimitRange>| {
+            let limits = ranges.iter().flat_map(|(name, range)| {
+                range.claim_sizes().map(|bytes| ClaimLimit { range: name.clone(), bytes })
+            });
+            limits.collect()
+        };
+        self.limit_ranges.iter().map(|(namespace, it)| (namespace.clone(), limits(it))).collect()
     }
 
     /// Writes the defaults into a new pod. Returns why it is refused, if it is.

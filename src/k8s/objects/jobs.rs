@@ -90,6 +90,7 @@ pub fn rules(object: &Value) -> Result<JobRules, String> {
             .pod_replacement_policy
             .map_or(spec.pod_failure_policy.is_some(), |it| it == "Failed"),
         on_disruption: spec.pod_failure_policy.unwrap_or_default().on_disruption(),
+        failures_in_a_row: if status.succeeded == 0 { status.failed } else { 0 },
         retries_left: spec.backoff_limit.unwrap_or(default_limit).saturating_sub(status.failed),
         retries_per_index: spec.backoff_limit_per_index,
         deadline: status

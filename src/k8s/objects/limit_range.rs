@@ -1,5 +1,7 @@
 //! What a `LimitRange` writes into a new pod, and what it refuses.
 
+use std::ops::RangeInclusive;
+
 use serde::Deserialize;
 
 use super::{
@@ -58,6 +60,13 @@ impl LimitRange {
             requests.default_to(&spec.of_containers(|it| it.resources.defaulted()));
             self.of_type("Pod").find_map(|it| it.refusal(&requests, &spec.limits()))
         })
+    }
+
+    /// How many bytes a claim may ask for, by each of its limits.
+    pub fn claim_sizes(&self) -> impl Iterator<Item = RangeInclusive<i64>> {
+        let bytes = |it: &Amounts| it.0.get("storage").map(|it| it.whole());
+        self.of_type("PersistentVolumeClaim")
+            .map(move |it| bytes(&it.min).unwrap_or(0)..=bytes(&it.max).unwrap_or(i64::MAX))
     }
 
     fn of_type(&self, kind: &str) -> impl Iterator<Item = &Limit> {

@@ -48,7 +48,7 @@ pub struct PodSpec {
     scheduling_group: Option<IgnoredAny>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
@@ -58,13 +58,13 @@ pub struct Container {
     restart_policy_rules: Vec<RestartRule>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct RestartRule {
     action: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Port {
     #[serde(rename = "containerPort")]
@@ -134,12 +134,29 @@ impl PodSpec {
                 preempts: self.preemption_policy != "Never",
             },
             unmodelled: self.unmodelled(),
-            admission: Admission {
-                limits: self.limits().into_resources(),
-                unspecified: self.unspecified(),
-                has_deadline: self.active_deadline_seconds.is_some(),
-                refusal: None,
-            },
+            admission: self.admission(),
+        }
+    }
+
+    pub fn admission(&self) -> Admission {
+        Admission {
+            limits: self.limits().into_resources(),
+            unspecified: self.unspecified(),
+            has_deadline: self.active_deadline_seconds.is_some(),
+            refusal: None,
+        }
+    }
+
+    /// A copy of the parts that admission looks at.
+    pub fn for_admission(&self) -> Self {
+        Self {
+            init_containers: self.init_containers.clone(),
+            containers: self.containers.clone(),
+            resources: self.resources.clone(),
+            overhead: self.overhead.clone(),
+            priority_class_name: self.priority_class_name.clone(),
+            active_deadline_seconds: self.active_deadline_seconds,
+            ..Self::default()
         }
     }
 

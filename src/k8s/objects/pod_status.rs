@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    pod_spec::Container,
+    pod_spec::{Container, PodSpec},
     requests::{Amounts, ResourceRequirements},
 };
 
@@ -34,21 +34,32 @@ struct Condition {
 }
 
 impl PodStatus {
-    /// While a container is being resized, it holds the larger of what it has and what it asks, unless
-    /// the node has refused.
+    /// A resize that the node has refused is no part of the pod, nor of one that is made like it.
+    pub fn undo_refused_resize(&self, spec: &mut PodSpec) {
+        if self.is_resize_refused() {
+            for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+                if let Some(resources) = self.of(container).and_then(|it| it.resources.clone()) {
+                    container.resources = resources;
+                }
+            }
+        }
+    }
+
+    /// While a container is being resized, it holds the larger of what it has and what it asks.
     pub fn held_by(&self, container: &Container) -> Amounts {
         let mut amounts = container.resources.defaulted();
-        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
-        if let Some(status) = statuses.find(|it| it.name == container.name) {
+        if let Some(status) = self.of(container) {
             if let Some(resources) = &status.resources {
-                if self.is_resize_refused() {
-                    amounts = Amounts::default();
-                }
                 amounts.raise_to(&resources.requests);
             }
             amounts.raise_to(&status.allocated_resources);
         }
         amounts
+    }
+
+    fn of(&self, container: &Container) -> Option<&ContainerStatus> {
+        let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
+        statuses.find(|it| it.name == container.name)
     }
 
     fn is_resize_refused(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Decodes the pods of a snapshot. What they have in common is kept once, so a snapshot takes far less
 //! memory than its text.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    admission::AdmissionRules,
     fields::{Metadata, annotation, field, part},
     owners,
     pod_spec::PodSpec,
@@ -16,7 +17,7 @@ use crate::{
     domain::{
         forecast::{owner::Owner, snapshot::PodRecord},
         model::{HASH_LABEL, Labels, Pod, Pool},
-        scheduler::{ClaimUse, NodeRules, PodInfo, PodRequirements},
+        scheduler::{Admission, ClaimUse, NodeRules, PodInfo, PodRequirements},
     },
     k8s::decode::{self, ApiPodStatus},
 };
@@ -31,6 +32,8 @@ pub struct Pods {
     requirements: Pool<PodRequirements>,
     claims: Pool<[ClaimUse]>,
     owners: Pool<Owner>,
+    /// What admission would look at in a pod with these requirements.
+    specs: HashMap<Arc<PodRequirements>, PodSpec>,
 }
 
 pub struct DecodedPod {
@@ -101,7 +104,8 @@ impl Pods {
         let (needs, spec) = match self.last.take() {
             Some((last, needs)) if last == written => (needs, None),
             _ => {
-                let spec: PodSpec = part(&written.spec, "spec")?;
+                let mut spec: PodSpec = part(&written.spec, "spec")?;
+                written.status.undo_refused_resize(&mut spec);
                 (self.needs(&written, &spec), Some(spec))
             }
         };
@@ -126,6 +130,28 @@ impl Pods {
         Ok(DecodedPod { record, is_bound, spec })
     }
 
+    /// A pod that stands in for its template meets the rules of today, which it may be older than.
+    pub fn admit<'a>(
+        self,
+        templates: impl Iterator<Item = &'a mut PodInfo>,
+        rules: &AdmissionRules,
+    ) {
+        let mut admitted = HashMap::new();
+        for PodInfo { namespace, requirements, .. } in templates {
+            let admit = || {
+                let mut spec = self.specs[requirements].for_admission();
+                let refusal = rules.admit(namespace, &mut spec);
+                let (requests, weight) = spec.requests(|it| it.resources.defaulted());
+                let admission = Admission { refusal, ..spec.admission() };
+                let same = PodRequirements::clone(requirements);
+                let new = PodRequirements { requests, weight, admission, ..same };
+                if new == **requirements { requirements.clone() } else { Arc::new(new) }
+            };
+            let key = (namespace.clone(), requirements.clone());
+            *requirements = admitted.entry(key).or_insert_with(admit).clone();
+        }
+    }
+
     fn needs(&mut self, written: &Written, spec: &PodSpec) -> Needs {
         let Written { namespace, labels, owner, status, .. } = written;
         let replicated = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
@@ -142,6 +168,7 @@ impl Pods {
             requirements: self.requirements.keep(requirements),
             claims,
         };
+        self.specs.entry(template.requirements.clone()).or_insert_with(|| spec.for_admission());
         Needs { template, held, grace_seconds: spec.termination_grace_period_seconds }
     }
 }

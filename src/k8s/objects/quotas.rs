@@ -10,9 +10,12 @@ use serde_json::Value;
 
 use super::{fields::field, requests::Amounts};
 use crate::{
-    domain::forecast::{
-        quota::{Quota, Scope},
-        snapshot::Snapshot,
+    domain::{
+        forecast::{
+            quota::{Quota, Scope},
+            snapshot::Snapshot,
+        },
+        scheduler::ClaimPhase,
     },
     k8s::{ApiRequirement, decode::SelectorOperator},
 };
@@ -71,15 +74,18 @@ impl WrittenQuotas {
         }
     }
 
-    /// Where no controller has said what is used, the snapshot's pods are counted.
+    /// Where no controller has said what is used, the snapshot's pods and claims are counted.
     pub fn finish(self, snapshot: &Snapshot) -> HashMap<Arc<str>, Vec<Quota>> {
         let mut quotas: HashMap<Arc<str>, Vec<Quota>> = HashMap::new();
         for ((namespace, _), mut quota) in self.0 {
             let pods = snapshot.pods.iter().chain(&snapshot.pending);
+            let pods = pods.filter(|it| it.pod.namespace == namespace && !it.finished);
+            let claims = snapshot.storage.claims.iter();
+            let claims =
+                claims.filter(|(key, it)| key.0 == namespace && it.phase != ClaimPhase::New);
             quota.count(
-                &pods
-                    .filter(|it| it.pod.namespace == namespace && !it.finished)
-                    .map(|it| &it.present),
+                &pods.map(|it| &it.present).collect::<Vec<_>>(),
+                &claims.map(|(_, it)| it.spec.clone()).collect::<Vec<_>>(),
             );
             quotas.entry(namespace).or_default().push(quota);
         }

@@ -124,7 +124,8 @@ impl SnapshotBuilder {
             }
             match kind {
                 "Namespace" => {
-                    self.admission.add_namespace(name, metadata.is_terminating());
+                    let is_ending = object["status"]["phase"] == "Terminating";
+                    self.admission.add_namespace(name, is_ending || metadata.is_terminating());
                     self.snapshot
                         .namespaces
                         .insert(name.into(), Labels::of_namespace(name, metadata.labels().iter()));
@@ -206,6 +207,8 @@ impl SnapshotBuilder {
         snapshot.namespaces.extend(applied.snapshot.namespaces);
         snapshot.devices.extend(applied.snapshot.devices);
         snapshot.storage = Arc::new(self.storage);
+        snapshot.claim_limits = self.admission.claim_limits();
+        self.pods.admit(snapshot.pods.iter_mut().map(|it| &mut it.template), &self.admission);
         snapshot.owners = self.owners.finish(&self.admission);
         snapshot.quotas = self.quotas.finish(&snapshot);
         snapshot.workloads = self.workloads.unwrap_or_default().finish(&snapshot.budgets);

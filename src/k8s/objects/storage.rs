@@ -184,7 +184,9 @@ pub fn add(
         "StorageClass" => drop(storage.classes.insert(name, class(object)?)),
         "CSINode" => {
             let drivers = field::<CsiNodeSpec>(object, "spec")?.drivers.into_iter();
-            let limits = drivers.filter_map(|it| Some((it.name.into(), it.allocatable?.count?)));
+            let limits = drivers.map(|it| {
+                (it.name.into(), it.allocatable.and_then(|it| it.count).unwrap_or(usize::MAX))
+            });
             storage.attach_limits.insert(name, limits.collect());
         }
         _ => {
@@ -215,6 +217,8 @@ pub fn settle_what_was_read(storage: &mut Storage, listed: impl Fn(&str) -> Opti
 
 /// Adds what some manifests bring. A claim or a volume that is there already keeps its binding.
 pub fn apply(storage: &mut Storage, applied: Storage) {
+    storage.has_new_supply = applied.volumes.keys().any(|it| !storage.volumes.contains_key(it))
+        || applied.classes.keys().any(|it| !storage.classes.contains_key(it));
     for (key, claim) in applied.claims.into_iter().filter(|it| !storage.mounted.contains(&it.0)) {
         storage.claims.entry(key).or_insert(Claim { phase: ClaimPhase::New, ..claim });
     }

@@ -145,3 +145,77 @@
     metadata: {name: api, ownerReferences: [{kind: ReplicaSet, name: api}]}
     spec: {<<: *on-a, affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {app: cache}}}]}}}
   want: {exit: 0, verdicts: {Fits: 3}}
+
+- name: a pod that stands in for its template meets the rules of today
+  command: *taint
+  cluster: [*a, *b, {<<: *range, spec: {limits: [{type: Container, defaultRequest: {cpu: 5}}]}}, *web-1]
+  want: {exit: 3, pods: {web-1: {verdict: Unschedulable}}}
+
+- name: and the phase of its namespace
+  command: *taint
+  cluster: [*a, *b, {kind: Namespace, metadata: {name: default}, status: {phase: Terminating}}, *web-1]
+  want: {exit: 3, says: the namespace default is being deleted}
+
+- name: and leaves a refused resize behind
+  command: *taint
+  cluster:
+  - *a
+  - *b
+  - <<: *web-1
+    spec: {nodeName: a, containers: [{name: app, resources: {requests: {cpu: 100}}}]}
+    status: {resize: Infeasible, containerStatuses: [{name: app, resources: {requests: {cpu: 1}}}]}
+  want: {exit: 0, pods: {web-1: {node: b}}}
+
+- name: a claim above the maximum is refused
+  command: fit
+  cluster:
+  - *a
+  - &class {kind: StorageClass, metadata: {name: fast}, provisioner: disks, volumeBindingMode: WaitForFirstConsumer}
+  - {<<: *range, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Gi}}]}}
+  manifests:
+  - &stateful
+    kind: StatefulSet
+    metadata: {name: db}
+    spec:
+      template: {spec: *plain}
+      volumeClaimTemplates: [{metadata: {name: data}, spec: &two-gi {storageClassName: fast, resources: {requests: {storage: 2Gi}}}}]
+  want: {exit: 3, says: the LimitRange sizes does not allow the size of its volume claim}
+
+- name: one at the maximum is not
+  command: fit
+  cluster: [*a, *class, {<<: *range, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 2Gi}}]}}]
+  manifests: [*stateful]
+  want: {exit: 0}
+
+- name: a new quota counts the claims that are there
+  command: fit
+  cluster: [*a, *class, {kind: PersistentVolumeClaim, metadata: {name: old}, spec: *two-gi, status: {phase: Pending}}]
+  manifests: [*stateful, {<<: *quota, spec: {hard: {requests.storage: 3Gi}}, status: {}}]
+  want: {exit: 3, says: "exceeded quota: share, for requests.storage"}
+
+- name: a quota may allow no further workload of a kind
+  command: fit
+  cluster: [*a, &no-more {<<: *quota, spec: {hard: {count/deployments.apps: 1}}, status: {used: {count/deployments.apps: 1}}}]
+  manifests: [*three, *small]
+  want: {exit: 3, verdicts: {Unknown: 3, Fits: 1}, says: allows no further Deployment}
+
+- name: which does not stop one that is there
+  command: fit
+  cluster: [*a, *no-more, *three]
+  manifests: [*three]
+  want: {exit: 0}
+
+- name: a pod that is terminating will have made room for a replacement
+  command: *taint
+  cluster:
+  - *a
+  - *b
+  - {<<: *web-1, spec: *large}
+  - &going {kind: Pod, metadata: {name: going, deletionTimestamp: "2020-01-01T00:00:00Z"}, spec: {<<: *large, nodeName: b}}
+  want: {exit: 0, pods: {web-1: {node: b}}}
+
+- name: but not yet for a pod that is applied now
+  command: fit
+  cluster: [*b, *going]
+  manifests: [{<<: *small, spec: *two}]
+  want: {exit: 3, verdicts: {Unschedulable: 1}}

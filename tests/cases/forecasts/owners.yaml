@@ -155,7 +155,7 @@
   cluster:
   - *a
   - *b
-  - {<<: *c, spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}}
+  - *dead-c
   - *db
   - {<<: *db-0, metadata: {<<: *db-meta, deletionTimestamp: "2020-01-01T00:00:00Z"}, spec: {<<: *plain, nodeName: c}}
   - *db-1
@@ -165,3 +165,38 @@
   command: *taint
   cluster: [*a, *b, *db, *db-1]
   want: {pods: {db-1: {verdict: Unknown}}}
+
+- name: a replacement that tolerates a dead node may land there
+  command: *taint
+  cluster: [*a, *dead-c, {<<: *web-1, spec: {<<: *on-a, tolerations: &unreachable [{key: node.kubernetes.io/unreachable, operator: Exists}]}}]
+  want: {exit: 3, pods: {web-1: {node: c, problem: NodeUnreachable}}}
+
+- name: so may a new pod
+  command: fit
+  cluster: [*dead-c]
+  manifests: [{<<: *small, spec: {<<: *plain, tolerations: *unreachable}}]
+  want: {exit: 3, pods: {small: {problem: NodeUnreachable}}}
+
+- name: which is no trouble for a DaemonSet
+  command: fit
+  cluster: [*a, *dead-c]
+  manifests: [{kind: DaemonSet, metadata: {name: logs}, spec: {template: {spec: {<<: *plain, tolerations: *unreachable}}}}]
+  want: {exit: 0, verdicts: {Fits: 2}}
+
+- name: an applied StatefulSet waits for its pod on a dead node
+  command: fit
+  cluster: [*a, *dead-c, {<<: *db-0, spec: {<<: *plain, nodeName: c}}]
+  manifests: [*db]
+  want: {exit: 3, pods: {db-0: {verdict: Unknown}, db-1: {verdict: Fits}}, says: on the unreachable node c has to go first}
+
+- name: a replaced pod on a dead node still keeps others out of its zone
+  command: fit
+  cluster: [*a, *dead-c, {<<: *web-1, spec: {<<: *plain, nodeName: c}}]
+  manifests:
+  - <<: *set
+    spec:
+      template:
+        spec:
+          <<: *plain
+          affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {app: web}}}]}}
+  want: {exit: 3, verdicts: {Unschedulable: 1}}

@@ -3,6 +3,7 @@
   - &a {kind: Node, metadata: {name: a, labels: {host: a, zone: z1}}, status: &room {allocatable: {cpu: 4, memory: 8Gi, pods: 110}}}
   - &b {kind: Node, metadata: {name: b, labels: {host: b, zone: z2}}, status: *room}
   - &c {kind: Node, metadata: {name: c, labels: {host: c, zone: z1}}, status: *room}
+  - &dead-c {<<: *c, spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoSchedule}, {key: node.kubernetes.io/unreachable, effect: NoExecute}]}}
   - &ready {phase: Running, conditions: [{type: Ready, status: "True"}]}
   - &plain {containers: [{name: main}]}
   - &two {containers: [{name: main, resources: {requests: {cpu: 2}}}]}

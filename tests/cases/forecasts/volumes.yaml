@@ -160,3 +160,40 @@
   - {kind: ResourceQuota, metadata: {name: q}, spec: {hard: &one {persistentvolumeclaims: 1}}, status: {used: *one}}
   - {<<: *web-1, spec: {<<: *on-a, volumes: [{name: d, ephemeral: {volumeClaimTemplate: {spec: *wish}}}]}}
   want: {exit: 0}
+
+- name: the scheduler does not ask whether a node has the driver
+  command: *taint
+  cluster:
+  - *a
+  - *c
+  - *disk
+  - *data
+  - *user
+  - &with-driver {kind: CSINode, metadata: {name: a}, spec: {drivers: [{name: disks}]}}
+  - {kind: CSINode, metadata: {name: c}, spec: {drivers: null}}
+  want: {exit: 3, pods: {web-1: {node: c, problem: DriverMissing}}, says: lacks the CSI driver disks}
+
+- name: a driver with no limit takes any number
+  command: *taint
+  cluster: [*a, *c, *disk, *data, *user, *with-driver, {<<: *with-driver, metadata: {name: c}}]
+  want: {exit: 0, pods: {web-1: {node: c, problem: null}}}
+
+- name: the manifests may bring what a pending claim waits for
+  command: fit
+  cluster:
+  - *a
+  - {kind: StorageClass, metadata: {name: other}, provisioner: disks}
+  - {<<: *data, spec: {storageClassName: late}, status: {phase: Pending}}
+  manifests: [{<<: *small, spec: {<<: *plain, volumes: *mounts}}, {kind: StorageClass, metadata: {name: late}, provisioner: disks}]
+  want: {exit: 3, verdicts: {Unknown: 1}, says: whether the manifests bring}
+
+- name: a StatefulSet's claim that is being deleted would be made anew
+  command: *taint
+  cluster:
+  - *a
+  - *c
+  - *disk
+  - {<<: *data, metadata: {name: data-db-0, deletionTimestamp: "2020-01-01T00:00:00Z"}}
+  - {kind: StatefulSet, metadata: {name: db}, spec: {template: {spec: *plain}, volumeClaimTemplates: [{metadata: {name: data}}]}}
+  - {<<: *db-0, spec: {<<: *on-a, volumes: [{name: data, persistentVolumeClaim: {claimName: data-db-0}}]}}
+  want: {exit: 3, pods: {db-0: {verdict: Unknown}}, says: with no data}

@@ -103,7 +103,7 @@ pub fn forecast(lookup: &Lookup, cluster: &mut Cluster, arrivals: &Arrivals) -> 
     // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
     if forecast.departures.iter().any(Departure::is_braked_for_good) {
         let controls = Controls { max_affected_nodes: None, ..settings.controls };
-        let (mut spare, _) = lookup.snapshot.cluster();
+        let (mut spare, _) = lookup.snapshot.settled_cluster();
         for &node in arrivals.0.keys() {
             spare.set_taints(node, cluster.node_info(node).taints.clone());
         }

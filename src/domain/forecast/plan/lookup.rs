@@ -9,6 +9,7 @@ use super::Controller;
 use crate::domain::{
     forecast::{
         owner::Owner,
+        quota::Quotas,
         snapshot::{PodRecord, Snapshot},
     },
     model::{NodeName, Pod, ReplicaSetRef, SelectorIndex, Timestamp, Uid},
@@ -28,6 +29,8 @@ pub struct Lookup<'a> {
     pub wall: Timestamp,
     /// What the scheduler's view calls each pod.
     pub assumed_pods: Vec<Option<AssumedPodId>>,
+    /// Before any pod leaves.
+    pub quotas: Quotas<'a>,
     /// The nodes that lose pods with no change, if that is known.
     pub busy_nodes: Option<HashSet<NodeName>>,
     /// The pending pods that get no node before any pod leaves.
@@ -50,6 +53,7 @@ impl<'a> Lookup<'a> {
             controller,
             wall,
             assumed_pods,
+            quotas: Quotas::new(snapshot),
             busy_nodes: None,
             unseated: Vec::new(),
             on_node,
@@ -58,6 +62,9 @@ impl<'a> Lookup<'a> {
         };
         for (position, record) in snapshot.pods.iter().enumerate() {
             this.on_node.entry(&record.pod.node).or_default().push(position);
+            if snapshot.is_about_to_go(record) {
+                this.quotas.release(&record.present, &[]);
+            }
             if let Some(key) = key_of(record).filter(|_| record.is_active()) {
                 this.members.entry(key).or_default().0.push(position);
             }

@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
                 rule: rule.name.clone(),
             });
         }
-        let (mut cluster, assumed_pods) = snapshot.cluster();
+        let (mut cluster, assumed_pods) = snapshot.settled_cluster();
         cluster.checkpoint();
         Ok(Self {
             lookup: Lookup::new(snapshot, controller, assumed_pods, now),

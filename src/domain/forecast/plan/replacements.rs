@@ -21,8 +21,7 @@ use crate::domain::{
     },
     model::{Moment, NodeName},
     scheduler::{
-        AssumedPod, ClaimSpec, Cluster, Lack, NodeId, NodeInfo, Origin, PodInfo, Problem,
-        Schedulability,
+        ClaimSpec, Cluster, Lack, NodeId, NodeInfo, Origin, PodInfo, Problem, Schedulability,
     },
 };
 
@@ -96,7 +95,7 @@ pub struct Replacements<'a> {
 impl<'a> Replacements<'a> {
     pub fn new(lookup: &'a Lookup<'a>, cluster: &'a mut Cluster) -> Self {
         let (made, lost, losses, fresh, waiting, admitted, departed) = Default::default();
-        let quotas = Quotas::new(&lookup.snapshot.quotas);
+        let quotas = lookup.quotas.clone();
         Self {
             lookup,
             cluster,
@@ -119,11 +118,10 @@ impl<'a> Replacements<'a> {
     /// The pod was evicted or deleted.
     pub fn left(&mut self, position: Position) {
         let record = &self.lookup.snapshot.pods[position];
-        if let Some(left) =
-            self.lookup.assumed_pods[position].and_then(|it| self.cluster.remove(it))
+        if let Some(stays) =
+            self.lookup.assumed_pods[position].and_then(|it| self.cluster.delete(it))
         {
-            if self.cluster.node_info(left.node).keeps_terminating_pods() {
-                self.cluster.add(AssumedPod { terminating: true, ..left });
+            if stays {
                 self.quotas.release_all_but_the_object(&record.present);
             } else {
                 let ephemeral = record.template.claims.iter().filter_map(|it| match &it.origin {

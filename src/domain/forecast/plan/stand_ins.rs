@@ -123,7 +123,7 @@ impl<'a> StandIns<'a> {
             version: self.version,
             node: snapshot.nodes[node].node.name.clone(),
             settled: Some(Timestamp::MAX_UTC),
-            ready: made.problem != Some(Problem::VolumeAttachedElsewhere),
+            ready: !made.problem.is_some_and(Problem::prevents_start),
             detachment: None,
             ..self.lookup.pod_at(position)
         };
