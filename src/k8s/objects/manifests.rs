@@ -125,7 +125,11 @@ impl Manifests {
                     .and_then(|it| it.replicas)
                     .or(running.get(&key).copied().filter(|&it| it > 0))
             };
-            counts.replicas = counts.replicas.or_else(|| live().max(least));
+            counts.replicas = match counts.replicas.or_else(live) {
+                // That turns an autoscaler off.
+                Some(0) => Some(0),
+                replicas => replicas.max(least),
+            };
             pods += written.size();
             written.check_total(pods)?;
             // With every label that it can have, `matchLabelKeys` shows in its selectors.
@@ -164,6 +168,8 @@ impl Manifests {
         let own = OwnerKind::Other(kind.to_owned());
         if kind == "HorizontalPodAutoscaler" {
             return self.add_autoscaler(&object);
+        } else if pod_templates::is_pattern(kind) && is_custom(&object) {
+            return self.passed_over.add_custom(kind, &object);
         } else if let Some(place) = pod_templates::usual_place(&object) {
             let like =
                 if place.0.contains("job") { OwnerKind::Job } else { OwnerKind::built_in(kind) };

@@ -10,10 +10,16 @@ pub const PLACES: [(&str, &str); 4] = [
     ("spec.jobTargetRef", "template"),
 ];
 
+/// Whether objects of this kind are patterns for others, and run nothing themselves.
+pub fn is_pattern(kind: &str) -> bool {
+    kind.ends_with("Template") || kind.ends_with("Runtime")
+}
+
 /// The one of [`PLACES`] at which it has a template.
 pub fn usual_place(object: &Value) -> Option<(&'static str, &'static str)> {
     PLACES.into_iter().find(|&(counts, key)| {
-        has_containers(&counts.split('.').fold(object, |it, step| &it[step])[key])
+        let template = &counts.split('.').fold(object, |it, step| &it[step])[key];
+        !template["spec"]["containers"][0].is_null()
     })
 }
 
@@ -35,15 +41,14 @@ pub fn parts(object: &Value) -> Vec<Value> {
 fn search<'a>(value: &'a Value, times: u32, found: &mut Vec<(&'a Value, u32)>) {
     match value {
         Value::Array(items) => items.iter().for_each(|it| search(it, times, found)),
-        // An embedded object is made elsewhere or later, if ever.
-        Value::Object(fields) if !fields.contains_key("kind") => {
-            let count =
-                ["replicas", "count", "parallelism"].iter().find_map(|&it| value[it].as_u64());
+        // An embedded object is made elsewhere or later, if ever. What a size counts is anyone's guess.
+        Value::Object(fields) if !(fields.contains_key("kind") || value["size"].is_number()) => {
+            let count = ["replicas", "parallelism"].iter().find_map(|&it| value[it].as_u64());
             let count = count.map_or(1, |it| it.try_into().unwrap_or(u32::MAX));
             let times = if value["suspend"] == true { 0 } else { times.saturating_mul(count) };
             // A policy's rules are patterns for pods.
             for (key, field) in fields.iter().filter(|it| it.0 != "rules") {
-                if (key == "template" || key.ends_with("Template")) && has_containers(field) {
+                if (key == "template" || key.ends_with("Template")) && is_whole(field) {
                     found.push((field, times));
                 } else {
                     search(field, times, found);
@@ -54,6 +59,7 @@ fn search<'a>(value: &'a Value, times: u32, found: &mut Vec<(&'a Value, u32)>) {
     }
 }
 
-fn has_containers(template: &Value) -> bool {
-    !template["spec"]["containers"][0].is_null()
+/// One with no image is a patch for pods that an operator makes up.
+fn is_whole(template: &Value) -> bool {
+    template["spec"]["containers"][0]["image"].is_string()
 }

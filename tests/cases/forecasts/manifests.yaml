@@ -100,14 +100,14 @@
     metadata: {name: train}
     spec:
       replicatedJobs:
-      - {replicas: 2, template: {spec: {parallelism: 2, template: {spec: *plain}}}}
-      - {replicas: 3, template: {spec: {template: {spec: *two}}}}
+      - {replicas: 2, template: {spec: {parallelism: 2, template: &whole {spec: {containers: [{image: app}]}}}}}
+      - {replicas: 3, template: {spec: {template: {spec: {containers: [{image: app, resources: {requests: {cpu: 2}}}]}}}}}
   want: {exit: 3, verdicts: {Fits: 6, Unschedulable: 1}, says: "warning: the pods of JobSet train are reckoned"}
 
 - name: a policy's pattern is no template
   command: fit
   cluster: [*a]
-  manifests: [*small, {apiVersion: x.io/v1, kind: Policy, metadata: {name: p}, spec: {rules: [{pattern: {spec: {template: {spec: *plain}}}}]}}]
+  manifests: [*small, {apiVersion: x.io/v1, kind: Policy, metadata: {name: p}, spec: {rules: [{pattern: {spec: {template: *whole}}}]}}]
   want: {exit: 0, verdicts: {Fits: 1}, says: passed over 1 object of the kind Policy}
 
 - name: an unknown kind with no apiVersion is placed too
@@ -151,3 +151,19 @@
       template: {spec: *plain}
       volumeClaimTemplates: [metadata: {name: a}, metadata: {name: b}, metadata: {name: c}, metadata: {name: d}, metadata: {name: e}, metadata: {name: f}, metadata: {name: g}]
   want: {exit: 1, says: the limit of 1000000 claims}
+
+- name: a patch, a pattern and a group of some size are named, and not placed
+  command: fit
+  cluster: [*a]
+  manifests:
+  - *small
+  - {apiVersion: x.io/v1, kind: Broker, metadata: {name: b}, spec: {replicas: 3, override: {template: {spec: *plain}}}}
+  - {apiVersion: x.io/v1, kind: AnalysisTemplate, metadata: {name: t}, spec: {job: {template: *whole}}}
+  - {apiVersion: x.io/v1, kind: Group, metadata: {name: g}, spec: {members: {size: 8, workerTemplate: *whole}}}
+  want: {exit: 0, verdicts: {Fits: 1}, says: passed over 1 object of the kind AnalysisTemplate}
+
+- name: an autoscaler raises a written count too
+  command: fit
+  cluster: [*a]
+  manifests: [{<<: *three, spec: {replicas: 1, template: {spec: *two}}}, *autoscaler]
+  want: {exit: 3, verdicts: {Fits: 2, Unschedulable: 1}}
