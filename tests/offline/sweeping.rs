@@ -140,6 +140,7 @@ fn a_job_that_fails_is_down_and_one_that_goes_on_waits_out_its_back_off() {
         ("spec: {backoffLimit: 0}", "a Down null"),
         ("spec: {backoffLimit: 6}", "a Degraded 10"),
         ("spec: {backoffLimit: 6}, status: {failed: 2}", "a Degraded 40"),
+        ("spec: {backoffLimitPerIndex: 1}, status: {failed: 2}", "a Degraded 10"),
     ];
     for (fields, want) in table {
         let job = with(with(workload("Job", "run", ""), "spec: {parallelism: 2}"), fields);
@@ -147,6 +148,19 @@ fn a_job_that_fails_is_down_and_one_that_goes_on_waits_out_its_back_off() {
         let flags = format!("node --node a {PLANNED}");
         assert_eq!(rows(&desk, &flags, &["impact", "recoversAfterSeconds"]), [want], "{fields}");
     }
+}
+
+#[test]
+fn a_cron_job_is_up_while_one_of_its_jobs_is() {
+    let fields =
+        "metadata: {ownerReferences: [{kind: CronJob, name: nightly}]}, spec: {backoffLimit: 0}";
+    let objects = [("one", "a"), ("two", "b")].map(|(name, node)| {
+        [with(workload("Job", name, ""), fields), running(name, node, "Job", "")]
+    });
+    assert_eq!(
+        rows(&desk(&objects.concat()), &format!("node {PLANNED}"), &["name", "impact"]),
+        ["a nightly Degraded", "b nightly Degraded"]
+    );
 }
 
 #[test]

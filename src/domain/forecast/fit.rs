@@ -111,9 +111,6 @@ pub fn fit(
         }
         let is_new = own.is_empty() && snapshot.owner(namespace, owner).is_none();
         let full = is_new.then(|| quotas.create_owner(namespace, &owner.kind).err()).flatten();
-        let full = full.map(|quota| {
-            format!("The quota {quota} allows no further {}, and this one may be new.", owner.kind)
-        });
         let mut made = Vec::new();
         for (name, pod) in pods.iter() {
             let mut placement = quotas.judge(&cluster, pod);
@@ -122,7 +119,7 @@ pub fn fit(
             }
             // Such a pod is for that node, and nothing else misses it.
             placement.problem.take_if(|it| {
-                *it == Problem::NodeUnreachable && matches!(workload.count, Count::OnEachNode(_))
+                *it == Problem::NodeDown && matches!(workload.count, Count::OnEachNode(_))
             });
             let passing = placement.passing().iter().filter(|_| options.nodes);
             take(PlacedPod {

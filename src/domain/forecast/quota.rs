@@ -79,8 +79,8 @@ impl<'a> Quotas<'a> {
         placement.occupy(cluster, pod)
     }
 
-    /// Counts a new workload, or names the quota that allows no more of its kind.
-    pub fn create_owner(&mut self, namespace: &str, kind: &OwnerKind) -> Result<(), &'a str> {
+    /// Counts a new workload, or says which quota has no room for it.
+    pub fn create_owner(&mut self, namespace: &str, kind: &OwnerKind) -> Result<(), String> {
         let resources: &[&str] = match kind {
             OwnerKind::Deployment => &["count/deployments.apps", "count/replicasets.apps"],
             OwnerKind::ReplicaSet => &["count/replicasets.apps"],
@@ -89,7 +89,7 @@ impl<'a> Quotas<'a> {
             }
             OwnerKind::StatefulSet => &["count/statefulsets.apps"],
             OwnerKind::DaemonSet => &["count/daemonsets.apps"],
-            OwnerKind::CronJob => &["count/cronjobs.batch"],
+            OwnerKind::CronJob => &["count/cronjobs.batch", "count/jobs.batch"],
             OwnerKind::Job => &["count/jobs.batch"],
             OwnerKind::Pod | OwnerKind::Node | OwnerKind::Other(_) => &[],
         };
@@ -97,7 +97,10 @@ impl<'a> Quotas<'a> {
             for (resource, &hard) in resources.iter().filter_map(|&it| quota.hard.get_key_value(it))
             {
                 if self.used(namespace, quota, resource) >= hard {
-                    return Err(&quota.name);
+                    let name = &quota.name;
+                    return Err(format!(
+                        "The quota {name} is full for {resource}, and this {kind} may be new."
+                    ));
                 }
                 *self.charged.entry((namespace, &quota.name, resource)).or_default() += 1;
             }

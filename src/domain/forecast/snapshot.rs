@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use super::{
@@ -14,6 +15,9 @@ use crate::domain::{
     model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload},
     scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, Storage},
 };
+
+/// A terminating pod with more than this keeps its room for longer than a replacement should wait.
+const SHORT_GRACE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -127,15 +131,24 @@ impl Snapshot {
         (cluster, assumed_pods)
     }
 
-    /// It still takes room, and its kubelet is stopping it.
+    /// Its kubelet is stopping it and soon will have, and its owner does not take its place back.
     pub fn is_about_to_go(&self, record: &PodRecord) -> bool {
-        record.pod.terminating && !record.finished && !self.is_unreachable(record)
+        let owner = record.owner.as_ref().map(|it| &it.kind);
+        record.pod.terminating
+            && !record.finished
+            && record.pod.grace_period() <= SHORT_GRACE
+            && !matches!(owner, Some(OwnerKind::StatefulSet | OwnerKind::DaemonSet))
+            && self.node_of(record).is_some_and(|it| it.is_ready)
     }
 
     /// Whether its node would keep it Terminating.
     pub fn is_unreachable(&self, record: &PodRecord) -> bool {
-        let node = self.nodes.binary_search_by(|it| it.node_info.name.cmp(&record.pod.node));
-        node.is_ok_and(|it| self.nodes[it].node_info.keeps_terminating_pods())
+        self.node_of(record).is_some_and(|it| it.node_info.keeps_terminating_pods())
+    }
+
+    fn node_of(&self, record: &PodRecord) -> Option<&NodeRecord> {
+        let found = self.nodes.binary_search_by(|it| it.node_info.name.cmp(&record.pod.node));
+        found.ok().map(|it| &self.nodes[it])
     }
 
     /// The pending pods, in the order in which the scheduler takes them.

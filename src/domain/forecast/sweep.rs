@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{
     owner::{Owner, OwnerKind},
     plan::{HoldKind, PlanError, PlannedPod, Planner, ReplaceOutcome, Replacement, TaintChange},
-    snapshot::Snapshot,
+    snapshot::{PodRecord, Snapshot},
 };
 use crate::domain::{
     model::{Moment, NodeName},
@@ -102,9 +102,12 @@ pub fn sweep(
 ) -> Result<Sweep, PlanError> {
     let owners: Vec<_> =
         snapshot.pods.iter().map(|it| (&it.pod.namespace, snapshot.top_owner(it))).collect();
-    let mut ready: HashMap<_, usize> = HashMap::new();
+    let mut ready: HashMap<_, Vec<&PodRecord>> = HashMap::new();
     for (record, owner) in snapshot.pods.iter().zip(&owners) {
-        *ready.entry(owner).or_default() += usize::from(record.is_active() && record.pod.ready);
+        ready
+            .entry(owner)
+            .or_default()
+            .extend((record.is_active() && record.pod.ready).then_some(record));
     }
     planner.leave_out_the_idle();
     let mut swept = Vec::new();
@@ -125,13 +128,8 @@ pub fn sweep(
             pods.iter().any(|it| it.replace_outcome() != Some(ReplaceOutcome::Replaced))
         });
         let judge = |(key, pods): (&(&Arc<str>, Owner), Vec<&PlannedPod>)| {
-            let ready_here = pods.iter().filter(|it| snapshot.pods[it.position].pod.ready).count();
-            let lost = if pods.iter().any(|it| ends_its_job(snapshot, it)) {
-                ready[key]
-            } else {
-                ready_here
-            };
-            Affected::of(key.0, &key.1, &pods, [lost, ready[key]], by)
+            let lost = ready_replicas_lost(snapshot, &pods, &ready[key]);
+            Affected::of(key.0, &key.1, &pods, [lost, ready[key].len()], by)
         };
         let mut workloads: Vec<_> = lost.into_iter().map(judge).collect();
         workloads.sort_by_cached_key(|it| (it.severity(), it.namespace.clone(), it.name.clone()));
@@ -225,6 +223,15 @@ impl Affected {
     }
 }
 
+/// How many of a workload's `ready` replicas go when `pods` leave.
+fn ready_replicas_lost(snapshot: &Snapshot, pods: &[&PlannedPod], ready: &[&PodRecord]) -> usize {
+    let record = |it: &&PlannedPod| &snapshot.pods[it.position];
+    let failed: HashSet<_> =
+        pods.iter().filter(|it| ends_its_job(snapshot, it)).map(|it| &record(it).owner).collect();
+    let others = pods.iter().map(record).filter(|it| it.pod.ready && !failed.contains(&it.owner));
+    others.count() + ready.iter().filter(|it| failed.contains(&it.owner)).count()
+}
+
 /// A Job that fails deletes its other pods. One that counts failures by index loses only that.
 fn ends_its_job(snapshot: &Snapshot, pod: &PlannedPod) -> bool {
     let owner = snapshot.pods[pod.position].owner.as_ref();
@@ -280,8 +287,8 @@ fn trouble_of(replacement: &Replacement, waits_for_its_node: bool) -> Option<Tro
     let cure = match (replacement.verdict, replacement.problem, replacement.lack) {
         (_, Some(Problem::VolumeAttachedElsewhere), _) => FENCE,
         (_, Some(Problem::DriverMissing), _) => "Keep it to nodes that have the driver.",
-        (_, Some(Problem::NodeUnreachable), _) => {
-            "Have it tolerate an unreachable node only with the effect NoExecute."
+        (_, Some(Problem::NodeDown), _) => {
+            "Have it tolerate a dead node's taints only with the effect NoExecute."
         }
         (_, Some(Problem::LeavesAgain), _) => "Give the node a NoSchedule taint too.",
         (_, Some(Problem::JobFails), _) => {

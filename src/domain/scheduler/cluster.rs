@@ -15,7 +15,7 @@ use super::{
     resources::Usage,
     storage::{Attachment, ClaimKey, Storage},
 };
-use crate::domain::model::{Labels, NodeName, Taint, UNREACHABLE};
+use crate::domain::model::{Effect, Labels, NodeName, Taint, UNREACHABLE};
 
 /// So many pods' [`NodeMatch`]s are remembered. Most pods of a cluster have one of a few.
 const REMEMBERED: usize = 128;
@@ -43,6 +43,13 @@ impl NodeInfo {
     pub fn keeps_terminating_pods(&self) -> bool {
         let mut taints = self.taints.iter();
         taints.clone().any(|it| *it.key == *UNREACHABLE) && !taints.any(|it| it.is_out_of_service())
+    }
+
+    /// The node controller has closed it to new pods, or it is declared off.
+    pub fn is_down(&self) -> bool {
+        self.taints
+            .iter()
+            .any(|it| it.is_out_of_service() || it.effect == Effect::NoSchedule && it.is_outage())
     }
 }
 

@@ -41,10 +41,10 @@ pub enum Problem {
     LeavesAgain,
     /// It gets a node, and cannot start while another node has its volume.
     VolumeAttachedElsewhere,
-    /// It gets a node that lacks the CSI driver of its volume.
+    /// It can get a node that lacks the CSI driver of its volume.
     DriverMissing,
-    /// It gets a node that does not answer, and tolerates that for ever.
-    NodeUnreachable,
+    /// It gets a node that is down, whose taints it tolerates.
+    NodeDown,
     JobFails,
     /// Its `StatefulSet` waits for an earlier pod that does not come back.
     WaitsForEarlierPod,
@@ -53,7 +53,7 @@ pub enum Problem {
 impl Problem {
     /// The pod has a node, and never runs there.
     pub fn prevents_start(self) -> bool {
-        matches!(self, Self::VolumeAttachedElsewhere | Self::DriverMissing | Self::NodeUnreachable)
+        matches!(self, Self::VolumeAttachedElsewhere | Self::DriverMissing | Self::NodeDown)
     }
 }
 
@@ -123,9 +123,9 @@ impl Placement {
     ) -> Self {
         let requirements = &*pod.requirements;
         let placement = if let Some(node) = likely {
-            let (problem, hint) = short_stay(cluster, pod, node)
-                .map(|hint| (Problem::LeavesAgain, hint))
-                .or_else(|| Some((Problem::NodeUnreachable, no_kubelet(cluster.node_info(node))?)))
+            let (problem, hint) = no_kubelet(cluster.node_info(node))
+                .map(|hint| (Problem::NodeDown, hint))
+                .or_else(|| Some((Problem::LeavesAgain, short_stay(cluster, pod, node)?)))
                 .unzip();
             Self {
                 verdict: Schedulability::Fits,
@@ -185,11 +185,13 @@ impl Placement {
                 "It cannot start: the ReadWriteOnce volume of the claim {claim} is still attached to the node {}{until}.",
                 holder.name
             ));
-        } else if let Some(driver) = volumes.missing_driver(node) {
+        } else if let Some((node, driver)) =
+            self.passing().iter().find_map(|&it| Some((it, volumes.missing_driver(it)?)))
+        {
             let node = &cluster.node_info(node).name;
             self.problem = Some(Problem::DriverMissing);
             self.hint = Some(format!(
-                "It cannot start: the scheduler may choose the node {node}, which lacks the CSI driver {driver}."
+                "It may not start: the scheduler can choose the node {node}, which lacks the CSI driver {driver}."
             ));
         }
     }
@@ -266,7 +268,6 @@ fn short_stay(cluster: &Cluster, pod: &PodInfo, node: NodeId) -> Option<String> 
 }
 
 fn no_kubelet(node_info: &NodeInfo) -> Option<String> {
-    node_info.keeps_terminating_pods().then(|| {
-        format!("It cannot start: it tolerates the node {}, which is unreachable.", node_info.name)
-    })
+    let name = &node_info.name;
+    node_info.is_down().then(|| format!("It cannot start: the node {name} is down."))
 }

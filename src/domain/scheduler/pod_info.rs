@@ -36,6 +36,8 @@ pub struct PodRequirements {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Admission {
     pub limits: Resources,
+    /// Each container's requests and limits, since pods with equal sums can meet a `LimitRange` differently.
+    pub containers: Vec<[Resources; 2]>,
     /// Which of `requests.cpu`, `requests.memory`, `limits.cpu` and `limits.memory` a container lacks.
     pub unspecified: Vec<&'static str>,
     pub has_deadline: bool,

@@ -139,8 +139,12 @@ impl PodSpec {
     }
 
     pub fn admission(&self) -> Admission {
+        let amounts = |(Container { resources: it, .. }, _): (&Container, bool)| {
+            [&it.requests, &it.limits].map(|it| it.clone().into_resources())
+        };
         Admission {
             limits: self.limits().into_resources(),
+            containers: self.containers_in_order().map(amounts).collect(),
             unspecified: self.unspecified(),
             has_deadline: self.active_deadline_seconds.is_some(),
             refusal: None,

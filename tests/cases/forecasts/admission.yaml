@@ -197,7 +197,7 @@
   command: fit
   cluster: [*a, &no-more {<<: *quota, spec: {hard: {count/deployments.apps: 1}}, status: {used: {count/deployments.apps: 1}}}]
   manifests: [*three, *small]
-  want: {exit: 3, verdicts: {Unknown: 3, Fits: 1}, says: allows no further Deployment}
+  want: {exit: 3, verdicts: {Unknown: 3, Fits: 1}, says: is full for count/deployments.apps}
 
 - name: which does not stop one that is there
   command: fit
@@ -219,3 +219,38 @@
   cluster: [*b, *going]
   manifests: [{<<: *small, spec: *two}]
   want: {exit: 3, verdicts: {Unschedulable: 1}}
+
+- name: a StatefulSet takes back the room of its terminating pod
+  command: *taint
+  cluster: [*a, *b, {<<: *web-1, spec: *large}, {<<: *going, metadata: {<<: *db-meta, deletionTimestamp: "2020-01-01T00:00:00Z"}}]
+  want: {pods: {web-1: {verdict: Unschedulable}}}
+
+- name: and a pod with a long grace period keeps it
+  command: *taint
+  cluster: [*a, *b, {<<: *web-1, spec: *large}, {<<: *going, spec: {<<: *large, nodeName: b, terminationGracePeriodSeconds: 61}}]
+  want: {pods: {web-1: {verdict: Unschedulable}}}
+
+- name: pods with equal sums meet a LimitRange each with its own containers
+  command: *taint
+  cluster:
+  - *a
+  - *b
+  - {<<: *range, spec: {limits: [{type: Container, max: {cpu: 1}}]}}
+  - {<<: *web-1, spec: {nodeName: a, containers: [&one {resources: {limits: {cpu: 1}}}, *one]}}
+  - {<<: *web-2, spec: {nodeName: a, containers: [{resources: {limits: {cpu: 2}}}]}}
+  want: {pods: {web-1: {verdict: Fits}, web-2: {verdict: Unschedulable}}}
+
+- name: a replacement races a pending sibling for the place that its old pod frees
+  command: *taint
+  cluster:
+  - *a
+  - *c
+  - {<<: *web-1, spec: {<<: *on-a, affinity: {podAntiAffinity: *near-web}}}
+  - {<<: *web-2, spec: {<<: *plain, affinity: {podAntiAffinity: *near-web}}, status: {phase: Pending}}
+  want: {exit: 3, pods: {web-1: {verdict: Unknown}}, says: a sibling that is pending now}
+
+- name: a CronJob needs room for its Jobs
+  command: fit
+  cluster: [*a, {<<: *quota, spec: {hard: {count/jobs.batch: 0}}}]
+  manifests: [{kind: CronJob, metadata: {name: nightly}, spec: {jobTemplate: {spec: {template: {spec: *plain}}}}}]
+  want: {exit: 3, says: is full for count/jobs.batch}

@@ -169,13 +169,13 @@
 - name: a replacement that tolerates a dead node may land there
   command: *taint
   cluster: [*a, *dead-c, {<<: *web-1, spec: {<<: *on-a, tolerations: &unreachable [{key: node.kubernetes.io/unreachable, operator: Exists}]}}]
-  want: {exit: 3, pods: {web-1: {node: c, problem: NodeUnreachable}}}
+  want: {exit: 3, pods: {web-1: {node: c, problem: NodeDown}}}
 
 - name: so may a new pod
   command: fit
   cluster: [*dead-c]
   manifests: [{<<: *small, spec: {<<: *plain, tolerations: *unreachable}}]
-  want: {exit: 3, pods: {small: {problem: NodeUnreachable}}}
+  want: {exit: 3, pods: {small: {problem: NodeDown}}}
 
 - name: which is no trouble for a DaemonSet
   command: fit
@@ -200,3 +200,15 @@
           <<: *plain
           affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {app: web}}}]}}
   want: {exit: 3, verdicts: {Unschedulable: 1}}
+
+- name: a pod that would leave a dead node again never starts there
+  command: fit
+  cluster: [*dead-c]
+  manifests: [{<<: *small, spec: {<<: *plain, nodeName: c}}]
+  want: {exit: 3, pods: {small: {problem: NodeDown}}}
+
+- name: nor on one that is declared off
+  command: fit
+  cluster: [{<<: *c, spec: {taints: [{key: node.kubernetes.io/out-of-service, effect: NoExecute}]}}]
+  manifests: [{<<: *small, spec: {<<: *plain, tolerations: [{operator: Exists}]}}]
+  want: {exit: 3, pods: {small: {problem: NodeDown}}}

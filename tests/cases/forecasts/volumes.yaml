@@ -197,3 +197,9 @@
   - {kind: StatefulSet, metadata: {name: db}, spec: {template: {spec: *plain}, volumeClaimTemplates: [{metadata: {name: data}}]}}
   - {<<: *db-0, spec: {<<: *on-a, volumes: [{name: data, persistentVolumeClaim: {claimName: data-db-0}}]}}
   want: {exit: 3, pods: {db-0: {verdict: Unknown}}, says: with no data}
+
+- name: a node without the driver need not be the likely one
+  command: fit
+  cluster: [*a, *c, *disk, *data, *with-driver, {kind: CSINode, metadata: {name: c}, spec: {}}]
+  manifests: [{<<: *small, spec: {<<: *plain, volumes: *mounts}}]
+  want: {exit: 3, pods: {small: {node: a, problem: DriverMissing}}}

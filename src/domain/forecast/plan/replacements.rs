@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -90,6 +90,8 @@ pub struct Replacements<'a> {
     departed: Vec<Position>,
     /// The pods that were pending before, and still are.
     pending: Vec<&'a PodRecord>,
+    /// The owners of those that have got a node since.
+    overtaken: HashSet<(&'a str, &'a Owner)>,
 }
 
 impl<'a> Replacements<'a> {
@@ -108,6 +110,7 @@ impl<'a> Replacements<'a> {
             admitted,
             departed,
             pending: lookup.unseated.clone(),
+            overtaken: HashSet::new(),
         }
     }
 
@@ -192,13 +195,16 @@ impl<'a> Replacements<'a> {
                 && it.claims.is_empty())
         };
         let mut tries = 0..RETRIED_AT_ONCE;
-        self.pending.retain(|record @ PodRecord { present: pod, .. }| {
+        self.pending.retain(|&record| {
+            let pod = &record.present;
             let mut gone = departed.iter().map(|&it| &self.lookup.snapshot.pods[it].present);
             let may_be_free = gone
                 .any(|it| it.namespace == pod.namespace && (minds_others(it) || minds_others(pod)));
-            !(may_be_free
+            let is_seated = may_be_free
                 && tries.next().is_some()
-                && snapshot::seat(self.cluster, record).is_some())
+                && snapshot::seat(self.cluster, record).is_some();
+            self.overtaken.extend(key_of(record).filter(|_| is_seated));
+            !is_seated
         });
     }
 
@@ -250,6 +256,14 @@ impl<'a> Replacements<'a> {
         }
         if placement.lack.is_some_and(|it| it != Lack::Admission) {
             self.admitted.insert(position, placement.new_claims.clone());
+            if key_of(&self.lookup.snapshot.pods[position])
+                .is_some_and(|it| self.overtaken.contains(&it))
+            {
+                placement.doubt(
+                    self.cluster,
+                    "Either it or a sibling that is pending now gets the free place.",
+                );
+            }
         }
         let node = self.quotas.create(self.cluster, &pod, &placement).and(placement.likely());
         self.waiting.extend(placement.lack.map(|_| position));

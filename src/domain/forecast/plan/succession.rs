@@ -90,8 +90,13 @@ impl Loss<'_> {
     /// How long its owner waits before it makes that pod.
     pub fn backoff(&self) -> Duration {
         let is_job = self.record().owner.as_ref().is_some_and(|it| it.kind == OwnerKind::Job);
-        let earlier = self.owner().map_or(0, |it| it.job.failures_in_a_row);
-        let doublings = self.losses.saturating_add(earlier).saturating_sub(1);
+        let doublings = match self.owner().map(|it| &it.job) {
+            Some(JobRules { retries_per_index: Some(_), .. }) => self.record().index_failures,
+            job => self
+                .losses
+                .saturating_add(job.map_or(0, |it| it.failures_in_a_row))
+                .saturating_sub(1),
+        };
         let doubled = JOB_BACKOFF.saturating_mul(2_u32.saturating_pow(doublings));
         if is_job { doubled.min(LONGEST_BACKOFF) } else { Duration::ZERO }
     }
