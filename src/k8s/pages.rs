@@ -1,6 +1,6 @@
 //! Lists every object of one kind, a page at a time.
 
-use std::error::Error;
+use std::{error::Error, vec};
 
 use bytes::Bytes;
 use kube::{
@@ -8,7 +8,8 @@ use kube::{
     core::Request,
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
+use tokio::task::JoinSet;
 
 use super::{
     Api,
@@ -69,22 +70,35 @@ impl Collection {
     const fn core(kind: &'static str, resource: &'static str) -> Self {
         Self::of("/api/v1", kind, resource)
     }
+
+    fn broken(self, error: &dyn Error) -> ApiError {
+        ApiError::broken(Action::new("list", self.resource), error)
+    }
 }
 
-pub struct Pages<'a> {
-    api: &'a Api,
+/// The next page is fetched while one is taken in. Its objects are decoded one at a time, which is far
+/// kinder to the allocator than all at once.
+pub struct Pages {
+    api: Api,
     collection: Collection,
-    /// `None` after the last page.
-    next: Option<ListParams>,
+    /// Empty after the last page.
+    fetching: JoinSet<(ListParams, Result<Page, ApiError>)>,
+    page: Page,
 }
 
-/// The objects of one page. They are built one at a time, as they are taken.
-pub type Page = Box<dyn Iterator<Item = Value> + Send>;
+#[derive(Default)]
+struct Page {
+    items: vec::IntoIter<Bytes>,
+    is_protobuf: bool,
+    /// For the next page. It is empty after the last.
+    token: String,
+}
 
 #[derive(Deserialize)]
-struct JsonPage {
+struct JsonPage<'a> {
     metadata: Position,
-    items: Option<Vec<Slim>>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -92,77 +106,115 @@ struct Position {
     r#continue: Option<String>,
 }
 
-impl<'a> Pages<'a> {
-    pub fn of(api: &'a Api, collection: Collection) -> Self {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
+impl Pages {
+    /// With a label `selector`, only the objects that it matches.
+    pub fn of(api: &Api, collection: Collection, selector: Option<&str>) -> Self {
+        let label_selector = selector.map(str::to_owned);
+        let mut params = ListParams { label_selector, ..ListParams::default() }.limit(PAGE_SIZE);
         if collection == Collection::PODS {
-            // The API server's cache has them at a third of the cost. At version 0 it would send all at once.
+            // The API server's cache has them at half the cost. At version 0 it would send all at once.
             params = params.limit(PODS_PER_PAGE).at("1").matching(VersionMatch::NotOlderThan);
         }
-        Self { api, collection, next: Some(params) }
+        let (fetching, page) = Default::default();
+        let mut this = Self { api: api.clone(), collection, fetching, page };
+        this.ask_for(params);
+        this
     }
 
-    /// Only the objects that this label selector matches.
-    #[must_use]
-    pub fn labelled(self, selector: &str) -> Self {
-        Self { next: self.next.map(|it| it.labels(selector)), ..self }
-    }
-
-    /// `None` after the last page, or after an error.
-    pub async fn next(&mut self) -> Option<Result<Page, ApiError>> {
-        let (params, is_pods) = (self.next.take()?, self.collection == Collection::PODS);
-        // Pods are most of a cluster, and as JSON most of the API server's work.
-        let decoded = match self.fetch(&params, is_pods).await.map(|body| self.decode(&body)) {
-            // A string in protobuf need not be UTF-8. For JSON the API server mends that.
-            Ok(Err(_)) if is_pods => {
-                self.fetch(&params, false).await.and_then(|body| self.decode(&body))
-            }
-            other => other.flatten(),
-        };
-        // The version of a quiet cache can be compacted at any time. The rest is then read as it is now.
-        let decoded = decoded.or_else(|error| match error.fresh_continue_token() {
-            Some(token) => Ok((Box::new(std::iter::empty()) as Page, token.to_owned())),
-            None => Err(error),
-        });
-        Some(decoded.map(|(page, token)| {
-            self.next = (!token.is_empty()).then(|| params.continue_token(&token));
-            page
-        }))
-    }
-
-    /// With the token for the next page.
-    fn decode(&self, body: &Bytes) -> Result<(Page, String), ApiError> {
-        let broken = |error: &dyn Error| {
-            ApiError::broken(Action::new("list", self.collection.resource), error)
-        };
-        if protobuf::is_object(body) {
-            let (pods, token) = protobuf::pod_page(body).map_err(|it| broken(&it))?;
-            return Ok((Box::new(pods), token));
-        }
-        let JsonPage { metadata, items } =
-            serde_json::from_slice(body).map_err(|it| broken(&it))?;
-        Ok((
-            Box::new(items.into_iter().flatten().map(|it| it.0)),
-            metadata.r#continue.unwrap_or_default(),
-        ))
-    }
-
-    async fn fetch(&self, params: &ListParams, in_protobuf: bool) -> Result<Bytes, ApiError> {
-        let Collection { root, resource, .. } = self.collection;
-        let (mut backoff, mut failures) = (Backoff::new(fastrand::u64(..)), 0);
+    /// `None` after the last one.
+    pub async fn next_object(&mut self) -> Result<Option<Value>, ApiError> {
         loop {
-            let request = Request::new(format!("{root}/{resource}")).list(params);
-            let request = if in_protobuf { request.map(or_protobuf) } else { request };
-            let result = self.api.call(Action::new("list", resource), request).await;
-            failures += 1;
-            match result.as_ref().map_err(|error| Failure::from(error.clone())) {
-                Err(Failure { kind: FailureKind::Overloaded, retry_after, .. })
-                    if failures < ATTEMPTS =>
-                {
-                    tokio::time::sleep(backoff.after(failures, retry_after)).await;
+            if let Some(item) = self.page.items.next() {
+                if let Some(object) = self.decode(item).await? {
+                    return Ok(Some(object));
                 }
-                _ => return result,
+            } else if let Some(fetched) = self.fetching.join_next().await {
+                let (params, page) = fetched.expect("a fetch does not panic");
+                self.page = page?;
+                if !self.page.token.is_empty() {
+                    self.ask_for(params.continue_token(&self.page.token));
+                }
+            } else {
+                return Ok(None);
             }
+        }
+    }
+
+    fn ask_for(&mut self, params: ListParams) {
+        let (api, collection) = (self.api.clone(), self.collection);
+        self.fetching.spawn(async move {
+            // Pods are most of a cluster, and as JSON most of the API server's work.
+            let page = Page::read(&api, collection, &params, collection == Collection::PODS).await;
+            (params, page)
+        });
+    }
+
+    /// `None` if it had to be read again, and has gone.
+    async fn decode(&self, item: Bytes) -> Result<Option<Value>, ApiError> {
+        let broken = |error: &dyn Error| self.collection.broken(error);
+        let json = if !self.page.is_protobuf {
+            Some(item)
+        } else if let Ok(pod) = protobuf::forecast_pod(&item) {
+            return Ok(Some(pod));
+        } else {
+            // A string in protobuf need not be UTF-8. For JSON the API server mends that.
+            let (namespace, name) = protobuf::key(&item).map_err(|it| broken(&it))?;
+            let fields = format!("metadata.namespace={namespace},metadata.name={name}");
+            let params = ListParams::default().fields(&fields).match_any();
+            Page::read(&self.api, self.collection, &params, false).await?.items.next()
+        };
+        let object = json.map(|it| serde_json::from_slice(&it).map(|Slim(object)| object));
+        object.transpose().map_err(|it| broken(&it))
+    }
+}
+
+impl Page {
+    async fn read(
+        api: &Api,
+        collection: Collection,
+        params: &ListParams,
+        prefers_protobuf: bool,
+    ) -> Result<Self, ApiError> {
+        let body = match fetch(api, collection, params, prefers_protobuf).await {
+            Ok(body) => body,
+            // The version of a quiet cache can be compacted at any time. The rest is then read as it is now.
+            Err(error) => {
+                let token = error.fresh_continue_token().map(str::to_owned);
+                return Ok(Self { token: token.ok_or(error)?, ..Self::default() });
+            }
+        };
+        let is_protobuf = protobuf::is_object(&body);
+        let (items, token) = if is_protobuf {
+            protobuf::page(&body).map_err(|it| collection.broken(&it))?
+        } else {
+            let JsonPage { metadata, items } =
+                serde_json::from_slice(&body).map_err(|it| collection.broken(&it))?;
+            let items = items.into_iter().flatten().map(|it| body.slice_ref(it.get().as_bytes()));
+            (items.collect(), metadata.r#continue.unwrap_or_default())
+        };
+        Ok(Self { items: items.into_iter(), is_protobuf, token })
+    }
+}
+
+async fn fetch(
+    api: &Api,
+    Collection { root, resource, .. }: Collection,
+    params: &ListParams,
+    prefers_protobuf: bool,
+) -> Result<Bytes, ApiError> {
+    let (mut backoff, mut failures) = (Backoff::new(fastrand::u64(..)), 0);
+    loop {
+        let request = Request::new(format!("{root}/{resource}")).list(params);
+        let request = if prefers_protobuf { request.map(or_protobuf) } else { request };
+        let result = api.call(Action::new("list", resource), request).await;
+        failures += 1;
+        match result.as_ref().map_err(|error| Failure::from(error.clone())) {
+            Err(Failure { kind: FailureKind::Overloaded, retry_after, .. })
+                if failures < ATTEMPTS =>
+            {
+                tokio::time::sleep(backoff.after(failures, retry_after)).await;
+            }
+            _ => return result,
         }
     }
 }

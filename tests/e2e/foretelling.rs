@@ -131,11 +131,26 @@ async fn replacement_of(stage: &Stage, old: &Value) -> Result<Value> {
     .await
 }
 
+/// The API server keeps an annotation's bytes as they come.
+fn pod_that_is_not_utf8() -> Vec<u8> {
+    let message = |fields: &[(u8, &[u8])]| -> Vec<u8> {
+        let encode = |&(tag, bytes): &(u8, &[u8])| {
+            [&[tag << 3 | 2, i8::try_from(bytes.len()).unwrap().cast_unsigned()], bytes].concat()
+        };
+        fields.iter().flat_map(encode).collect()
+    };
+    let metadata = message(&[(1, b"odd"), (12, &message(&[(1, b"note"), (2, b"caf\xe9")]))]);
+    let spec = message(&[(2, &message(&[(1, b"main"), (2, b"none")])), (10, NODE.as_bytes())]);
+    let (kind, pod) = (message(&[(1, b"v1"), (2, b"Pod")]), message(&[(1, &metadata), (2, &spec)]));
+    [b"k8s\0", &*message(&[(1, &kind), (2, &pod)])].concat()
+}
+
 #[tokio::test]
 async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_permission()
 -> Result<()> {
     let stage = Stage::with_flags(&["--etcd-compaction-interval=2s"]).await?;
-    for index in 0..1010 {
+    stage.client.post_protobuf(PODS, pod_that_is_not_utf8()).await?;
+    for index in 1..1010 {
         stage.client.create(&pod(&format!("p-{index}"), NODE, &json!([]))).await?;
     }
     let denied = output_of(plan(&stage, CONTROLLER)?).await?;
@@ -173,6 +188,7 @@ async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_p
     );
     let planned: Value = serde_json::from_str(&out)?;
     assert_eq!(planned["pods"].as_array().map(Vec::len), Some(1010));
+    assert!(!stage.proxy.calls("/api/v1/pods metadata.name%3Dodd").is_empty());
 
     let (gate, second_page) = (Gate::shut(), "/api/v1/pods continue=");
     let earlier = stage.proxy.calls(second_page).len();

@@ -108,6 +108,15 @@ impl Client {
         self.expect(Method::POST, path, JSON, body).await
     }
 
+    /// For what JSON cannot say.
+    pub async fn post_protobuf(&self, path: &str, body: Vec<u8>) -> Result<()> {
+        let request =
+            Request::post(path).header(CONTENT_TYPE, "application/vnd.kubernetes.protobuf");
+        let code = self.0.send(request.body(body.into())?).await?.status();
+        ensure!(code.is_success(), "POST {path}: {code}");
+        Ok(())
+    }
+
     /// Creates `object` where its kind and namespace say.
     pub async fn create(&self, object: &Value) -> Result<Value> {
         self.post(&collection_of(object)?, object).await

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use http::StatusCode;
 use serde_json::Value;
-use tokio::{sync::mpsc, task::JoinSet};
 
 use super::ForecastError;
 use crate::{
@@ -157,28 +156,15 @@ impl Listing<'_> {
         Ok(forbidden)
     }
 
-    /// The next page is fetched while one is taken in.
     async fn list(&mut self, collection: Collection) -> Result<(), ForecastError> {
         self.cluster.set_listed(collection.kind, false);
-        let (api, (sender, mut pages), mut fetcher) =
-            (self.api.clone(), mpsc::channel(1), JoinSet::new());
-        fetcher.spawn(async move {
-            let mut pages = Pages::of(&api, collection);
-            while let Some(page) = pages.next().await
-                && sender.send(page).await.is_ok()
-            {}
-        });
-        while let Some(page) = pages.recv().await {
-            for object in
-                page.map_err(|cause| ForecastError::Api { server: self.server.to_owned(), cause })?
-            {
-                self.cluster.add(collection.kind, object).map_err(ForecastError::OddObject)?;
-                self.objects += 1;
-                self.counter.show(|| reading(self.server, self.objects));
-            }
+        let mut pages = Pages::of(self.api, collection, None);
+        let failed = |cause| ForecastError::Api { server: self.server.to_owned(), cause };
+        while let Some(object) = pages.next_object().await.map_err(failed)? {
+            self.cluster.add(collection.kind, object).map_err(ForecastError::OddObject)?;
+            self.objects += 1;
+            self.counter.show(|| reading(self.server, self.objects));
         }
-        // A panic there must not pass for the end of the list.
-        fetcher.join_all().await;
         self.cluster.set_listed(collection.kind, true);
         Ok(())
     }

@@ -17,13 +17,11 @@ pub async fn nodes_named(api: &Api, names: &[String]) -> Result<Vec<Node>, ApiEr
 
 /// An empty selector matches all.
 pub async fn nodes_matching(api: &Api, selector: &str) -> Result<Vec<Node>, ApiError> {
-    let (mut pages, mut nodes) = (Pages::of(api, Collection::NODES).labelled(selector), Vec::new());
-    while let Some(page) = pages.next().await {
-        for object in page? {
-            let read: ApiNode = serde_json::from_value(object)
-                .map_err(|error| ApiError::broken(Action::new("list", "nodes"), &error))?;
-            nodes.extend(read.node);
-        }
+    let (mut pages, mut nodes) = (Pages::of(api, Collection::NODES, Some(selector)), Vec::new());
+    while let Some(object) = pages.next_object().await? {
+        let read: ApiNode = serde_json::from_value(object)
+            .map_err(|error| ApiError::broken(Action::new("list", "nodes"), &error))?;
+        nodes.extend(read.node);
     }
     Ok(nodes)
 }

@@ -36,14 +36,16 @@ struct Quantity {
 }
 
 #[derive(Message)]
-struct PodList {
+struct List {
     #[prost(message, tag = 1)]
     metadata: Option<ListMeta>,
-    #[prost(message, repeated, tag = 2)]
-    items: Vec<Pod>,
+    #[prost(bytes = "bytes", repeated, tag = 2)]
+    items: Vec<Bytes>,
 }
 
 messages! {
+    Identified { metadata: Option<Key> = [message] 1, }
+    Key { name: String = [string] 1, namespace: String = [string] 3, }
     Pod {
         metadata: Option<ObjectMeta> = [message] 1,
         spec: Option<PodSpec> = [message] 2,
@@ -221,12 +223,20 @@ messages! {
     }
 }
 
-/// The pods of one page of a list, and the token for the next, which is empty after the last.
-pub fn pod_page(
-    body: &Bytes,
-) -> Result<(impl Iterator<Item = Value> + use<>, String), Undecodable> {
-    let PodList { metadata, items } = open(body)?;
-    Ok((items.into_iter().map(|it| json!(it.pruned())), metadata.unwrap_or_default().next))
+/// The items of one page of a list, and the token for the next, which is empty after the last.
+pub fn page(body: &Bytes) -> Result<(Vec<Bytes>, String), Undecodable> {
+    let List { metadata, items } = open(body)?;
+    Ok((items, metadata.unwrap_or_default().next))
+}
+
+pub fn forecast_pod(item: &Bytes) -> Result<Value, Undecodable> {
+    Ok(json!(Pod::decode(item.clone())?.pruned()))
+}
+
+/// An item's namespace and name.
+pub fn key(item: &[u8]) -> Result<(String, String), Undecodable> {
+    let Key { name, namespace } = Identified::decode(item)?.metadata.unwrap_or_default();
+    Ok((namespace, name))
 }
 
 fn is_empty<T: Default + PartialEq>(field: &T) -> bool {

@@ -14,7 +14,7 @@ use kube::core::{
 use prost::Message;
 use serde::de::IgnoredAny;
 
-pub use self::forecast::pod_page;
+pub use self::forecast::{forecast_pod, key, page};
 use super::{
     Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
     OwnerReference, pod,
