@@ -119,6 +119,7 @@ fn leaves(pod: &PlannedPod) -> String {
 fn fate(Replacement { verdict, node, problem, .. }: &Replacement, wide: bool) -> String {
     match (node.as_deref().map(|it| node_name(it, wide)), problem) {
         (Some(node), Some(Problem::LeavesAgain)) => format!("Leaves again: {node}"),
+        (Some(_), Some(Problem::DriverMissing)) => "May not start".to_owned(),
         (Some(node), Some(_)) => format!("Cannot start: {node}"),
         (Some(node), None) => format!("{verdict:?}: {node}"),
         (None, _) => format!("{verdict:?}"),

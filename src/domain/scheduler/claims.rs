@@ -67,8 +67,11 @@ impl<'a> PodClaims<'a> {
         let (mut this, mut refusals) = (Self::default(), Vec::new());
         for used in pod.claims.iter() {
             match PodClaim::of(cluster, &pod.namespace, used) {
-                Ok(claim) if this.claims.iter().any(|it| it.key == claim.key) => {}
-                Ok(claim) => this.claims.push(claim),
+                // The scheduler wants a volume for each mention of an unbound claim.
+                Ok(claim) => {
+                    let is_new = claim.is_new && this.claims.iter().all(|it| it.key != claim.key);
+                    this.claims.push(PodClaim { is_new, ..claim });
+                }
                 Err(Obstacle::Refused(check, words)) => refusals.push((check, words)),
                 Err(Obstacle::Unknown(sentence)) => this.doubts.push(sentence),
             }
@@ -146,15 +149,17 @@ impl<'a> PodClaim<'a> {
         self.spec.modes.contains(&AccessMode::ReadWriteOncePod)
     }
 
-    /// A volume that is yet to be made counts for its class's driver.
     pub fn attachment(&self) -> Option<Attachment> {
         match &self.binding {
             Binding::Bound(_, volume) => volume.attachment.clone(),
-            Binding::Waiting { class, .. } => {
-                Some((class.provisioner.clone()?, format!("{}/{}", self.key.0, self.key.1).into()))
-            }
+            Binding::Waiting { class, .. } => attachment_by_class(class, &self.key),
         }
     }
+}
+
+/// A volume that is not there counts for its class's driver.
+fn attachment_by_class(class: &StorageClass, (namespace, name): &ClaimKey) -> Option<Attachment> {
+    Some((class.provisioner.clone()?, format!("{namespace}/{name}").into()))
 }
 
 fn not_bound() -> Obstacle {
@@ -228,6 +233,23 @@ fn unbound<'a>(
 }
 
 impl Cluster {
+    /// What a pod on a node counts against its limits, even by a claim that no new pod could use.
+    pub(super) fn attachments_of(&self, pod: &PodInfo) -> Vec<Attachment> {
+        let storage = self.storage();
+        let of_unusable = |key: ClaimKey| {
+            let spec = &storage.claims.get(&key)?.spec;
+            match spec.volume.as_ref().and_then(|it| storage.volumes.get(it)) {
+                Some(volume) => volume.attachment.clone(),
+                None => attachment_by_class(storage.classes.get(spec.class.as_ref()?)?, &key),
+            }
+        };
+        let attachment = |used: &ClaimUse| match PodClaim::of(self, &pod.namespace, used) {
+            Ok(claim) => claim.attachment(),
+            Err(_) => of_unusable((pod.namespace.clone(), used.name.clone())),
+        };
+        pod.claims.iter().filter_map(attachment).collect()
+    }
+
     /// The volumes that could serve a claim, best first. One that is reserved for it is the only one.
     pub(super) fn volumes_for<'a>(
         &'a self,

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     NodeRules, PodInfo, PodTerm, Resources,
-    claims::{Assumption, PodClaim, PodClaims},
+    claims::Assumption,
     index::{Counts, Index},
     node_rules::NodeMatch,
     resources::Usage,
@@ -165,8 +165,7 @@ impl Cluster {
 
     pub fn add(&mut self, assumed: AssumedPod) -> AssumedPodId {
         let id = AssumedPodId(self.assumed_pods.len());
-        let claims = PodClaims::of(self, &assumed.pod).claims;
-        let attachments = claims.iter().filter_map(PodClaim::attachment).collect();
+        let attachments = self.attachments_of(&assumed.pod);
         self.assumed_pods.push(None);
         self.put(id, assumed, attachments);
         self.note(Undo::Added);

@@ -203,3 +203,28 @@
   cluster: [*a, *c, *disk, *data, *with-driver, {kind: CSINode, metadata: {name: c}, spec: {}}]
   manifests: [{<<: *small, spec: {<<: *plain, volumes: *mounts}}]
   want: {exit: 3, pods: {small: {node: a, problem: DriverMissing}}}
+
+- name: the scheduler wants a volume for each mention of an unbound claim
+  command: fit
+  cluster:
+  - *a
+  - {<<: *usual, provisioner: kubernetes.io/no-provisioner}
+  - {<<: *disk, spec: {<<: *disk-spec, csi: null, local: {}, storageClassName: usual, capacity: {storage: 2Gi}}}
+  manifests:
+  - *new
+  - {<<: *small, spec: {<<: *plain, volumes: [{name: d, persistentVolumeClaim: &mention {claimName: data}}, {name: e, persistentVolumeClaim: *mention}]}}
+  want: {exit: 3, says: didn't find available persistent volumes}
+
+- name: a running pod's claim counts against the attach limit although it is lost
+  command: *taint
+  cluster:
+  - *a
+  - *c
+  - *disk
+  - *data
+  - *user
+  - *usual
+  - {kind: CSINode, metadata: {name: c}, spec: {drivers: [{name: disks, allocatable: {count: 1}}]}}
+  - {kind: PersistentVolumeClaim, metadata: {name: lost}, spec: {storageClassName: usual, volumeName: gone}, status: {phase: Lost}}
+  - {<<: *db-0, spec: {<<: *plain, nodeName: c, volumes: [{name: d, persistentVolumeClaim: {claimName: lost}}]}}
+  want: {exit: 3, says: exceed max volume count}
