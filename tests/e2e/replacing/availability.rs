@@ -90,7 +90,9 @@ async fn kubectl_drain_finishes(theatre: &Theatre) -> Result<()> {
     let cordon = "--taint=node.kubernetes.io/unschedulable:NoSchedule";
     let plan = theatre.run(&format!("plan --node=drain-old {cordon} {POLICY}"))?;
     assert!(
-        plan.out.contains("Fits: drain-new.") && plan.out.contains("1 replaced first."),
+        ["Fits: drain-new  [1]", "[1] Replaced first.", "1 replaced first."]
+            .iter()
+            .all(|it| plan.out.contains(it)),
         "{}",
         plan.out
     );
