@@ -172,13 +172,6 @@ impl Cluster {
         id
     }
 
-    /// `None` if it was removed before.
-    pub fn remove(&mut self, id: AssumedPodId) -> Option<AssumedPod> {
-        let (assumed, attachments) = self.take(id)?;
-        self.note(Undo::Removed(id, assumed.clone(), attachments));
-        Some(assumed)
-    }
-
     /// A pod that is stopping keeps no other out for long, but the scheduler still prefers an emptier node.
     /// This is not rolled back.
     pub fn dismiss(&mut self, id: AssumedPodId) {
@@ -190,7 +183,8 @@ impl Cluster {
 
     /// Returns whether the pod stays Terminating, or `None` if it was removed before.
     pub fn delete(&mut self, id: AssumedPodId) -> Option<bool> {
-        let left = self.remove(id)?;
+        let (left, attachments) = self.take(id)?;
+        self.note(Undo::Removed(id, left.clone(), attachments));
         let stays = self.node_info(left.node).keeps_terminating_pods();
         if stays {
             self.add(AssumedPod { terminating: true, ..left });

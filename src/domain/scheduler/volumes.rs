@@ -112,10 +112,11 @@ impl<'a> VolumeRules<'a> {
     /// A driver that the pod needs and other nodes have. The scheduler does not ask for it.
     pub fn missing_driver(&self, node: NodeId) -> Option<&Arc<str>> {
         let all = &self.cluster.storage().attach_limits;
-        let own = all.get(&self.cluster.node_info(node).name)?;
-        let mut drivers = self.attachments.iter().map(|it| &it.0);
-        drivers
-            .find(|&it| !own.contains_key(it) && all.values().any(|other| other.contains_key(it)))
+        self.attachments.iter().map(|it| &it.0).find(|&driver| {
+            let own = all.get(&self.cluster.node_info(node).name);
+            own.is_some_and(|it| !it.contains_key(driver))
+                && all.values().any(|other| other.contains_key(driver))
+        })
     }
 
     fn exceeds_limit(&self, node: NodeId) -> bool {
