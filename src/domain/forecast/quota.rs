@@ -175,12 +175,16 @@ impl<'a> Quotas<'a> {
 
 impl Quota {
     /// Works out from its namespace's pods and claims what is used of each resource for which that is not known.
-    pub fn count(&mut self, pods: &[&PodInfo], claims: &[Arc<ClaimSpec>]) {
+    pub fn count<'a>(
+        &mut self,
+        pods: &(impl Iterator<Item = &'a PodInfo> + Clone),
+        claims: &(impl Iterator<Item = &'a Arc<ClaimSpec>> + Clone),
+    ) {
         for resource in self.hard.keys() {
             if !self.used.contains_key(resource) {
                 let shares =
-                    pods.iter().filter(|it| self.covers(it)).map(|it| usage(it, &[], resource));
-                let of_claims = usage_of_claims(claims, resource).unwrap_or(0);
+                    pods.clone().filter(|it| self.covers(it)).map(|it| usage(it, &[], resource));
+                let of_claims = usage_of_claims(claims.clone(), resource).unwrap_or(0);
                 self.used.insert(resource.clone(), shares.fold(of_claims, i64::saturating_add));
             }
         }
@@ -212,7 +216,8 @@ impl Scope {
 /// How much of a quota's resource a pod takes, with these new claims.
 fn usage(pod: &PodInfo, claims: &[Arc<ClaimSpec>], resource: &str) -> i64 {
     let it = &*pod.requirements;
-    usage_of_claims(claims, resource).unwrap_or_else(|| match resource.strip_prefix("limits.") {
+    let of_claims = usage_of_claims(claims.iter(), resource);
+    of_claims.unwrap_or_else(|| match resource.strip_prefix("limits.") {
         Some(name) => it.admission.limits.get(name),
         None if matches!(resource, "pods" | POD_OBJECTS) => 1,
         None => it.requests.get(resource.strip_prefix("requests.").unwrap_or(resource)),
@@ -220,11 +225,14 @@ fn usage(pod: &PodInfo, claims: &[Arc<ClaimSpec>], resource: &str) -> i64 {
 }
 
 /// `None` if the resource is not about claims.
-fn usage_of_claims(claims: &[Arc<ClaimSpec>], resource: &str) -> Option<i64> {
+fn usage_of_claims<'a>(
+    claims: impl Iterator<Item = &'a Arc<ClaimSpec>>,
+    resource: &str,
+) -> Option<i64> {
     let (class, resource) = resource
         .split_once(".storageclass.storage.k8s.io/")
         .map_or((None, resource), |it| (Some(it.0), it.1));
-    let claims = claims.iter().filter(|it| class.is_none() || it.class.as_deref() == class);
+    let claims = claims.filter(|it| class.is_none() || it.class.as_deref() == class);
     match resource {
         "persistentvolumeclaims" | "count/persistentvolumeclaims" => Some(claims.map(|_| 1).sum()),
         "requests.storage" => Some(claims.map(|it| it.bytes).fold(0, i64::saturating_add)),

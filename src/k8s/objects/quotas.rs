@@ -83,10 +83,7 @@ impl WrittenQuotas {
             let claims = snapshot.storage.claims.iter();
             let claims =
                 claims.filter(|(key, it)| key.0 == namespace && it.phase != ClaimPhase::New);
-            quota.count(
-                &pods.map(|it| &it.present).collect::<Vec<_>>(),
-                &claims.map(|(_, it)| it.spec.clone()).collect::<Vec<_>>(),
-            );
+            quota.count(&pods.map(|it| &it.present), &claims.map(|(_, it)| &it.spec));
             quotas.entry(namespace).or_default().push(quota);
         }
         quotas
