@@ -137,7 +137,7 @@ async fn status(
     (code, words).into_response()
 }
 
-async fn report(State(admin): State<Admin>) -> Response {
+async fn report(State(mut admin): State<Admin>) -> Response {
     let Account::Report(write) = admin.account else {
         return (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n")
             .into_response();

@@ -60,7 +60,7 @@ async fn watch(
     let mut shutdown = Shutdown::listen()?;
     let api = Api::new(connection);
     let policy = PolicySource::open(policy, &api).await?;
-    let clock = Clock::start();
+    let mut clock = Clock::start();
     let comparison =
         Shared::new(Comparison::new(settings, options.tolerance, Keep::All, fastrand::u64(..)));
     let mut watch_loop = WatchLoop::start(comparison.clone(), &api, policy, clock);

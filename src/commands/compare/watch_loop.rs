@@ -69,7 +69,7 @@ impl WatchLoop {
 
     /// Waits for something to happen, and takes it in. Cancelling the wait loses nothing.
     pub async fn turn(&mut self) -> Result<(), JoinError> {
-        let clock = self.clock;
+        let clock = &mut self.clock;
         tokio::select! {
             input = self.watches.next() => self.comparison.lock().handle(input?, clock.now()),
             Some(input) = self.budgets.recv() => {
