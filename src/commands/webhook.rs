@@ -36,7 +36,7 @@ static LARGE_REVIEWS: Semaphore = Semaphore::const_new(4);
 /// The API server gives up on a webhook after 10 s unless told otherwise, so this waits no longer.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Why the webhook could not start.
+/// Why the webhook could not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
 pub enum WebhookError {
     #[error(transparent)]
@@ -45,6 +45,8 @@ pub enum WebhookError {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Signals(#[from] SignalError),
+    #[error("a task crashed: {0}")]
+    Crashed(#[from] tokio::task::JoinError),
 }
 
 /// Serves until it is asked to stop, and then finishes the reviews in flight.
@@ -64,9 +66,11 @@ pub async fn serve(
         .route("/healthz", get("ok\n"))
         .route("/readyz", get("ok\n"))
         .with_state(defaults);
-    tokio::spawn(certificate.keep_fresh());
     let serving = server::serve(listener, tls, routes, MAX_CONNECTIONS, shutdown.requested());
-    serving.await.map_err(|cause| listen.error(cause))?;
+    tokio::select! {
+        served = serving => served.map_err(|cause| listen.error(cause))?,
+        Err(crash) = tokio::spawn(certificate.keep_fresh()) => return Err(crash.into()),
+    }
     info!("stopped");
     Ok(())
 }

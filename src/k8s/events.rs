@@ -7,7 +7,7 @@ use kube::{api::PostParams, core::Request};
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, watch},
-    task::JoinHandle,
+    task::{JoinError, JoinHandle},
 };
 use tracing::warn;
 
@@ -168,6 +168,14 @@ impl Events {
     /// Holds the queue back, so that removals have the API server to themselves.
     pub fn pause(&self, paused: bool) {
         self.paused.send_if_modified(|was| std::mem::replace(was, paused) != paused);
+    }
+
+    /// Waits for the writer to crash. It ends in no other way before [`Self::flush`].
+    pub async fn crashed(&mut self) -> JoinError {
+        match (&mut self.writer).await {
+            Err(crash) => crash,
+            Ok(()) => std::future::pending().await,
+        }
     }
 
     /// Writes what is queued, for at most `limit`.

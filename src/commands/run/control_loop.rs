@@ -22,7 +22,7 @@ use crate::{
         model::Now,
         status::RunSettings,
     },
-    k8s::{Api, Calls, Warmer, Watches},
+    k8s::{Api, Calls, PolicySource, Warmer, Watches},
     process::{
         admin::{HEARTBEAT_PERIOD, Heartbeat},
         clock::Clock,
@@ -71,7 +71,8 @@ impl ControlLoop {
         let settings = flags.engine.settings();
         let leadership = Leadership::new(flags.election.settings(), &api, clock);
         let leader_api = api.under(leadership.lease_guard());
-        let this = Self {
+        let rights_check = policy.as_ref().map(PolicySource::check_replacing);
+        let mut this = Self {
             flags: flags.engine.values().clone(),
             policy: policy.as_ref().map(|it| (it.text_in_force(), it.health())),
             reminders: Reminders::new(flags.event_renewal.0),
@@ -88,6 +89,9 @@ impl ControlLoop {
             leadership,
             heartbeat,
         };
+        if let Some(check) = rights_check {
+            this.watches.supervise(check);
+        }
         (this, shutdown)
     }
 
@@ -134,6 +138,7 @@ impl ControlLoop {
             input = self.watches.next() => self.engine.handle(input?, self.clock.now()),
             Some(joined) = self.calls.next() => reply = Some(joined?),
             Some(taken) = self.leadership.reply() => taken?,
+            crash = self.reporter.crashed() => return Err(crash),
             Some(asked) = self.questions.recv() => question = Some(asked),
             () = sleep(self.idle) => {}
         }

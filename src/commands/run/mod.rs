@@ -44,9 +44,6 @@ pub async fn run(flags: &RunFlags, policy: Option<PolicyFile>) -> Result<(), Run
     else {
         return Ok(());
     };
-    if let Some(source) = &service.policy {
-        tokio::spawn(source.check_replacing());
-    }
     let (control_loop, shutdown) = ControlLoop::start(flags, service, questions);
     control_loop.run(shutdown).await?;
     info!("stopped");

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use tokio::task::JoinError;
 use tracing::{debug, info, warn};
 
 use super::{replacing, wording};
@@ -140,6 +141,11 @@ impl Reporter {
             message,
             at: now.wall,
         });
+    }
+
+    /// Waits for the writer of Events to crash.
+    pub async fn crashed(&mut self) -> JoinError {
+        self.events.crashed().await
     }
 
     /// Writes the queued Events, for at most `limit`.

@@ -220,10 +220,7 @@ impl Api {
         if let Some(observe) = &self.observer {
             observe(action.verb, action.resource, outcome);
         }
-        // Credentials expire, and one dead connection suggests that the idle ones are dead too.
-        let suspect =
-            |it: &ApiError| it.rejection().is_none() || it.has_code(StatusCode::UNAUTHORIZED);
-        if result.as_ref().is_err_and(suspect) {
+        if result.as_ref().is_err_and(ApiError::casts_doubt_on_client) {
             self.connection.renew();
         }
         result

@@ -129,6 +129,15 @@ impl ApiError {
         self.rejection().is_some_and(|it| it.code == code)
     }
 
+    /// Whether the credentials may have expired, or the idle connections be as dead as this one.
+    ///
+    /// A write in a tenant's namespace can be silent for a webhook's sake, and says nothing of those.
+    pub fn casts_doubt_on_client(&self) -> bool {
+        let Action { verb, resource } = self.action;
+        let is_tenants = !matches!(verb, "get" | "list" | "watch") && resource != "leases";
+        self.has_code(StatusCode::UNAUTHORIZED) || (self.rejection().is_none() && !is_tenants)
+    }
+
     /// With which to go on, after a list's token has expired.
     pub fn fresh_continue_token(&self) -> Option<&str> {
         let expired = self.rejection().filter(|it| it.code == StatusCode::GONE)?;

@@ -40,18 +40,24 @@ impl Watches {
             let policy = in_force.borrow().clone();
             // It goes first, so that no pod is judged without it.
             sender.try_send(Input::Policy(policy.clone())).expect("an empty channel has room");
+            let (api, inputs) = (api.clone(), sender.clone());
             tasks.spawn(policy::watch_policy(
-                api.clone(),
                 in_force,
                 policy,
                 sender.clone(),
                 relist_nodes.clone(),
+                move || policy::watch_namespaces(api.clone(), inputs.clone()),
             ));
             tasks.spawn(source.follow());
         }
         tasks.spawn(nodes::watch_nodes(api.clone(), sender.clone(), relist_nodes));
         tasks.spawn(pods::watch_pods(api.clone(), sender));
         Self { inputs, tasks }
+    }
+
+    /// Runs `task` beside the watches, so that its crash counts as theirs.
+    pub fn supervise(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(task);
     }
 
     /// Waits for the next input, or for a watch to crash. Cancelling loses nothing.
