@@ -8,7 +8,7 @@ use kube::{
         DeleteParams, EvictParams, GetParams, ListParams, Patch, PatchParams, Preconditions,
         VersionMatch,
     },
-    core::Request,
+    core::{ObjectList, Request},
 };
 use serde_json::json;
 use tokio::{
@@ -22,16 +22,17 @@ use super::{
         api::or_protobuf,
         error::{Action, ApiError, Problem},
     },
-    decode::{ApiNode, ApiPod, ApiPodList, DELETION_REASON, SIGNATURE, protobuf},
+    decode::{ApiNamespace, ApiNode, ApiPod, ApiPodList, DELETION_REASON, SIGNATURE, protobuf},
     replacing::{self, Selectors},
     replies,
 };
 use crate::domain::{
     engine::{Call, Failure, Outcome, PodCall, PodList, Precondition, Reply, Step},
-    model::{Node, Pod, ResourceVersion, Uid},
+    model::{Labels, Node, Pod, ResourceVersion, Uid},
 };
 
 const GET_NODE: Action = Action::new("get", "nodes");
+const LIST_NAMESPACES: Action = Action::new("list", "namespaces");
 const LIST_PODS: Action = Action::new("list", "pods");
 const GET_POD: Action = Action::new("get", "pods");
 pub(super) const EVICT: Action = Action::new("create", "pods/eviction");
@@ -84,8 +85,13 @@ async fn perform(
 ) -> Reply {
     match call {
         Call::ListPods(call) => {
+            let api = call.time_limit.map(|limit| api.within(limit)).unwrap_or(api);
             let result = list_pods(&api, &call.node, call.not_older_than).await;
             Reply::ListPods(call, result.map_err(Failure::from))
+        }
+        Call::ReadNamespace(name) => {
+            let result = read_namespace(&api, &name).await;
+            Reply::ReadNamespace(name, result.map_err(Failure::from))
         }
         Call::ReadNode(call) => {
             let result = read_node(&api, &call.node).await;
@@ -136,6 +142,14 @@ pub(super) async fn list_some_pods(
     } else {
         serde_json::from_slice(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))
     }
+}
+
+/// By a list, since the RBAC permissions for namespaces have no `get`.
+async fn read_namespace(api: &Api, name: &str) -> Result<Option<Labels>, ApiError> {
+    let params = ListParams::default().fields(&format!("metadata.name={name}"));
+    let request = Request::new("/api/v1/namespaces").list(&params);
+    let list: ObjectList<ApiNamespace> = api.get(LIST_NAMESPACES, request).await?;
+    Ok(list.into_iter().find_map(ApiNamespace::into_model).map(|(_, labels)| labels))
 }
 
 pub(super) async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {

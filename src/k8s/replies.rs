@@ -15,10 +15,7 @@ pub fn eviction_failed(error: ApiError) -> Outcome {
     };
     if let Some(refusal) = refusal(rejection) {
         Outcome::Refused(refusal)
-    } else if rejection.cause("NamespaceTerminating").is_some()
-        || rejection.is_missing("namespaces")
-    {
-        // A pod can outlive its namespace, and DELETE still reaches it.
+    } else if rejection.cause("NamespaceTerminating").is_some() {
         Outcome::NamespaceTerminating
     } else if rejection.code == StatusCode::CONFLICT {
         // The server names the kind in one place, and the resource in another.
@@ -33,6 +30,8 @@ pub fn eviction_failed(error: ApiError) -> Outcome {
 pub fn call_failed(error: ApiError) -> Outcome {
     match error.rejection().filter(|it| !it.is_admission_denial()) {
         Some(rejection) if rejection.is_missing("pods") => Outcome::Gone,
+        // A pod can outlive its namespace, and DELETE still reaches it.
+        Some(rejection) if rejection.is_missing("namespaces") => Outcome::NamespaceTerminating,
         Some(rejection) if rejection.code == StatusCode::CONFLICT => Outcome::Stale,
         // A patch that names only the UID of a pod that a namesake has replaced is invalid.
         Some(rejection) if rejection.faults("metadata.uid") => Outcome::Stale,

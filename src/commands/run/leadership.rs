@@ -45,7 +45,7 @@ impl Leadership {
         let contest = settings.map(|settings| Contest::new(settings, api));
         let until = if contest.is_some() { Moment::LONG_AGO } else { Moment::NEVER };
         let lease_guard = watch::Sender::new(until);
-        Self { was_leader: contest.is_none(), contest, clock, lease_guard }
+        Self { was_leader: false, contest, clock, lease_guard }
     }
 
     /// For calls that must be abandoned if the leadership runs out while they are in flight.

@@ -171,12 +171,22 @@ pub fn log_reply(reply: &Reply) {
                 warn!(%pod, node, "cannot read the pod's tolerations; leaving it alone");
             }
         }
+        Reply::ReadNamespace(name, Err(failure)) => {
+            warn!(
+                namespace = &**name,
+                cause = failure.cause,
+                "cannot read the namespace; will retry"
+            );
+        }
+        Reply::ReadNamespace(name, Ok(labels)) => {
+            debug!(namespace = &**name, exists = labels.is_some(), "read the namespace");
+        }
         Reply::ReadNode(call, Err(failure)) => {
             warn!(node = &*call.node, cause = failure.cause, "cannot check the node; will retry");
         }
         Reply::ReadNode(call, Ok(_)) => debug!(node = &*call.node, "checked the node"),
         Reply::Pod(call, Outcome::Failed(failure))
-            if call.time_limit.is_some() && failure.kind != FailureKind::Overloaded =>
+            if call.is_dispensable() && failure.kind != FailureKind::Overloaded =>
         {
             let (pod, node) = (&call.pod, &*call.pod.node);
             warn!(%pod, node, cause = failure.cause, "a step failed and there is no time to retry; will delete");

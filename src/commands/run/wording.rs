@@ -126,7 +126,7 @@ pub fn delete_reason(delete_reason: &DeleteReason, terms: Option<&Terms>) -> Str
             "its eviction was allowed, and then met a write to the pod".to_owned()
         }
         DeleteReason::NamespaceTerminating => {
-            "its namespace is terminating and takes no evictions".to_owned()
+            "its namespace is terminating or gone, and takes no evictions".to_owned()
         }
     }
 }

@@ -41,7 +41,7 @@ impl DryRun {
                         self.engine.finish(Reply::ReadNode(call, Ok(None)), now);
                     }
                     Call::Pod(call) => calls.push(call),
-                    Call::ListPods(_) | Call::Replacement(_) => {}
+                    Call::ListPods(_) | Call::ReadNamespace(_) | Call::Replacement(_) => {}
                 }
             }
             if calls.is_empty() {

@@ -6,12 +6,14 @@ use super::{
     Answer, ReplacementCall,
     removals::{Lane, Ticket},
 };
-use crate::domain::model::{Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint};
+use crate::domain::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint};
 
 /// A call to make now. Each must be answered with its [`Reply`].
 #[derive(Clone, Debug)]
 pub enum Call {
     ListPods(ListPods),
+    /// Read the labels of this namespace, consistently.
+    ReadNamespace(Arc<str>),
     ReadNode(ReadNode),
     Pod(PodCall),
     Replacement(ReplacementCall),
@@ -21,6 +23,8 @@ pub enum Call {
 #[derive(Clone, Debug)]
 pub enum Reply {
     ListPods(ListPods, Result<PodList, Failure>),
+    /// `None` if the namespace does not exist.
+    ReadNamespace(Arc<str>, Result<Option<Labels>, Failure>),
     /// `None` if the node does not exist.
     ReadNode(ReadNode, Result<Option<Node>, Failure>),
     Pod(PodCall, Outcome),
@@ -32,6 +36,8 @@ pub enum Reply {
 pub struct ListPods {
     pub node: NodeName,
     pub not_older_than: ResourceVersion,
+    /// Set if a failover waits for it, and so should not wait long for a reply that was lost.
+    pub time_limit: Option<Duration>,
     /// Tells this list from an earlier one for the same node.
     pub(super) ticket: u64,
 }
@@ -59,10 +65,17 @@ pub struct PodCall {
     pub taint: Arc<Taint>,
     pub step: Step,
     pub precondition: Precondition,
-    /// For an urgent removal, how long to wait for a step that the removal can do without.
+    /// For an urgent removal, how long to wait for the reply.
     pub time_limit: Option<Duration>,
     pub(super) lane: Lane,
     pub(super) ticket: Ticket,
+}
+
+impl PodCall {
+    /// Whether the removal goes on without this step if it fails.
+    pub fn is_dispensable(&self) -> bool {
+        self.time_limit.is_some() && self.step != Step::Delete
+    }
 }
 
 /// What of the judged pod must still be so, for a write to go through.
@@ -102,7 +115,7 @@ pub enum Outcome {
     /// The eviction met a conflict that is not about the pod, such as one on its budget.
     Contended,
     Refused(Refusal),
-    /// The namespace takes no evictions, as it is being deleted.
+    /// The namespace is being deleted, and takes no evictions; or has gone, and takes only deletes.
     NamespaceTerminating,
     Failed(Failure),
 }

@@ -72,6 +72,11 @@ impl PodEvent {
         matches!(self, Self::Deleted(_)) || self.pod().terminating
     }
 
+    /// Whether this is the write by which the Eviction API says yes, just before it deletes the pod.
+    pub fn is_eviction(&self) -> bool {
+        self.pod().evicted && !self.is_departure()
+    }
+
     /// The pod as it was written, or last was.
     pub fn pod(&self) -> &Pod {
         match self {

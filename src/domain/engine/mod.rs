@@ -77,6 +77,9 @@ pub struct Engine {
     tallies: NodeTallies,
     notices: VecDeque<Notice>,
     nodes_found: bool,
+    /// It has seen a node whose pods a leader might remove.
+    has_seen_taint: bool,
+    has_led: bool,
     winding_down: bool,
 }
 
@@ -96,6 +99,8 @@ impl Engine {
             tallies: NodeTallies::default(),
             notices: VecDeque::new(),
             nodes_found: false,
+            has_seen_taint: false,
+            has_led: false,
             winding_down: false,
         }
     }
@@ -103,6 +108,7 @@ impl Engine {
     /// Takes news from a watch.
     pub fn handle(&mut self, input: Input, now: Now) {
         self.replacements.set_clock(now);
+        self.note_outage(now.moment);
         let catching_up = matches!(input, Input::NodesListed { .. });
         if let Some(kind) = input.sign_of_life() {
             self.liveness.heard(kind, now.moment);
@@ -150,6 +156,9 @@ impl Engine {
                     self.removals.resume(&call.node, now.moment);
                     self.replacements.touch_detached();
                 }
+            }
+            Reply::ReadNamespace(name, result) => {
+                self.countdowns.namespace_read(&name, result, now.moment);
             }
             Reply::ReadNode(call, result) => {
                 let check = match result.map(|read| read.map(|node| self.as_allowed(node))) {
@@ -212,7 +221,8 @@ impl Engine {
     /// The next list to make. There is none while a watch is down.
     pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
         let may = self.liveness.is_live(now) && !self.winding_down;
-        may.then(|| self.lists.poll())?.map(Call::ListPods)
+        let pods = may.then(|| self.lists.poll())?.map(Call::ListPods);
+        pods.or_else(|| self.countdowns.poll_namespace_read().map(Call::ReadNamespace))
     }
 
     /// The next call of a removal. There is none while a watch is down or every slot is taken.
@@ -246,9 +256,15 @@ impl Engine {
             .then(|| self.removals.poll_abandoned())?
     }
 
-    /// This replica has become the leader. It looks for detached pods, and gives notice again of all
-    /// that lasts, which nobody may have been there to tell: countdowns, delays and unreadable holds.
+    /// This replica has become the leader. Time-outs and spacing start again, since it cannot know
+    /// what another has done. It looks for detached pods, and gives notice again of all that lasts,
+    /// which nobody may have been there to tell: countdowns, delays and unreadable holds.
     pub fn take_over(&mut self, now: Moment) {
+        self.has_led = true;
+        if self.has_seen_taint {
+            self.removals.restart_spacing(now);
+        }
+        self.removals.restart_time_outs(now);
         self.replacements.take_over(now);
         self.gather_notices();
         self.notices.retain(|notice| !notice.kind.lasts());
@@ -307,6 +323,9 @@ impl Engine {
     fn pod_written(&mut self, event: PodEvent, now: Now) {
         if event.pod().version >= self.lists.position() {
             self.replacements.observe(&event, now);
+            if event.is_eviction() {
+                self.removals.note_eviction(event.pod(), now.moment);
+            }
         }
         match self.lists.admit(event).inspect(|it| self.terminating.observe(it)) {
             Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
@@ -322,6 +341,10 @@ impl Engine {
         let starting = !std::mem::replace(&mut self.nodes_found, true);
         if starting {
             self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
+            // With no election, it leads before it has seen what the last process left.
+            if self.has_led && self.countdowns.tainted_nodes() > 0 {
+                self.removals.restart_spacing(now.moment);
+            }
         } else {
             self.countdowns.nodes_relisted(nodes, now);
         }
@@ -335,6 +358,12 @@ impl Engine {
         node.hold.take_if(|_| !self.settings.controls.allow_holds);
         node.labels = node.labels.only(&self.countdowns.policy().node_keys);
         node
+    }
+
+    fn note_outage(&mut self, now: Moment) {
+        if !self.liveness.is_live(now) {
+            self.removals.note_outage(now);
+        }
     }
 
     fn grant_grace(&mut self, now: Moment) {

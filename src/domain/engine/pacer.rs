@@ -8,21 +8,29 @@ use crate::domain::model::Moment;
 /// short.
 const LATENESS: Duration = Duration::from_millis(5);
 
-/// Gives one turn for each `interval`, and saves none up.
+/// Gives one turn for each `interval`.
 pub struct Pacer {
     interval: Duration,
-    /// When the next turn is, from [`Moment::START`]. It is finer than a `Moment`, for high rates.
+    /// Turns that nobody takes are kept for this long.
+    burst: Duration,
+    /// When the next turn is, from [`Moment::START`], if none were kept. It is finer than a `Moment`,
+    /// for high rates.
     next: Duration,
 }
 
 impl Pacer {
+    /// One that saves no turns up.
     pub fn new(interval: Duration) -> Self {
-        Self { interval, next: Duration::ZERO }
+        Self::saving_up(interval, Duration::ZERO)
+    }
+
+    pub fn saving_up(interval: Duration, burst: Duration) -> Self {
+        Self { interval, burst, next: Duration::ZERO }
     }
 
     pub fn next_turn(&self) -> Moment {
         // A `Moment` would round it down, and the turn would come early.
-        Moment::START + self.next.saturating_add(Duration::from_nanos(999_999))
+        Moment::START + self.next.saturating_add(Duration::from_nanos(999_999)) - self.burst
     }
 
     /// Takes a turn, if it is time for one.

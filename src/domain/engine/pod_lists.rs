@@ -3,13 +3,19 @@
 //! A list is asked to be no older than the watch's position. It therefore covers every event seen
 //! before it was sent, and the watch supplies every event after the list's own version.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    time::Duration,
+};
 
 use super::{Backoff, Failure, ListPods, PodEvent, PodList, wheel::Wheel};
 use crate::domain::model::{Moment, NodeName, Pod, ResourceVersion, Urgency};
 
 /// Few, because an API server with no watch cache scans every pod for each list.
 const MAX_IN_FLIGHT: usize = 4;
+
+/// A list that is lost then costs a failover less than its 15 s. The next try has the usual time.
+const FIRST_LIMIT_ON_DEAD_NODE: Duration = Duration::from_secs(10);
 
 /// Which nodes' pods are wanted, and how far each list has got.
 pub struct PodLists {
@@ -138,10 +144,12 @@ impl PodLists {
         }
         let (_, _, node) = self.queue.pop_first()?;
         self.tickets += 1;
-        self.nodes.get_mut(&node)?.state =
-            State::InFlight { ticket: self.tickets, events: Vec::new() };
+        let followed = self.nodes.get_mut(&node)?;
+        followed.state = State::InFlight { ticket: self.tickets, events: Vec::new() };
         self.in_flight += 1;
-        Some(ListPods { node, not_older_than: self.position, ticket: self.tickets })
+        let is_hurried = followed.urgency != Urgency::Planned && followed.failures == 0;
+        let time_limit = is_hurried.then_some(FIRST_LIMIT_ON_DEAD_NODE);
+        Some(ListPods { node, not_older_than: self.position, time_limit, ticket: self.tickets })
     }
 
     /// Takes the answer to `call`, and gives the node's pods unless it failed or was overtaken.

@@ -15,6 +15,7 @@ impl Engine {
         while let Some(update) = self.countdowns.poll_update() {
             match update {
                 Update::NodeFollowed(node) => {
+                    self.has_seen_taint = true;
                     let urgency = self.note_node(&node);
                     self.lists.follow(node, urgency, catching_up);
                 }

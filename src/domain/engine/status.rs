@@ -16,7 +16,7 @@ pub struct Status {
     pub held: Overdue,
     /// In the order of [`Control::ALL`].
     pub delayed: [Overdue; Control::ALL.len()],
-    /// The due pods of dead nodes, in whichever of those states, by since when they have been both.
+    /// The pods that are due under a dead node's taint, in whichever of those states.
     pub on_dead_nodes: Overdue,
     /// The pods that are detached from their `ReplicaSet`s, due or not, by since when.
     pub detached: Overdue,

@@ -11,6 +11,7 @@ const DEFAULT_GRACE_SECONDS: u32 = 30;
 
 /// A pod that is bound to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Pod {
     pub namespace: Arc<str>,
     pub name: String,
@@ -21,6 +22,10 @@ pub struct Pod {
     /// The latest record of its creation, its binding or a write to its tolerations.
     pub settled: Option<Timestamp>,
     pub terminating: bool,
+    /// Its phase is `Succeeded` or `Failed`.
+    pub finished: bool,
+    /// The Eviction API has given it the `DisruptionTarget` condition.
+    pub evicted: bool,
     /// Why no taint ever removes it, if that is so.
     pub exemption: Option<Exemption>,
     /// When the built-in controller marked it for deletion, if it has.
@@ -56,6 +61,8 @@ impl Pod {
             tolerations: Arc::default(),
             settled: None,
             terminating: false,
+            finished: false,
+            evicted: false,
             exemption: None,
             built_in_mark: None,
             pdb_digest: 0,

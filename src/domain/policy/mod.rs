@@ -98,6 +98,8 @@ impl Policy {
                 }
                 if matches.is_some() {
                     terms.set(value, &rule.name);
+                    terms.deadline_names_taint |=
+                        value.setting() == Setting::Deadline && rule.r#match.taints.is_some();
                 } else {
                     terms.undecided_by.get_or_insert_with(|| rule.name.clone());
                 }

@@ -49,6 +49,8 @@ pub struct Terms {
     pub replace_timeout: Duration,
     pub unblock_drain: bool,
     pub deadline: Option<Duration>,
+    /// The rule that gave `deadline` has `taints`, so it counts even while the pod tolerates this one.
+    pub deadline_names_taint: bool,
     /// A rule that would change them if it matched, and that reads a label which is not known yet.
     pub undecided_by: Option<Arc<str>>,
     /// For each [`Setting`], the rule that gave it.
@@ -108,6 +110,7 @@ impl Terms {
             replace_timeout: REPLACE_TIMEOUT,
             unblock_drain: false,
             deadline: None,
+            deadline_names_taint: false,
             undecided_by: None,
             sources: Default::default(),
         }

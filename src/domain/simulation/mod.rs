@@ -5,6 +5,9 @@
 //! delays, drops and repeats, and replicas freeze and crash. Otherwise etcd is restored from backups,
 //! and no failover or `deadline` may be late. Every removal is checked against the [`promises`], and once the
 //! faults stop no due pod may remain.
+//!
+//! One history in four is instead of maintenance behind one budget, which now and then lets a pod go, with
+//! admission rules and outages. Those put the [`time_outs`] to the test.
 
 mod policies;
 mod promises;
@@ -12,6 +15,7 @@ mod replacing;
 mod replica;
 mod server;
 mod tenants;
+mod time_outs;
 
 use std::{env, panic, thread, time::Duration};
 
@@ -22,7 +26,7 @@ use self::{
     tenants::Tenant,
 };
 use super::{
-    engine::{Controls, NodeLimit},
+    engine::{Controls, NodeLimit, Outcome, Refusal},
     policy::Value,
 };
 
@@ -46,15 +50,30 @@ fn random_controls(rng: &mut fastrand::Rng) -> Controls {
 /// The replicas run as `tamper` leaves them, and are judged by the true controls.
 fn play(seed: u64, tamper: fn(&mut Wiring)) -> [u64; 2] {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let mut wiring =
-        Wiring { controls: random_controls(&mut rng), keeps_time_limits: true, obeys: |_| true };
-    let mut server = Server::new(wiring.controls, rng.fork());
+    let (mut wiring, is_maintenance) =
+        (Wiring::sound(random_controls(&mut rng)), rng.u8(0..4) == 0);
+    // With every node tainted, the brake would keep all the pods.
+    wiring.controls.max_affected_nodes.take_if(|_| is_maintenance);
+    let mut server = Server::new(wiring.controls, is_maintenance, rng.fork());
     if rng.u8(0..3) > 0 {
         server.reload();
+        if is_maintenance && rng.bool() {
+            server.regime.space_deletes();
+        }
     }
     tamper(&mut wiring);
     let mut replicas = [0, 1].map(|_| Replica::new(wiring, &server, rng.fork()));
     let (stormy, mut lateness) = (rng.bool(), Lateness::default());
+    if is_maintenance {
+        server.taint_all();
+    }
+    while is_maintenance && server.time < FAULTS {
+        if rng.u8(0..6) == 0 {
+            server.meddle();
+        }
+        server.meddle_with_budget(!stormy);
+        tick(&mut server, &mut replicas, stormy);
+    }
     for tenant in server.tenants.values_mut() {
         tenant.deletes_hang = rng.u8(0..8) == 0;
         tenant.misbehave(stormy, &mut rng);
@@ -187,8 +206,35 @@ fn a_setting_of_the_policy_that_is_not_obeyed_is_caught() {
     }
 }
 
+#[test]
+fn a_time_out_or_a_delete_on_too_little_evidence_is_caught() {
+    let faults: [(fn(&mut Wiring), _); 6] = [
+        (|it| it.takes_over = false, "taken from its budget"),
+        (|it| it.takes_over = false, "is not spaced"),
+        (|it| it.admits_outages = false, "without the API server"),
+        // Whoever refuses passes for the budget, so that they share one time-out.
+        (
+            |it| {
+                it.outcomes = |_, outcome| {
+                    if let Outcome::Refused(refusal) = outcome {
+                        *refusal = Refusal::Budget("guard".into());
+                    }
+                };
+            },
+            "taken from its budget",
+        ),
+        (Wiring::isolate_pods, "healthy budget"),
+        (Wiring::isolate_pods, "is not spaced"),
+    ];
+    for (tamper, words) in faults {
+        assert!(is_caught(|seed| play(seed, tamper), words), "{words}");
+    }
+}
+
 /// A fault can break several promises. Some history must show it by the one with these words.
 fn is_caught(play: impl Fn(u64) -> [u64; 2] + panic::RefUnwindSafe, words: &str) -> bool {
-    let failures = (0..10_000).filter_map(|seed| panic::catch_unwind(|| play(seed)).err());
-    failures.filter_map(|it| it.downcast::<String>().ok()).any(|it| it.contains(words))
+    let breach = |seed| panic::catch_unwind(|| play(seed)).err()?.downcast::<String>().ok();
+    let seed = (0..3000).find(|&seed| breach(seed).is_some_and(|it| it.contains(words)));
+    println!("{words:?} is first caught by the seed {seed:?}");
+    seed.is_some()
 }

@@ -11,7 +11,7 @@ use crate::domain::{
     policy::{Match, Pattern, Policy, Rule, Value},
 };
 
-pub const SPACING: Duration = Duration::from_secs(2);
+pub const SPACING: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Draft {
@@ -84,9 +84,13 @@ impl Regime {
         self.rules = (0..rng.usize(0..5)).map(|_| Draft::random(rng)).collect();
         // By chance alone, few histories would have two deletes at one budget's time-out.
         if rng.u8(0..4) == 0 {
-            let values = vec![Value::PdbTimeout(Some(SPACING / 2)), Value::DeleteSpacing(SPACING)];
-            self.rules.push(Draft { values, ..Draft::default() });
+            self.space_deletes();
         }
+    }
+
+    pub fn space_deletes(&mut self) {
+        let values = vec![Value::PdbTimeout(Some(SPACING / 10)), Value::DeleteSpacing(SPACING)];
+        self.rules.push(Draft { values, ..Draft::default() });
     }
 
     /// Whether any rule reads the labels of namespaces, of nodes and of pods.

@@ -9,6 +9,7 @@ use super::{
     policies::{Regime, dress},
     server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, PLANNED, Server},
     tenants::Writes,
+    time_outs::Stuck,
 };
 use crate::domain::{
     engine::{NodeLimit, PodCall, Precondition, Step},
@@ -30,8 +31,12 @@ pub struct Grounds {
     /// As the last read found it.
     pub node: NodeFacts,
     pub regime: Regime,
-    /// When the replica first told of the pod's opt-out.
+    pub sent: Duration,
+    /// When the replica first showed that it heeded the pod's opt-out.
     pub opted_out: Option<Duration>,
+    pub stuck: Option<Stuck>,
+    /// A process that saw no taint before it led has no cause to suspect a delete before its start.
+    pub knows_of_taints_from: Duration,
 }
 
 /// A pod, on a node and under rules that are as given.
@@ -100,12 +105,11 @@ impl Case<'_> {
     }
 
     /// Only the planned taint lets a pod be held, so its rules are the ones that count.
-    fn has_been_held_since(self, since: Option<Duration>) -> bool {
-        let timeout = setting!(self, PLANNED, PdbTimeout).flatten().unwrap_or(PDB_TIMEOUT);
-        since.is_some_and(|at| at + timeout <= self.server.time)
+    fn timeout(self) -> Duration {
+        setting!(self, PLANNED, PdbTimeout).flatten().unwrap_or(PDB_TIMEOUT)
     }
 
-    pub fn is_spaced(self) -> bool {
+    fn is_spaced(self) -> bool {
         setting!(self, PLANNED, DeleteSpacing).is_some()
     }
 
@@ -148,7 +152,7 @@ impl Server {
 
     /// The pod is taken as it was judged. It can have changed since only under a write that names no
     /// version, which is the window that `docs/safety.md` states.
-    pub fn assert_may_be_touched(&self, call: &PodCall, grounds: &Grounds) {
+    pub fn assert_may_be_touched(&mut self, call: &PodCall, grounds: &Grounds) {
         let (pod, time, case) = (&*call.pod, self.time, self.case_on(&call.pod, grounds));
         let twice =
             self.etcd.pods[&pod.name].pod.terminating && call.precondition != Precondition::Uid;
@@ -160,16 +164,17 @@ impl Server {
         if case.is_urgent() {
             return;
         }
-        let answers = self.answers.get(&pod.uid);
-        let setbacks = answers.and_then(|it| it.first_setback).into_iter().chain(grounds.opted_out);
-        let timed_out = case.has_been_held_since(setbacks.min());
         let opts_out = pod.opt_out.is_some() && setting!(case, PLANNED, HonorOptOuts) == Some(true);
-        assert!(timed_out || !opts_out, "{pod} goes though it has opted out, at {time:?}");
-        let allowed = answers.is_some_and(|it| it.allowed.contains(&pod.pdb_digest));
-        assert!(
-            call.step == Step::Evict || allowed || timed_out,
-            "{pod} is taken from its budget at {time:?}"
-        );
+        let has_had_its_time = grounds.opted_out.is_some_and(|at| at + case.timeout() <= time);
+        assert!(!opts_out || has_had_its_time, "{pod} goes though it has opted out, at {time:?}");
+        let allowed = self.allowed.contains(&(pod.uid.clone(), pod.pdb_digest));
+        if call.step == Step::Evict || allowed {
+            return;
+        }
+        self.assert_timed_out(pod, grounds, case.timeout());
+        if call.step == Step::Delete && case.is_spaced() {
+            self.assert_spaced(pod, grounds);
+        }
     }
 
     /// How many pods the brake keeps, if they are the only ones with a deadline.

@@ -4,20 +4,21 @@ use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use super::{
     TICK,
-    policies::{SPACING, labels},
+    policies::labels,
     promises::Grounds,
     server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, Server},
     tenants::{NAMESPACES, Reception},
+    time_outs::Told,
 };
 use crate::domain::{
     election::{Election, LeaseCall, LeaseReply, Timings},
     engine::{
-        Answer, Call, Controls, DeleteReason, Engine, Failure, FailureKind, Input, Method,
-        NamespaceEvent, Notice, NoticeKind, Outcome, PodCall, Precondition, Refusal, Reply,
-        Settings, Step, WatchKind,
+        Answer, Call, Controls, Engine, Failure, FailureKind, Input, NamespaceEvent, Notice,
+        NoticeKind, Outcome, PodCall, PodEvent, Precondition, Refusal, Reply, Settings, Step,
+        WatchKind,
         tests::sim::{server_error, settings},
     },
-    model::{Moment, NodeName, Now, ResourceVersion, Uid},
+    model::{Moment, NodeName, Now, Pod, ResourceVersion, Uid},
     policy::{Policy, Value},
     rules::Defaults,
 };
@@ -37,21 +38,46 @@ pub struct Wiring {
     pub controls: Controls,
     pub keeps_time_limits: bool,
     pub obeys: fn(&Value) -> bool,
+    /// It tells the engine when it has become the leader.
+    pub takes_over: bool,
+    /// It tells the engine when a watch is down, and when a call has failed.
+    pub admits_outages: bool,
+    /// These change each pod and each outcome on its way to the engine.
+    pub pods: fn(&mut Pod),
+    pub outcomes: fn(&PodCall, &mut Outcome),
+}
+
+impl Wiring {
+    /// Each pod seems to have a workload and a budget of its own.
+    pub fn isolate_pods(&mut self) {
+        self.pods = |pod| pod.workload = Some(pod.uid.clone());
+        self.outcomes = |call, outcome| {
+            if let Outcome::Refused(Refusal::Budget(name)) = outcome {
+                name.clone_from(&call.pod.uid);
+            }
+        };
+    }
+
+    /// With no fault planted.
+    pub fn sound(controls: Controls) -> Self {
+        Self {
+            controls,
+            keeps_time_limits: true,
+            obeys: |_| true,
+            takes_over: true,
+            admits_outages: true,
+            pods: |_| {},
+            outcomes: |_, _| {},
+        }
+    }
 }
 
 enum Message {
-    Call(Call, Sent),
+    Call(Call, Grounds),
     /// With the node as this read found it, if it is one.
     Reply(Reply, Option<NodeFacts>),
     LeaseCall(LeaseCall<u64>),
     LeaseReply(LeaseReply<u64>),
-}
-
-/// How things stood when a call was sent.
-#[derive(Default)]
-struct Sent {
-    at: Duration,
-    grounds: Grounds,
 }
 
 /// How far a watch has got.
@@ -87,10 +113,10 @@ pub struct Replica {
     /// When it gets the namespaces, if it is waiting for them.
     namespaces_due: Option<Duration>,
     opted_out: BTreeMap<Uid, Duration>,
-    /// Whether each pod's last call was sent under a `deleteSpacing`.
-    spaced: BTreeMap<Uid, bool>,
-    /// The last such delete in each namespace.
-    last_spaced: BTreeMap<Arc<str>, (Uid, Duration)>,
+    /// `None` while it stands by.
+    told: Option<Told>,
+    has_seen_taint: bool,
+    knows_of_taints_from: Duration,
     rng: fastrand::Rng,
 }
 
@@ -126,8 +152,9 @@ impl Replica {
             reloads: None,
             namespaces_due: None,
             opted_out: BTreeMap::new(),
-            spaced: BTreeMap::new(),
-            last_spaced: BTreeMap::new(),
+            told: None,
+            has_seen_taint: false,
+            knows_of_taints_from: Duration::ZERO,
             rng,
         }
     }
@@ -142,7 +169,8 @@ impl Replica {
             1 if stormy => self.frozen_until = server.time + TICK * self.rng.u32(1..20),
             _ => {}
         }
-        if server.restored == Some(server.time) {
+        let is_cut_off = server.is_away() && self.wiring.admits_outages;
+        if server.restored == Some(server.time) || is_cut_off {
             self.lose_the_server(server);
         }
         while let Some(index) = self.hanging.iter().position(|(at, _)| *at <= server.time) {
@@ -151,8 +179,9 @@ impl Replica {
         let awake = server.time >= self.frozen_until;
         if awake {
             self.follow_policy(server);
-            self.watch(WatchKind::Nodes, server, stormy);
-            self.watch(WatchKind::Pods, server, stormy);
+            for kind in [WatchKind::Nodes, WatchKind::Pods].into_iter().filter(|_| !is_cut_off) {
+                self.watch(kind, server, stormy);
+            }
             self.act(server, stormy);
         }
         let receivable = |message: &Message| {
@@ -216,20 +245,16 @@ impl Replica {
     }
 
     fn take_notice(&mut self, Notice { pod, kind, .. }: Notice, time: Duration) {
-        match kind {
-            NoticeKind::Held { by: Refusal::OptOut(_), .. } => {
-                self.opted_out.entry(pod.uid.clone()).or_insert(time);
-            }
-            NoticeKind::Removed(Method::Deleted(DeleteReason::TimedOut(Refusal::Budget(_))))
-                if self.spaced[&pod.uid] =>
-            {
-                let last = self.last_spaced.insert(pod.namespace.clone(), (pod.uid.clone(), time));
-                // After a restore, the same pod can be deleted again.
-                assert!(
-                    last.is_none_or(|(uid, at)| uid == pod.uid || at + SPACING <= time),
-                    "{pod} is not spaced, at {time:?}"
-                );
-            }
+        if let NoticeKind::Held { by: Refusal::OptOut(_), .. } = kind {
+            self.opted_out.entry(pod.uid.clone()).or_insert(time);
+        }
+    }
+
+    fn distort(&self, reply: &mut Reply) {
+        match reply {
+            Reply::ListPods(_, Ok(list)) => list.pods.iter_mut().for_each(self.wiring.pods),
+            Reply::Pod(_, Outcome::Read(pod) | Outcome::Marked(pod)) => (self.wiring.pods)(pod),
+            Reply::Pod(call, outcome) => (self.wiring.outcomes)(call, outcome),
             _ => {}
         }
     }
@@ -293,13 +318,31 @@ impl Replica {
         watch.up = true;
         self.engine.handle(Input::Connected(kind), now);
         for (_, event) in &events[events.partition_point(|it| it.0 <= position)..] {
-            self.engine.handle(event.clone(), now);
+            let mut event = event.clone();
+            if let Input::Pod(PodEvent::Changed(pod)) = &mut event {
+                if let Some(told) = self.told.as_mut().filter(|_| pod.evicted && !pod.terminating) {
+                    told.eviction(pod, server.time);
+                }
+                (self.wiring.pods)(pod);
+            }
+            self.engine.handle(event, now);
         }
     }
 
     fn act(&mut self, server: &Server, stormy: bool) {
         let (now, leader) = (self.now(server).moment, self.is_leader(server));
         self.engine.advance(now);
+        self.has_seen_taint |= self.engine.status(now).tainted_nodes > 0;
+        if !leader {
+            self.told = None;
+        } else if self.told.is_none() {
+            self.told = Some(Told::default());
+            self.knows_of_taints_from =
+                if self.has_seen_taint { Duration::ZERO } else { self.booted };
+            if self.wiring.takes_over {
+                self.engine.take_over(now);
+            }
+        }
         while let Some(call) =
             self.engine.poll_list(now).or_else(|| leader.then(|| self.engine.poll_removal(now))?)
         {
@@ -312,17 +355,27 @@ impl Replica {
                         && !self.fresh.contains(&call.pod.uid);
                     assert!(!blind, "{} is written to with no version and no read", call.pod);
                     assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
-                    let opted_out = self.opted_out.get(&call.pod.uid).copied();
-                    let grounds = Grounds { node: facts, regime: server.regime.clone(), opted_out };
-                    self.spaced.insert(
-                        call.pod.uid.clone(),
-                        server.case_on(&call.pod, &grounds).is_spaced(),
-                    );
-                    grounds
+                    Grounds {
+                        node: facts,
+                        regime: server.regime.clone(),
+                        sent: server.time,
+                        opted_out: self.opted_out.get(&call.pod.uid).copied(),
+                        stuck: self.told.as_ref().and_then(|it| it.stuck_since(&call.pod)),
+                        knows_of_taints_from: self.knows_of_taints_from,
+                    }
+                }
+                // A marked pod that opts out is unmarked before its hold is told.
+                Call::Pod(call) if call.step == Step::Unmark && call.pod.opt_out.is_some() => {
+                    self.opted_out.entry(call.pod.uid.clone()).or_insert(server.time);
+                    Grounds::default()
                 }
                 _ => Grounds::default(),
             };
-            self.send(Message::Call(call, Sent { at: server.time, grounds }), server, stormy);
+            self.send(
+                Message::Call(call, Grounds { sent: server.time, ..grounds }),
+                server,
+                stormy,
+            );
         }
         if leader
             && let Some(uid) = self.engine.poll_abandoned(now)
@@ -333,7 +386,8 @@ impl Replica {
         while let Some(notice) = self.engine.poll_notice() {
             self.take_notice(notice, server.time);
         }
-        if self.engine.status(now).watching
+        // An outage here is one that spares the Lease, as a flood of the other priority levels does.
+        if (self.engine.status(now).watching || server.is_away())
             && let Some(call) = self.election.poll_call(now)
         {
             self.send(Message::LeaseCall(call), server, stormy);
@@ -351,7 +405,7 @@ impl Replica {
         let (request_lost, reply_lost, repeated) = (fate == 0, fate == 1, fate == 2);
         let reply = match message {
             Message::LeaseReply(reply) => return self.election.finish(reply, now.moment),
-            Message::Reply(reply, read) => {
+            Message::Reply(mut reply, read) => {
                 if let (Reply::ReadNode(call, _), Some(facts)) = (&reply, read) {
                     self.reads.insert(call.node.clone(), (facts, server.time));
                 }
@@ -359,7 +413,9 @@ impl Replica {
                     self.fresh.retain(|it| *it != call.pod.uid);
                     let shown = matches!(outcome, Outcome::Read(_) | Outcome::Marked(_));
                     self.fresh.extend(shown.then(|| call.pod.uid.clone()));
+                    self.told.iter_mut().for_each(|it| it.reply(call, outcome, server.time));
                 }
+                self.distort(&mut reply);
                 return self.engine.finish(reply, now);
             }
             Message::LeaseCall(call) => {
@@ -368,14 +424,17 @@ impl Replica {
                 Message::LeaseReply(reply.filter(|_| !reply_lost).unwrap_or(LeaseReply::Failed))
             }
             Message::Call(call, _) if request_lost => Message::Reply(failed(call), None),
-            Message::Call(Call::Pod(call), Sent { at, .. })
+            Message::Call(call, _) if server.is_away() && self.wiring.admits_outages => {
+                Message::Reply(failed(call), None)
+            }
+            Message::Call(Call::Pod(call), Grounds { sent, .. })
                 if server.tenants[&*call.pod.namespace].reception(call.step)
                     == Reception::Hangs =>
             {
                 let limit = call.time_limit.filter(|_| self.wiring.keeps_time_limits);
-                return self.hanging.push((at + limit.unwrap_or(HANG), call));
+                return self.hanging.push((sent + limit.unwrap_or(HANG), call));
             }
-            Message::Call(call, Sent { at, grounds }) => {
+            Message::Call(call, grounds) => {
                 if repeated {
                     answer(server, call.clone(), &grounds);
                 }
@@ -383,7 +442,7 @@ impl Replica {
                 if let Reply::Pod(call, Outcome::Evicted) = &reply
                     && !server.case_on(&call.pod, &grounds).is_past_controls()
                 {
-                    self.note_eviction(at, server);
+                    self.note_eviction(grounds.sent, server);
                 }
                 if reply_lost {
                     Message::Reply(failed(call), None)
@@ -410,6 +469,7 @@ fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<
             let outcome = server.take_step(&call, grounds);
             (Reply::Pod(call, outcome), None)
         }
+        Call::ReadNamespace(_) => unreachable!("the list has every namespace"),
         Call::Replacement(_) => unreachable!("it is not polled for"),
     }
 }
@@ -417,6 +477,7 @@ fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<
 pub fn failed(call: Call) -> Reply {
     match call {
         Call::ListPods(call) => Reply::ListPods(call, Err(server_error())),
+        Call::ReadNamespace(name) => Reply::ReadNamespace(name, Err(server_error())),
         Call::ReadNode(call) => Reply::ReadNode(call, Err(server_error())),
         Call::Pod(call) => Reply::Pod(call, Outcome::Failed(server_error())),
         Call::Replacement(call) => Reply::Replacement(call, Answer::Failed(server_error())),

@@ -1,6 +1,11 @@
 //! The API server: the truth, and its history of events.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+    time::Duration,
+};
 
 use chrono::SubsecRound;
 
@@ -53,7 +58,14 @@ pub struct Server {
     /// When etcd was last restored from `backup`.
     pub restored: Option<Duration>,
     pub tenants: BTreeMap<&'static str, Tenant>,
-    pub answers: BTreeMap<Uid, Answers>,
+    /// The pods that the budget let go before a conflict, each with its labels then.
+    pub allowed: BTreeSet<(Uid, u64)>,
+    /// When nothing but the Lease could be reached.
+    pub outages: Vec<Range<Duration>>,
+    /// The last delete at a time-out in each namespace that was to be spaced, and when it was sent.
+    pub last_spaced: BTreeMap<Arc<str>, (Uid, Duration)>,
+    /// All pods are in one namespace and behind its budget, and every taint is planned.
+    is_maintenance: bool,
     /// Pods evicted, and pods deleted.
     pub removals: [u64; 2],
     rng: fastrand::Rng,
@@ -77,22 +89,8 @@ pub struct StoredPod {
     pub bound: Duration,
 }
 
-/// What the evictions of one pod have been told.
-#[derive(Default)]
-pub struct Answers {
-    /// When the first was refused, or met a conflict.
-    pub first_setback: Option<Duration>,
-    /// The labels with which the budget let it go.
-    pub allowed: Vec<u64>,
-}
-
-/// The budget, which allows nothing, selects pods by their labels.
-fn is_guarded(pod: &Pod) -> bool {
-    pod.pdb_digest.is_multiple_of(3)
-}
-
 impl Server {
-    pub fn new(controls: Controls, rng: fastrand::Rng) -> Self {
+    pub fn new(controls: Controls, is_maintenance: bool, rng: fastrand::Rng) -> Self {
         let mut server = Self {
             time: Duration::ZERO,
             controls,
@@ -103,7 +101,10 @@ impl Server {
             backup: None,
             restored: None,
             tenants: NAMESPACES.map(|it| (it, Tenant::default())).into(),
-            answers: BTreeMap::new(),
+            allowed: BTreeSet::new(),
+            outages: Vec::new(),
+            last_spaced: BTreeMap::new(),
+            is_maintenance,
             removals: [0; 2],
             rng,
         };
@@ -124,6 +125,7 @@ impl Server {
     pub fn meddle(&mut self) {
         let node = NODES[self.rng.usize(0..NODES.len())];
         let key = KEYS[[0, 0, 1, 1, 2][self.rng.usize(0..5)]];
+        let key = if self.is_maintenance { PLANNED } else { key };
         let name = PODS[self.rng.usize(0..PODS.len())];
         let (now, (stored, facts)) = (Some(self.wall().trunc_subsecs(0)), &self.etcd.nodes[node]);
         let mut facts = facts.clone();
@@ -154,6 +156,32 @@ impl Server {
             10 if self.reloads.is_some() && self.rng.u8(0..3) == 0 => self.reload(),
             _ => {}
         }
+    }
+
+    /// Perhaps the budget allows a disruption, an admission rule comes or goes, or an outage begins.
+    pub fn meddle_with_budget(&mut self, may_go_away: bool) {
+        let (is_away, tenant) = (self.is_away(), self.tenants.get_mut(NAMESPACES[0]).unwrap());
+        match self.rng.u8(0..100) {
+            0..3 => tenant.allowance = 1,
+            3 => tenant.toggle_refusals(),
+            4 if may_go_away && !is_away => {
+                let length = Duration::from_secs(self.rng.u64(6..12));
+                self.outages.push(self.time..self.time + length);
+            }
+            _ => {}
+        }
+    }
+
+    /// Begins with every node tainted.
+    pub fn taint_all(&mut self) {
+        for name in NODES {
+            let arrivals = [(PLANNED, self.time)].into();
+            self.write_node(name, NodeFacts { arrivals, ..NodeFacts::default() });
+        }
+    }
+
+    pub fn is_away(&self) -> bool {
+        self.outages.last().is_some_and(|it| it.contains(&self.time))
     }
 
     /// Changes the rules, or the label of a namespace.
@@ -201,16 +229,23 @@ impl Server {
             Step::Read => Outcome::Read(pod.clone()),
             Step::Unmark => Outcome::Unmarked,
             // As in the real server, the budget comes before the preconditions.
-            Step::Evict if is_guarded(&pod) => Outcome::Refused(Refusal::Budget("guard".into())),
+            Step::Evict if !self.take_disruption(&pod) => {
+                Outcome::Refused(Refusal::Budget("guard".into()))
+            }
             _ if is_stale => Outcome::Stale,
             _ => return self.write(call, grounds),
         };
-        if call.step == Step::Evict && outcome.failure().is_none() {
-            let answers = self.answers.entry(call.pod.uid.clone()).or_default();
-            answers.first_setback.get_or_insert(self.time);
-            answers.allowed.extend((outcome == Outcome::Stale).then_some(pod.pdb_digest));
+        if call.step == Step::Evict && outcome == Outcome::Stale {
+            self.allowed.insert((call.pod.uid.clone(), pod.pdb_digest));
         }
         outcome
+    }
+
+    /// Whether the budget, which selects pods by their labels, lets the pod go.
+    fn take_disruption(&mut self, pod: &Pod) -> bool {
+        let allowance = &mut self.tenants.get_mut(&*pod.namespace).unwrap().allowance;
+        let is_guarded = self.is_maintenance || pod.pdb_digest.is_multiple_of(3);
+        !is_guarded || allowance.checked_sub(1).map(|left| *allowance = left).is_some()
     }
 
     fn write(&mut self, call: &PodCall, grounds: &Grounds) -> Outcome {
@@ -218,6 +253,9 @@ impl Server {
         let name = &call.pod.name;
         if call.step == Step::Mark {
             return Outcome::Marked(self.write_pod(name, |_| {}));
+        }
+        if call.step == Step::Evict {
+            self.write_pod(name, |pod| pod.evicted = true);
         }
         self.write_pod(name, |pod| pod.terminating = true);
         self.removals[usize::from(call.step == Step::Delete)] += 1;
@@ -256,12 +294,14 @@ impl Server {
 
     /// Binds a new pod, in place of any namesake. A name keeps its namespace.
     fn bind(&mut self, name: &str) {
-        let namespace = NAMESPACES[usize::from(name.as_bytes()[0]) % NAMESPACES.len()];
+        let namespaces = if self.is_maintenance { 1 } else { NAMESPACES.len() };
+        let namespace = NAMESPACES[usize::from(name.as_bytes()[0]) % namespaces];
         let mut pod = Pod {
             uid: self.rng.u64(..).to_string().into(),
             tolerations: self.tolerations().into(),
             settled: Some(self.wall().trunc_subsecs(0)),
             workload: Some("Deployment/web".into()),
+            ready: true,
             grace_seconds: self.rng.u32(0..2),
             has_volume_claim: self.rng.bool(),
             ..Pod::new(namespace.into(), name.into(), NODES[self.rng.usize(0..NODES.len())].into())

@@ -1,6 +1,6 @@
 //! What each namespace does to the calls on its pods.
 
-use crate::domain::engine::{Failure, FailureKind, Outcome, Step};
+use crate::domain::engine::{Failure, FailureKind, Outcome, Refusal, Step};
 
 pub const NAMESPACES: [&str; 3] = ["x", "y", "z"];
 
@@ -13,6 +13,8 @@ pub enum Reception {
     /// Any status code comes to one of these.
     Fails(FailureKind),
     Contended,
+    /// An admission rule says no, which names no budget.
+    Refuses,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -30,6 +32,8 @@ pub struct Tenant {
     marks: Reception,
     pub deletes_hang: bool,
     pub writes: Writes,
+    /// The disruptions that its budget allows.
+    pub allowance: u32,
 }
 
 impl Tenant {
@@ -47,11 +51,19 @@ impl Tenant {
             _ => Reception::Normal,
         };
         (self.evictions, self.marks) = (reception(), reception());
-        if rng.u8(0..10) == 0 {
-            self.evictions = Reception::Contended;
+        match rng.u8(0..10) {
+            0 => self.evictions = Reception::Contended,
+            1 => self.evictions = Reception::Refuses,
+            _ => {}
         }
         self.writes =
             [Writes::None, Writes::None, Writes::Annotations, Writes::Labels][rng.usize(0..4)];
+    }
+
+    /// Has an admission rule refuse its evictions, or no longer.
+    pub fn toggle_refusals(&mut self) {
+        let refuses = self.evictions == Reception::Refuses;
+        self.evictions = if refuses { Reception::Normal } else { Reception::Refuses };
     }
 
     pub fn reception(self, step: Step) -> Reception {
@@ -71,6 +83,7 @@ impl Reception {
             Self::Normal | Self::Hangs => None,
             Self::Fails(kind) => Some(Outcome::Failed(Failure::new(kind, "any code"))),
             Self::Contended => Some(Outcome::Contended),
+            Self::Refuses => Some(Outcome::Refused(Refusal::Other("denied".into()))),
         }
     }
 }

@@ -20,6 +20,8 @@ use crate::process::text::one_line;
 
 /// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
 pub const DELETION_REASON: &str = "DeletionByTaintManager";
+/// The Eviction API's.
+const EVICTION_REASON: &str = "EvictionByEvictionAPI";
 /// Begins the message of this controller's conditions, which tells them from the built-in's.
 pub const SIGNATURE: &str = "taint-evictor: ";
 
@@ -166,6 +168,8 @@ impl Metadata {
         let timestamps = writes.chain(bound).chain([&self.creation_timestamp]);
         pod.settled = timestamps.filter_map(Lenient::timestamp).max();
         pod.terminating = self.deletion_timestamp.is_some();
+        pod.finished = status.is_finished();
+        pod.evicted = status.disruption_for(EVICTION_REASON).is_some();
         pod.ready = status.true_condition("Ready").is_some();
         if self.annotations.as_ref().is_some_and(|it| it.mirror.is_some()) {
             pod.exemption = Some(Exemption::Mirror);
@@ -202,8 +206,11 @@ impl Status {
     }
 
     fn deletion_mark(&self) -> Option<&Condition> {
-        self.true_condition("DisruptionTarget")
-            .filter(|it| it.reason.as_deref() == Some(DELETION_REASON))
+        self.disruption_for(DELETION_REASON)
+    }
+
+    fn disruption_for(&self, reason: &str) -> Option<&Condition> {
+        self.true_condition("DisruptionTarget").filter(|it| it.reason.as_deref() == Some(reason))
     }
 
     fn true_condition(&self, kind: &str) -> Option<&Condition> {

@@ -152,9 +152,9 @@ impl Clocks {
         let waits = self.leading(now).map_or([free; 3], |(end, clock)| clock.waits(end));
         let [settled, decided, backoff_ends] = waits.map(|it| it.min(free));
         // An undecided rule may yet ignore the taint, or give another deadline.
-        let last_call = self.last_call().map(|(gone, clock)| {
+        let last_call = self.last_call(pod).map(|(at, clock)| {
             let clocks = self.leading(now).map(|(_, it)| it).into_iter().chain([clock]);
-            clocks.filter_map(|it| it.label_wait_ends).fold(gone - pod.grace_period(), Moment::max)
+            clocks.filter_map(|it| it.label_wait_ends).fold(at, Moment::max)
         });
         let due = self.deadline().map_or(Moment::NEVER, |it| it.at);
         Milestones {
@@ -170,7 +170,7 @@ impl Clocks {
     }
 
     /// The terms of a pod that is due at `now`: of those that apply, whichever let it leave first.
-    pub fn terms(&self, now: Moment) -> Option<Arc<Terms>> {
+    pub fn terms(&self, pod: &Pod, now: Moment) -> Option<Arc<Terms>> {
         let acting = || self.acting(now);
         let soonest = acting().min_by_key(|Clock { taint, terms, .. }| {
             let timeout = terms.pdb_timeout.unwrap_or(Duration::MAX);
@@ -182,7 +182,7 @@ impl Clocks {
             terms.honor_opt_outs = false;
             terms.forget_source(Setting::HonorOptOuts);
         }
-        if let Some((_, Clock { terms: other, .. })) = self.last_call()
+        if let Some((_, Clock { terms: other, .. })) = self.last_call(pod)
             && !Arc::ptr_eq(other, &terms)
             && let Some(rule) = other.source(Setting::Deadline)
         {
@@ -208,10 +208,15 @@ impl Clocks {
         changes.filter(|&at| now < at && at < Moment::NEVER).min()
     }
 
-    /// When the machine is gone, and the clock of the taint that says so. The pod may well tolerate that taint.
-    fn last_call(&self) -> Option<(Moment, &Clock)> {
-        let ends = self.0.iter().filter_map(|it| Some((it.arrived + it.terms.deadline?, it)));
-        ends.min_by_key(|&(at, _)| at)
+    /// When the pod is first due under a taint that says its node is dead, settled or not.
+    pub fn failover_due(&self) -> Option<Moment> {
+        self.ends().filter(|(_, it)| it.taint.means_dead_node()).map(|(end, _)| end).min()
+    }
+
+    /// When the pod must leave for a rule's `deadline`, and the clock of the taint that says so.
+    fn last_call(&self, pod: &Pod) -> Option<(Moment, &Clock)> {
+        let calls = self.0.iter().filter_map(|it| Some((it.last_call(pod)?, it)));
+        calls.min_by_key(|&(at, _)| at)
     }
 
     fn acting(&self, now: Moment) -> impl Iterator<Item = &Clock> {
@@ -230,8 +235,7 @@ impl Clocks {
     }
 
     fn ends(&self) -> impl Iterator<Item = (Moment, &Clock)> {
-        let heeded = self.0.iter().filter(|it| !it.terms.ignore);
-        heeded.filter_map(|clock| Some((clock.running.as_ref()?.end, clock)))
+        self.0.iter().filter_map(|clock| Some((clock.end()?, clock)))
     }
 
     fn under(&self, taint: &Taint) -> Option<&Clock> {
@@ -240,6 +244,18 @@ impl Clocks {
 }
 
 impl Clock {
+    /// When the taint makes the pod due; `None` if it never does.
+    fn end(&self) -> Option<Moment> {
+        self.running.as_ref().filter(|_| !self.terms.ignore).map(|it| it.end)
+    }
+
+    /// A grace period before the machine is gone. A rule with no `taints` also matches a pool's
+    /// permanent taints, which are no notice of anything to a pod that may stay under them.
+    fn last_call(&self, pod: &Pod) -> Option<Moment> {
+        let at = self.arrived + self.terms.deadline? - pod.grace_period();
+        if self.terms.deadline_names_taint { Some(at) } else { Some(at.max(self.end()?)) }
+    }
+
     /// The ends of the settle time, of the wait for a rule, and of the loop back-off.
     fn waits(&self, end: Moment) -> [Moment; 3] {
         let settled =

@@ -14,7 +14,7 @@ const HEAD_START: Duration = Duration::from_secs(5);
 impl Countdowns {
     /// Follows every judgement. A pod that a `NoExecute` taint makes due goes by that.
     pub(super) fn judge_drain(&mut self, uid: &Uid, now: Moment) {
-        let drain = self.drain_of(uid, now);
+        let drain = self.drain_of(uid);
         let changes = drain.iter().flat_map(|it| [it.deadline.at, it.milestones.node_hold_ends]);
         match changes.filter(|&at| now < at).min() {
             Some(at) => self.drain_timers.set(uid.clone(), at),
@@ -32,7 +32,7 @@ impl Countdowns {
         }
     }
 
-    fn drain_of(&mut self, uid: &Uid, now: Moment) -> Option<DuePod> {
+    fn drain_of(&mut self, uid: &Uid) -> Option<DuePod> {
         let followed = self.pods.get(uid)?;
         let node = self.nodes.get(&followed.pod.node)?;
         if matches!(followed.countdown, Countdown::Due(_) | Countdown::Left) {
@@ -57,7 +57,8 @@ impl Countdowns {
             terms,
             haste: None,
             milestones,
-            stranded_since: node.dead_since().map(|it| it.max(at.min(now))),
+            on_dead_node: node.is_dead(),
+            failover_due: None,
             mode: Mode::Drain,
         })
     }

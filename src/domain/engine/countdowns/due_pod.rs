@@ -15,8 +15,10 @@ pub struct DuePod {
     pub terms: Arc<Terms>,
     pub haste: Option<Haste>,
     pub milestones: Milestones,
-    /// Since when it has been due on a dead node, whichever taint it is due under.
-    pub stranded_since: Option<Moment>,
+    /// Its node is dead, though it may still tolerate that.
+    pub on_dead_node: bool,
+    /// Since when it has been due under a taint that says its node is dead.
+    pub failover_due: Option<Moment>,
     pub mode: Mode,
 }
 
@@ -49,7 +51,7 @@ impl DuePod {
 
     /// Whether its node is dead, or about to go.
     pub fn cannot_wait(&self) -> bool {
-        self.is_urgent() || self.stranded_since.is_some()
+        self.is_urgent() || self.on_dead_node
     }
 
     pub fn is_to_be_replaced(&self) -> bool {
@@ -65,9 +67,10 @@ impl DuePod {
         self.haste.is_some()
     }
 
-    /// Its opt-out, if that is to be honoured.
+    /// Its opt-out, if that is to be honoured. A pod that has finished has no work left to protect.
     pub fn opt_out(&self) -> Option<OptOut> {
-        self.pod.opt_out.filter(|_| self.terms.honor_opt_outs && !self.is_urgent())
+        let is_honoured = self.terms.honor_opt_outs && !self.is_urgent() && !self.pod.finished;
+        self.pod.opt_out.filter(|_| is_honoured)
     }
 
     /// All that the end of a hold depends on.

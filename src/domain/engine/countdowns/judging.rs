@@ -134,7 +134,7 @@ impl Countdowns {
             Some(deadline) => {
                 let milestones = followed.clocks.milestones(&pod, node, now);
                 let terms =
-                    followed.clocks.terms(now).unwrap_or_else(|| self.rulebook.flags.clone());
+                    followed.clocks.terms(&pod, now).unwrap_or_else(|| self.rulebook.flags.clone());
                 match milestones
                     .next_after(now)
                     .into_iter()
@@ -150,7 +150,8 @@ impl Countdowns {
                     }
                     mode => mode,
                 };
-                let stranded_since = node.dead_since().map(|died| died.max(deadline.at));
+                let failover_due = followed.clocks.failover_due().filter(|&at| at <= now);
+                let on_dead_node = node.is_dead();
                 self.set_countdown(uid, Countdown::Due(deadline.clone()));
                 self.updates.push_back(Update::Due(DuePod {
                     pod,
@@ -158,7 +159,8 @@ impl Countdowns {
                     terms,
                     haste: milestones.haste(now),
                     milestones,
-                    stranded_since,
+                    on_dead_node,
+                    failover_due,
                     mode,
                 }));
             }

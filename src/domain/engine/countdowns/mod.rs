@@ -6,6 +6,7 @@ mod due_pod;
 mod inspection;
 mod judging;
 mod loops;
+mod namespaces;
 mod rulebook;
 mod tainted_node;
 
@@ -128,14 +129,7 @@ impl Countdowns {
         let mut missing: BTreeSet<NodeName> = self.nodes.keys().cloned().collect();
         for node in nodes {
             missing.remove(&node.name);
-            if let Some(known) = self.nodes.get_mut(&node.name) {
-                known.doubt_rewritten_taints(&node);
-                for uid in &known.pods {
-                    if let Some(followed) = self.pods.get_mut(uid) {
-                        followed.clocks.keep_only(&known.taints);
-                    }
-                }
-            }
+            self.doubt_rewritten_taints(&node);
             self.node_changed(node, now);
         }
         for name in missing {
@@ -144,6 +138,9 @@ impl Countdowns {
     }
 
     pub fn node_changed(&mut self, node: Node, now: Now) {
+        if self.node(&node.name).is_some_and(|known| known.uid != node.uid) {
+            self.doubt_rewritten_taints(&node);
+        }
         let (name, policy) = (node.name.clone(), &self.rulebook.policy);
         let Some(known) = self.nodes.get_mut(&name) else {
             return self.follow(TaintedNode::new(node, policy, now, |_, _| now.moment));
@@ -260,6 +257,7 @@ impl Countdowns {
 
     /// Ends the countdowns that have run out.
     pub fn advance(&mut self, now: Moment) {
+        self.rulebook.namespaces.advance(now);
         for uid in self.timers.expire(now) {
             self.judge(&uid, now, now);
         }
@@ -269,7 +267,8 @@ impl Countdowns {
     }
 
     pub fn next_wake(&self) -> Moment {
-        self.timers.next_wake().min(self.drain_timers.next_wake())
+        let timers = self.timers.next_wake().min(self.drain_timers.next_wake());
+        timers.min(self.rulebook.namespaces.next_wake())
     }
 
     pub fn poll_update(&mut self) -> Option<Update> {
@@ -304,6 +303,19 @@ impl Countdowns {
         let is_tolerating = |it: &FollowedPod| matches!(it.countdown, Countdown::Tolerating);
         self.nodes.get(&pod.node).is_none_or(|it| it.taints.is_empty())
             || self.pods.get(&pod.uid).is_some_and(is_tolerating)
+    }
+
+    /// Starts again the clocks of the taints that `next` does not surely carry on.
+    fn doubt_rewritten_taints(&mut self, next: &Node) {
+        let Some(known) = self.nodes.get_mut(&next.name) else {
+            return;
+        };
+        known.doubt_rewritten_taints(next);
+        for uid in &known.pods {
+            if let Some(followed) = self.pods.get_mut(uid) {
+                followed.clocks.keep_only(&known.taints);
+            }
+        }
     }
 
     fn note_kind(&mut self, name: &NodeName) {

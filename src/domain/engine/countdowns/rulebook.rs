@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Countdowns, FollowedPod, Update, tainted_node::TaintedNode};
+use super::{Countdowns, FollowedPod, Update, namespaces::Namespaces, tainted_node::TaintedNode};
 use crate::domain::{
-    engine::{NamespaceEvent, Settings, Shift},
+    engine::{Failure, NamespaceEvent, Settings, Shift},
     model::{Labels, Moment, Pod, Pool, Taint, Uid},
     policy::{KnownLabels, Policy, Setting, Subject, Terms},
     rules,
@@ -13,8 +13,7 @@ use crate::domain::{
 pub struct Rulebook {
     pub policy: Arc<Policy>,
     pub flags: Arc<Terms>,
-    /// Empty unless the policy reads their labels.
-    namespaces: HashMap<Arc<str>, Labels>,
+    pub namespaces: Namespaces,
     terms: Pool<Terms>,
     pod_labels: Pool<Labels>,
 }
@@ -25,7 +24,7 @@ impl Rulebook {
         Self {
             policy: Arc::default(),
             flags: Arc::new(Terms::of_flags(defaults, controls.taint_settle, pdb_timeout)),
-            namespaces: HashMap::new(),
+            namespaces: Namespaces::default(),
             terms: Pool::default(),
             pod_labels: Pool::default(),
         }
@@ -44,7 +43,7 @@ impl Rulebook {
         taint: &Taint,
     ) -> Arc<Terms> {
         let pod = &*followed.pod;
-        let namespace = self.namespaces.get(&pod.namespace);
+        let namespace = self.namespaces.labels_of(&pod.namespace);
         let subject = Subject {
             pod,
             taint,
@@ -55,6 +54,9 @@ impl Rulebook {
         let Some(mut terms) = self.policy.resolve(&subject, &self.flags) else {
             return self.flags.clone();
         };
+        if terms.undecided_by.is_some() {
+            self.namespaces.want(&pod.namespace);
+        }
         let limit = |terms: &Terms| rules::limit(&terms.defaults.apply(&pod.tolerations), taint);
         if terms.source(Setting::DefaultToleration).is_some() && limit(&terms) == limit(&self.flags)
         {
@@ -75,7 +77,7 @@ impl Countdowns {
     /// Judges every pod afresh. Running clocks are kept.
     pub fn policy_changed(&mut self, policy: Arc<Policy>, now: Moment) {
         if policy.reader_of_namespaces().is_none() {
-            self.rulebook.namespaces = HashMap::new();
+            self.rulebook.namespaces.forget_all();
         }
         if !policy.pod_keys.is_subset(&self.rulebook.policy.pod_keys) {
             self.updates.push_back(Update::PodLabelsNeeded);
@@ -92,18 +94,42 @@ impl Countdowns {
         let known = &mut self.rulebook.namespaces;
         match event {
             NamespaceEvent::Listed(all) => {
-                let (old, all): (_, HashMap<_, _>) =
-                    (std::mem::take(known), all.into_iter().collect());
-                known.clone_from(&all);
-                self.judge_pods_in(|name| old.get(name) != all.get(name), now);
+                let all: HashMap<_, _> = all.into_iter().collect();
+                let old = known.listed(all.clone());
+                // A namespace that is in neither has to be read.
+                let is_settled =
+                    |name: &str| all.get(name).is_some_and(|it| old.get(name) == Some(it));
+                self.judge_pods_in(|name| !is_settled(name), now);
             }
             NamespaceEvent::Changed(name, labels) => {
-                if known.insert(name.clone(), labels.clone()) != Some(labels) {
+                if known.set(name.clone(), labels) {
                     self.judge_pods_in(|it| *it == *name, now);
                 }
             }
-            // Its pods have gone before it.
-            NamespaceEvent::Deleted(name) => drop(known.remove(&name)),
+            // Its pods have gone before it, unless its finalizer was taken off by force.
+            NamespaceEvent::Deleted(name) => {
+                known.remove(&name);
+                self.judge_pods_in(|it| *it == *name, now);
+            }
+        }
+    }
+
+    pub fn poll_namespace_read(&mut self) -> Option<Arc<str>> {
+        self.rulebook.namespaces.poll_read()
+    }
+
+    pub fn namespace_read(
+        &mut self,
+        name: &Arc<str>,
+        result: Result<Option<Labels>, Failure>,
+        now: Moment,
+    ) {
+        let known = &mut self.rulebook.namespaces;
+        let Ok(labels) = result else {
+            return known.read_failed(name, now);
+        };
+        if known.read_ended(name, labels) {
+            self.judge_pods_in(|it| *it == **name, now);
         }
     }
 

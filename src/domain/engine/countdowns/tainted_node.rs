@@ -108,17 +108,21 @@ impl TaintedNode {
         self.node.labels = self.node.labels.only(keys);
     }
 
-    /// After a gap in the watch, forgets each taint that may have left and come back in it.
-    pub fn doubt_rewritten_taints(&mut self, relisted: &Node) {
-        let same_node = relisted.uid == self.node.uid;
-        let unwritten = relisted.taints_written == self.node.taints_written;
+    /// Forgets each taint that may have left and come back since the node was last seen. A new Node
+    /// of the same name carries none on.
+    pub fn doubt_rewritten_taints(&mut self, next: &Node) {
+        if next.uid != self.node.uid {
+            self.taints.clear();
+            self.drains.clear();
+        }
+        let unwritten = next.taints_written == self.node.taints_written;
         self.taints.retain(|old| {
             let unbroken = |new: &Arc<Taint>| {
                 new.key == old.taint.key
                     && new.time_added == old.taint.time_added
                     && (new.time_added.is_some() || unwritten)
             };
-            same_node && relisted.taints.iter().any(unbroken)
+            next.taints.iter().any(unbroken)
         });
     }
 
@@ -129,8 +133,8 @@ impl TaintedNode {
         }
     }
 
-    pub fn dead_since(&self) -> Option<Moment> {
-        self.taints.iter().filter(|it| it.taint.means_dead_node()).map(|it| it.arrived).min()
+    pub fn is_dead(&self) -> bool {
+        self.taints.iter().any(|it| it.taint.means_dead_node())
     }
 
     pub fn is_end_of_grace(&self, at: Moment) -> bool {

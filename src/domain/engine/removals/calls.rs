@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     Removals, Ticket,
+    failover::DELETE_LIMITS,
     state::{Attempt, CallState, Next, Removal, State},
 };
 use crate::domain::{
@@ -12,6 +13,9 @@ use crate::domain::{
     },
     model::{Moment, NodeName},
 };
+
+/// How often a delete that waits for the answer to another pod's eviction looks again.
+const ANSWER_POLL: Duration = Duration::from_millis(100);
 
 impl Removals {
     /// The next call to make, if a slot is free. `is_listed` says whose pods are up to date.
@@ -51,7 +55,10 @@ impl Removals {
     ) -> (State, Option<Call>) {
         self.review_delete(&removal.due, &mut attempt, now);
         if self.winding_down && !attempt.is_half_done() {
-            return (State::Removing(attempt, CallState::BackingOff(Moment::NEVER)), None);
+            return (State::Removing(attempt, CallState::Postponed(Moment::NEVER)), None);
+        }
+        if self.awaits_earlier_answer(&attempt, now) {
+            return (State::Removing(attempt, CallState::Postponed(now + ANSWER_POLL)), None);
         }
         if let Err(delay) = self.take_turn(removal, &mut attempt, now) {
             return (self.set_aside(removal, attempt, delay, now), None);
@@ -72,7 +79,7 @@ impl Removals {
             return (self.refused(removal, attempt, Refusal::OptOut(opt_out), ticket, now), None);
         }
         if let Err(until) = self.pace(removal, &mut attempt, now) {
-            return (State::Removing(attempt, CallState::BackingOff(until)), None);
+            return (State::Removing(attempt, CallState::Postponed(until)), None);
         }
         let time_limit = self.hurry(&removal.due, &mut attempt, ticket, now);
         if matches!(attempt.next, Next::Evict) {
@@ -106,7 +113,8 @@ impl Removals {
                 )),
             };
         }
-        None
+        let is_delete = due.is_urgent() && attempt.next.call().0 == Step::Delete;
+        DELETE_LIMITS.get(usize::from(attempt.deletes_timed_out)).copied().filter(|_| is_delete)
     }
 
     fn send(

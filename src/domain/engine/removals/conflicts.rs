@@ -27,6 +27,7 @@ impl Attempt {
     /// The eviction is being sent.
     pub fn ask(&mut self, now: Moment) {
         self.allowance_ends = Some(now + ALLOWANCE);
+        self.unanswered.get_or_insert(now);
     }
 
     pub fn note_edit(&mut self, before: &Pod, after: &Pod) {
@@ -73,6 +74,7 @@ impl Removals {
             }
             Next::Delete(reason, _) => Next::Delete(reason, DeleteStep::ReadThenMark),
             Next::Evict if about_pod => {
+                self.note_release(&attempt, now);
                 Next::Delete(DeleteReason::Allowed, DeleteStep::ReadThenMark)
             }
             _ => Next::Read,

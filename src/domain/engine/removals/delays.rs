@@ -182,8 +182,8 @@ impl Removals {
         now: Moment,
     ) -> Option<Box<Refused>> {
         if let Some(refused) = &mut refused {
-            let start = self.ledger.start_of(refused);
-            refused.since = start + now.since(since.max(start));
+            let start = self.ledger.groups.start_of(refused);
+            self.ledger.groups.set_start(refused, start + now.since(since.max(start)));
         }
         refused
     }

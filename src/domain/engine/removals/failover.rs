@@ -12,6 +12,10 @@ use crate::domain::{
 
 pub const STEP_LIMIT: Duration = Duration::from_secs(5);
 
+/// The time limits of the first deletes. One that was lost is soon sent again, and one that a webhook
+/// only slows gets through in the end, since later ones have the usual time.
+pub const DELETE_LIMITS: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(12)];
+
 /// No call is sent with less time than this.
 const SHORTEST: Duration = Duration::from_secs(1);
 
@@ -40,7 +44,7 @@ impl Default for Hangs {
 
 impl Hangs {
     pub fn note(&mut self, call: &PodCall, was_slow: bool, now: Moment) {
-        if call.time_limit.is_none() {
+        if !call.is_dispensable() {
             return;
         }
         if now.since(std::mem::replace(&mut self.last_ended, now)) > MEMORY {

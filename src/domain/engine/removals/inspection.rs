@@ -2,7 +2,6 @@
 
 use super::{
     Removals, Ticket,
-    refusal_groups::Holder,
     state::{Refused, State},
 };
 use crate::domain::{
@@ -37,9 +36,9 @@ impl Removals {
         let refused = state.refused()?;
         // The clock stands still under a control.
         let until = if let State::Delayed { since, .. } = state { *since } else { now };
-        let last_delete = self.ledger.spacing.last_of_another(&refused.holder, &removal.due);
+        let last_delete = self.ledger.spacing.last_of_another(&refused.holder, &removal.due.pod);
         Some(HoldClock {
-            age: Millis::between(self.ledger.start_of(refused), until),
+            age: Millis::between(self.ledger.groups.start_of(refused), until),
             budget: match &refused.refusal {
                 Refusal::Budget(name) => Some(name.clone()),
                 Refusal::OptOut(_) | Refusal::Other(_) => None,
@@ -56,11 +55,12 @@ impl Removals {
                 (None, Some(annotation)) => Refusal::OptOut(annotation),
                 (None, None) => Refusal::Other(String::new()),
             };
-            let (holder, since) = (Holder::of(&refusal, &removal.due.pod), now - hold.age.span());
+            let mut refused = Refused::new(refusal, &removal.due.pod, now);
+            this.ledger.groups.set_start(&mut refused, now - hold.age.span());
             if let Some(age) = hold.last_delete {
-                this.ledger.spacing.adopt(&holder, now - age.span());
+                this.ledger.spacing.adopt(&refused.holder, &removal.due.pod, now - age.span());
             }
-            let refused = Some(Box::new(Refused { refusal, holder, at: now, since, told: None }));
+            let refused = Some(refused);
             Some(match state {
                 State::Delayed { by, since, .. } => State::Delayed { by, since, refused },
                 _ => State::evicting(refused, Ticket::first(now)),

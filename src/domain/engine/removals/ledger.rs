@@ -8,6 +8,7 @@ use super::{
     node_checks::NodeChecks,
     queue::{Queue, Rank},
     refusal_groups::RefusalGroups,
+    retries::{Line, LineKind, Retries, Retry},
     spacing::Spacing,
     state::{CallState, Refused, Removal, State},
 };
@@ -24,6 +25,9 @@ pub struct Ledger {
     pub checks: NodeChecks,
     pub groups: RefusalGroups,
     pub spacing: Spacing,
+    /// Apart, so that no planned removal takes a failover's turn.
+    pub urgent_retries: Retries,
+    pub planned_retries: Retries,
     /// The ends of back-offs and of budgets' time-outs.
     pub timers: Wheel<Uid>,
     /// The due pods that no refusal holds and no control delays.
@@ -31,7 +35,7 @@ pub struct Ledger {
     pub held: BTreeSet<Rank>,
     /// In the order of [`Control::ALL`].
     pub delayed: [BTreeSet<Rank>; Control::ALL.len()],
-    /// The due pods of dead nodes, whatever their state, by how long they have been that.
+    /// The pods that are due under a dead node's taint, whatever their state, by since when.
     pub stranded: BTreeSet<Rank>,
     /// The failovers among those that wait on the rate limit.
     urgent_turns: BTreeSet<Rank>,
@@ -45,6 +49,8 @@ impl Ledger {
             checks: NodeChecks::default(),
             groups: RefusalGroups::new(jitter),
             spacing: Spacing::default(),
+            urgent_retries: Retries::default(),
+            planned_retries: Retries::default(),
             timers: Wheel::default(),
             due: BTreeSet::new(),
             held: BTreeSet::new(),
@@ -54,15 +60,13 @@ impl Ledger {
         }
     }
 
-    /// Where the time-out counts from: it starts again when the holder lets a pod go.
-    pub fn start_of(&self, refused: &Refused) -> Moment {
-        let release = self.groups.last_release(&refused.holder);
-        release.map_or(refused.since, |release| release.max(refused.since))
+    pub fn retries_of(&mut self, due: &DuePod) -> &mut Retries {
+        if due.is_urgent() { &mut self.urgent_retries } else { &mut self.planned_retries }
     }
 
     /// When the time-out ends, as things stand; `None` if there is none.
     pub fn time_out_of(&self, due: &DuePod, refused: &Refused) -> Option<Moment> {
-        let end = self.start_of(refused) + due.terms.pdb_timeout?;
+        let end = self.groups.start_of(refused) + due.terms.pdb_timeout?;
         Some(end.max(self.spacing.opens_at(&refused.holder, due)))
     }
 
@@ -93,20 +97,20 @@ impl Ledger {
         let uid = rank.1.clone();
         if state.is_due() {
             self.tally_of(&removal, &state).insert(rank.clone());
-            self.stranded.extend(removal.due.stranded_since.map(|since| (since, uid.clone())));
+            self.stranded.extend(removal.due.failover_due.map(|since| (since, uid.clone())));
         }
         if removal.due.is_urgent() && state.control() == Some(Control::RateLimit) {
             self.urgent_turns.insert(rank.clone());
         }
         if let Some(refused) = state.refused() {
-            self.groups.join(refused);
+            self.groups.join(refused, &removal.due.pod, state.unanswered());
         }
         if let State::Held(refused) = &state {
             if let Some(parked) = self.groups.parked(&refused.holder) {
                 parked.insert(rank.clone());
             }
             // The announced end, which is never after the real one: if that has moved, say so then.
-            if let Some((_, Some(end))) = refused.told {
+            if let Some(end) = refused.told.and_then(|it| it.end) {
                 self.timers.set(uid.clone(), end);
             }
         }
@@ -115,7 +119,13 @@ impl Ledger {
             Some(CallState::AwaitingNode(_)) => {
                 self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
-            Some(CallState::BackingOff(until)) => self.timers.set(uid.clone(), until),
+            Some(CallState::Postponed(until) | CallState::BackingOff(until)) => {
+                self.timers.set(uid.clone(), until);
+            }
+            Some(CallState::Paced(since)) => {
+                let retry = Retry::Pod(uid.clone());
+                self.retries_of(&removal.due).insert(line_of(&removal), since, retry);
+            }
             Some(CallState::InFlight) | None => {}
         }
         self.records.insert(uid, Box::new((removal, state)));
@@ -126,11 +136,11 @@ impl Ledger {
         let rank = removal.due.rank();
         self.tally_of(&removal, &state).remove(&rank);
         self.urgent_turns.remove(&rank);
-        if let Some(since) = removal.due.stranded_since {
+        if let Some(since) = removal.due.failover_due {
             self.stranded.remove(&(since, uid.clone()));
         }
         if let Some(refused) = state.refused() {
-            self.groups.leave(refused);
+            self.groups.leave(refused, &removal.due.pod, state.unanswered());
         }
         if let State::Held(refused) = &state {
             if let Some(parked) = self.groups.parked(&refused.holder) {
@@ -145,7 +155,11 @@ impl Ledger {
                     check.waiting.remove(uid);
                 }
             }
-            Some(CallState::BackingOff(_)) => self.timers.cancel(uid),
+            Some(CallState::Postponed(_) | CallState::BackingOff(_)) => self.timers.cancel(uid),
+            Some(CallState::Paced(since)) => {
+                let retry = Retry::Pod(uid.clone());
+                self.retries_of(&removal.due).remove(&line_of(&removal), since, retry);
+            }
             Some(CallState::InFlight) | None => {}
         }
         Some((removal, state))
@@ -158,4 +172,13 @@ impl Ledger {
             None => &mut self.due,
         }
     }
+}
+
+fn line_of(removal: &Removal) -> Line {
+    let kind = match (removal.failures, removal.was_paced) {
+        (0, _) => LineKind::TimeOuts,
+        (_, false) => LineKind::FirstRetries,
+        (_, true) => LineKind::LaterRetries,
+    };
+    Line { namespace: removal.due.pod.namespace.clone(), kind }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each removal is in one [`State`]. [`calls`] says which call comes next, [`outcomes`] what follows
 //! from its reply, [`refusals`] how a refused pod waits, [`conflicts`] how a pod that keeps changing
-//! leaves, and [`delays`] how the controls bear on all that.
+//! leaves, [`pacing`] when it may ask again, and [`delays`] how the controls bear on all that.
 
 mod calls;
 mod conflicts;
@@ -12,9 +12,11 @@ mod inspection;
 mod ledger;
 mod node_checks;
 mod outcomes;
+mod pacing;
 mod queue;
 mod refusal_groups;
 mod refusals;
+mod retries;
 mod slots;
 mod spacing;
 mod state;
@@ -37,7 +39,7 @@ use super::{
     Backoff, Notice, Overdue, PodState, Refusal, Settings, Status, controls::ActiveControls,
     countdowns::DuePod,
 };
-use crate::domain::model::{Moment, NodeName, Uid};
+use crate::domain::model::{Moment, NodeName, Pod, Uid};
 
 /// The removals under way.
 pub struct Removals {
@@ -69,8 +71,11 @@ impl Removals {
         let Some((removal, state)) = self.ledger.take(&due.pod.uid) else {
             return self.file(Removal::new(due), State::evicting(None, first), now);
         };
+        let has_finished = due.pod.finished && !removal.due.pod.finished;
         let mut state = match state {
-            State::Held(refused) if due.is_urgent() => State::evicting(Some(refused), first),
+            State::Held(refused) if due.is_urgent() || has_finished => {
+                State::evicting(Some(refused), first)
+            }
             // It is due anew, so an earlier answer to its eviction no longer counts.
             State::Cancelled(attempt) => {
                 let attempt = Attempt { refused: None, allowance_ends: None, ..attempt };
@@ -87,21 +92,27 @@ impl Removals {
         if due.hold_terms() != removal.due.hold_terms() {
             state.forget_told_end();
         }
-        let mut failures = removal.failures;
+        let (mut failures, mut was_paced) = (removal.failures, removal.was_paced);
         if due.is_urgent() && !removal.due.is_urgent() {
             // A failover does not wait out what the planned removal had run into.
-            failures = 0;
+            (failures, was_paced) = (0, false);
             if state.call_state() == Some(CallState::InFlight) {
                 self.ledger.queue.slots.supersede(&due.pod.uid);
             } else {
                 state = state.at(CallState::Queued(first));
             }
         }
-        self.file(Removal { due, failures, ..removal }, state, now);
+        self.file(Removal { due, failures, was_paced, ..removal }, state, now);
     }
 
     /// The pod is no longer due, or is `gone`. One that stays has its condition set back.
     pub fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
+        // Another's eviction, or one of ours whose reply was lost, may be what took it.
+        if gone
+            && let Some(holder) = self.ledger.get(uid).and_then(|it| it.1.waiting_for().cloned())
+        {
+            self.ledger.groups.note_release(&holder, now);
+        }
         self.change(uid, now, |_, _, state| match state {
             State::Removing(attempt, CallState::InFlight) | State::Cancelled(attempt) => {
                 Some(State::Cancelled(Attempt { marked: attempt.marked && !gone, ..attempt }))
@@ -116,6 +127,31 @@ impl Removals {
             }
             State::Delayed { .. } | State::Held(_) => None,
         });
+    }
+
+    /// The watch shows that somebody's eviction of `pod` was allowed.
+    pub fn note_eviction(&mut self, pod: &Pod, now: Moment) {
+        self.ledger.groups.note_eviction(pod, now);
+    }
+
+    /// The API server is out of reach.
+    pub fn note_outage(&mut self, now: Moment) {
+        self.ledger.groups.note_outage(now);
+    }
+
+    /// Another leader may have acted, so no earlier answer says anything of a budget now.
+    pub fn restart_time_outs(&mut self, now: Moment) {
+        for uid in self.ledger.uids() {
+            self.change(&uid, now, |_, removal, state| {
+                removal.opted_out = None;
+                Some(state.without_answers(now))
+            });
+        }
+    }
+
+    /// Another leader may have deleted a pod at its time-out just now.
+    pub fn restart_spacing(&mut self, now: Moment) {
+        self.ledger.spacing.restart(now);
     }
 
     /// No earlier read vouches for the node any more.
@@ -154,12 +190,13 @@ impl Removals {
         for uid in self.ledger.timers.expire(now) {
             self.change(&uid, now, |this, removal, state| match state {
                 State::Held(refused) => Some(this.hold_ran_out(removal, refused, now)),
-                backing_off => Some(backing_off.at(CallState::Queued(Ticket::retry(now)))),
+                _ if matches!(state.call_state(), Some(CallState::BackingOff(_))) => {
+                    Some(state.at(CallState::Paced(now)))
+                }
+                postponed => Some(postponed.at(CallState::Queued(Ticket::retry(now)))),
             });
         }
-        while let Some(uid) = self.ledger.groups.next_prober(now) {
-            self.ask_again(&uid, now);
-        }
+        self.pace_retries(now);
         self.admit_next(now);
     }
 
@@ -168,9 +205,11 @@ impl Removals {
     }
 
     pub fn next_wake(&self) -> Moment {
-        let Ledger { timers, queue, groups, .. } = &self.ledger;
+        let Ledger { timers, queue, groups, urgent_retries, planned_retries, .. } = &self.ledger;
         let controls = self.controls.brake.next_wake().min(self.next_admission());
-        timers.next_wake().min(queue.slots.next_wake()).min(groups.next_wake()).min(controls)
+        let retries =
+            groups.next_wake().min(urgent_retries.next_wake()).min(planned_retries.next_wake());
+        timers.next_wake().min(queue.slots.next_wake()).min(retries).min(controls)
     }
 
     pub fn poll_abandoned(&mut self) -> Option<Uid> {

@@ -9,7 +9,7 @@ use super::{
 use crate::domain::{
     engine::{
         DeleteReason, Failure, FailureKind, Haste, Method, NoticeKind, Outcome, PodCall, ReadNode,
-        Refusal,
+        Refusal, Step,
     },
     model::Moment,
 };
@@ -24,6 +24,9 @@ const DENIED_REMINDER: Duration = Duration::from_mins(30);
 
 /// They take three seconds at most.
 const QUICK_RETRIES: u32 = 4;
+
+/// No webhook can delay a read, so one that takes this long shows that the API server was away.
+const STALLED_READ: Duration = Duration::from_secs(3);
 
 /// What came of reading a node before touching its pods.
 pub enum NodeCheck {
@@ -41,6 +44,9 @@ impl Removals {
         let failure = if let NodeCheck::Failed(failure) = result { Some(failure) } else { None };
         self.ledger.queue.slots.node_read_ended(call.lane, failure, now);
         let ended_outage = self.outage.ends_with(failure, call.sent, now);
+        if now.since(call.sent) >= STALLED_READ {
+            self.note_outage(now);
+        }
         let Some(check) = self.ledger.checks.get(&call.node) else {
             return ended_outage;
         };
@@ -58,8 +64,9 @@ impl Removals {
                 removal.last_failure = failure.map(|it| it.cause.as_str().into());
                 if let State::Removing(attempt, _) = &mut state {
                     attempt.turn = None;
+                    this.note_failure(attempt, now);
                 }
-                Some(state.at(CallState::BackingOff(now + wait)))
+                Some(state.at(CallState::Postponed(now + wait)))
             });
         }
         ended_outage
@@ -87,7 +94,7 @@ impl Removals {
                 this.unmarked_while_due(removal, refused, &outcome, now)
             }
             State::Restoring(_) => match outcome {
-                Outcome::Unmarked | Outcome::Gone => None,
+                Outcome::Unmarked | Outcome::Gone | Outcome::NamespaceTerminating => None,
                 _ => Some(State::Restoring(this.retry(removal, outcome.failure(), now))),
             },
             waiting @ (State::Delayed { .. } | State::Held(_)) => Some(waiting),
@@ -111,6 +118,7 @@ impl Removals {
         let method = match (outcome, &attempt.next) {
             (Outcome::Evicted, _) => {
                 self.released(&attempt, now);
+                self.note_eviction(&removal.due.pod, now);
                 if removal.due.haste == Some(Haste::Deadline) {
                     Method::EvictedAtDeadline
                 } else {
@@ -120,10 +128,17 @@ impl Removals {
             (Outcome::Deleted, Next::Delete(reason, _)) => {
                 if *reason == DeleteReason::Allowed {
                     self.released(&attempt, now);
+                    self.note_eviction(&removal.due.pod, now);
                 }
                 Method::Deleted(reason.clone())
             }
-            (Outcome::Gone, _) => return None,
+            (Outcome::Gone, next) => {
+                if !attempt.marked && !matches!(next, Next::Delete(..)) {
+                    self.note_release(&attempt, now);
+                }
+                self.send_followers(removal, now);
+                return None;
+            }
             (Outcome::Marked(_) | Outcome::Failed(_), Next::Delete(_, DeleteStep::Mark(_))) => {
                 attempt.marked |= outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied);
                 return Some(attempt);
@@ -131,6 +146,7 @@ impl Removals {
             _ => return Some(attempt),
         };
         self.notices.push_back(removal.notice(NoticeKind::Removed(method)));
+        self.send_followers(removal, now);
         None
     }
 
@@ -144,10 +160,15 @@ impl Removals {
         now: Moment,
     ) -> State {
         let last = std::mem::take(&mut attempt.next);
+        if outcome.failure().is_none() {
+            attempt.unanswered = None;
+        }
         match outcome {
             Outcome::Refused(Refusal::Budget(_)) if is_budget_behind(removal, &attempt) => {
                 self.refund_turn(&mut attempt);
-                attempt.then(Next::Evict, self.retry(removal, None, now))
+                removal.failures += 1;
+                let wait = self.backoff.after(removal.failures, None);
+                attempt.then(Next::Evict, CallState::Postponed(now + wait))
             }
             Outcome::Refused(refusal) => self.refused(removal, attempt, refusal, ticket, now),
             Outcome::NamespaceTerminating if removal.due.is_drained() => {
@@ -156,8 +177,13 @@ impl Removals {
             }
             Outcome::NamespaceTerminating => {
                 attempt.refused = None;
-                attempt
-                    .then(Next::mark(DeleteReason::NamespaceTerminating), CallState::Queued(ticket))
+                let reason = DeleteReason::NamespaceTerminating;
+                match last.call().0 {
+                    Step::Evict => attempt.then(Next::mark(reason), CallState::Queued(ticket)),
+                    // A namespace that has gone takes no condition either.
+                    Step::Mark => attempt.then(Next::delete(reason), CallState::Queued(ticket)),
+                    _ => attempt.then(Next::Evict, self.retry(removal, None, now)),
+                }
             }
             Outcome::Read(pod) | Outcome::Marked(pod) => {
                 self.pod_seen(removal, attempt, (last, &pod), ticket, now)
@@ -182,6 +208,9 @@ impl Removals {
         now: Moment,
     ) -> State {
         let (haste, at_once) = (removal.due.haste, CallState::Queued(ticket));
+        if last.call().0 == Step::Delete && failure.kind == FailureKind::TimedOut {
+            attempt.deletes_timed_out = attempt.deletes_timed_out.saturating_add(1);
+        }
         let next = match (last, failure.kind) {
             (Next::Evict, FailureKind::Abandoned) if haste.is_some() => {
                 return attempt.then(Next::Evict, at_once);
@@ -211,6 +240,7 @@ impl Removals {
         };
         // The server may have acted, so the turn is spent.
         (attempt.turn, attempt.conflicts) = (None, 0);
+        self.note_failure(&attempt, now);
         attempt.then(next, self.retry(removal, Some(&failure), now))
     }
 
@@ -221,8 +251,8 @@ impl Removals {
         outcome: &Outcome,
         now: Moment,
     ) -> Option<State> {
-        if matches!(outcome, Outcome::Gone | Outcome::Unmarked) {
-            return (*outcome == Outcome::Unmarked)
+        if matches!(outcome, Outcome::Gone | Outcome::Unmarked | Outcome::NamespaceTerminating) {
+            return (*outcome != Outcome::Gone)
                 .then(|| State::evicting(refused, Ticket::first(now)));
         }
         let call_state = self.retry(removal, outcome.failure(), now);
@@ -242,9 +272,12 @@ impl Removals {
     ) -> CallState {
         removal.failures = removal.failures.saturating_add(1);
         self.tell_of_denial(removal, failure, now);
-        CallState::BackingOff(
-            now + self.wait_after(failure, removal.failures, removal.due.is_urgent()),
-        )
+        let until = now + self.wait_after(failure, removal.failures, removal.due.is_urgent());
+        match failure.map(|it| it.kind) {
+            // The throttle paces the first, and the second has kept a slot for seconds.
+            Some(FailureKind::Overloaded | FailureKind::Abandoned) => CallState::Postponed(until),
+            _ => CallState::BackingOff(until),
+        }
     }
 
     fn wait_after(&mut self, failure: Option<&Failure>, failures: u32, failover: bool) -> Duration {

@@ -125,8 +125,8 @@ impl Slots {
         let new = Tenant { in_flight: 0, last_sent: now, slow: false };
         let share = self.tenants.entry(tenant.clone()).or_insert(new);
         (share.in_flight, share.last_sent) = (share.in_flight + 1, now);
-        let stalls_at = if call.time_limit.is_some() { Moment::NEVER } else { now + STALL };
-        let hurried_since = call.time_limit.and(Some(call.ticket.since));
+        let stalls_at = if call.is_dispensable() { Moment::NEVER } else { now + STALL };
+        let hurried_since = call.is_dispensable().then_some(call.ticket.since);
         self.young.insert((stalls_at, uid.clone()));
         self.calls.insert(
             uid.clone(),
@@ -165,7 +165,7 @@ impl Slots {
         self.stalled.remove(&key);
         if let Some(share) = self.tenants.get_mut(&tenant) {
             share.in_flight -= 1;
-            if call.time_limit.is_none() {
+            if !call.is_dispensable() {
                 share.slow = was_slow;
             }
             if share.in_flight == 0 && !share.slow {

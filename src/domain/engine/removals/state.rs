@@ -4,13 +4,15 @@
 //! ours, a delete has a reason, and a pod that is not due is only ever unmarked. [`State`] can say
 //! nothing else.
 
+use std::time::Duration;
+
 use super::{queue::Ticket, refusal_groups::Holder};
 use crate::domain::{
     engine::{
         Control, Delay, DeleteReason, Notice, NoticeKind, Precondition, Refusal, Step,
         countdowns::DuePod,
     },
-    model::Moment,
+    model::{Moment, Pod},
 };
 
 /// What is kept about a removal in every [`State`].
@@ -25,6 +27,8 @@ pub struct Removal {
     pub delay_told: Option<Delay>,
     /// When its opt-out began to hold it.
     pub opted_out: Option<Moment>,
+    /// It has had to wait for a turn to ask again.
+    pub was_paced: bool,
 }
 
 pub enum State {
@@ -57,7 +61,10 @@ pub struct Attempt {
     pub turn: Option<Moment>,
     /// Until when a yes to the last eviction would hold. An edit that it depends on ends that.
     pub allowance_ends: Option<Moment>,
+    /// When the first of its evictions was sent that may have gone through unheard.
+    pub unanswered: Option<Moment>,
     pub conflicts: u32,
+    pub deletes_timed_out: u8,
 }
 
 /// The next call of an [`Attempt`], or the one in flight.
@@ -85,7 +92,12 @@ pub enum CallState {
     Queued(Ticket),
     AwaitingNode(Ticket),
     InFlight,
+    /// It is put off until then, and has nothing to make up for.
+    Postponed(Moment),
+    /// Its last call got nowhere. It waits until then, and is then paced.
     BackingOff(Moment),
+    /// It has waited since then for a turn to ask again.
+    Paced(Moment),
 }
 
 /// A refusal, and how long it has stood.
@@ -93,10 +105,17 @@ pub struct Refused {
     pub refusal: Refusal,
     pub holder: Holder,
     pub at: Moment,
-    /// The pod's first refusal. The time-out counts from here, or from the holder's last release.
+    /// The pod's first refusal by this holder. `RefusalGroups::start_of` says what moves that on.
     pub since: Moment,
-    /// The holder and the end that the pod's owner was last told of.
-    pub told: Option<(Holder, Option<Moment>)>,
+    /// How long its group had been unable to ask when `since` was set.
+    pub blind_time_before: Duration,
+    pub told: Option<Announced>,
+}
+
+/// The end of its hold that the pod's owner was last told of; `None` for never.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Announced {
+    pub end: Option<Moment>,
 }
 
 impl Removal {
@@ -108,11 +127,26 @@ impl Removal {
             denial_told: None,
             delay_told: None,
             opted_out: None,
+            was_paced: false,
         }
     }
 
     pub fn notice(&self, kind: NoticeKind) -> Notice {
         self.due.notice(kind)
+    }
+}
+
+impl Refused {
+    pub fn new(refusal: Refusal, pod: &Pod, at: Moment) -> Box<Self> {
+        let holder = Holder::of(&refusal, pod);
+        Box::new(Self {
+            refusal,
+            holder,
+            at,
+            since: at,
+            blind_time_before: Duration::ZERO,
+            told: None,
+        })
     }
 }
 
@@ -136,6 +170,50 @@ impl State {
             Self::Delayed { refused, .. } | Self::Unmarking(refused, _) => refused.as_deref(),
             Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.refused.as_deref(),
             Self::Restoring(_) => None,
+        }
+    }
+
+    /// The refusal of a pod that is not being deleted past it, so that only its holder can let it go.
+    pub fn waiting_for(&self) -> Option<&Holder> {
+        match self {
+            Self::Removing(attempt, _) | Self::Cancelled(attempt)
+                if attempt.marked || matches!(attempt.next, Next::Delete(..)) =>
+            {
+                None
+            }
+            _ => self.refused().map(|it| &it.holder),
+        }
+    }
+
+    pub fn unanswered(&self) -> Option<Moment> {
+        match self {
+            Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.unanswered,
+            _ => None,
+        }
+    }
+
+    /// How many calls it may take to ask again: an eviction can lead on to the two writes of a delete.
+    pub fn calls_of_retry(&self) -> u32 {
+        match self {
+            Self::Removing(Attempt { next: Next::Evict, marked, refused, .. }, _)
+                if *marked || refused.is_some() =>
+            {
+                3
+            }
+            _ => 1,
+        }
+    }
+
+    /// The same, as if none of its evictions had been answered yet.
+    pub fn without_answers(self, now: Moment) -> Self {
+        let afresh = |attempt| Attempt { refused: None, allowance_ends: None, ..attempt };
+        match self {
+            Self::Delayed { by, since, .. } => Self::Delayed { by, since, refused: None },
+            Self::Held(_) => Self::evicting(None, Ticket::first(now)),
+            Self::Removing(attempt, call_state) => Self::Removing(afresh(attempt), call_state),
+            Self::Unmarking(_, call_state) => Self::Unmarking(None, call_state),
+            Self::Cancelled(attempt) => Self::Cancelled(afresh(attempt)),
+            Self::Restoring(_) => self,
         }
     }
 

@@ -2,13 +2,12 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use serde_json::json;
 use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, denied, server_error, too_many_requests};
 use crate::domain::{
     engine::{Call, Control, NodeLimit, Outcome, PodCall, Step},
-    model::{Moment, OUT_OF_SERVICE, UNREACHABLE},
+    model::{HoldUntil, Moment, Node, OUT_OF_SERVICE, UNREACHABLE},
 };
 
 fn dying(set_up: impl FnOnce(&mut Sim)) -> Sim {
@@ -159,16 +158,38 @@ fn dead_nodes_are_listed_first_even_if_they_die_in_line() {
 }
 
 #[test]
-fn a_due_pod_on_a_dead_node_shows_in_the_status_whatever_keeps_it() {
-    let mut sim = Sim::with(|it| it.controls.taint_settle = Duration::from_secs(20));
+fn a_pod_is_overdue_on_a_dead_node_once_it_no_longer_tolerates_that_whatever_keeps_it() {
+    let mut sim = Sim::with(|it| it.controls.allow_holds = true);
     sim.budgets.insert("web".into(), 0);
-    sim.bind("web", NODE, &tolerating(UNREACHABLE, None));
-    sim.bind("calm", "calm", &json!([]));
+    sim.bind("web", NODE, &tolerating(UNREACHABLE, Some(300)));
     sim.taint(&["k"]);
     sim.run_to(30);
-    sim.taint_node("calm", &["k"]);
     sim.taint(&["k", UNREACHABLE]);
-    let (status, died) = (sim.status(), Moment::START + Duration::from_secs(30));
-    assert_eq!((status.held.pods, status.delayed[Control::Settle as usize].pods), (1, 1));
-    assert_eq!((status.on_dead_nodes.pods, status.on_dead_nodes.oldest), (1, Some(died)));
+    sim.run_to(329);
+    assert_eq!((sim.status().held.pods, sim.status().on_dead_nodes.pods), (1, 0));
+    let hold = Some(HoldUntil::Time(sim.epoch + Duration::from_hours(1)));
+    sim.put_node(Node { hold, ..sim.nodes[NODE].clone() });
+    sim.run_to(400);
+    let (status, due) = (sim.status(), Moment::START + Duration::from_secs(330));
+    assert_eq!(status.delayed[Control::NodeHold as usize].pods, 1);
+    assert_eq!((status.on_dead_nodes.pods, status.on_dead_nodes.oldest), (1, Some(due)));
+}
+
+#[test]
+fn a_delete_with_no_reply_is_soon_sent_again_and_in_the_end_gets_all_the_time_it_needs() {
+    let mut sim = dying(|sim| {
+        sim.budgets.insert("p".into(), 0);
+        sim.hang = |call| call.step == Step::Delete;
+    });
+    sim.run_to(20);
+    let limits: Vec<_> = sim
+        .calls
+        .iter()
+        .filter_map(|(_, call)| match call {
+            Call::Pod(it) if it.step == Step::Delete => Some(it.time_limit.map(|it| it.as_secs())),
+            _ => None,
+        })
+        .collect();
+    assert_eq!(limits, [Some(4), Some(12), None]);
+    assert!(sim.times("p", Step::Delete)[1] < 5.0);
 }

@@ -95,6 +95,61 @@ fn a_deadline_makes_no_pod_due_and_counts_though_its_taint_is_tolerated() {
 }
 
 #[test]
+fn a_rule_with_no_taints_takes_no_taint_for_a_notice_while_the_pod_may_stay_under_it() {
+    let rules = "[{name: i, match: {taints: [ignored]}, ignore: true}, {name: r, deadline: 2m, pdbTimeout: never}]";
+    for (old_taint, seconds, want) in
+        [("pool", None, 590.0), ("pool", Some(550), 550.0), ("ignored", Some(0), 590.0)]
+    {
+        let mut sim = under(rules);
+        sim.bind("web", NODE, &tolerating(old_taint, seconds));
+        sim.taint(&[old_taint]);
+        sim.run_to(500);
+        sim.taint(&[old_taint, "k"]);
+        sim.run_to(1000);
+        assert_eq!(sim.left("web"), Some(want), "{old_taint} for {seconds:?}");
+    }
+}
+
+#[test]
+fn a_node_that_is_made_again_has_new_taints() {
+    let mut sim = under("[{name: r, settle: 50s}]");
+    sim.pod("settling", "k", 0);
+    sim.pod("timed", "k", 100);
+    sim.taint(&["k"]);
+    sim.run_to(40);
+    let namesake = Node { uid: "another".into(), ..sim.nodes[NODE].clone() };
+    sim.delete_node();
+    sim.put_node(namesake);
+    sim.run_to(200);
+    assert_eq!(["settling", "timed"].map(|it| sim.left(it)), [Some(90.0), Some(140.0)]);
+}
+
+#[test]
+fn a_namespace_that_the_list_lacks_is_read_and_one_that_has_gone_has_no_labels() {
+    for (read, want) in [(None, Some(5.0)), (Some(labels("a=b")), None)] {
+        let mut sim = under(BY_NAMESPACE);
+        sim.send(Input::Namespaces(NamespaceEvent::Listed(Vec::new())));
+        sim.pod("p", "", 0);
+        sim.taint(&["k"]);
+        sim.namespace_reads = Ok(read);
+        sim.run_to(100);
+        assert_eq!((sim.left("p"), sim.status().pods()), (want, 0));
+    }
+}
+
+#[test]
+fn a_pod_that_outlives_its_namespace_is_no_longer_ignored_for_its_labels() {
+    let mut sim = under(BY_NAMESPACE);
+    sim.send(Input::Namespaces(NamespaceEvent::Listed(vec![("default".into(), labels("a=b"))])));
+    sim.pod("p", "", 0);
+    sim.taint(&["k"]);
+    sim.run_to(10);
+    sim.namespace_reads = Ok(None);
+    sim.send(Input::Namespaces(NamespaceEvent::Deleted("default".into())));
+    assert_eq!(sim.left("p"), Some(10.0));
+}
+
+#[test]
 fn at_a_deadline_an_eviction_that_hangs_is_not_waited_for() {
     let mut sim = under("[{name: r, deadline: 40s}]");
     sim.hang = |call| call.step == Step::Evict;
@@ -145,7 +200,7 @@ fn an_opt_out_holds_as_a_budget_does_and_with_no_eviction() {
     let rules = "[{name: r, honorOptOuts: true, pdbTimeout: 50s}]";
     let table: [(_, _, fn(&mut Sim), _); 6] = [
         (rules, "p", |_| {}, 50.0),
-        (rules, "web", |_| {}, 50.0),
+        (rules, "p", |sim| sim.edit("p", |pod| pod.finished = true), 20.0),
         (rules, "p", |sim| sim.edit("p", |pod| pod.opt_out = None), 20.0),
         (rules, "p", |sim| sim.set_rules("[]"), 20.0),
         (rules, "p", |sim| sim.taint(&["k", OUT_OF_SERVICE]), 20.0),

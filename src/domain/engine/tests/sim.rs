@@ -14,7 +14,7 @@ use testbed::objects::tolerating;
 use crate::{
     domain::{
         engine::*,
-        model::{Moment, Node, Now, Pod, ResourceVersion, Timestamp},
+        model::{Labels, Moment, Node, Now, Pod, ResourceVersion, Timestamp},
         policy::Policy,
         rules::{Defaults, OnRestart},
     },
@@ -40,6 +40,8 @@ pub struct Sim {
     pub marked: BTreeSet<String>,
     pub script: Script,
     pub reads_fail: Option<Failure>,
+    /// The answer to the read of any namespace.
+    pub namespace_reads: Result<Option<Labels>, Failure>,
     /// Calls for which this holds stay in `held` until [`Sim::release`].
     pub hold: fn(&Call) -> bool,
     pub held: Vec<Call>,
@@ -105,6 +107,7 @@ impl Sim {
             marked: BTreeSet::new(),
             script: Box::new(|_| None),
             reads_fail: None,
+            namespace_reads: Err(server_error()),
             hold: |_| false,
             held: Vec::new(),
             hang: |_| false,
@@ -126,9 +129,24 @@ impl Sim {
 
     /// Replaces the engine with one that has seen nothing.
     pub fn restart(&mut self) {
+        self.boot();
+        self.sync();
+    }
+
+    /// The same for one that leads from its start, as with no election.
+    pub fn restart_as_leader(&mut self) {
+        self.boot();
+        self.engine.take_over(self.now().moment);
+        self.sync();
+    }
+
+    fn boot(&mut self) {
         self.engine = Engine::new(self.settings, 1);
         self.booted = self.time;
         self.held.clear();
+    }
+
+    fn sync(&mut self) {
         self.engine.handle(Input::Policy(self.policy.clone()), self.now());
         self.relist(false);
     }
@@ -353,6 +371,10 @@ impl Sim {
                     self.pods.values().filter(|pod| pod.node == call.node).cloned().collect();
                 let version = ResourceVersion(self.version);
                 Reply::ListPods(call, reachable.map(|()| PodList { version, pods }))
+            }
+            Call::ReadNamespace(name) => {
+                let labels = self.namespace_reads.clone();
+                Reply::ReadNamespace(name, reachable.and(labels))
             }
             Call::ReadNode(call) => {
                 let node = self.nodes.get(&*call.node).cloned();
