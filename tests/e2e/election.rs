@@ -13,7 +13,8 @@ use testbed::{
 };
 
 use crate::stage::{
-    COUNTING, DELETED, DUE, EVICTED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE, assert_not_before,
+    COUNTING, DELETED, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, Stage, UNREACHABLE,
+    assert_not_before,
 };
 
 const LEADER: &str = "taint_evictor_leader";
@@ -137,6 +138,24 @@ async fn a_leader_that_is_cut_off_from_the_lease_stops_before_the_standby_begins
     let last = first.proxy.calls("POST").last().unwrap().at;
     assert_not_before(takeover, last, secs(1.0));
     assert_eq!(first.controller.metric(LEADER).await?, Some(0.0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_replica_that_leads_again_starts_its_time_outs_again() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (first, mut second) = pair(&stage, &[&QUICK[..], &["--pdb-timeout=6s"]].concat()).await?;
+    let pod = stage.pod("web", 0).await?;
+    stage.client.add_budget("guard", "web").await?;
+    stage.taint(PLANNED).await?;
+    first.controller.wait_for_metric(HELD, 1).await?;
+    first.proxy.inject("/leases/", usize::MAX, Fault::Cut);
+    second.controller.wait_for_metric(HELD, 1).await?;
+
+    first.proxy.heal();
+    let handed_back = Instant::now();
+    second.controller.stop().await?;
+    assert_not_before(stage.leaves(&pod, DELETED).await?.at, handed_back, secs(6.0));
     Ok(())
 }
 

@@ -43,7 +43,7 @@ pub fn set_rules(stage: &Stage, rules: &str) -> Result<()> {
     mount(stage, &format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rules}]}}"))
 }
 
-async fn let_watch_namespaces(stage: &Stage) -> Result<()> {
+pub async fn let_watch_namespaces(stage: &Stage) -> Result<()> {
     stage.set_right(("namespaces", "list"), true).await?;
     stage.set_right(("namespaces", "watch"), true).await
 }
