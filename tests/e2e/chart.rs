@@ -21,6 +21,7 @@ use crate::stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, assert_not_before, b
 
 const LEADER: &str = "taint_evictor_leader";
 const IMAGE: &str = "--set image.repository=example.com/taint-evictor";
+const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 /// The names of its objects of these kinds.
 fn made_by_the_chart(stage: &Stage, kinds: &str) -> Result<String> {
@@ -52,6 +53,17 @@ async fn start(stage: &Stage, deployment: &str) -> Result<Controller> {
         .await
 }
 
+/// Does to a webhook what AKS does, as a field manager of its own. Returns the selector that results.
+async fn add_to_the_namespace_selector(stage: &Stage, path: &str) -> Result<Value> {
+    let mut webhooks = stage.client.get(path).await?["webhooks"].take();
+    let terms = &mut webhooks[0]["namespaceSelector"]["matchExpressions"];
+    let added = yaml("{key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}");
+    *terms = terms.as_array().into_iter().flatten().cloned().chain([added]).collect();
+    let as_aks = format!("{path}?fieldManager=admissionsenforcer");
+    let mut patched = stage.client.patch(&as_aks, &json!({"webhooks": webhooks})).await?;
+    Ok(patched["webhooks"][0]["namespaceSelector"].take())
+}
+
 #[tokio::test]
 async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leaves_nothing()
 -> Result<()> {
@@ -81,7 +93,10 @@ async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leave
     assert_eq!(status["settings"]["flags"]["pdb-timeout"], "1h");
     let lease = "/apis/coordination.k8s.io/v1/namespaces/404/leases/r7-up-taint-evictor";
     let holder = client.get(lease).await?["spec"]["holderIdentity"].take();
+    let webhook = format!("{WEBHOOKS}/r7-up-taint-evictor");
+    let selector = add_to_the_namespace_selector(&stage, &webhook).await?;
     run(&mut plane.helm("upgrade 7.up chart -n 404 --reuse-values --set replicas=3")?)?;
+    assert_eq!(client.get(&webhook).await?["webhooks"][0]["namespaceSelector"], selector);
     assert!(holder.is_string() && client.get(lease).await?["spec"]["holderIdentity"] == holder);
     let said = printed(&mut stage.command_as(ADMIN, "status")?).err;
     assert!(said.contains("the holder of the Lease r7-up-taint-evictor, is no pod"), "{said}");

@@ -242,3 +242,13 @@ fn unusual_values_render_objects_that_work() {
             && !container["args"].to_string().contains("pdb")
     );
 }
+
+#[test]
+fn the_ca_bundle_is_left_to_cert_manager_where_that_writes_it() {
+    for (managed, want) in [(false, json!("cGVt")), (true, Value::Null)] {
+        let values = "webhook.enabled=true,webhook.caBundle=pem,webhook.certManager.enabled";
+        let objects = objects(template(&format!("{OWN} --set {values}={managed}")));
+        let webhook = &objects["MutatingWebhookConfiguration/taint-evictor"]["webhooks"][0];
+        assert_eq!(webhook["clientConfig"]["caBundle"], want);
+    }
+}

@@ -99,16 +99,18 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 3
     clientConfig:
-      {{- with .Values.webhook.caBundle }}
-      caBundle: {{ b64enc . }}
+      {{- /* cert-manager writes this field itself. */}}
+      {{- if and .Values.webhook.caBundle (not .Values.webhook.certManager.enabled) }}
+      caBundle: {{ b64enc .Values.webhook.caBundle }}
       {{- end }}
       service:
         namespace: {{ quote $namespace }}
         name: {{ $name }}
         path: /mutate
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ quote $namespace }}]}
+    # Not a namespaceSelector: AKS writes to that field, and the next apply would conflict with it.
+    matchConditions:
+      - name: not-an-exempt-namespace
+        expression: {{ printf "!(request.namespace in %s)" (list $namespace | toJson) | quote }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

@@ -1,0 +1,2 @@
+varReference:
+  - {kind: MutatingWebhookConfiguration, path: webhooks/matchConditions/expression}
