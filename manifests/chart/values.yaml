@@ -25,6 +25,9 @@ policy:
 # Keeps the built-in controller from deleting pods, where it cannot be turned off. Needs Kubernetes 1.30.
 standDown:
   enabled: false
+  # While it is enabled, these stay with the built-in controller, and taint-evictor leaves their pods alone.
+  # Whole names, like kube-system.
+  exceptNamespaces: []
 
 # Gives the controller's calls the priority of the built-in controller's.
 flowSchema:

@@ -17,7 +17,7 @@ use testbed::{
     wait_until,
 };
 
-use crate::stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, assert_not_before, binary};
+use crate::stage::{COUNTING, DELETED, EVICTED, NODE, PLANNED, Stage, assert_not_before, binary};
 
 const LEADER: &str = "taint_evictor_leader";
 const IMAGE: &str = "--set image.repository=example.com/taint-evictor";
@@ -105,6 +105,73 @@ async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leave
     run(&mut plane.helm("uninstall 7.up -n 404")?)?;
     let kinds = "deploy,svc,cm,sa,lease,pdb,netpol,role,clusterrole,clusterrolebinding,flowschema,pc,mutatingwebhookconfiguration";
     assert_eq!(made_by_the_chart(&stage, kinds)?, "");
+    Ok(())
+}
+
+/// An admission policy that stands in for a managed cluster's own. It denies what fails `expression`.
+async fn restrict(stage: &Stage, name: &str, rules: &str, expression: &str) -> Result<()> {
+    let policy = json!({
+        "matchConstraints": {"resourceRules": yaml(rules)},
+        "validations": [{"expression": expression, "message": name}],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    for (kind, spec) in
+        [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
+    {
+        let version = "admissionregistration.k8s.io/v1";
+        let object =
+            json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
+        stage.client.create(&object).await?;
+    }
+    Ok(())
+}
+
+/// Waits until a dry run of this kubectl command is denied with these words.
+async fn is_denied(stage: &Stage, command: &str, words: &str) -> Result<()> {
+    let args: Vec<_> = command.split(' ').chain(["--dry-run=server"]).collect();
+    wait_until(words, async || {
+        Ok(stage.plane.kubectl(&args).is_err_and(|error| error.to_string().contains(words)))
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_namespace_that_the_cluster_guards_is_left_to_the_built_in_controller() -> Result<()> {
+    let stage = Stage::new().await?;
+    let (plane, client) = (&stage.plane, &stage.client);
+    let _built_in = plane.start_built_in(&["--use-service-account-credentials"]).await?;
+    let (ours, theirs) = (
+        "system:serviceaccount:ops:taint-evictor",
+        "system:serviceaccount:kube-system:node-controller",
+    );
+    let writes = "[{apiGroups: [''], apiVersions: [v1], resources: ['*/*'], operations: ['*'], scope: Namespaced}]";
+    let elsewhere =
+        format!("request.namespace != 'kube-system' || request.userInfo.username != '{ours}'");
+    restrict(&stage, "managed-namespace", writes, &elsewhere).await?;
+    let values = "standDown.enabled=true,standDown.exceptNamespaces={kube-system},\
+        policy.rules[0].name=all,policy.rules[0].ignore=false";
+    let install =
+        format!("install taint-evictor chart -n ops --create-namespace {IMAGE} --set {values}");
+    run(&mut plane.helm(&install)?)?;
+
+    let system = with(pod("dns", NODE, &json!([])), "metadata: {namespace: kube-system}");
+    let (system, app) = (client.run_pod(&system).await?, stage.pod("app", 0).await?);
+    is_denied(&stage, &format!("delete pod dns -n kube-system --as={ours}"), "managed-namespace")
+        .await?;
+    is_denied(&stage, &format!("delete pod app --as={theirs}"), "taint-evictor removes").await?;
+    let controller =
+        start(&stage, "/apis/apps/v1/namespaces/ops/deployments/taint-evictor").await?;
+    let plan = format!(
+        "plan --like-controller --endpoint http://{} --node {NODE} --taint {PLANNED} -o wide",
+        controller.address
+    );
+    let planned = printed(&mut stage.command_as(ADMIN, &plan)?);
+    assert!(planned.out.contains("standDown.exceptNamespaces"), "{}{}", planned.out, planned.err);
+
+    stage.taint(PLANNED).await?;
+    stage.leaves(&system, DELETED).await?;
+    stage.leaves(&app, EVICTED).await?;
+    assert_eq!(controller.metric("taint_evictor_removals_denied_total").await?, Some(0.0));
     Ok(())
 }
 

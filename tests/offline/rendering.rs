@@ -190,6 +190,7 @@ fn a_misspelt_or_harmful_value_is_refused_by_name() {
         ("replicas=0,standDown.enabled=true", "no controller to remove pods"),
         ("image.repository=", "set image.repository"),
         ("mode=shadow,standDown.enabled=true", "no controller to remove pods"),
+        ("standDown.exceptNamespaces={kube-*}", "exceptNamespaces"),
     ] {
         let Printed { code, err, .. } = template(&format!("x --set {values}"));
         assert!(code == 1 && err.contains(words), "{values}: {err}");
@@ -251,4 +252,27 @@ fn the_ca_bundle_is_left_to_cert_manager_where_that_writes_it() {
         let webhook = &objects["MutatingWebhookConfiguration/taint-evictor"]["webhooks"][0];
         assert_eq!(webhook["clientConfig"]["caBundle"], want);
     }
+}
+
+#[test]
+fn namespaces_are_left_to_the_built_in_controller_only_while_it_is_stood_down_elsewhere() {
+    let values = "standDown.exceptNamespaces={kube-system},webhook.enabled=true";
+    let render =
+        |more: &str| template(&format!("{OWN} --set {values},policy.rules[0].name=mine,{more}"));
+    assert!(
+        !objects(render("standDown.enabled=false"))
+            .values()
+            .any(|it| { it["kind"] != "FlowSchema" && it.to_string().contains("kube-system") })
+    );
+
+    let objects = objects(render("standDown.enabled=true"));
+    let webhook = &objects["MutatingWebhookConfiguration/taint-evictor"]["webhooks"][0];
+    assert_eq!(
+        webhook["matchConditions"][0]["expression"],
+        r#"!(request.namespace in ["taint-evictor","kube-system"])"#
+    );
+
+    let rules: Vec<_> = (1..1000).map(|it| format!("policy.rules[{it}].name=r{it}")).collect();
+    let Printed { code, err, .. } = render(&format!("standDown.enabled=true,{}", rules.join(",")));
+    assert!(code == 1 && err.contains("may have 999"), "{err}");
 }

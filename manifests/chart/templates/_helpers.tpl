@@ -31,6 +31,16 @@
 {{- end -}}
 {{- end }}
 
+{{/* The namespaces that are left to the built-in controller by name, as a JSON list. */}}
+{{- define "taint-evictor.leftToBuiltIn" -}}
+{{ and .Values.standDown.enabled .Values.standDown.exceptNamespaces | default list | uniq | toJson }}
+{{- end }}
+
+{{/* Those and the release's own, likewise. Neither the stand-down policy nor the webhook applies there. */}}
+{{- define "taint-evictor.exemptNamespaces" -}}
+{{ prepend (include "taint-evictor.leftToBuiltIn" . | fromJsonArray) (include "taint-evictor.namespace" .) | uniq | toJson }}
+{{- end }}
+
 {{/* Not empty if pods may be detached. */}}
 {{- define "taint-evictor.replaces" -}}
 {{- if eq .Values.mode "evict" -}}

@@ -37,6 +37,6 @@ spec:
       matchExpressions:
         # With its own namespace left out, a taint-evictor pod on a dead node is replaced even if
         # no replica is left to remove it.
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ include "taint-evictor.namespace" . | quote }}]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "taint-evictor.exemptNamespaces" . }}}
         - {key: taint-evictor/built-in, operator: NotIn, values: [keep]}
 {{- end }}

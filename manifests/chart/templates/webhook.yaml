@@ -110,7 +110,7 @@ webhooks:
     # Not a namespaceSelector: AKS writes to that field, and the next apply would conflict with it.
     matchConditions:
       - name: not-an-exempt-namespace
-        expression: {{ printf "!(request.namespace in %s)" (list $namespace | toJson) | quote }}
+        expression: {{ printf "!(request.namespace in %s)" (include "taint-evictor.exemptNamespaces" .) | quote }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
