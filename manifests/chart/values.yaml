@@ -112,7 +112,11 @@ nodeSelector:
 # It is passed on as it is, so a pod term needs its labelSelector.
 affinity: {}
 schedulerName: ""
-# These come after the chart's own, which are for every NoExecute taint.
+# Of the controller and the uninstall's Job, after the controller's own for a dead node. With this one, a taint on
+# every node cannot stop them. Where the cluster forbids it, name your taints instead, or give [].
+wildcardTolerations:
+  - {operator: Exists, effect: NoExecute}
+# These come after those, and are for the webhook too.
 tolerations: []
 # By default the replicas share a node only if no other can take one, and avoid sharing a zone.
 topologySpreadConstraints: []

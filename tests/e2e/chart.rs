@@ -127,8 +127,8 @@ async fn restrict(stage: &Stage, name: &str, rules: &str, expression: &str) -> R
 }
 
 /// Waits until a dry run of this kubectl command is denied with these words.
-async fn is_denied(stage: &Stage, command: &str, words: &str) -> Result<()> {
-    let args: Vec<_> = command.split(' ').chain(["--dry-run=server"]).collect();
+async fn is_denied(stage: &Stage, command: &[&str], words: &str) -> Result<()> {
+    let args = [command, &["--dry-run=server"]].concat();
     wait_until(words, async || {
         Ok(stage.plane.kubectl(&args).is_err_and(|error| error.to_string().contains(words)))
     })
@@ -136,7 +136,8 @@ async fn is_denied(stage: &Stage, command: &str, words: &str) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_namespace_that_the_cluster_guards_is_left_to_the_built_in_controller() -> Result<()> {
+async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_forbids_wildcards()
+-> Result<()> {
     let stage = Stage::new().await?;
     let (plane, client) = (&stage.plane, &stage.client);
     let _built_in = plane.start_built_in(&["--use-service-account-credentials"]).await?;
@@ -148,17 +149,23 @@ async fn a_namespace_that_the_cluster_guards_is_left_to_the_built_in_controller(
     let elsewhere =
         format!("request.namespace != 'kube-system' || request.userInfo.username != '{ours}'");
     restrict(&stage, "managed-namespace", writes, &elsewhere).await?;
+    let workloads = "[{apiGroups: [apps, batch], apiVersions: [v1], resources: [deployments, jobs], operations: [CREATE]}]";
+    let keyed = "object.spec.template.spec.?tolerations.orValue([]).all(it, has(it.key))";
+    restrict(&stage, "no-wildcard", workloads, keyed).await?;
+    let base = project_file("manifests/base/deployment.yaml");
+    client.add_namespace("taint-evictor").await?;
+    is_denied(&stage, &["create", "-f", &base.to_string_lossy()], "no-wildcard").await?;
     let values = "standDown.enabled=true,standDown.exceptNamespaces={kube-system},\
-        policy.rules[0].name=all,policy.rules[0].ignore=false";
+        policy.rules[0].name=all,policy.rules[0].ignore=false --set-json wildcardTolerations=[]";
     let install =
         format!("install taint-evictor chart -n ops --create-namespace {IMAGE} --set {values}");
     run(&mut plane.helm(&install)?)?;
 
     let system = with(pod("dns", NODE, &json!([])), "metadata: {namespace: kube-system}");
     let (system, app) = (client.run_pod(&system).await?, stage.pod("app", 0).await?);
-    is_denied(&stage, &format!("delete pod dns -n kube-system --as={ours}"), "managed-namespace")
+    is_denied(&stage, &["delete", "pod/dns", "-n=kube-system", "--as", ours], "managed-namespace")
         .await?;
-    is_denied(&stage, &format!("delete pod app --as={theirs}"), "taint-evictor removes").await?;
+    is_denied(&stage, &["delete", "pod/app", "--as", theirs], "taint-evictor removes").await?;
     let controller =
         start(&stage, "/apis/apps/v1/namespaces/ops/deployments/taint-evictor").await?;
     let plan = format!(

@@ -276,3 +276,24 @@ fn namespaces_are_left_to_the_built_in_controller_only_while_it_is_stood_down_el
     let Printed { code, err, .. } = render(&format!("standDown.enabled=true,{}", rules.join(",")));
     assert!(code == 1 && err.contains("may have 999"), "{err}");
 }
+
+#[test]
+fn a_value_replaces_the_wildcard_toleration_in_every_pod_that_has_it() {
+    let dead = ["not-ready", "unreachable", "out-of-service"]
+        .map(|it| format!("node.kubernetes.io/{it} "));
+    for (value, want) in [
+        ("--set tolerations[0].key=more", "* more"),
+        ("--set tolerations[0].key=more,wildcardTolerations[0].key=mine", "mine more"),
+        ("--set-json wildcardTolerations=[]", ""),
+    ] {
+        let objects = objects(template(&format!("{OWN} {EVERYTHING} {value}")));
+        let keys = |workload: &str| {
+            let list = objects[workload]["spec"]["template"]["spec"]["tolerations"].as_array();
+            let keys = list.into_iter().flatten().map(|it| it["key"].as_str().unwrap_or("*"));
+            keys.collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(keys("Deployment/taint-evictor"), (dead.concat() + want).trim());
+        assert_eq!(keys("Job/taint-evictor-reattach"), want);
+        assert!(!keys("Deployment/taint-evictor-webhook").contains('*'));
+    }
+}

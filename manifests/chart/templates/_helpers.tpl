@@ -149,6 +149,16 @@ securityContext: {{- toYaml .Values.securityContext | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
+{{/*
+The tolerations that come from the values, as a list, or nothing. The default is repeated here because
+`helm upgrade --reuse-values` reads the values.yaml of the chart that it replaces, which may lack it.
+*/}}
+{{- define "taint-evictor.tolerations" -}}
+{{- $wildcard := .Values.wildcardTolerations -}}
+{{- if kindIs "invalid" $wildcard }}{{ $wildcard = list (dict "operator" "Exists" "effect" "NoExecute") }}{{ end -}}
+{{- with concat $wildcard (.Values.tolerations | default list) }}{{ toYaml . }}{{ end -}}
+{{- end }}
+
 {{/* For the pods that call the API server. */}}
 {{- define "taint-evictor.network" -}}
 dnsPolicy: {{ .Values.dnsPolicy }}

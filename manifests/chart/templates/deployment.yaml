@@ -20,14 +20,13 @@ spec:
       priorityClassName: {{ .Values.priorityClassName | default $name | quote }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       # The first match counts. A replica on a dead node is removed by the other one, and so gets
-      # replaced. No other NoExecute taint moves them, so one put on every node cannot stop them.
+      # replaced. By default no other NoExecute taint moves them, so one put on every node cannot stop them.
       tolerations:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
         - {key: node.kubernetes.io/out-of-service, operator: Exists, effect: NoExecute, tolerationSeconds: 0}
-        - {operator: Exists, effect: NoExecute}
-        {{- with .Values.tolerations }}
-        {{- toYaml . | nindent 8 }}
+        {{- with include "taint-evictor.tolerations" . }}
+        {{- . | nindent 8 }}
         {{- end }}
       topologySpreadConstraints:
         {{- range .Values.topologySpreadConstraints }}

@@ -46,11 +46,9 @@ spec:
       {{- with .Values.extraVolumes }}
       volumes: {{- toYaml . | nindent 8 }}
       {{- end }}
-      tolerations:
-        - {operator: Exists, effect: NoExecute}
-        {{- with .Values.tolerations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- with include "taint-evictor.tolerations" . }}
+      tolerations: {{- . | nindent 8 }}
+      {{- end }}
       containers:
         - name: reattach
           {{- include "taint-evictor.container" . | nindent 10 }}
