@@ -71,6 +71,11 @@ networkPolicy:
   apiServer:
     to: []
     ports: [443, 6443]
+  # For an API server that pods reach by name. The ports are those of the DNS pods, in UDP and TCP: OpenShift's
+  # listen on 5353, and Gardener's on 8053. With none, DNS is not allowed.
+  dns:
+    to: []
+    ports: [53, 5353, 8053]
 
 nameOverride: ""
 fullnameOverride: ""

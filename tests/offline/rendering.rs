@@ -297,3 +297,36 @@ fn a_value_replaces_the_wildcard_toleration_in_every_pod_that_has_it() {
         assert!(!keys("Deployment/taint-evictor-webhook").contains('*'));
     }
 }
+
+/// Stands in for a network plugin: whether a policy lets a call out to a peer, which is given as the policy would name it.
+fn lets_out(policy: &Value, protocol: &str, port: u16, peer: &Value) -> bool {
+    let covers = |list: &Value, item: &Value| {
+        list.as_array().is_none_or(|list| list.is_empty() || list.contains(item))
+    };
+    let port = json!({"protocol": protocol, "port": port});
+    let mut rules = policy["spec"]["egress"].as_array().into_iter().flatten();
+    rules.any(|rule| covers(&rule["ports"], &port) && covers(&rule["to"], peer))
+}
+
+#[test]
+fn the_pods_that_call_the_api_server_may_look_up_its_name() {
+    let [api, dns] = ["10.0.0.1/32", "10.0.0.10/32"].map(|it| json!({"ipBlock": {"cidr": it}}));
+    for (values, to_dns, to_others) in [
+        (format!("networkPolicy.apiServer.to=[{api}]"), true, true),
+        (format!("networkPolicy.dns.to=[{dns}]"), true, false),
+        ("networkPolicy.dns.ports=[]".to_owned(), false, false),
+    ] {
+        let args =
+            format!("{OWN} {EVERYTHING} --set networkPolicy.enabled=true --set-json {values}");
+        let objects = objects(template(&args));
+        for name in ["NetworkPolicy/taint-evictor", "NetworkPolicy/taint-evictor-reattach"] {
+            let policy = &objects[name];
+            for (protocol, port) in [("UDP", 53), ("TCP", 53), ("UDP", 5353), ("UDP", 8053)] {
+                let passes = [&dns, &api].map(|peer| lets_out(policy, protocol, port, peer));
+                assert_eq!(passes, [to_dns, to_others], "{name}, {values}: {protocol} {port}");
+            }
+            assert!(lets_out(policy, "TCP", 443, &api) && !lets_out(policy, "TCP", 80, &dns));
+        }
+        assert!(!lets_out(&objects["NetworkPolicy/taint-evictor-webhook"], "UDP", 53, &dns));
+    }
+}

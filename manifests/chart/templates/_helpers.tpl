@@ -179,4 +179,16 @@ egress:
     {{- with .Values.networkPolicy.apiServer.to }}
     to: {{- toYaml . | nindent 6 }}
     {{- end }}
+  {{- $dns := .Values.networkPolicy.dns | default dict }}
+  {{- /* The default is for `--reuse-values`. A rule with no ports would allow them all. */}}
+  {{- with dig "ports" (list 53 5353 8053) $dns }}
+  - ports:
+      {{- range . }}
+      - {protocol: UDP, port: {{ . }}}
+      - {protocol: TCP, port: {{ . }}}
+      {{- end }}
+    {{- with $dns.to }}
+    to: {{- toYaml . | nindent 6 }}
+    {{- end }}
+  {{- end }}
 {{- end }}
