@@ -93,6 +93,10 @@ rbac:
   # With no rule that replaces pods first, still has the detached ones put back: by the controller, or
   # in shadow mode at the uninstall.
   replaceFirst: false
+# If pods may be detached, a post-delete hook puts them back after an uninstall. Turn it off under Argo CD, where it
+# can hang the deletion of the Application, and run `taint-evictor reattach` yourself.
+reattachHook:
+  enabled: true
 
 replicas: 2
 revisionHistoryLimit: 10

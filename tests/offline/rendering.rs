@@ -330,3 +330,23 @@ fn the_pods_that_call_the_api_server_may_look_up_its_name() {
         assert!(!lets_out(&objects["NetworkPolicy/taint-evictor-webhook"], "UDP", 53, &dns));
     }
 }
+
+#[test]
+fn with_the_hook_turned_off_no_hook_is_left_and_nothing_else_changes() {
+    let all = format!("{OWN} {EVERYTHING} --set networkPolicy.enabled=true");
+    let is_hook = |object: &Value| object["metadata"]["annotations"]["helm.sh/hook"].is_string();
+    let (hooks, lasting): (Objects, Objects) =
+        objects(template(&all)).into_iter().partition(|(_, object)| is_hook(object));
+    assert!(hooks.contains_key("ClusterRole/taint-evictor-reattach"));
+    assert_eq!(objects(template(&format!("{all},reattachHook.enabled=false"))), lasting);
+}
+
+/// `helm upgrade --reuse-values` renders with the old chart's values.yaml.
+#[test]
+fn the_values_that_an_older_release_lacks_have_their_defaults_without_values_yaml() {
+    let all = format!("{OWN} {EVERYTHING} --set networkPolicy.enabled=true");
+    let newer =
+        ["standDown.exceptNamespaces", "wildcardTolerations", "networkPolicy.dns", "reattachHook"];
+    let absent = newer.map(|it| format!(",{it}=null")).concat();
+    assert_eq!(objects(template(&format!("{all}{absent}"))), objects(template(&all)));
+}

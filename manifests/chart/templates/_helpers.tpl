@@ -49,6 +49,11 @@
 {{- end -}}
 {{- end }}
 
+{{/* Not empty unless the uninstall's hook is turned off. The default is for `--reuse-values`. */}}
+{{- define "taint-evictor.hasHook" -}}
+{{- if dig "enabled" true (.Values.reattachHook | default dict) }}yes{{ end -}}
+{{- end }}
+
 {{/*
 Takes (list $ COMPONENT). A selector cannot be changed, so under the plain name it is that of the
 kustomize manifests, whose objects the chart can then take over.

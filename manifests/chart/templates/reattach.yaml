@@ -1,5 +1,5 @@
 {{- /* After an uninstall, puts back the pods that were detached. The release's own account is gone by then. */}}
-{{- if or (include "taint-evictor.replaces" .) .Values.rbac.replaceFirst }}
+{{- if and (include "taint-evictor.hasHook" .) (or (include "taint-evictor.replaces" .) .Values.rbac.replaceFirst) }}
 {{- $account := include "taint-evictor.account" . }}
 {{- /* Roles of the operator's own are bound to that account's name. */}}
 {{- if .Values.rbac.create }}{{ $account = print (include "taint-evictor.fullname" .) "-reattach" }}{{ end }}
