@@ -8,7 +8,9 @@ pub mod tables;
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, error::ErrorKind};
+use clap::{
+    ArgAction, Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser, error::ErrorKind,
+};
 
 use self::flags::{
     forecasts::FitFlags,
@@ -92,6 +94,12 @@ pub struct RunFlags {
     /// Whether to remove pods, or only compare with the built-in controller and serve /report
     #[arg(long, env = "TAINT_EVICTOR_MODE", default_value = "evict")]
     pub mode: Mode,
+
+    /// Serve /report, which names pods, only to 127.0.0.1 and ::1, as /status is
+    #[arg(long, env = "TAINT_EVICTOR_CONFINE_REPORT", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
+    #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
+    pub confine_report: bool,
 
     /// How often the Event of a long countdown or hold is written again, or "never"
     #[arg(long, env = "TAINT_EVICTOR_EVENT_RENEWAL", value_name = "DURATION")]

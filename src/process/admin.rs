@@ -3,7 +3,7 @@
 use std::{
     future::pending,
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     sync::Arc,
     time::Duration,
 };
@@ -55,8 +55,12 @@ const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "applicati
 pub enum Account {
     /// Writes the body of `/status`, for this query.
     Status(Arc<dyn Fn(&str) -> Body + Send + Sync>),
-    /// Writes the body of `/report`.
-    Report(Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + Sync>),
+    Report {
+        /// Writes the body of `/report`.
+        write: Arc<dyn Fn(Now) -> serde_json::Result<String> + Send + Sync>,
+        /// Whether it is only for the callers that `/status` is for.
+        confined: bool,
+    },
 }
 
 /// What the handlers read.
@@ -118,6 +122,11 @@ async fn metrics(
     }
 }
 
+/// Whether the call comes from inside the pod, as one through a port-forward does.
+fn is_own(peer: SocketAddr) -> bool {
+    OWN_ADDRESSES.contains(&peer.ip().to_canonical())
+}
+
 /// It names pods, so it is only for those whom RBAC lets port-forward.
 async fn status(
     State(admin): State<Admin>,
@@ -125,10 +134,12 @@ async fn status(
     uri: Uri,
 ) -> Response {
     let (code, words) = match &admin.account {
-        _ if !OWN_ADDRESSES.contains(&peer.ip().to_canonical()) => {
+        _ if !is_own(peer) => {
             (StatusCode::FORBIDDEN, "/status is only for 127.0.0.1 and ::1; use a port-forward\n")
         }
-        Account::Report(_) => (StatusCode::CONFLICT, "shadow mode removes no pod; see /report\n"),
+        Account::Report { .. } => {
+            (StatusCode::CONFLICT, "shadow mode removes no pod; see /report\n")
+        }
         Account::Status(_) if admin.is_stuck() => (StatusCode::SERVICE_UNAVAILABLE, STUCK),
         Account::Status(write) => {
             return (JSON, write(uri.query().unwrap_or_default())).into_response();
@@ -137,11 +148,19 @@ async fn status(
     (code, words).into_response()
 }
 
-async fn report(State(mut admin): State<Admin>) -> Response {
-    let Account::Report(write) = admin.account else {
+async fn report(
+    State(mut admin): State<Admin>,
+    Extension(Peer(peer)): Extension<Peer>,
+) -> Response {
+    let Account::Report { write, confined } = admin.account else {
         return (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n")
             .into_response();
     };
+    if confined && !is_own(peer) {
+        let words =
+            "with --confine-report, /report is only for 127.0.0.1 and ::1; use a port-forward\n";
+        return (StatusCode::FORBIDDEN, words).into_response();
+    }
     match write(admin.clock.now()) {
         Ok(json) => (JSON, json).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     path::PathBuf,
+    process::Command,
     time::Instant,
 };
 
@@ -13,10 +14,10 @@ use serde_json::{Value, json};
 use testbed::{
     cases::{Case, HORIZON},
     control_plane::CONTROLLER,
-    controller::isolated,
+    controller::{Controller, isolated},
     manifests::project_file,
     objects::{pod, yaml},
-    process::Process,
+    process::{Process, run},
     secs, wait_for, wait_until,
 };
 
@@ -74,6 +75,13 @@ impl Compare {
 fn finding<'a>(report: &'a Value, pod: &Value) -> &'a Value {
     let mut findings = report["pods"].as_array().unwrap().iter();
     findings.find(|it| it["uid"] == pod["metadata"]["uid"]).unwrap_or(&Value::Null)
+}
+
+/// The body and then the code that a caller gets who is not inside the controller's pod.
+fn asked_from_outside(controller: &Controller, path: &str) -> Result<String> {
+    let mut curl = Command::new("curl");
+    curl.args("--silent --noproxy * --interface 127.0.0.6 --write-out %{http_code}".split(' '));
+    Ok(String::from_utf8(run(curl.arg(format!("http://{}{path}", controller.address)))?)?)
 }
 
 fn assert_only_reads(stage: &Stage) {
@@ -254,6 +262,8 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
     };
     assert!((time("evictorAt")? - time("builtinAt")?).to_std()?.abs_diff(secs(600.0)) < secs(5.0));
     assert_eq!(shadow.metric(REMOVED).await?, Some(0.0));
+    let open = asked_from_outside(&shadow, "/report")?;
+    assert!(open.ends_with("200") && open.contains("web"), "{open}");
     assert!(shadow.stop().await?.success());
     assert_only_reads(&stage);
 
@@ -272,7 +282,8 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
 }
 
 #[tokio::test]
-async fn both_modes_name_the_rule_that_makes_a_difference() -> Result<()> {
+async fn both_modes_name_the_rule_that_makes_a_difference_and_a_confined_report_stays_in_its_pod()
+-> Result<()> {
     let stage = Stage::new().await?;
     let _built_in = stage.plane.start_unlimited_built_in().await?;
     let rule = |app, set| {
@@ -292,7 +303,8 @@ async fn both_modes_name_the_rule_that_makes_a_difference() -> Result<()> {
         [stage.pod("pilot", 2).await?, stage.pod("slow", 2).await?, stage.pod("db", 2).await?];
     let compare = Compare::start(&stage, &[POLICY, "-o", "json"]).await?;
     let kubeconfig = read_only_kubeconfig(&stage).await?;
-    let shadow = stage.launch_with(&kubeconfig, &[POLICY, "--mode=shadow"]).await?.ready().await?;
+    let flags = [POLICY, "--mode=shadow", "--confine-report"];
+    let shadow = stage.launch_with(&kubeconfig, &flags).await?.ready().await?;
     stage.taint(PLANNED).await?;
     shadow
         .wait_for_metric(r#"taint_evictor_shadow_verdicts_total{verdict="BuiltinEarlier"}"#, 3)
@@ -306,6 +318,9 @@ async fn both_modes_name_the_rule_that_makes_a_difference() -> Result<()> {
     for report in [printed, shadow.admin.get("/report").await?] {
         assert_eq!(pods.each_ref().map(|pod| finding(&report, pod)["cause"].clone()), causes);
     }
+    let refused = asked_from_outside(&shadow, "/report")?;
+    assert!(refused.ends_with("403") && !refused.contains("pilot"), "{refused}");
+    assert!(asked_from_outside(&shadow, "/metrics")?.ends_with("200"));
     assert_only_reads(&stage);
     Ok(())
 }

@@ -21,10 +21,10 @@ pub async fn run(flags: &RunFlags, policy: Option<PolicyFile>) -> Result<(), Run
     let keep = Keep::Differences(KEPT_DIFFERENCES);
     let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
     let reader = comparison.clone();
-    let report = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
+    let write = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
+    let report = Account::Report { write, confined: flags.confine_report };
     let Some(Service { api, metrics, clock, heartbeat, mut shutdown, policy }) =
-        Service::start(&flags.cluster.target(), &flags.listen, policy, Account::Report(report))
-            .await?
+        Service::start(&flags.cluster.target(), &flags.listen, policy, report).await?
     else {
         return Ok(());
     };
