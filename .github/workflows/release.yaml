@@ -51,9 +51,12 @@ jobs:
           persist-credentials: false
       - run: docker build --tag "$IMAGE" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
       - run: docker run --rm "$IMAGE" --version
-      - name: Pack the image's own binary as the plugin
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Build and pack the plugin
         run: |
-          docker cp "$(docker create "$IMAGE"):/taint-evictor" binary
+          release/build-plugin release binary
+          ./binary --version
           release/pack-plugin binary "linux_$ARCH" dist
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
       - run: docker push "$IMAGE"

@@ -74,3 +74,22 @@ fn the_krew_manifest_and_the_checksums_describe_a_plugin_and_a_chart_that_work()
     );
     Ok(())
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_linux_plugin_that_would_not_run_on_other_machines_is_not_packed() -> Result<()> {
+    let home = tempfile::tempdir()?;
+    let dir = home.path();
+    let resolver = r#"fn main() { drop(std::net::ToSocketAddrs::to_socket_addrs("localhost:1")) }"#;
+    fs::write(dir.join("binary.rs"), resolver)?;
+    for (linking, words) in
+        [("+crt-static", "links glibc statically"), ("-crt-static", "needs a glibc later than")]
+    {
+        let feature = format!("-Ctarget-feature={linking}");
+        run(Command::new("rustc").current_dir(dir).args(["binary.rs", &feature]))?;
+        let Printed { code, err, .. } =
+            script(dir, "pack-plugin", &["binary", "linux_amd64", "dist"])?;
+        assert!(code == 1 && err.contains(words) && !dir.join("dist").exists(), "{err}");
+    }
+    Ok(())
+}
