@@ -17,7 +17,9 @@ use testbed::{
     wait_until,
 };
 
-use crate::stage::{COUNTING, DELETED, EVICTED, NODE, PLANNED, Stage, assert_not_before, binary};
+use crate::stage::{
+    COUNTING, DELETED, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before, binary,
+};
 
 const LEADER: &str = "taint_evictor_leader";
 const IMAGE: &str = "--set image.repository=example.com/taint-evictor";
@@ -140,7 +142,6 @@ async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_for
 -> Result<()> {
     let stage = Stage::new().await?;
     let (plane, client) = (&stage.plane, &stage.client);
-    let _built_in = plane.start_built_in(&["--use-service-account-credentials"]).await?;
     let (ours, theirs) = (
         "system:serviceaccount:ops:taint-evictor",
         "system:serviceaccount:kube-system:node-controller",
@@ -155,7 +156,7 @@ async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_for
     let base = project_file("manifests/base/deployment.yaml");
     client.add_namespace("taint-evictor").await?;
     is_denied(&stage, &["create", "-f", &base.to_string_lossy()], "no-wildcard").await?;
-    let values = "standDown.enabled=true,standDown.exceptNamespaces={kube-system},\
+    let values = "standDown.enabled=true,standDown.exceptNamespaces={kube-system,kube-public},\
         policy.rules[0].name=all,policy.rules[0].ignore=false --set-json wildcardTolerations=[]";
     let install =
         format!("install taint-evictor chart -n ops --create-namespace {IMAGE} --set {values}");
@@ -173,11 +174,18 @@ async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_for
         controller.address
     );
     let planned = printed(&mut stage.command_as(ADMIN, &plan)?);
-    assert!(planned.out.contains("standDown.exceptNamespaces"), "{}{}", planned.out, planned.err);
+    assert!(planned.out.contains("The policy ignores its taint"), "{}{}", planned.out, planned.err);
 
-    stage.taint(PLANNED).await?;
-    stage.leaves(&system, DELETED).await?;
+    client.set_taints(NODE, &[PLANNED, UNREACHABLE]).await?;
     stage.leaves(&app, EVICTED).await?;
+    let ignored = controller.logged("taint ignored").await?;
+    assert_eq!(
+        [&ignored["pod"], &ignored["rule"]],
+        ["kube-system/dns", "standDown.exceptNamespaces"]
+    );
+    // Only now, or it could win a race and hide that. Its start ends when it has deleted a pod of kube-public.
+    let _built_in = plane.start_built_in(&["--use-service-account-credentials"]).await?;
+    stage.leaves(&system, DELETED).await?;
     assert_eq!(controller.metric("taint_evictor_removals_denied_total").await?, Some(0.0));
     Ok(())
 }
