@@ -122,7 +122,7 @@ nodeSelector:
 affinity: {}
 schedulerName: ""
 # Of the controller and the uninstall's Job, after the controller's own for a dead node. With this one, a taint on
-# every node cannot stop them. Where the cluster forbids it, name your taints instead, or give [].
+# every node cannot stop them. Where the cluster forbids it, name your taints instead, or give []: null brings it back.
 wildcardTolerations:
   - {operator: Exists, effect: NoExecute}
 # These come after those, and are for the webhook too.
