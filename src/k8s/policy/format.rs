@@ -67,7 +67,7 @@ struct WireRule {
     /// The machine is gone this long after the taint. A due pod leaves by then, less its grace period.
     #[serde(default, deserialize_with = "if_written")]
     deadline: Option<SpanOrNever>,
-    /// The least time between two pods of one budget that are deleted at its time-out.
+    /// The least time between two pods of one budget or workload that are deleted at a time-out.
     #[serde(default, deserialize_with = "if_written")]
     delete_spacing: Option<Span>,
     /// Karpenter's do-not-disrupt and the autoscaler's safe-to-evict hold a pod as a budget does.

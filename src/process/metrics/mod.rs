@@ -120,7 +120,10 @@ impl Metrics {
                 "Pods removed.",
             )?)),
             replacements: ReplacementMetrics::new(&registry)?,
-            dead_node_pods: gauge("dead_node_pods", "Due pods that are still on dead nodes.")?,
+            dead_node_pods: gauge(
+                "dead_node_pods",
+                "Pods that are due under a dead node's taint.",
+            )?,
             dead_node_overdue: add(&registry, Gauge::with_opts(stranded))?,
             stuck_terminating: gauge("stuck_terminating_pods", "Terminating pods on dead nodes.")?,
             shadow_mode: gauge(
