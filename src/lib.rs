@@ -21,6 +21,7 @@ use std::{
 };
 
 use clap::error::ErrorKind;
+use tokio::runtime::Builder;
 
 use crate::{
     cli::{Cli, Command},
@@ -72,13 +73,22 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
-    // The work is light, and a thread for each core of a large node would only cost memory.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = runtime_for(&command).enable_all().build()?;
     let result = runtime.block_on(commands::dispatch(command));
     // A credential plugin that hangs must not keep the process from ending.
     runtime.shutdown_background();
     result
+}
+
+/// The allocator keeps a heap for each thread, as large as that thread's busiest moment. The controller's
+/// work is light, so it has one thread, on which its pods fill the room that its lists have left.
+fn runtime_for(command: &Command) -> Builder {
+    if matches!(command, Command::Run(_)) {
+        return Builder::new_current_thread();
+    }
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(2);
+    builder
 }
 
 fn is_help(error: &clap::Error) -> bool {

@@ -112,7 +112,7 @@ impl PolicySource {
             let is_steady = std::mem::replace(&mut latest, read) == latest;
             if is_steady && latest != taken {
                 taken = latest.clone();
-                if !self.take(latest.clone()) {
+                if !self.take(latest.clone()).await {
                     continue;
                 }
             } else if checked.elapsed() < RIGHTS_PERIOD {
@@ -140,10 +140,12 @@ impl PolicySource {
     }
 
     /// Returns whether the file is good.
-    fn take(&mut self, read: Result<Vec<u8>, String>) -> bool {
+    async fn take(&mut self, read: Result<Vec<u8>, String>) -> bool {
         let path = self.file.path.clone();
         let bytes = read.map_err(|cause| InputError::about(&path, cause));
-        let parsed = tokio::task::block_in_place(|| PolicyFile::parse(&path, bytes?));
+        let parsed = spawn_blocking(move || PolicyFile::parse(&path, bytes?)).await;
+        let parsed = parsed
+            .unwrap_or_else(|crash| Err(InputError::about(&self.file.path, crash.to_string())));
         self.health.send_modify(|it| it.bad_file = parsed.is_err());
         match parsed {
             Ok(file) => self.file = file,

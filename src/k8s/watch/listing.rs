@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Nodes are about 10 kB each, and a page is held whole while it is decoded.
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
 
 /// A kind of object, and how its news is told.
 pub trait Listed:

@@ -21,7 +21,7 @@ const QUIET: f64 = 0.01;
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
     Evictor,
-    /// taint-evictor with 100 rules.
+    /// taint-evictor with the policy file that the part has written.
     WithPolicy,
     ReplacingFirst,
     /// The built-in controller, with its limit of 20 calls a second.

@@ -92,7 +92,7 @@ fn turn(engine: &mut Engine, now: Now) -> Result<()> {
                 Reply::ReadNode(call, Ok(Some(read)))
             }
             Call::Pod(call) => Reply::Pod(call, Outcome::Evicted),
-            Call::Replacement(_) => unreachable!("it is not polled for"),
+            Call::ReadNamespace(_) | Call::Replacement(_) => unreachable!("there is no policy"),
         };
         engine.finish(reply, now);
         while engine.poll_notice().is_some() {}
@@ -130,6 +130,8 @@ fn pod(index: u32) -> Pod {
         tolerations: [toleration].into(),
         settled: None,
         terminating: false,
+        finished: false,
+        evicted: false,
         exemption: None,
         built_in_mark: None,
         pdb_inputs: None,

@@ -127,13 +127,37 @@ impl Fleet {
 
     /// Replaces the cluster's contents with untainted nodes that each hold so many pods.
     pub async fn reset(&self, nodes: u32, pods_per_node: u32) -> Result<()> {
+        self.reset_nodes(nodes).await?;
+        self.write((0..nodes * pods_per_node).map(|n| self.copy_pod(&self.pod, n % nodes))).await
+    }
+
+    /// The same, but the pods are of all [`specimens::varieties`], a workload has 1 to 10 of them,
+    /// and the fullest nodes have several times as many as the emptiest.
+    pub async fn reset_untidy(&self, nodes: u32, pods_per_node: u32) -> Result<()> {
+        let mut varieties = Vec::new();
+        for (owner, spec) in specimens::varieties() {
+            let pod = specimens::create_pod_of(&self.client, owner, &spec).await?;
+            varieties.push(self.template_of(&pod).await?);
+        }
+        self.reset_nodes(nodes).await?;
+        let mut rng = fastrand::Rng::with_seed(1);
+        let sizes: Vec<_> = (0..nodes * pods_per_node).map(|_| rng.usize(1..=10)).collect();
+        let apps = (0_u32..).zip(sizes).flat_map(|(app, size)| std::iter::repeat_n(app, size));
+        let pods = apps.zip(0..nodes * pods_per_node).map(|(app, pod)| {
+            let node = rng.u32(0..nodes).min(rng.u32(0..2 * nodes));
+            let variety = &varieties[app as usize % varieties.len()];
+            self.copy(variety, &[(POD, pod), (NODE, node), (APP, app)])
+        });
+        self.write(pods).await
+    }
+
+    async fn reset_nodes(&self, nodes: u32) -> Result<()> {
         for prefix in [PODS, NODES, "/registry/events/"] {
             let [key, end] = [prefix, &format!("{prefix}~")].map(|it| BASE64.encode(it));
             self.etcd.post("/v3/kv/deleterange", &json!({"key": key, "range_end": end})).await?;
         }
         let copies = (0..nodes).map(|node| self.copy(&self.node, &node_numbers(node)));
-        self.write(copies).await?;
-        self.write((0..nodes * pods_per_node).map(|n| self.copy_pod(&self.pod, n % nodes))).await
+        self.write(copies).await
     }
 
     /// Writes `records`, and waits until the API server's cache has them.
@@ -161,7 +185,11 @@ impl Fleet {
 
     /// Gives the first `nodes` nodes this taint, through the API server.
     pub async fn taint(&self, nodes: u32, taint: &str) -> Result<()> {
-        let one = async |node| self.client.set_taints(&node_name(node), &[taint]).await.map(drop);
+        self.set_taints(nodes, &[taint]).await
+    }
+
+    pub async fn set_taints(&self, nodes: u32, taints: &[&str]) -> Result<()> {
+        let one = async |node| self.client.set_taints(&node_name(node), taints).await.map(drop);
         stream::iter(0..nodes).map(one).buffer_unordered(16).try_collect().await
     }
 

@@ -72,7 +72,7 @@ enum Part {
     LivePlan,
     /// Start-up with 1,000 nodes and 30,000 pods
     Large,
-    /// 1,000 nodes with 30,000 pods go unreachable while it runs
+    /// 1,000 nodes with 30,000 untidy pods go unreachable while it runs
     Outage,
     /// Start-up with 5,000 nodes and 150,000 pods, which needs 20 GiB of memory
     Largest,

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Bench,
@@ -47,7 +47,11 @@ fn write_policy(bench: &Bench) -> Result<()> {
             "pdbTimeout": format!("{}m", n + 1),
         })
     };
-    let rules: Vec<_> = (0..100).map(rule).collect();
+    write_rules(bench, &(0..100).map(rule).collect::<Vec<_>>())
+}
+
+/// Writes the file that [`FLAG`] names.
+pub fn write_rules(bench: &Bench, rules: &[Value]) -> Result<()> {
     let policy = json!({"apiVersion": "taint-evictor/v1", "kind": "Policy", "rules": rules});
     Ok(fs::write(bench.plane.dir().join("policy.yaml"), policy.to_string())?)
 }

@@ -67,6 +67,33 @@ pub async fn create_pod_of(client: &Client, owner: &str, extra: &Value) -> Resul
     client.patch(&format!("{path}/status?fieldManager=kubelet"), &json!({"status": status})).await
 }
 
+/// What sets pods apart in a real cluster, each as an owner's kind and a part of a spec: their sizes,
+/// their tolerations and their volumes. They all outlast the benchmark on an unreachable node.
+pub fn varieties() -> Vec<(&'static str, Value)> {
+    let variety = |(n, owner): (usize, &'static str)| {
+        let seconds = [3600, 7200, 86_400][n % 3];
+        let outage = ["unreachable", "not-ready"].map(|it| {
+            json!({"key": format!("node.kubernetes.io/{it}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds})
+        });
+        let pools = (0..n % 4)
+            .map(|it| json!({"key": format!("pool.example.com/{APP}-{it}"), "operator": "Exists"}));
+        let script = "migrate --step; ".repeat([1, 30, 100, 1500][n % 4]);
+        let init = json!({"name": "init", "image": image("init"), "args": [script]});
+        let tolerations: Vec<_> = outage.into_iter().chain(pools.filter(|_| n > 3)).collect();
+        (owner, json!({"tolerations": tolerations, "initContainers": [init]}))
+    };
+    let owners = [
+        "ReplicaSet",
+        "ReplicaSet",
+        "StatefulSet",
+        "ReplicaSet",
+        "Job",
+        "ReplicaSet",
+        "ReplicaSet",
+    ];
+    owners.into_iter().enumerate().map(variety).collect()
+}
+
 /// At once, whatever its finalizers.
 pub async fn remove(client: &Client, object: &Value) -> Result<()> {
     let path = path_of(object)?;

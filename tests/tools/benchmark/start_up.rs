@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use crate::{
     Bench,
     contender::{Contender, Side},
+    policies,
     report::{Samples, Target, figure, heading, ratio},
 };
 
@@ -33,29 +34,38 @@ pub async fn run(bench: &Bench, nodes: u32, memory_targets: [f64; 2]) -> Result<
     compare(bench, pods, Target::None, memory_targets[1]).await
 }
 
-/// The taints arrive while the controller runs, so that it writes an Event for each countdown.
+/// An untidy cluster, and the controller as the manifests run it. The taints arrive while it runs, so
+/// that it writes an Event for each countdown, and it is then started again among them.
 pub async fn outage(bench: &Bench) -> Result<()> {
     let nodes = bench.scaled(1000);
     let pods = nodes * PODS_PER_NODE;
-    heading(&format!("{nodes} nodes with {pods} pods go unreachable while it runs"));
-    let mut peaks = [Vec::new(), Vec::new()];
+    heading(&format!("{nodes} nodes with {pods} untidy pods go unreachable"));
+    policies::write_rules(bench, &[])?;
+    bench.fleet.reset_untidy(nodes, PODS_PER_NODE).await?;
+    let (mut ours, mut theirs, mut restarted) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..bench.repeats {
-        for (side, peaks) in [Side::Evictor, Side::Stock].into_iter().zip(&mut peaks) {
-            bench.fleet.reset(nodes, PODS_PER_NODE).await?;
-            let contender = Contender::start(bench, side).await?;
-            contender.settle().await?;
-            bench.fleet.taint(nodes, UNREACHABLE).await?;
-            if let Some(evictor) = contender.evictor() {
-                evictor.wait_for_metric(COUNTING, pods).await?;
-            }
-            contender.settle().await?;
-            peaks.push(contender.process().memory_mib("VmHWM")?);
-            contender.stop().await?;
-        }
+        theirs.push(peak_in_outage(bench, Side::Stock, nodes).await?);
+        ours.push(peak_in_outage(bench, Side::WithPolicy, nodes).await?);
+        restarted.push(start(bench, Side::WithPolicy, pods).await?.peak_mib);
     }
-    let [ours, theirs] = peaks.map(Samples);
-    ratio("peak memory, MiB: stock built-in", &theirs, &ours, Target::AtLeast(25.0));
+    let theirs = Samples(theirs);
+    ratio("peak memory, MiB: stock built-in", &theirs, &Samples(ours), Target::AtLeast(25.0));
+    figure("peak memory after a restart, MiB", &Samples(restarted), Target::None);
     Ok(())
+}
+
+async fn peak_in_outage(bench: &Bench, side: Side, nodes: u32) -> Result<f64> {
+    bench.fleet.set_taints(nodes, &[]).await?;
+    let contender = Contender::start(bench, side).await?;
+    contender.settle().await?;
+    bench.fleet.taint(nodes, UNREACHABLE).await?;
+    if let Some(evictor) = contender.evictor() {
+        evictor.wait_for_metric(COUNTING, nodes * PODS_PER_NODE).await?;
+    }
+    contender.settle().await?;
+    let peak = contender.process().memory_mib("VmHWM")?;
+    contender.stop().await?;
+    Ok(peak)
 }
 
 /// The peak memory after a start with 1,000 unreachable nodes.

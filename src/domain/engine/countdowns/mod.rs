@@ -11,9 +11,11 @@ mod rulebook;
 mod tainted_node;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
+
+use indexmap::IndexMap;
 
 use self::{clocks::Clocks, rulebook::Rulebook, tainted_node::TaintedNode};
 pub use self::{
@@ -56,7 +58,8 @@ pub struct Countdowns {
     rulebook: Rulebook,
     counts_loops: bool,
     nodes: BTreeMap<NodeName, TaintedNode>,
-    pods: HashMap<Uid, FollowedPod>,
+    /// Dense, since the empty buckets of a hash table would take more room than the pods.
+    pods: IndexMap<Uid, FollowedPod>,
     /// Most pods have these in common with many others.
     names: Pool<str>,
     tolerations: Pool<[Toleration]>,
@@ -103,7 +106,7 @@ impl Countdowns {
             rulebook: Rulebook::new(settings),
             counts_loops: settings.controls.loop_backoff,
             nodes: BTreeMap::new(),
-            pods: HashMap::new(),
+            pods: IndexMap::new(),
             names: Pool::default(),
             tolerations: Pool::default(),
             replica_sets: Pool::default(),
@@ -246,7 +249,7 @@ impl Countdowns {
 
     pub fn pod_deleted(&mut self, uid: &Uid) {
         self.pod_left(uid);
-        let Some(followed) = self.pods.remove(uid) else {
+        let Some(followed) = self.pods.swap_remove(uid) else {
             return;
         };
         if let Some(node) = self.nodes.get_mut(&followed.pod.node) {
