@@ -7,14 +7,9 @@ use serde_json::{Value, json};
 use testbed::objects::yaml;
 
 use crate::{
-    domain::{
-        model::{Effect, Labels, Pod, Taint, Toleration},
-        policy::Policy,
-    },
-    k8s::{
-        PolicyFile,
-        decode::{ApiPod, Detail},
-    },
+    k8s::decode::{ApiPod, Detail},
+    model::{Effect, Labels, Pod, Taint, Toleration},
+    policy::{Policy, PolicyFile},
 };
 
 /// A `NoExecute` taint, from `key` or `key=value`.

@@ -1,18 +1,23 @@
 //! A Kubernetes controller that evicts pods from nodes with `NoExecute` taints.
 //!
-//! Each layer imports only those after it: `commands`, `cli`, `k8s`, `process`, `domain`.
-//! `docs/architecture.md` has the map.
+//! Each folder is one feature, and `docs/architecture.md` has the map. Only `k8s::writes` can change a cluster.
 //!
 //! **This library is no API.** It exists for the binary and the benchmark, and any release may change it.
 #![doc(hidden)]
 
 mod cli;
-mod commands;
-mod domain;
+mod compare;
+mod controller;
+mod engine;
 #[cfg(test)]
 mod fixtures;
+mod forecast;
 mod k8s;
+mod model;
+mod policy;
 mod process;
+mod status;
+mod webhook;
 
 use std::{
     error::Error,
@@ -24,23 +29,25 @@ use clap::error::ErrorKind;
 use tokio::runtime::Builder;
 
 use crate::{
-    cli::{Cli, Command},
-    process::{
-        logging::{self, Format},
-        text,
+    cli::{
+        dispatch::{Cli, Command, dispatch},
+        flags::usage_error,
     },
+    model::text,
+    process::logging::{self, Format},
 };
 
 /// What the benchmark needs to drive the engine with no API server.
 pub mod benchmark {
-    pub use crate::domain::{
+    pub use crate::{
         engine::{
-            Call, Controls, Engine, Input, Outcome, PodEvent, PodList, Reply, Settings, WatchKind,
+            Call, Controls, Engine, Input, OnRestart, Outcome, PodEvent, PodList, Reply, Settings,
+            WatchKind,
         },
         model::{
-            Effect, Labels, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp, Toleration,
+            Defaults, Effect, Labels, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp,
+            Toleration,
         },
-        rules::{Defaults, OnRestart},
     };
 }
 
@@ -53,7 +60,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) if is_help(&error) => error.exit(),
         Err(error) => {
-            complain(&text::one_line(&cli::usage_error(&error)));
+            complain(&text::one_line(&usage_error(&error)));
             return ExitCode::from(USAGE);
         }
     };
@@ -74,7 +81,7 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
     let runtime = runtime_for(&command).enable_all().build()?;
-    let result = runtime.block_on(commands::dispatch(command));
+    let result = runtime.block_on(dispatch(command));
     // A credential plugin that hangs must not keep the process from ending.
     runtime.shutdown_background();
     result

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::process::text::one_line;
+use crate::model::text::one_line;
 
 /// A task that is over sooner shows nothing.
 const REDRAW: Duration = Duration::from_millis(250);

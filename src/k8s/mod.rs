@@ -1,34 +1,28 @@
-//! Kubernetes' side: the API server, and files of its objects. API types become model types here.
+//! The API server: the client, the watches, the lean decoder, and in [`writes`] every write.
 
-pub mod admission;
 mod calls;
 mod client;
 pub mod decode;
-mod events;
-pub mod files;
-mod lease;
-pub mod objects;
 mod pages;
-mod policy;
-pub mod replacing;
+mod reads;
+pub mod replace_first;
 mod replies;
-pub mod status;
-mod watch;
+pub mod watch;
+pub mod writes;
 
 pub use self::{
     calls::Calls,
     client::{
         api::Api,
         connection::{ConnectError, Connection},
-        error::ApiError,
+        error::{Action, ApiError, one_line_with_causes},
         kubeconfig::Target,
         lease_guard::LeaseGuard,
         warm::Warmer,
     },
-    decode::{ApiBudget, ApiNode, ApiRequirement, ApiSelector, ApiToleration},
-    events::{EventKind, EventNote, Events, Subject},
-    lease::{LeaseClient, LeaseObject},
+    decode::{ApiBudget, ApiNode, ApiToleration},
     pages::{Collection, Pages},
-    policy::{PolicyFile, PolicySource},
-    watch::{Watches, watch_budgets},
+    reads::read_node,
+    watch::{PolicyHealth, PolicySource, Watches},
+    writes::lease::{LeaseClient, LeaseObject},
 };

@@ -12,14 +12,11 @@ use serde_json::{Value, value::RawValue};
 use tokio::task::JoinSet;
 
 use super::{
-    Api,
-    client::{
-        api::or_protobuf,
-        error::{Action, ApiError},
-    },
+    Action, Api, ApiError,
+    client::api::or_protobuf,
     decode::{Slim, protobuf},
 };
-use crate::domain::engine::{Backoff, Failure, FailureKind};
+use crate::engine::{Backoff, Failure, FailureKind};
 
 /// As kubectl's.
 const PAGE_SIZE: u32 = 500;
@@ -206,7 +203,7 @@ async fn fetch(
     loop {
         let request = Request::new(format!("{root}/{resource}")).list(params);
         let request = if prefers_protobuf { request.map(or_protobuf) } else { request };
-        let result = api.call(Action::new("list", resource), request).await;
+        let result = api.get_bytes(Action::new("list", resource), request).await;
         failures += 1;
         match result.as_ref().map_err(|error| Failure::from(error.clone())) {
             Err(Failure { kind: FailureKind::Overloaded, retry_after, .. })

@@ -2,10 +2,10 @@
 
 use http::StatusCode;
 
-use super::client::error::{ApiError, Rejection};
+use super::{ApiError, client::error::Rejection};
 use crate::{
-    domain::engine::{Outcome, Refusal},
-    process::text::one_line,
+    engine::{Outcome, Refusal},
+    model::text::one_line,
 };
 
 /// Reads the error reply to an eviction. Only a reply that is known to be a refusal counts as one.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
 
-use crate::domain::model::{Moment, Now, Timestamp};
+use crate::model::{Moment, Now, Timestamp};
 
 /// How far the wall clock may run ahead before it counts as having been set.
 const DRIFT: TimeDelta = TimeDelta::milliseconds(500);

@@ -1,12 +1,8 @@
-//! What any service has: an HTTP server, metrics, a log, signals and the real clocks.
+//! What any process has: the real clocks, a log, signals, files and an HTTP server.
 
-pub mod admin;
-pub mod certificate;
 pub mod clock;
-pub mod durations;
 pub mod listen;
 pub mod logging;
-pub mod metrics;
+pub mod policy_file;
 pub mod server;
 pub mod shutdown;
-pub mod text;

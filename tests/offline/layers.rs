@@ -2,13 +2,27 @@
 
 use std::{
     fs,
+    iter::{self, Peekable},
     path::{Path, PathBuf},
+    str::Chars,
 };
 
 use testbed::manifests::project_file;
 
-/// From the top down.
-const LAYERS: [&str; 5] = ["commands", "cli", "k8s", "process", "domain"];
+const PURE: [&str; 3] = ["engine", "policy", "model"];
+
+/// What it takes to build a request other than a GET, and to send one.
+const WRITES: [&str; 9] = [
+    "PostParams",
+    "PatchParams",
+    "DeleteParams",
+    "EvictParams",
+    "Method::POST",
+    "Method::PUT",
+    "Method::PATCH",
+    "Method::DELETE",
+    "send_any_method",
+];
 
 /// What gives away I/O or a clock.
 const IMPURE: [&str; 17] = [
@@ -39,15 +53,24 @@ fn sources(dir: &Path) -> Vec<PathBuf> {
     paths.flat_map(|it| if it.is_dir() { sources(&it) } else { vec![it] }).collect()
 }
 
-/// Those of `words` that the code has, outside its comments and its tests.
-fn found<'a>(source: &str, words: &[&'a str]) -> Vec<&'a str> {
+/// The lines that are neither comments nor tests.
+fn code_of(source: &str) -> Vec<&str> {
     let lines = source.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
-    let code: Vec<_> = lines.filter(|it| !it.trim_start().starts_with("//")).collect();
+    lines.filter(|it| !it.trim_start().starts_with("//")).collect()
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// Those of `words` that the code has.
+fn found<'a>(source: &str, words: &[&'a str]) -> Vec<&'a str> {
+    let code = code_of(source);
     let is_in = |word: &str, line: &str| {
         line.match_indices(word).any(|(at, _)| {
-            let is_name = |c: char| c.is_alphanumeric() || c == '_';
-            let runs_on = word.ends_with(is_name) && line[at + word.len()..].starts_with(is_name);
-            !line[..at].ends_with(is_name) && !runs_on
+            let runs_on =
+                word.ends_with(is_in_name) && line[at + word.len()..].starts_with(is_in_name);
+            !line[..at].ends_with(is_in_name) && !runs_on
         })
     };
     words.iter().copied().filter(|word| code.iter().any(|line| is_in(word, line))).collect()
@@ -63,24 +86,75 @@ fn assert_none(folder: &str, words: &[&str]) {
     }
 }
 
+/// The paths from `crate` that the code names.
+fn imports(source: &str) -> Vec<String> {
+    let code = code_of(source).join("\n");
+    let mut found = Vec::new();
+    for (at, prefix) in code.match_indices("crate::") {
+        collect_paths(&mut code[at + prefix.len()..].chars().peekable(), "", &mut found);
+    }
+    found
+}
+
+/// Reads one tree of a `use`, like `a::{b, c::d}`, into `a/b` and `a/c/d`.
+fn collect_paths(text: &mut Peekable<Chars>, parent: &str, found: &mut Vec<String>) {
+    while text.next_if(|it| it.is_whitespace()).is_some() {}
+    if text.next_if_eq(&'{').is_some() {
+        loop {
+            collect_paths(text, parent, found);
+            if text.find(|it| matches!(it, ',' | '}')) != Some(',') {
+                return;
+            }
+        }
+    }
+    let name: String = iter::from_fn(|| text.next_if(|&it| is_in_name(it))).collect();
+    if text.next_if_eq(&':').and(text.next_if_eq(&':')).is_some() {
+        collect_paths(text, &format!("{parent}{name}/"), found);
+    } else if !name.is_empty() {
+        found.push(format!("{parent}{name}"));
+    }
+}
+
+/// Each of the product's files, by its path in `src`, with its text.
+fn product() -> Vec<(PathBuf, String)> {
+    let root = project_file("src");
+    let read = |file: PathBuf| {
+        (file.strip_prefix(&root).unwrap().to_owned(), fs::read_to_string(&file).unwrap())
+    };
+    sources(&root).into_iter().map(read).collect()
+}
+
 #[test]
-fn no_layer_imports_one_above_it() {
-    let paths = LAYERS.map(|layer| format!("{layer}::"));
-    for (depth, layer) in LAYERS.iter().enumerate() {
-        assert_none(layer, &paths[..depth].iter().map(String::as_str).collect::<Vec<_>>());
+fn the_engine_the_policy_and_the_model_have_no_io_and_no_clock() {
+    for folder in PURE {
+        assert_none(folder, &IMPURE);
     }
 }
 
 #[test]
-fn the_domain_has_no_io_and_no_clock() {
-    assert_none("domain", &IMPURE);
+fn only_the_files_that_the_architecture_page_names_can_write_to_a_cluster() {
+    let page = fs::read_to_string(project_file("docs/architecture.md")).unwrap();
+    for (file, source) in product() {
+        let is_plumbing =
+            ["k8s/writes/mod.rs", "k8s/client/api.rs"].map(Path::new).contains(&&*file);
+        let is_named =
+            file.starts_with("k8s/writes") && page.contains(&format!("`{}`", file.display()));
+        let writes = found(&source, &WRITES);
+        assert!(writes.is_empty() || is_plumbing || is_named, "{} uses {writes:?}", file.display());
+    }
 }
 
 #[test]
-fn neither_the_metrics_nor_the_watches_know_the_comparison() {
-    for layer in ["k8s", "process"] {
-        assert_none(layer, &["comparison::"]);
+fn the_controller_cannot_reach_what_only_plan_and_compare_need() {
+    for folder in ["controller", "k8s", "status"] {
+        assert_none(folder, &["dry_run::", "DryRun"]);
     }
+}
+
+#[test]
+fn every_path_of_a_use_is_found() {
+    let source = "use crate::{a::{self, B as C}, d};\n// crate::e\nfn f() { crate::g::h(); }";
+    assert_eq!(imports(source), ["a/self", "a/B", "d", "g/h"]);
 }
 
 #[test]

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
-use super::groups::EngineFlags;
-use crate::cli::usage_error;
+use super::{EngineFlags, usage_error};
 
 /// A path means nothing on another machine.
 const LEFT_OUT: &str = "policy";

@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
-    domain::{engine::NodeLimit, rules::OnRestart},
-    process::durations::{Timeout, timeout},
+    engine::{NodeLimit, OnRestart},
+    model::durations::{Timeout, timeout},
 };
 
 pub fn seconds(text: &str) -> Result<i64, String> {

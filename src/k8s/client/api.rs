@@ -4,16 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::OptionFuture;
-use http::{HeaderValue, Request, Response, StatusCode, header::ACCEPT};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header::ACCEPT};
 use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{api::Portforwarder, client::Body};
 use serde::de::DeserializeOwned;
 
-use super::error::{Action, ApiError, Problem, Rejection};
+use super::error::{Problem, Rejection};
 use crate::{
-    domain::model::ResourceVersion,
-    k8s::{Connection, LeaseGuard, decode::Detail},
+    k8s::{Action, ApiError, Connection, LeaseGuard, decode::Detail},
+    model::ResourceVersion,
 };
 
 /// The way to the API server.
@@ -82,8 +82,8 @@ impl Api {
         self.connection.server().starts_with("https:")
     }
 
-    /// Sends `request`, and returns the whole body of a successful reply.
-    pub(in crate::k8s) async fn call(
+    /// Sends a GET, and returns the whole body of a successful reply.
+    pub(in crate::k8s) async fn get_bytes(
         &self,
         action: Action,
         request: Built,
@@ -92,18 +92,18 @@ impl Api {
         self.fetch(action, request.map(Body::from)).await
     }
 
-    /// Sends `request`, and decodes a successful reply.
-    pub(in crate::k8s) async fn get<T: DeserializeOwned>(
+    /// Sends a GET, and decodes a successful reply.
+    pub async fn get<T: DeserializeOwned>(
         &self,
         action: Action,
         request: Built,
     ) -> Result<T, ApiError> {
-        let body = self.call(action, request).await?;
+        let body = self.get_bytes(action, request).await?;
         serde_json::from_slice(&body).map_err(|error| ApiError::broken(action, &error))
     }
 
     /// Reads one object; `None` if the API server says that there is no such object.
-    pub(in crate::k8s) async fn find<T: DeserializeOwned>(
+    pub async fn find<T: DeserializeOwned>(
         &self,
         action: Action,
         request: Built,
@@ -152,11 +152,11 @@ impl Api {
         request: Request<Body>,
     ) -> Result<Response<Body>, ApiError> {
         let action = Action::new("watch", resource);
-        self.guarded(action, self.send(action, request)).await
+        self.guarded(action, self.send(action, only_get(action, request)?)).await
     }
 
     /// Opens a port-forward to one port of a pod.
-    pub(in crate::k8s) async fn port_forward(
+    pub async fn port_forward(
         &self,
         namespace: &str,
         pod: &str,
@@ -178,6 +178,15 @@ impl Api {
     }
 
     async fn fetch(&self, action: Action, request: Request<Body>) -> Result<Bytes, ApiError> {
+        self.send_any_method(action, only_get(action, request)?).await
+    }
+
+    /// Only for `writes`.
+    pub(in crate::k8s) async fn send_any_method(
+        &self,
+        action: Action,
+        request: Request<Body>,
+    ) -> Result<Bytes, ApiError> {
         let whole = async { read(action, self.send(action, request).await?.into_body()).await };
         self.guarded(action, whole).await
     }
@@ -224,6 +233,17 @@ impl Api {
             self.connection.renew();
         }
         result
+    }
+}
+
+fn only_get(action: Action, request: Request<Body>) -> Result<Request<Body>, ApiError> {
+    if request.method() == Method::GET {
+        Ok(request)
+    } else {
+        Err(ApiError {
+            action,
+            problem: Problem::Broken("only a read may be sent here".to_owned()),
+        })
     }
 }
 

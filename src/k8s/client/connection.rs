@@ -12,7 +12,7 @@ use super::{
     error::one_line_with_causes,
     kubeconfig::{ConfigError, Target},
 };
-use crate::process::text;
+use crate::model::text;
 
 /// Renewing runs any credential plugin again, so it is not done for each failed call.
 const RENEWAL_GAP: Duration = Duration::from_secs(5);

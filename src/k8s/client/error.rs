@@ -7,9 +7,9 @@ use http::{HeaderMap, StatusCode};
 use kube::core::Status;
 
 use crate::{
-    domain::engine::{Failure, FailureKind},
+    engine::{Failure, FailureKind},
     k8s::decode::protobuf,
-    process::text::one_line,
+    model::text::one_line,
 };
 
 /// A verb on a resource, in RBAC's words.

@@ -2,7 +2,7 @@
 
 use tokio::sync::watch;
 
-use crate::{domain::model::Moment, process::clock::Clock};
+use crate::{model::Moment, process::clock::Clock};
 
 /// Says, on the monotonic clock, until when this replica may act.
 #[derive(Clone)]

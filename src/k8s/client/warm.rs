@@ -9,8 +9,10 @@ use futures::future::join_all;
 use http::Request;
 use tokio::task::JoinSet;
 
-use super::error::Action;
-use crate::{domain::model::Moment, k8s::Api};
+use crate::{
+    k8s::{Action, Api},
+    model::Moment,
+};
 
 /// Every client may ask for this, and it reads no object.
 const GET_VERSION: Action = Action::new("get", "version");
@@ -44,7 +46,8 @@ impl Warmer {
             let mut request = Request::new(Vec::new());
             *request.uri_mut() = http::Uri::from_static("/version");
             // Whatever the replies, they have done their work.
-            join_all((0..connections).map(|_| api.call(GET_VERSION, Ok(request.clone())))).await;
+            join_all((0..connections).map(|_| api.get_bytes(GET_VERSION, Ok(request.clone()))))
+                .await;
         });
     }
 }

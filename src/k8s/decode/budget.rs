@@ -4,8 +4,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
-use super::ApiSelector;
-use crate::domain::model::Budget;
+use crate::model::{Budget, written_selector::ApiSelector};
 
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
 #[resource(inherit = PodDisruptionBudget)]

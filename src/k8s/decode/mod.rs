@@ -9,7 +9,6 @@ mod node;
 mod ownership;
 mod pod;
 pub mod protobuf;
-mod selector;
 mod slim;
 mod workload;
 
@@ -25,11 +24,10 @@ pub use self::{
         ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE,
         Status as ApiPodStatus,
     },
-    selector::{ApiRequirement, ApiSelector, Operator as SelectorOperator},
     slim::Slim,
     workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService, DISKS},
 };
-use crate::domain::model::{ResourceVersion, Timestamp};
+use crate::model::{ResourceVersion, Timestamp};
 
 /// A field that is not trusted to have the right shape.
 #[derive(Clone, Debug, Default, Deserialize)]

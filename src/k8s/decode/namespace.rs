@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
-use crate::domain::model::Labels;
+use crate::model::Labels;
 
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = Namespace)]

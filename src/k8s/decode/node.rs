@@ -8,10 +8,7 @@ use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
 use super::{Lenient, Metadata};
-use crate::{
-    domain::model::{Effect, HoldUntil, Node, Taint, Timestamp},
-    process::text::one_line,
-};
+use crate::model::{Effect, HoldUntil, Node, Taint, Timestamp, text::one_line};
 
 /// A node in the shape that `kube`'s watcher needs.
 #[derive(Clone, Debug, Deserialize, Resource)]

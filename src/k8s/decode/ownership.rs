@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use super::{Annotations, Lenient, Metadata, OwnerReference};
-use crate::{
-    domain::model::{Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp},
-    process::text::one_line,
-};
+use crate::model::{Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp, text::one_line};
 
 impl Metadata {
     /// Fills in what the owner references and the marks say. `hash` is the pod's label of that name.

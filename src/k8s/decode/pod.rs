@@ -9,14 +9,13 @@ use std::{
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Lenient, Metadata};
-use crate::domain::{
+use crate::{
     engine::PodList,
     model::{
         Effect, Exemption, Labels, Operator, OptOut, PdbInputs, Pod, Replica, ResourceVersion,
-        Timestamp, Toleration,
+        Timestamp, Toleration, text::one_line,
     },
 };
-use crate::process::text::one_line;
 
 /// The built-in controller's reason on the `DisruptionTarget` condition. This one uses it too.
 pub const DELETION_REASON: &str = "DeletionByTaintManager";

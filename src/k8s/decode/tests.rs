@@ -8,8 +8,8 @@ use testbed::{
 
 use super::*;
 use crate::{
-    domain::model::{Exemption, Node, Pod},
     fixtures::{decode_pod, taint},
+    model::{Exemption, Node, Pod},
 };
 
 fn at(second: u32) -> String {

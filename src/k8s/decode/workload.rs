@@ -6,10 +6,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{ApiSelector, ApiToleration, pod::Condition};
-use crate::{
-    domain::model::{Deployment, Detachment, HASH_LABEL, ReplicaSet, Selector, Test},
-    process::text::one_line,
+use super::{ApiToleration, pod::Condition};
+use crate::model::{
+    Deployment, Detachment, HASH_LABEL, ReplicaSet, Selector, Test, text::one_line,
+    written_selector::ApiSelector,
 };
 
 /// The volumes that attach a disk with no claim.

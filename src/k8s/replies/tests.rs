@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    domain::engine::{Failure, FailureKind},
-    k8s::client::error::{Action, Problem},
+    engine::{Failure, FailureKind},
+    k8s::{Action, client::error::Problem},
 };
 
 fn error(code: u16, body: &str) -> ApiError {

@@ -5,7 +5,10 @@ use std::time::Duration;
 use http::StatusCode;
 use kube::{core::Status, runtime::watcher};
 
-use crate::k8s::client::error::{Action, ApiError, Problem, Rejection};
+use crate::k8s::{
+    Action, ApiError,
+    client::error::{Problem, Rejection},
+};
 
 pub fn watching(resource: &'static str) -> Action {
     Action::new("watch", resource)

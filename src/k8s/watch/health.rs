@@ -7,8 +7,8 @@ use tokio::{sync::mpsc, time::Instant};
 use tracing::{info, warn};
 
 use crate::{
-    domain::engine::{Backoff, Failure, Input, OUTAGE, WATCH_RENEWAL, WatchKind},
-    k8s::client::error::{ApiError, Problem},
+    engine::{Backoff, Failure, Input, OUTAGE, WATCH_RENEWAL, WatchKind},
+    k8s::{ApiError, client::error::Problem},
     process::logging::LogLimiter,
 };
 

@@ -17,8 +17,8 @@ use super::{
     health::{CHECK_LIMIT, Restart, WATCH_SECONDS, WatchHealth},
 };
 use crate::{
-    domain::model::ResourceVersion,
-    k8s::{Api, client::error::Action},
+    k8s::{Action, Api},
+    model::ResourceVersion,
 };
 
 /// Nodes are about 10 kB each, and a page is held whole while it is decoded.

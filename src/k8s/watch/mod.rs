@@ -1,6 +1,5 @@
 //! The watches. Each runs for ever, and says when it is down.
 
-mod budgets;
 mod errors;
 mod health;
 mod listing;
@@ -8,6 +7,7 @@ mod nodes;
 mod pod_events;
 mod pods;
 mod policy;
+mod policy_source;
 
 use std::sync::Arc;
 
@@ -16,9 +16,13 @@ use tokio::{
     task::{JoinError, JoinSet},
 };
 
-pub use self::budgets::watch_budgets;
-use super::{Api, PolicySource};
-use crate::domain::engine::Input;
+pub use self::{
+    health::WatchHealth,
+    listing::{Listed, follow},
+    policy_source::{PolicyHealth, PolicySource},
+};
+use super::Api;
+use crate::engine::Input;
 
 /// A watch waits when this many of its inputs are unread.
 const INPUT_BUFFER: usize = 256;

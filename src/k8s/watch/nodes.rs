@@ -9,11 +9,9 @@ use super::{
     listing::{Listed, follow},
 };
 use crate::{
-    domain::{
-        engine::{Input, WatchKind},
-        model::Node,
-    },
+    engine::{Input, WatchKind},
     k8s::{Api, ApiNode},
+    model::Node,
 };
 
 /// Lists and watches the nodes for ever.

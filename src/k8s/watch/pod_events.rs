@@ -6,11 +6,11 @@ use http_body_util::BodyExt;
 use kube::{api::WatchEvent, client::Body, core::Status};
 
 use crate::{
-    domain::model::ResourceVersion,
     k8s::{
         client::api::PROTOBUF,
         decode::{ApiPod, protobuf},
     },
+    model::ResourceVersion,
 };
 
 pub enum Event {

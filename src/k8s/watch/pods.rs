@@ -9,19 +9,14 @@ use super::{
     pod_events::{Event, PodEvents},
 };
 use crate::{
-    domain::{
-        engine::{Input, PodEvent, WatchKind},
-        model::{Pod, ResourceVersion},
-    },
+    engine::{Input, PodEvent, WatchKind},
     k8s::{
-        Api,
-        calls::list_pods,
-        client::{
-            api::or_protobuf,
-            error::{ApiError, Problem},
-        },
+        Api, ApiError,
+        client::{api::or_protobuf, error::Problem},
         decode::{ApiPod, Detail},
+        reads::list_pods,
     },
+    model::{Pod, ResourceVersion},
 };
 
 /// Not a valid node name, so a list of its pods is empty and yields only a version.

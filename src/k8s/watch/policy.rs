@@ -10,12 +10,10 @@ use super::{
     listing::{Listed, follow},
 };
 use crate::{
-    domain::{
-        engine::{Input, NamespaceEvent},
-        model::Labels,
-        policy::Policy,
-    },
+    engine::{Input, NamespaceEvent},
     k8s::{Api, decode::ApiNamespace},
+    model::Labels,
+    policy::Policy,
 };
 
 /// The engine has been given `policy` already.

@@ -12,7 +12,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{ListMeta, Raw, Time, Undecodable, open};
-use crate::{domain::model::Timestamp, k8s::decode::OwnedFields};
+use crate::{k8s::decode::OwnedFields, model::Timestamp};
 
 /// Declares messages whose fields serialize under their names in JSON, unless they are empty.
 macro_rules! messages {

@@ -19,7 +19,7 @@ use super::{
     Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
     OwnerReference, pod,
 };
-use crate::domain::model::{Detachment, OptOut, Timestamp};
+use crate::model::{Detachment, OptOut, Timestamp};
 
 /// Begins every object.
 const MAGIC: &[u8] = b"k8s\0";

@@ -1,0 +1,136 @@
+//! The commands and their flags. Each flag is also a `TAINT_EVICTOR_…` environment variable.
+
+mod invocation;
+
+use std::{error::Error, path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand, error::ErrorKind};
+
+use super::policy_check;
+use crate::{
+    compare::{self, flags::CompareFlags},
+    controller::{self, Mode, ReattachFlags, RunFlags},
+    forecast::{
+        self,
+        flags::{FitFlags, PlanFlags},
+    },
+    process::{
+        logging::{Format, Verbosity},
+        policy_file,
+    },
+    status::{self, flags::StatusFlags},
+    webhook::{self, flags::WebhookFlags},
+};
+
+/// Evicts pods from Kubernetes nodes that have taints they do not tolerate.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// How log lines are written, to standard error
+    #[arg(long, env = "TAINT_EVICTOR_LOG_FORMAT", value_name = "FORMAT")]
+    #[arg(global = true, help_heading = "Log", default_value = "text")]
+    pub log_format: Format,
+
+    /// The least severe lines that are written
+    #[arg(long, env = "TAINT_EVICTOR_LOG_LEVEL", value_name = "LEVEL")]
+    #[arg(global = true, help_heading = "Log", default_value = "info", ignore_case = true)]
+    pub log_level: Verbosity,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run the controller: remove each pod when its toleration of a taint runs out
+    Run(Box<RunFlags>),
+    /// Show what is still to leave the tainted nodes, why and when, or wait until it has
+    Status(Box<StatusFlags>),
+    /// Watch the built-in controller, and report where this one would differ. Writes nothing
+    Compare(Box<CompareFlags>),
+    /// Show which pods a taint or a node's failure would remove, when, and where they would land
+    Plan(Box<PlanFlags>),
+    /// Show where the pods of some manifests could run
+    Fit(Box<FitFlags>),
+    /// Work with a policy file
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Put back every pod that was detached to be replaced first. Stop the controller before
+    Reattach(ReattachFlags),
+    /// Serve an admission webhook that writes the default tolerations into new pods
+    Webhook(WebhookFlags),
+    /// Print a completion script for a shell
+    #[command(alias = "completion")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum PolicyCommand {
+    /// Validate a policy file, and warn of rules that can never take effect. Needs no cluster
+    Check {
+        /// The policy, in YAML or JSON
+        file: PathBuf,
+    },
+}
+
+impl Cli {
+    /// Checks the flags against one another.
+    fn checked(self) -> Result<Self, clap::Error> {
+        let checked = match &self.command {
+            Command::Run(flags) => flags.election.check(),
+            Command::Fit(flags) => flags.check(),
+            _ => Ok(()),
+        };
+        checked.map_err(|cause| clap::Error::raw(ErrorKind::ArgumentConflict, cause))?;
+        Ok(self)
+    }
+}
+
+/// The exit code when `--check` finds something, or `--wait` times out.
+const CHECK_FAILED: u8 = 3;
+
+pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
+    match command {
+        Command::Run(flags) => {
+            let policy = flags.engine.policy.as_deref().map(policy_file::read).transpose()?;
+            match flags.mode {
+                Mode::Evict => controller::run(&flags, policy).await?,
+                Mode::Shadow => compare::shadow_mode::run(&flags, policy).await?,
+            }
+        }
+        Command::Status(flags) => return Ok(checked(status::status(&flags).await?)),
+        Command::Compare(flags) => {
+            let policy = flags.engine.policy.as_deref().map(policy_file::read).transpose()?;
+            let differed = compare::compare(
+                &flags.cluster.target(),
+                flags.engine.settings(),
+                policy,
+                flags.options(),
+            )
+            .await?;
+            return Ok(checked(flags.check && differed));
+        }
+        Command::Plan(flags) => {
+            let worrying = forecast::plan(&flags).await?;
+            return Ok(checked(flags.common.check && worrying));
+        }
+        Command::Fit(flags) => {
+            let worrying = forecast::fit(flags.common.source(), flags.request()).await?;
+            return Ok(checked(flags.common.check && worrying));
+        }
+        Command::Policy(PolicyCommand::Check { file }) => policy_check::check(&file)?,
+        Command::Reattach(flags) => controller::reattach(&flags).await?,
+        Command::Completions { shell } => invocation::print_completions(shell)?,
+        Command::Webhook(flags) => {
+            webhook::serve(&flags.listen, flags.files(), flags.defaults.defaults()).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn checked(failed: bool) -> ExitCode {
+    if failed { ExitCode::from(CHECK_FAILED) } else { ExitCode::SUCCESS }
+}
+
+#[cfg(test)]
+mod tests;

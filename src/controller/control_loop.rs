@@ -1,0 +1,224 @@
+//! The one loop: feed the engine, and carry out what it says.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinError,
+    time::{sleep, timeout},
+};
+use tracing::{info, warn};
+
+use super::{
+    RunFlags,
+    admin::{HEARTBEAT_PERIOD, Heartbeat},
+    leadership::{Leadership, Role},
+    reporting::{Reporter, log_reply},
+    service::Service,
+    status_route::{Question, View},
+};
+use crate::{
+    engine::{Engine, Reminders},
+    k8s::{Api, Calls, PolicyHealth, PolicySource, Warmer, Watches},
+    model::Now,
+    process::{clock::Clock, shutdown::Shutdown},
+    status::report::RunSettings,
+};
+
+/// On the way out, the Lease is kept this long at most for removals that are half done.
+const HAND_OVER_DELAY: Duration = Duration::from_millis(500);
+
+/// Together these fit the 30 s that a pod gets to stop by default.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
+/// The engine, and everything that it is wired to.
+pub struct ControlLoop {
+    engine: Engine,
+    /// For lists, which a standby makes too.
+    api: Api,
+    /// For everything else.
+    leader_api: Api,
+    clock: Clock,
+    watches: Watches,
+    calls: Calls,
+    warmer: Warmer,
+    leadership: Leadership,
+    reporter: Reporter,
+    reminders: Reminders,
+    heartbeat: watch::Sender<Heartbeat>,
+    questions: mpsc::Receiver<Question>,
+    flags: BTreeMap<String, String>,
+    policy: Option<(watch::Receiver<Arc<str>>, watch::Receiver<PolicyHealth>)>,
+    /// How long the next turn may wait.
+    idle: Duration,
+}
+
+impl ControlLoop {
+    /// Starts the watches.
+    pub fn start(
+        flags: &RunFlags,
+        service: Service,
+        questions: mpsc::Receiver<Question>,
+    ) -> (Self, Shutdown) {
+        let Service { api, metrics, clock, heartbeat, shutdown, policy } = service;
+        let settings = flags.engine.settings();
+        let leadership = Leadership::new(flags.election.settings(), &api, clock);
+        let leader_api = api.under(leadership.lease_guard());
+        let rights_check = policy.as_ref().map(PolicySource::check_replacing);
+        let mut this = Self {
+            flags: flags.engine.values().clone(),
+            policy: policy.as_ref().map(|it| (it.text_in_force(), it.health())),
+            reminders: Reminders::new(flags.event_renewal.0),
+            questions,
+            engine: Engine::new(settings, fastrand::u64(..)),
+            reporter: Reporter::new(leader_api.clone(), metrics),
+            watches: Watches::start(&api, policy),
+            calls: Calls::default(),
+            warmer: Warmer::new(leader_api.clone(), settings.max_concurrent_removals.get()),
+            idle: Duration::ZERO,
+            api,
+            leader_api,
+            clock,
+            leadership,
+            heartbeat,
+        };
+        if let Some(check) = rights_check {
+            this.watches.supervise(check);
+        }
+        (this, shutdown)
+    }
+
+    /// Turns until a signal comes, then finishes the calls in flight. A second signal cuts that
+    /// short.
+    pub async fn run(mut self, mut shutdown: Shutdown) -> Result<(), JoinError> {
+        loop {
+            tokio::select! {
+                biased;
+                () = shutdown.requested() => break,
+                turned = self.turn() => turned?,
+            }
+        }
+        info!(calls_in_flight = self.calls.in_flight(), "stopping");
+        tokio::select! {
+            stopped = self.wind_down() => stopped?,
+            () = sleep(DRAIN_LIMIT) => warn!("stopping with calls unanswered"),
+            () = shutdown.requested() => return Ok(()),
+        }
+        self.reporter.flush(FLUSH_LIMIT).await;
+        Ok(())
+    }
+
+    async fn wind_down(&mut self) -> Result<(), JoinError> {
+        self.engine.wind_down();
+        let drained = self.turn_until(|this| this.calls.in_flight() == 0);
+        timeout(HAND_OVER_DELAY, drained).await.unwrap_or(Ok(()))?;
+        self.leadership.resign();
+        self.act();
+        self.turn_until(|this| this.calls.in_flight() == 0 && this.leadership.has_left()).await
+    }
+
+    async fn turn_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
+        while !done(self) {
+            self.turn().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for something to happen, and acts on it. Cancelling the wait loses nothing.
+    async fn turn(&mut self) -> Result<(), JoinError> {
+        let (mut reply, mut question) = (None, None);
+        tokio::select! {
+            input = self.watches.next() => self.engine.handle(input?, self.clock.now()),
+            Some(joined) = self.calls.next() => reply = Some(joined?),
+            Some(taken) = self.leadership.reply() => taken?,
+            crash = self.reporter.crashed() => return Err(crash),
+            Some(asked) = self.questions.recv() => question = Some(asked),
+            () = sleep(self.idle) => {}
+        }
+        // Whatever the watches have delivered is taken in before anything is decided.
+        for input in self.watches.delivered() {
+            self.engine.handle(input, self.clock.now());
+        }
+        if let Some(reply) = reply {
+            log_reply(&reply);
+            self.engine.finish(reply, self.clock.now());
+        }
+        self.act();
+        if let Some(question) = question {
+            self.answer(question);
+        }
+        Ok(())
+    }
+
+    fn answer(&self, question: Question) {
+        let Heartbeat { at: now, leader, .. } = *self.heartbeat.borrow();
+        let settings = || RunSettings {
+            flags: self.flags.clone(),
+            policy: self.policy.as_ref().map(|(text, _)| text.borrow().clone()),
+            cannot_replace: self.policy.as_ref().is_some_and(|(_, it)| it.borrow().cannot_replace),
+        };
+        question(&View { engine: &self.engine, settings: &settings, leader, now });
+    }
+
+    fn act(&mut self) {
+        let now = self.clock.now();
+        self.engine.advance(now.moment);
+        while let Some(list) = self.engine.poll_list(now.moment) {
+            self.calls.send(&self.api, list);
+        }
+        let role = self.leadership.role();
+        let leader = role != Role::Standby;
+        if role == Role::NewLeader {
+            self.engine.take_over(now.moment);
+        }
+
+        while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
+            self.calls.send(&self.leader_api, call);
+        }
+        while leader && let Some(call) = self.engine.poll_replacement(self.clock.now()) {
+            self.calls.send(&self.leader_api, call);
+        }
+        if leader && let Some(uid) = self.engine.poll_abandoned(now.moment) {
+            self.calls.abandon(&uid);
+        }
+
+        let status = self.engine.status(now.moment);
+        if leader && status.in_sync && status.due.pods + status.held.pods == 0 {
+            self.warmer.tend(now.moment);
+        }
+        let election_idle = self.leadership.campaign(status.watching);
+        self.reporter.status(&status, leader);
+        self.tell(leader, now);
+        self.heartbeat.send_replace(Heartbeat { at: now.moment, status, leader });
+        let engine_idle = self.engine.next_wake().since(self.clock.moment());
+        self.idle = engine_idle.min(election_idle).min(HEARTBEAT_PERIOD);
+    }
+
+    fn tell(&mut self, leader: bool, now: Now) {
+        while let Some(notice) = self.engine.poll_replacement_notice() {
+            if leader {
+                self.reporter.replacement(notice, now);
+            }
+        }
+        while let Some(notice) = self.engine.poll_notice() {
+            self.reminders.note(&notice, now.moment);
+            self.reporter.notice(notice, leader, now);
+        }
+        for notice in self.reminders.due(&self.engine, now.moment) {
+            if leader {
+                self.reporter.record(notice, now);
+            }
+        }
+        while let Some(notice) = self.engine.poll_node_notice() {
+            if leader {
+                self.reporter.node(notice, now);
+            }
+        }
+        while let Some(warning) = self.engine.poll_warning() {
+            if leader {
+                self.reporter.unreadable_hold(warning, now);
+            }
+        }
+    }
+}

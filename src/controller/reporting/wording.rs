@@ -1,0 +1,149 @@
+//! The sentences that people read in Events.
+
+use chrono::{Datelike, SecondsFormat};
+
+use crate::{
+    engine::{Control, DeleteReason, Haste, Method, NodeNoticeKind, Notice, NoticeKind, Refusal},
+    model::{
+        Moment, Now,
+        text::{counted, one_line},
+    },
+    policy::{Setting, Terms},
+};
+
+/// The message of the Event for `notice`.
+pub fn event_message(notice: &Notice, now: Now) -> String {
+    format!("{}{}", sentence(notice, now), notice.rules())
+}
+
+fn sentence(notice: &Notice, now: Now) -> String {
+    let (node, taint, terms) = (&notice.pod.node, &notice.deadline.taint, notice.terms.as_deref());
+    match &notice.kind {
+        NoticeKind::Scheduled => format!(
+            "Will be evicted at {} unless taint {taint} is removed from node {node}",
+            time(notice.deadline.at, now)
+        ),
+        NoticeKind::Cancelled => {
+            format!("Eviction cancelled: taint {taint} is gone from node {node}, or now tolerated")
+        }
+        NoticeKind::UnknownToleration => format!(
+            "Not evicted for taint {taint} on node {node}: a toleration that might apply to it is \
+             of a form that this version of taint-evictor does not know"
+        ),
+        NoticeKind::Ignored => {
+            format!("Not evicted for taint {taint} on node {node}, which is ignored")
+        }
+        NoticeKind::Held { by: by @ Refusal::OptOut(_), until: Some(until) } => {
+            format!("Eviction for taint {taint} is held by {by} until {}", time(*until, now))
+        }
+        NoticeKind::Held { by, until: Some(until) }
+            if terms.is_some_and(|it| !it.delete_spacing.is_zero()) =>
+        {
+            format!(
+                "Eviction for taint {taint} is held by {by} until {}, when its pods begin to be deleted one at a time",
+                time(*until, now)
+            )
+        }
+        NoticeKind::Held { by, until: Some(until) } => format!(
+            "Eviction for taint {taint} is held by {by} until {}, when the pod will be deleted",
+            time(*until, now)
+        ),
+        NoticeKind::Held { by, until: None } => {
+            format!(
+                "Eviction for taint {taint} is held by {by} until that allows it, with no time-out"
+            )
+        }
+        NoticeKind::Delayed(delay) => {
+            let until =
+                delay.until.map(|at| format!(" until {}", time(at, now))).unwrap_or_default();
+            if delay.control != Control::LoopBackoff {
+                return format!(
+                    "Eviction for taint {taint} is delayed by {}{until}",
+                    delay.control.setting(terms)
+                );
+            }
+            format!(
+                "Pods of {} keep landing on node {node} and being evicted for taint {taint}, so this \
+                 one waits{until}. To end the loop, give the node a NoSchedule taint that they do \
+                 not tolerate, or take nodeName out of their template",
+                notice.pod.workload.as_deref().unwrap_or_default()
+            )
+        }
+        NoticeKind::Denied { cause, .. } => {
+            format!("Removal for taint {taint} was denied and will be retried: {cause}")
+        }
+        NoticeKind::Removed(Method::Evicted) => {
+            format!("Evicted from node {node} because of taint {taint}")
+        }
+        NoticeKind::Removed(Method::EvictedAtDeadline) => {
+            format!("Evicted from node {node} because of taint {taint}: {}", haste(Haste::Deadline))
+        }
+        NoticeKind::Removed(Method::Deleted(why)) => {
+            format!(
+                "Deleted from node {node} because of taint {taint}: {}",
+                delete_reason(why, terms)
+            )
+        }
+    }
+}
+
+/// The message of a Node's Event.
+pub fn node_message(kind: &NodeNoticeKind) -> String {
+    match kind {
+        NodeNoticeKind::Began { taints, leaving, staying } => {
+            let taints: Vec<String> = taints.iter().map(ToString::to_string).collect();
+            let (leaving, taints) = (counted(*leaving, "pod"), one_line(&taints.join(", ")));
+            format!("Removals began: {leaving} to leave and {staying} to stay, under {taints}")
+        }
+        NodeNoticeKind::Finished { evicted, deleted, still_tainted } => {
+            let how = if *still_tainted { "are done" } else { "ended, as the taints are gone" };
+            format!("Removals {how}: {} evicted and {deleted} deleted", counted(*evicted, "pod"))
+        }
+    }
+}
+
+/// The message for a hold whose value is not a time.
+pub fn unreadable_hold(value: &str) -> String {
+    format!(
+        "The annotation taint-evictor/hold-until holds nothing: {value:?} is not an RFC 3339 time, \
+         like 2030-01-31T18:00:00Z"
+    )
+}
+
+/// Why a pod was deleted rather than evicted.
+pub fn delete_reason(delete_reason: &DeleteReason, terms: Option<&Terms>) -> String {
+    match delete_reason {
+        DeleteReason::Overruled(why, by) => {
+            format!("{by} refused the eviction, but {}", haste(*why))
+        }
+        DeleteReason::TimedOut(by) => {
+            let by_rule = terms.is_some_and(|it| it.source(Setting::PdbTimeout).is_some());
+            let setting = if by_rule { Setting::PdbTimeout.name() } else { "--pdb-timeout" };
+            format!("{by} refused the eviction for longer than {setting}")
+        }
+        DeleteReason::EvictionFailed(why, cause) => {
+            format!("{}, and the eviction failed ({cause})", haste(*why))
+        }
+        DeleteReason::Allowed => {
+            "its eviction was allowed, and then met a write to the pod".to_owned()
+        }
+        DeleteReason::NamespaceTerminating => {
+            "its namespace is terminating or gone, and takes no evictions".to_owned()
+        }
+    }
+}
+
+pub fn haste(haste: Haste) -> &'static str {
+    match haste {
+        Haste::DeadNode => "the node is down",
+        Haste::Deadline => "the node's deadline has come",
+    }
+}
+
+/// `moment` in RFC 3339, as far as that reaches.
+pub fn time(moment: Moment, now: Now) -> String {
+    match now.wall_at(moment).filter(|wall| wall.year() <= 9999) {
+        Some(wall) => wall.to_rfc3339_opts(SecondsFormat::Secs, true),
+        None => "a time after the year 9999".to_owned(),
+    }
+}

@@ -1,0 +1,144 @@
+//! The policy in force, the labels that it reads, and the terms that follow for each pod.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{Countdowns, FollowedPod, Update, namespaces::Namespaces, tainted_node::TaintedNode};
+use crate::{
+    engine::{Failure, NamespaceEvent, Settings, Shift},
+    model::{Labels, Moment, Pod, Pool, Taint, Uid, tolerations},
+    policy::{KnownLabels, Policy, Setting, Subject, Terms},
+};
+
+pub struct Rulebook {
+    pub policy: Arc<Policy>,
+    pub flags: Arc<Terms>,
+    pub namespaces: Namespaces,
+    terms: Pool<Terms>,
+    pod_labels: Pool<Labels>,
+}
+
+impl Rulebook {
+    pub fn new(settings: &Settings) -> Self {
+        let Settings { defaults, controls, pdb_timeout, .. } = *settings;
+        Self {
+            policy: Arc::default(),
+            flags: Arc::new(Terms::of_flags(defaults, controls.taint_settle, pdb_timeout)),
+            namespaces: Namespaces::default(),
+            terms: Pool::default(),
+            pod_labels: Pool::default(),
+        }
+    }
+
+    /// Drops the pod's labels that no rule reads.
+    pub fn trim(&mut self, pod: &mut Pod) {
+        let kept = pod.labels.take().map(|it| it.only(&self.policy.pod_keys));
+        pod.labels = kept.filter(|it| !it.is_empty()).map(|it| self.pod_labels.keep(it));
+    }
+
+    pub fn terms(
+        &mut self,
+        followed: &FollowedPod,
+        node: &TaintedNode,
+        taint: &Taint,
+    ) -> Arc<Terms> {
+        let pod = &*followed.pod;
+        let namespace = self.namespaces.labels_of(&pod.namespace);
+        let subject = Subject {
+            pod,
+            taint,
+            pod_labels: KnownLabels::Some(pod.labels.as_deref(), &followed.label_keys),
+            node_labels: KnownLabels::Some(Some(&node.node.labels), &node.label_keys),
+            namespace_labels: namespace.map_or(KnownLabels::None, KnownLabels::All),
+        };
+        let Some(mut terms) = self.policy.resolve(&subject, &self.flags) else {
+            return self.flags.clone();
+        };
+        if terms.undecided_by.is_some() {
+            self.namespaces.want(&pod.namespace);
+        }
+        let limit =
+            |terms: &Terms| tolerations::limit(&terms.defaults.apply(&pod.tolerations), taint);
+        if terms.source(Setting::DefaultToleration).is_some() && limit(&terms) == limit(&self.flags)
+        {
+            terms.forget_source(Setting::DefaultToleration);
+        }
+        if pod.opt_out.is_none() || taint.means_dead_node() {
+            terms.forget_source(Setting::HonorOptOuts);
+        }
+        self.terms.keep(terms)
+    }
+}
+
+impl Countdowns {
+    pub fn policy(&self) -> &Policy {
+        &self.rulebook.policy
+    }
+
+    /// Judges every pod afresh. Running clocks are kept.
+    pub fn policy_changed(&mut self, policy: Arc<Policy>, now: Moment) {
+        if policy.reader_of_namespaces().is_none() {
+            self.rulebook.namespaces.forget_all();
+        }
+        if !policy.pod_keys.is_subset(&self.rulebook.policy.pod_keys) {
+            self.updates.push_back(Update::PodLabelsNeeded);
+        }
+        self.nodes.values_mut().for_each(|it| it.keep_labels(&policy.node_keys));
+        self.rulebook.policy = policy;
+        self.judge_pods_in(|_| true, now);
+    }
+
+    pub fn namespaces_changed(&mut self, event: NamespaceEvent, now: Moment) {
+        if self.policy().reader_of_namespaces().is_none() {
+            return;
+        }
+        let known = &mut self.rulebook.namespaces;
+        match event {
+            NamespaceEvent::Listed(all) => {
+                let all: HashMap<_, _> = all.into_iter().collect();
+                let old = known.listed(all.clone());
+                // A namespace that is in neither has to be read.
+                let is_settled =
+                    |name: &str| all.get(name).is_some_and(|it| old.get(name) == Some(it));
+                self.judge_pods_in(|name| !is_settled(name), now);
+            }
+            NamespaceEvent::Changed(name, labels) => {
+                if known.set(name.clone(), labels) {
+                    self.judge_pods_in(|it| *it == *name, now);
+                }
+            }
+            // Its pods have gone before it, unless its finalizer was taken off by force.
+            NamespaceEvent::Deleted(name) => {
+                known.remove(&name);
+                self.judge_pods_in(|it| *it == *name, now);
+            }
+        }
+    }
+
+    pub fn poll_namespace_read(&mut self) -> Option<Arc<str>> {
+        self.rulebook.namespaces.poll_read()
+    }
+
+    pub fn namespace_read(
+        &mut self,
+        name: &Arc<str>,
+        result: Result<Option<Labels>, Failure>,
+        now: Moment,
+    ) {
+        let known = &mut self.rulebook.namespaces;
+        let Ok(labels) = result else {
+            return known.read_failed(name, now);
+        };
+        if known.read_ended(name, labels) {
+            self.judge_pods_in(|it| *it == **name, now);
+        }
+    }
+
+    fn judge_pods_in(&mut self, namespace: impl Fn(&str) -> bool, now: Moment) {
+        let pods = self.pods.values().map(|it| &it.pod).filter(|it| namespace(&it.namespace));
+        let mut uids: Vec<Uid> = pods.map(|it| it.uid.clone()).collect();
+        uids.sort_unstable();
+        for uid in &uids {
+            self.judge_because(uid, now, now, Some(Shift::Policy));
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! The controller's decisions, as a state machine with no I/O and no clock of its own.
+//!
+//! Feed it with [`Engine::handle`] and [`Engine::finish`], call [`Engine::advance`] by
+//! [`Engine::next_wake`], and drain it with the `poll_*` methods. A call is decided only when it is
+//! polled, so there is never queued work to cancel.
+
+mod backoff;
+mod call;
+pub mod clock_readings;
+mod controls;
+mod countdowns;
+pub mod dry_run;
+pub mod election;
+mod input;
+mod inspection;
+mod liveness;
+mod node_index;
+mod node_tallies;
+mod notice;
+mod pacer;
+mod pod_lists;
+mod pod_state;
+mod propagation;
+mod reminders;
+mod removals;
+mod replace_first;
+mod settings;
+mod status;
+mod terminating;
+mod wheel;
+
+use std::{collections::VecDeque, time::Duration};
+
+pub use self::{
+    backoff::Backoff,
+    call::{
+        Call, Failure, FailureKind, ListPods, Outcome, PodCall, PodList, Precondition, ReadNode,
+        Refusal, Reply, Step,
+    },
+    controls::{BrakeState, Control, Controls, Delay, NodeLimit},
+    countdowns::restart::{OnRestart, surely_after},
+    input::{Input, NamespaceEvent, PodEvent, WatchKind},
+    liveness::WATCH_RENEWAL,
+    node_index::UnreadableHold,
+    node_tallies::{NodeNotice, NodeNoticeKind},
+    notice::{Deadline, DeleteReason, Haste, Method, Notice, NoticeKind},
+    pod_state::{PodState, Shift},
+    reminders::Reminders,
+    replace_first::{
+        Answer, Obstacle, Progress, Reason, ReplacementCall, ReplacementNotice, ReplacementStep,
+        Shortfall, Survey,
+    },
+    settings::Settings,
+    status::{Overdue, Status},
+};
+use self::{
+    countdowns::Countdowns,
+    liveness::Liveness,
+    node_index::NodeIndex,
+    node_tallies::NodeTallies,
+    pod_lists::PodLists,
+    removals::{NodeCheck, Removals},
+    replace_first::Replacements,
+    terminating::Terminating,
+};
+use crate::model::{Moment, Node, NodeName, Now, Pod, Uid};
+
+/// Losing the API server for longer than this is an outage, which the recovery grace follows.
+pub const OUTAGE: Duration = Duration::from_secs(30);
+
+/// Decides which pod leaves when, and by which calls.
+pub struct Engine {
+    settings: Settings,
+    liveness: Liveness,
+    node_index: NodeIndex,
+    lists: PodLists,
+    countdowns: Countdowns,
+    replacements: Replacements,
+    removals: Removals,
+    terminating: Terminating,
+    tallies: NodeTallies,
+    notices: VecDeque<Notice>,
+    nodes_found: bool,
+    /// It has seen a node whose pods a leader might remove.
+    has_seen_taint: bool,
+    has_led: bool,
+    winding_down: bool,
+}
+
+impl Engine {
+    /// An engine that has seen nothing. `seed` drives its jitter.
+    pub fn new(settings: Settings, seed: u64) -> Self {
+        let mut backoff = Backoff::new(seed);
+        Self {
+            settings,
+            liveness: Liveness::default(),
+            lists: PodLists::new(backoff.fork()),
+            node_index: NodeIndex::default(),
+            countdowns: Countdowns::new(&settings),
+            replacements: Replacements::new(Backoff::new(!seed)),
+            removals: Removals::new(&settings, backoff),
+            terminating: Terminating::default(),
+            tallies: NodeTallies::default(),
+            notices: VecDeque::new(),
+            nodes_found: false,
+            has_seen_taint: false,
+            has_led: false,
+            winding_down: false,
+        }
+    }
+
+    /// Takes news from a watch.
+    pub fn handle(&mut self, input: Input, now: Now) {
+        self.replacements.set_clock(now);
+        self.note_outage(now.moment);
+        let catching_up = matches!(input, Input::NodesListed { .. });
+        if let Some(kind) = input.sign_of_life() {
+            self.liveness.heard(kind, now.moment);
+        }
+        match input {
+            Input::Connected(_) => {}
+            Input::Lost(kind) => self.liveness.lost(kind),
+            Input::NodesListed { nodes, after_outage } => {
+                self.nodes_listed(nodes, after_outage, now);
+            }
+            Input::NodeChanged(node) => {
+                let node = self.as_allowed(node);
+                if self.node_index.admit(&node, false) {
+                    self.countdowns.node_changed(node, now);
+                }
+            }
+            Input::NodeDeleted(node) => {
+                if self.node_index.admit(&node, true) {
+                    self.countdowns.node_deleted(&node.name, now.moment);
+                }
+            }
+            Input::PodsFrom(position) => {
+                self.lists.restart_from(position);
+                self.replacements.restart();
+            }
+            Input::PodsReached(position) => self.lists.reached(position),
+            Input::Pod(event) => self.pod_written(event, now),
+            Input::Policy(policy) => {
+                self.countdowns.policy_changed(policy, now.moment);
+                self.replacements.search_again();
+            }
+            Input::Namespaces(event) => self.countdowns.namespaces_changed(event, now.moment),
+        }
+        self.propagate(catching_up, now.moment);
+    }
+
+    /// Takes the reply to a call.
+    pub fn finish(&mut self, reply: Reply, now: Now) {
+        self.replacements.set_clock(now);
+        match reply {
+            Reply::ListPods(call, result) => {
+                if let Some(pods) = self.lists.finish(&call, result, now.moment) {
+                    self.terminating.listed(&call.node, &pods);
+                    self.countdowns.pods_listed(&call.node, pods, now);
+                    self.removals.resume(&call.node, now.moment);
+                    self.replacements.touch_detached();
+                }
+            }
+            Reply::ReadNamespace(name, result) => {
+                self.countdowns.namespace_read(&name, result, now.moment);
+            }
+            Reply::ReadNode(call, result) => {
+                let check = match result.map(|read| read.map(|node| self.as_allowed(node))) {
+                    Ok(read) if self.countdowns.is_confirmed_by(&call.node, read.as_ref()) => {
+                        NodeCheck::Confirmed
+                    }
+                    Ok(_) => NodeCheck::ViewBehind,
+                    Err(failure) => NodeCheck::Failed(failure),
+                };
+
+                if self.removals.node_read(&call, &check, now.moment) {
+                    self.grant_grace(now.moment);
+                }
+            }
+            Reply::Pod(call, outcome) => {
+                match &outcome {
+                    Outcome::Evicted | Outcome::Deleted | Outcome::Gone => {
+                        self.countdowns.pod_left(&call.pod.uid);
+                        self.replacements.left(&call.pod, now.moment);
+                    }
+                    Outcome::Refused(_)
+                    | Outcome::Failed(Failure { kind: FailureKind::Denied, .. }) => {
+                        self.replacements.refused(&call.pod.uid, now.moment);
+                    }
+                    Outcome::Read(pod) | Outcome::Marked(pod) => {
+                        self.countdowns.pod_read(pod.clone(), now.moment);
+                    }
+                    _ => {}
+                }
+                self.tallies.answered(&call.pod, &outcome, &self.countdowns);
+                self.removals.pod_call_ended(&call, outcome, now.moment);
+            }
+            Reply::Replacement(call, answer) => {
+                if let Answer::Patched(pod) = &answer {
+                    self.countdowns.pod_read(Pod::clone(pod), now.moment);
+                }
+                self.replacements.finish(&call, answer, now);
+            }
+        }
+        self.propagate(false, now.moment);
+    }
+
+    /// Fires the timers that have run out.
+    pub fn advance(&mut self, now: Moment) {
+        self.lists.advance(now);
+        self.countdowns.advance(now);
+        self.removals.controls.brake.advance(now);
+        // A control that applies from now on must be in place before anything is let go.
+        self.propagate(false, now);
+        self.steer(now, |_, _| ());
+        self.removals.advance(now);
+    }
+
+    /// When [`Self::advance`] is needed next.
+    pub fn next_wake(&self) -> Moment {
+        let timers = self.countdowns.next_wake().min(self.removals.next_wake());
+        timers.min(self.lists.next_wake()).min(self.replacements.next_wake())
+    }
+
+    /// The next list to make. There is none while a watch is down.
+    pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
+        let may = self.liveness.is_live(now) && !self.winding_down;
+        let pods = may.then(|| self.lists.poll())?.map(Call::ListPods);
+        pods.or_else(|| self.countdowns.poll_namespace_read().map(Call::ReadNamespace))
+    }
+
+    /// The next call of a removal. There is none while a watch is down or every slot is taken.
+    ///
+    /// A standby never asks, and keeps the same clocks all the same.
+    pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
+        self.steer(now, |_, _| ());
+        let is_listed = |node: &NodeName| self.lists.is_listed(node);
+        let call = self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?;
+        if let Some(Call::Pod(call)) = &call {
+            self.tallies.sent(&call.pod, &self.countdowns);
+        }
+        call
+    }
+
+    /// The next call to replace a pod first, or to put one back. A standby never asks.
+    pub fn poll_replacement(&mut self, now: Now) -> Option<Call> {
+        let may = self.liveness.is_live(now.moment) && !self.winding_down;
+        let call = self.steer(now.moment, |replacements, view| {
+            may.then(|| replacements.poll_call(view, now))?
+        })?;
+        if let ReplacementCall::Pod(pod, ReplacementStep::Detach { .. }) = &call {
+            self.tallies.begin(pod, &self.countdowns);
+        }
+        Some(Call::Replacement(call))
+    }
+
+    /// The pod whose call in flight is to be given up, and answered with [`Failure::abandoned`].
+    pub fn poll_abandoned(&mut self, now: Moment) -> Option<Uid> {
+        (self.liveness.is_live(now) && !self.winding_down)
+            .then(|| self.removals.poll_abandoned())?
+    }
+
+    /// This replica has become the leader. Time-outs and spacing start again, since it cannot know
+    /// what another has done. It looks for detached pods, and gives notice again of all that lasts,
+    /// which nobody may have been there to tell: countdowns, delays and unreadable holds.
+    pub fn take_over(&mut self, now: Moment) {
+        self.has_led = true;
+        if self.has_seen_taint {
+            self.removals.restart_spacing(now);
+        }
+        self.removals.restart_time_outs(now);
+        self.replacements.take_over(now);
+        self.gather_notices();
+        self.notices.retain(|notice| !notice.kind.lasts());
+        self.notices.extend(self.countdowns.lasting_notices());
+        self.repeat_delays();
+        self.node_index.repeat_warnings();
+    }
+
+    /// Gives notice again of each pod that a control delays.
+    pub fn repeat_delays(&mut self) {
+        self.notices.extend(self.removals.delayed());
+    }
+
+    /// The next thing to tell people about a pod.
+    pub fn poll_notice(&mut self) -> Option<Notice> {
+        self.gather_notices();
+        self.notices.pop_front()
+    }
+
+    /// The same, about its replacement. These come before the notices of the same moment.
+    pub fn poll_replacement_notice(&mut self) -> Option<ReplacementNotice> {
+        self.replacements.poll_notice()
+    }
+
+    /// The next beginning or end of a node's removals.
+    pub fn poll_node_notice(&mut self) -> Option<NodeNotice> {
+        self.tallies.poll_notice()
+    }
+
+    /// The next hold that cannot be read.
+    pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
+        self.node_index.poll_warning()
+    }
+
+    /// Begins no more removals. Those that are between their two writes are still finished.
+    pub fn wind_down(&mut self) {
+        self.winding_down = true;
+        self.removals.wind_down();
+    }
+
+    pub fn status(&self, now: Moment) -> Status {
+        let live = self.liveness.is_live(now);
+        let removals = self.removals.status();
+        Status {
+            watching: live,
+            in_sync: live && self.lists.is_caught_up(),
+            tainted_nodes: self.countdowns.tainted_nodes(),
+            counting_down: self.countdowns.counting(),
+            detached: self.replacements.detached(),
+            stuck_terminating: self.terminating.stuck(),
+            backlog: live && removals.backlog,
+            ..removals
+        }
+    }
+
+    fn pod_written(&mut self, event: PodEvent, now: Now) {
+        if event.pod().version >= self.lists.position() {
+            self.replacements.observe(&event, now);
+            if event.is_eviction() {
+                self.removals.note_eviction(event.pod(), now.moment);
+            }
+        }
+        match self.lists.admit(event).inspect(|it| self.terminating.observe(it)) {
+            Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
+            Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
+            None => {}
+        }
+    }
+
+    fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
+        let nodes: Vec<Node> = nodes.into_iter().map(|node| self.as_allowed(node)).collect();
+        self.node_index.listed(&nodes);
+        self.replacements.touch_detached();
+        let starting = !std::mem::replace(&mut self.nodes_found, true);
+        if starting {
+            self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
+            // With no election, it leads before it has seen what the last process left.
+            if self.has_led && self.countdowns.tainted_nodes() > 0 {
+                self.removals.restart_spacing(now.moment);
+            }
+        } else {
+            self.countdowns.nodes_relisted(nodes, now);
+        }
+        if starting || after_outage {
+            self.grant_grace(now.moment);
+        }
+    }
+
+    /// Without `--allow-holds`, the annotation is not there, and nor is a label that no rule reads.
+    fn as_allowed(&self, mut node: Node) -> Node {
+        node.hold.take_if(|_| !self.settings.controls.allow_holds);
+        node.labels = node.labels.only(&self.countdowns.policy().node_keys);
+        node
+    }
+
+    fn note_outage(&mut self, now: Moment) {
+        if !self.liveness.is_live(now) {
+            self.removals.note_outage(now);
+        }
+    }
+
+    fn grant_grace(&mut self, now: Moment) {
+        self.countdowns.grant_grace(now + self.settings.recovery_grace, now);
+    }
+
+    fn gather_notices(&mut self) {
+        self.notices.extend(std::iter::from_fn(|| self.removals.poll_notice()));
+    }
+}
+
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+pub mod tests;

@@ -1,0 +1,126 @@
+//! What the engine has to tell people.
+
+use std::sync::Arc;
+
+use super::{Control, Delay, Refusal};
+use crate::{
+    model::{Moment, Pod, Taint},
+    policy::{RuleNames, Setting, Terms},
+};
+
+/// When a pod must leave, and which taint says so.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deadline {
+    pub at: Moment,
+    pub taint: Arc<Taint>,
+}
+
+/// Something that happened to a pod.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub pod: Arc<Pod>,
+    /// The deadline that it concerns; for a cancellation, the one that no longer holds.
+    pub deadline: Deadline,
+    pub kind: NoticeKind,
+    /// `None` if the taint has gone.
+    pub terms: Option<Arc<Terms>>,
+}
+
+impl Notice {
+    /// The rules that have a part in it.
+    pub fn rules(&self) -> RuleNames {
+        self.terms.as_ref().map(|it| self.kind.rules(it)).unwrap_or_default()
+    }
+}
+
+/// The kinds of [`Notice`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoticeKind {
+    /// A countdown began, or its end moved.
+    Scheduled,
+    Cancelled,
+    /// A toleration from a newer Kubernetes might apply to the taint, which so removes nothing.
+    UnknownToleration,
+    /// A rule ignores the taint, which would otherwise remove the pod.
+    Ignored,
+    /// The eviction was refused. The pod will be deleted at `until`; with `None`, never.
+    Held {
+        by: Refusal,
+        until: Option<Moment>,
+    },
+    /// The pod is due, and one of the operator's controls keeps it in place.
+    Delayed(Delay),
+    /// A call that the removal needs is forbidden.
+    Denied {
+        cause: String,
+        /// The pod's owner was told so a short while ago.
+        repeat: bool,
+    },
+    Removed(Method),
+}
+
+impl NoticeKind {
+    /// Whether it is about a state of things, which a new leader tells of again.
+    pub fn lasts(&self) -> bool {
+        matches!(self, Self::Scheduled | Self::Delayed(_) | Self::UnknownToleration | Self::Ignored)
+    }
+
+    /// The rules that have a part in it, for a pod with these terms.
+    pub fn rules(&self, terms: &Terms) -> RuleNames {
+        use Setting::{Deadline, DeleteSpacing, HonorOptOuts, PdbTimeout, Settle};
+        let settings: &[Setting] = match self {
+            Self::Delayed(Delay { control: Control::Settle, .. }) => &[Settle, Deadline],
+            Self::Delayed(Delay { control: Control::Replacement, .. }) => &[Setting::ReplaceFirst],
+            Self::Held { by: Refusal::OptOut(_), .. } => &[HonorOptOuts, PdbTimeout, Deadline],
+            Self::Held { .. } => &[PdbTimeout, DeleteSpacing, Deadline],
+            Self::Removed(Method::Deleted(DeleteReason::TimedOut(_))) => {
+                &[Settle, HonorOptOuts, PdbTimeout, DeleteSpacing]
+            }
+            Self::Delayed(_)
+            | Self::Removed(
+                Method::EvictedAtDeadline
+                | Method::Deleted(
+                    DeleteReason::Overruled(Haste::Deadline, _)
+                    | DeleteReason::EvictionFailed(Haste::Deadline, _),
+                ),
+            ) => &[Deadline],
+            Self::Removed(_) => &[Settle, HonorOptOuts],
+            _ => &[],
+        };
+        let mut rules = terms.rules(settings.iter().copied());
+        if matches!(self, Self::Delayed(Delay { control: Control::AwaitingLabels, .. })) {
+            rules.extend(terms.undecided_by.clone());
+        }
+        rules
+    }
+}
+
+/// How a pod was removed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Method {
+    Evicted,
+    /// A rule's `deadline` had come, so that nothing could delay or hold it any longer.
+    EvictedAtDeadline,
+    Deleted(DeleteReason),
+}
+
+/// Why nothing may hold a pod any longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Haste {
+    /// It is due under a taint that says its node is dead, whichever taint came first.
+    DeadNode,
+    /// A rule's `deadline` says that the machine is about to go.
+    Deadline,
+}
+
+/// What justifies deleting a pod that could not be evicted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeleteReason {
+    Overruled(Haste, Refusal),
+    /// The eviction failed with this cause, and there is no time to try again.
+    EvictionFailed(Haste, String),
+    /// The eviction was allowed, and then met a write that changed nothing that it depends on.
+    Allowed,
+    TimedOut(Refusal),
+    NamespaceTerminating,
+}

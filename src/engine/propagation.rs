@@ -1,0 +1,114 @@
+//! Carries each change from one part of the engine to the next: from the countdowns, through the
+//! replacements, to the removals.
+
+use super::{
+    Engine, Notice, NoticeKind,
+    countdowns::{DuePod, Update},
+    replace_first::{Order, Replacements, View},
+};
+use crate::model::{Moment, NodeName, Uid, Urgency};
+
+impl Engine {
+    /// Carries the changes of the view to the lists, the brake, the replacements and the removals.
+    pub(super) fn propagate(&mut self, catching_up: bool, now: Moment) {
+        self.gather_notices();
+        while let Some(update) = self.countdowns.poll_update() {
+            match update {
+                Update::NodeFollowed(node) => {
+                    self.has_seen_taint = true;
+                    let urgency = self.note_node(&node);
+                    self.lists.follow(node, urgency, catching_up);
+                }
+                Update::NodeRetainted(node) => {
+                    self.note_node(&node);
+                    self.removals.read_node_again(&node);
+                }
+                Update::NodeDropped(node) => {
+                    self.note_node(&node);
+                    self.lists.forget(&node);
+                    self.removals.node_dropped(&node);
+                    self.terminating.node_dropped(&node);
+                    self.tallies.finish_if_done(&node, &self.countdowns);
+                }
+                Update::NodeCleared(node) => self.tallies.finish_if_done(&node, &self.countdowns),
+                Update::PodLabelsNeeded => self.lists.list_again(),
+                Update::Due(due) => self.due(due, now),
+                Update::NotDue(notice) => self.not_due(notice, now),
+                Update::Remark(notice) => self.notices.push_back(notice),
+                Update::Undrained(uid) => self.withdraw(&uid, false, now),
+                Update::Gone(uid) => {
+                    self.removals.controls.brake.clear_deadline(&uid);
+                    self.withdraw(&uid, true, now);
+                }
+            }
+        }
+        if self.removals.controls.brake.update(self.lists.unlisted(), self.node_index.nodes()) {
+            self.removals.reconsider_all(now);
+            self.replacements.touch_all();
+        }
+    }
+
+    /// Brings the replacements up to date, lets `then` use them, and carries out their orders.
+    pub(super) fn steer<T>(
+        &mut self,
+        now: Moment,
+        then: impl FnOnce(&mut Replacements, &View) -> T,
+    ) -> T {
+        let view = View {
+            countdowns: &self.countdowns,
+            controls: &self.removals.controls,
+            lists: &self.lists,
+            nodes_found: self.nodes_found,
+        };
+        self.replacements.advance(&view, now);
+        let result = then(&mut self.replacements, &view);
+        while let Some(order) = self.replacements.poll_order() {
+            match order {
+                Order::Want { due, ask_again } => {
+                    let uid = due.pod.uid.clone();
+                    self.removals.want(due, now);
+                    if ask_again {
+                        self.removals.ask_again(&uid, now);
+                    }
+                }
+                Order::Withdraw(uid) => self.removals.withdraw(&uid, false, now),
+            }
+        }
+        result
+    }
+
+    fn due(&mut self, due: DuePod, now: Moment) {
+        if !due.is_drained() {
+            self.removals.controls.brake.set_deadline(&due.pod, due.deadline.at, now);
+        }
+        if let Some(due) = self.replacements.want(due, now) {
+            self.removals.want(due, now);
+        }
+    }
+
+    fn not_due(&mut self, notice: Notice, now: Moment) {
+        let brake = &mut self.removals.controls.brake;
+        match notice.kind {
+            NoticeKind::Scheduled => brake.set_deadline(&notice.pod, notice.deadline.at, now),
+            _ => brake.clear_deadline(&notice.pod.uid),
+        }
+        self.replacements.touch(&notice.pod);
+        self.withdraw(&notice.pod.uid, false, now);
+        self.notices.push_back(notice);
+    }
+
+    fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
+        self.replacements.withdraw(uid);
+        self.removals.withdraw(uid, gone, now);
+    }
+
+    /// The node's taints have changed.
+    fn note_node(&mut self, node: &NodeName) -> Urgency {
+        let urgency = self.countdowns.urgency_of(node);
+        self.lists.set_urgency(node, urgency);
+        self.removals.controls.brake.set_urgency(node, urgency);
+        self.terminating.set_dead(node, urgency != Urgency::Planned);
+        self.replacements.touch_detached();
+        urgency
+    }
+}

@@ -1,0 +1,69 @@
+//! Tells again of a long countdown, hold or delay, since the API server lets an Event expire.
+//!
+//! It stands beside the engine, whose timers would otherwise never run out in a plan.
+
+use std::{collections::VecDeque, time::Duration};
+
+use super::{Control, Engine, Notice, NoticeKind, inspection::Wait, wheel::Wheel};
+use crate::model::{Moment, Uid};
+
+/// Countdowns begin in storms, and their renewals must not come as one.
+const PER_SECOND: usize = 50;
+
+pub struct Reminders {
+    /// `None` for never.
+    period: Option<Duration>,
+    timers: Wheel<Uid>,
+    line: VecDeque<Uid>,
+    next_batch: Moment,
+}
+
+impl Reminders {
+    pub fn new(period: Option<Duration>) -> Self {
+        Self { period, timers: Wheel::default(), line: VecDeque::new(), next_batch: Moment::START }
+    }
+
+    /// Takes a notice that is being told. A countdown that ends within the period costs no memory.
+    pub fn note(&mut self, notice: &Notice, now: Moment) {
+        let end = match &notice.kind {
+            NoticeKind::Scheduled => notice.deadline.at,
+            // These can outlast the end that was announced.
+            NoticeKind::Held { .. } | NoticeKind::Delayed(_) => Moment::NEVER,
+            NoticeKind::Cancelled | NoticeKind::Removed(_) => now,
+            NoticeKind::Denied { .. } | NoticeKind::Ignored | NoticeKind::UnknownToleration => {
+                return;
+            }
+        };
+        match self.period.map(|it| now + it).filter(|&at| at < end) {
+            Some(at) => self.timers.set(notice.pod.uid.clone(), at),
+            None => self.timers.cancel(&notice.pod.uid),
+        }
+    }
+
+    /// The notices that are to be told again by now, as things stand.
+    pub fn due(&mut self, engine: &Engine, now: Moment) -> Vec<Notice> {
+        self.line.extend(self.timers.expire(now));
+        if self.line.is_empty() || now < self.next_batch {
+            return Vec::new();
+        }
+        self.next_batch = now + Duration::from_secs(1);
+        let batch = self.line.drain(..self.line.len().min(PER_SECOND));
+        let notices: Vec<_> = batch.filter_map(|it| engine.standing_notice(&it)).collect();
+        for notice in &notices {
+            self.note(notice, now);
+        }
+        notices
+    }
+}
+
+impl Engine {
+    fn standing_notice(&self, uid: &Uid) -> Option<Notice> {
+        let Some((due, wait)) = self.removals.standing(uid) else {
+            return self.countdowns.countdown_notice(uid);
+        };
+        // The replacements tell of their own wait.
+        let is_replacing =
+            matches!(wait, Wait::Delayed { delay, .. } if delay.control == Control::Replacement);
+        Some(due.notice(wait.notice_kind().filter(|_| !is_replacing)?))
+    }
+}

@@ -1,0 +1,133 @@
+//! Which call comes next.
+
+use std::time::Duration;
+
+use super::{
+    Removals, Ticket,
+    failover::DELETE_LIMITS,
+    state::{Attempt, CallState, Next, Removal, State},
+};
+use crate::{
+    engine::{
+        Call, DeleteReason, PodCall, Precondition, ReadNode, Refusal, Step, countdowns::DuePod,
+    },
+    model::{Moment, NodeName},
+};
+
+/// How often a delete that waits for the answer to another pod's eviction looks again.
+const ANSWER_POLL: Duration = Duration::from_millis(100);
+
+impl Removals {
+    /// The next call to make, if a slot is free. `is_listed` says whose pods are up to date.
+    pub fn poll_call(
+        &mut self,
+        now: Moment,
+        is_listed: impl Fn(&NodeName) -> bool,
+    ) -> Option<Call> {
+        loop {
+            let (ticket, uid) = self.ledger.queue.next()?;
+            let (mut removal, state) = self.ledger.take(&uid)?;
+            let (state, call) = if let State::Removing(attempt, _) = state {
+                let listed = is_listed(&removal.due.pod.node);
+                self.next_call(&mut removal, attempt, ticket, listed, now)
+            } else {
+                let unmark = (Step::Unmark, Precondition::Uid);
+                (
+                    state.at(CallState::InFlight),
+                    Some(self.send(&removal.due, unmark, None, ticket, now)),
+                )
+            };
+            self.file(removal, state, now);
+            if call.is_some() {
+                return call;
+            }
+        }
+    }
+
+    /// Moves `attempt` out of the queue, and gives the call, if any, that this takes.
+    fn next_call(
+        &mut self,
+        removal: &mut Removal,
+        mut attempt: Attempt,
+        ticket: Ticket,
+        listed: bool,
+        now: Moment,
+    ) -> (State, Option<Call>) {
+        self.review_delete(&removal.due, &mut attempt, now);
+        if self.winding_down && !attempt.is_half_done() {
+            return (State::Removing(attempt, CallState::Postponed(Moment::NEVER)), None);
+        }
+        if self.awaits_earlier_answer(&attempt, now) {
+            return (State::Removing(attempt, CallState::Postponed(now + ANSWER_POLL)), None);
+        }
+        if let Err(delay) = self.take_turn(removal, &mut attempt, now) {
+            return (self.set_aside(removal, attempt, delay, now), None);
+        }
+        if attempt.next.call().0 != Step::Read {
+            let (node, lane) = (removal.due.pod.node.clone(), ticket.lane(&removal.due));
+            let check = self.ledger.checks.of(&node);
+            if !(listed && check.is_good(now)) {
+                let call = (listed && check.begin_read(now)).then(|| {
+                    self.ledger.queue.slots.node_read_sent(lane);
+                    Call::ReadNode(ReadNode { node, sent: now, lane })
+                });
+                return (State::Removing(attempt, CallState::AwaitingNode(ticket)), call);
+            }
+        }
+        if let Some(opt_out) = self.opt_out_in_force(removal, &attempt, now) {
+            self.refund_admission(&mut attempt);
+            return (self.refused(removal, attempt, Refusal::OptOut(opt_out), ticket, now), None);
+        }
+        if let Err(until) = self.pace(removal, &mut attempt, now) {
+            return (State::Removing(attempt, CallState::Postponed(until)), None);
+        }
+        let time_limit = self.hurry(&removal.due, &mut attempt, ticket, now);
+        if matches!(attempt.next, Next::Evict) {
+            attempt.ask(now);
+        }
+        let call = self.send(&removal.due, attempt.next.call(), time_limit, ticket, now);
+        (State::Removing(attempt, CallState::InFlight), Some(call))
+    }
+
+    /// In haste, skips the steps that there is no time for, and gives the next one's limit.
+    fn hurry(
+        &self,
+        due: &DuePod,
+        attempt: &mut Attempt,
+        ticket: Ticket,
+        now: Moment,
+    ) -> Option<Duration> {
+        while let (step @ (Step::Evict | Step::Mark), _) = attempt.next.call()
+            && let Some(haste) = due.haste
+        {
+            let oldest = self.ledger.queue.oldest_failover().min(ticket.since);
+            let limit = self.hangs.time_limit(step, &due.pod.namespace, ticket.since, oldest, now);
+            if limit.is_some() {
+                return limit;
+            }
+            attempt.next = match std::mem::take(&mut attempt.next) {
+                Next::Delete(reason, _) => Next::delete(reason),
+                _ => Next::mark(DeleteReason::EvictionFailed(
+                    haste,
+                    "those before it timed out".into(),
+                )),
+            };
+        }
+        let is_delete = due.is_urgent() && attempt.next.call().0 == Step::Delete;
+        DELETE_LIMITS.get(usize::from(attempt.deletes_timed_out)).copied().filter(|_| is_delete)
+    }
+
+    fn send(
+        &mut self,
+        due: &DuePod,
+        (step, precondition): (Step, Precondition),
+        time_limit: Option<Duration>,
+        ticket: Ticket,
+        now: Moment,
+    ) -> Call {
+        let (pod, taint, lane) = (due.pod.clone(), due.deadline.taint.clone(), ticket.lane(due));
+        let call = PodCall { pod, taint, step, precondition, time_limit, lane, ticket };
+        self.ledger.queue.slots.pod_call_sent(&call, now);
+        Call::Pod(call)
+    }
+}

@@ -1,0 +1,97 @@
+//! How long a dead node's pod waits for its eviction and its condition, which it can do without.
+//!
+//! Each gets 5 s. When they are slow, the time in line behind them counts too, or a hundred pods would
+//! wait out their 5 s one slot after another.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use crate::{
+    engine::{PodCall, Step},
+    model::Moment,
+};
+
+pub const STEP_LIMIT: Duration = Duration::from_secs(5);
+
+/// The time limits of the first deletes. One that was lost is soon sent again, and one that a webhook
+/// only slows gets through in the end, since later ones have the usual time.
+pub const DELETE_LIMITS: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(12)];
+
+/// No call is sent with less time than this.
+const SHORTEST: Duration = Duration::from_secs(1);
+
+/// What is known of the calls is dropped after this long without one.
+const MEMORY: Duration = Duration::from_secs(60);
+
+/// How the latest calls with a time limit ended.
+pub struct Hangs {
+    /// The latest of each step in each namespace, and in any.
+    latest: HashMap<(Step, Option<Arc<str>>), Ending>,
+    last_ended: Moment,
+    last_slow: Moment,
+}
+
+#[derive(Clone, Copy)]
+struct Ending {
+    at: Moment,
+    was_slow: bool,
+}
+
+impl Default for Hangs {
+    fn default() -> Self {
+        Self { latest: HashMap::new(), last_ended: Moment::START, last_slow: Moment::LONG_AGO }
+    }
+}
+
+impl Hangs {
+    pub fn note(&mut self, call: &PodCall, was_slow: bool, now: Moment) {
+        if !call.is_dispensable() {
+            return;
+        }
+        if now.since(std::mem::replace(&mut self.last_ended, now)) > MEMORY {
+            self.latest = HashMap::new();
+        }
+        if was_slow {
+            self.last_slow = now;
+        }
+        let ending = Ending { at: now, was_slow };
+        self.latest.insert((call.step, Some(call.pod.namespace.clone())), ending);
+        self.latest.insert((call.step, None), ending);
+    }
+
+    /// The time limit of an eviction or a mark for a pod that got in line at `since`. `None` means
+    /// that it is not worth sending.
+    ///
+    /// A pod that got in line at `oldest` is still under way, and may need this slot next.
+    pub fn time_limit(
+        &self,
+        step: Step,
+        namespace: &Arc<str>,
+        since: Moment,
+        oldest: Moment,
+        now: Moment,
+    ) -> Option<Duration> {
+        if self.last_slow <= since.min(oldest) {
+            return Some(STEP_LIMIT);
+        }
+        // Old news is none, so that one slow call does not decide for a whole storm.
+        let was_slow = |key| {
+            self.latest
+                .get(&(step, key))
+                .filter(|it| now.since(it.at) < STEP_LIMIT)
+                .map(|it| it.was_slow)
+        };
+        let [own, any] = [Some(namespace.clone()), None].map(was_slow);
+        let steps_so_far = if step == Step::Evict { 1 } else { 2 };
+        let left = if self.last_slow <= since {
+            STEP_LIMIT
+        } else {
+            (since + STEP_LIMIT * steps_so_far).since(now)
+        };
+        let spare = (oldest + STEP_LIMIT * 2).since(now).clamp(SHORTEST, STEP_LIMIT);
+        match own {
+            Some(false) => Some(STEP_LIMIT),
+            _ if left >= SHORTEST => Some(left.min(spare)),
+            _ => (![own, any].contains(&Some(true))).then_some(SHORTEST),
+        }
+    }
+}

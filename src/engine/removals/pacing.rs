@@ -1,0 +1,59 @@
+//! Gives the probes and the retries their turns.
+
+use super::{
+    Removals, Ticket,
+    retries::Retry,
+    state::{CallState, Removal, State},
+};
+use crate::model::Moment;
+
+/// A retry that succeeds sends this many more at once, so that a recovery takes moments.
+const FOLLOWERS: usize = 2;
+
+impl Removals {
+    /// Puts the probes that are due in line, and sends what has its turn.
+    pub(super) fn pace_retries(&mut self, now: Moment) {
+        for (line, holder) in self.ledger.groups.due_probes(now) {
+            self.ledger.planned_retries.insert(line, now, Retry::Probe(holder));
+        }
+        while let Some(retry) = self.ledger.urgent_retries.pop(now) {
+            let calls = self.send_retry(retry, now);
+            self.ledger.urgent_retries.charge(calls, now);
+        }
+        while let Some(retry) = self.ledger.planned_retries.pop(now) {
+            let calls = self.send_retry(retry, now);
+            self.ledger.planned_retries.charge(calls, now);
+        }
+    }
+
+    /// The pod has left. If it had to wait for a turn, what kept the others may be over too.
+    pub(super) fn send_followers(&mut self, removal: &Removal, now: Moment) {
+        let mut wanted = if removal.was_paced { FOLLOWERS } else { 0 };
+        while wanted > 0
+            && let Some(retry) =
+                self.ledger.retries_of(&removal.due).pop_near(&removal.due.pod.namespace)
+        {
+            // A probe finds nobody to send if all of its group are out asking.
+            wanted -= usize::from(self.send_retry(retry, now) > 0);
+        }
+    }
+
+    /// Puts the pod in line for a slot, and returns how many calls on it that may take.
+    fn send_retry(&mut self, retry: Retry, now: Moment) -> u32 {
+        let uid = match retry {
+            Retry::Probe(holder) => self.ledger.groups.begin_probe(holder, now),
+            Retry::Pod(uid) => Some(uid),
+        };
+        let (ticket, mut calls) = (Ticket::retry(now), 0);
+        if let Some(uid) = uid {
+            self.change(&uid, now, |_, removal, state| {
+                (removal.was_paced, calls) = (true, state.calls_of_retry());
+                Some(match state {
+                    State::Held(refused) => State::evicting(Some(refused), ticket),
+                    paced => paced.at(CallState::Queued(ticket)),
+                })
+            });
+        }
+        calls
+    }
+}

@@ -1,0 +1,269 @@
+//! Pods that were refused wait in groups, and take turns to ask again. A group also keeps the
+//! evidence that its holder is stuck, on which its pods' time-outs rest.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    queue::Rank,
+    retries::{Line, LineKind},
+    state::Refused,
+};
+use crate::{
+    engine::{Backoff, Refusal, wheel::Wheel},
+    model::{Moment, Pod, Uid},
+};
+
+/// The gap between probes stays under [`PROBE_MISSED`] even with the node read that goes before each.
+const PROBE_SOONEST: Duration = Duration::from_millis(3500);
+const PROBE_LATEST: Duration = Duration::from_millis(4500);
+const PROBE_MISSED: Duration = Duration::from_secs(5);
+
+/// An eviction with no answer is waited for this long: longer than its call can take.
+const ANSWER_LIMIT: Duration = Duration::from_secs(45);
+
+/// What a group of pods waits for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Holder {
+    Budget {
+        namespace: Arc<str>,
+        name: Arc<str>,
+    },
+    /// A refusal that names no budget says nothing about other pods, so this one waits alone.
+    Unnamed(Uid),
+    /// The watch shows the end of an opt-out, so there is nothing to ask, and no group.
+    OptOut(Uid),
+}
+
+impl Holder {
+    pub fn of(refusal: &Refusal, pod: &Pod) -> Self {
+        match refusal {
+            Refusal::Budget(name) => {
+                Self::Budget { namespace: pod.namespace.clone(), name: name.clone() }
+            }
+            Refusal::Other(_) => Self::Unnamed(pod.uid.clone()),
+            Refusal::OptOut(_) => Self::OptOut(pod.uid.clone()),
+        }
+    }
+}
+
+/// The groups of refused pods, and when each probes next.
+pub struct RefusalGroups {
+    groups: BTreeMap<Holder, Group>,
+    probes: Wheel<Holder>,
+    /// The last moment at which the API server was out of reach.
+    last_outage: Moment,
+    jitter: Backoff,
+    probing: bool,
+}
+
+struct Group {
+    namespace: Arc<str>,
+    /// Counts those that are out asking, too.
+    members: usize,
+    parked: BTreeSet<Rank>,
+    /// Those of its members, past and present.
+    workloads: BTreeSet<Arc<str>>,
+    /// The members whose eviction may have gone through unheard, by when it was sent.
+    unanswered: BTreeSet<(Moment, Uid)>,
+    last_release: Moment,
+    last_refusal: Moment,
+    /// When a member last failed to ask.
+    last_failure: Moment,
+    /// All the time in which the holder could not be asked, which counts towards no time-out.
+    blind_time: Duration,
+    /// The first in line, while its probe is out.
+    prober: Option<Uid>,
+    /// Who last gave a second opinion.
+    rotation: Option<Rank>,
+}
+
+impl RefusalGroups {
+    pub fn new(jitter: Backoff) -> Self {
+        Self {
+            groups: BTreeMap::new(),
+            probes: Wheel::default(),
+            last_outage: Moment::LONG_AGO,
+            jitter,
+            probing: true,
+        }
+    }
+
+    pub fn stop_probing(&mut self) {
+        self.probing = false;
+    }
+
+    /// `unanswered` is when the pod's eviction was sent, if it has had no answer.
+    pub fn join(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Moment>) {
+        let Refused { holder, at, .. } = refused;
+        if matches!(holder, Holder::OptOut(_)) {
+            return;
+        }
+        if self.probing && !self.groups.contains_key(holder) {
+            self.schedule_probe(holder.clone(), *at);
+        }
+        let group = self.groups.entry(holder.clone()).or_insert_with(|| Group::new(pod, *at));
+        group.members += 1;
+        group.workloads.extend(pod.workload.clone());
+        group.unanswered.extend(unanswered.map(|sent| (sent, pod.uid.clone())));
+    }
+
+    /// An empty group lasts until its next probe, so a member that is put back finds it as it was.
+    pub fn leave(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Moment>) {
+        if let Some(group) = self.groups.get_mut(&refused.holder) {
+            group.members -= 1;
+            if let Some(sent) = unanswered {
+                group.unanswered.remove(&(sent, pod.uid.clone()));
+            }
+        }
+    }
+
+    /// The members that are waiting for their turn.
+    pub fn parked(&mut self, holder: &Holder) -> Option<&mut BTreeSet<Rank>> {
+        self.groups.get_mut(holder).map(|group| &mut group.parked)
+    }
+
+    pub fn first_parked(&self, holder: &Holder) -> Option<Uid> {
+        self.groups.get(holder)?.parked.first().map(|(_, uid)| uid.clone())
+    }
+
+    /// Where a pod's time-out counts from: its first refusal by this holder or the holder's last
+    /// release, moved on by the time since in which the holder could not be asked.
+    pub fn start_of(&self, refused: &Refused) -> Moment {
+        self.groups.get(&refused.holder).map_or(refused.since, |group| {
+            let blind_time = group.blind_time.saturating_sub(refused.blind_time_before);
+            (refused.since + blind_time).max(group.last_release)
+        })
+    }
+
+    /// Has the pod's time-out count from `start`.
+    pub fn set_start(&self, refused: &mut Refused, start: Moment) {
+        let blind_time = self.groups.get(&refused.holder).map(|it| it.blind_time);
+        (refused.since, refused.blind_time_before) = (start, blind_time.unwrap_or_default());
+    }
+
+    pub fn note_outage(&mut self, now: Moment) {
+        if self.probing {
+            self.last_outage = now;
+        }
+    }
+
+    /// Whether the API server has been out of reach since the refusal, which is then old news.
+    pub fn is_outdated(&self, refused: &Refused) -> bool {
+        refused.at < self.last_outage
+    }
+
+    /// A member's eviction, or the read of its node, failed.
+    pub fn note_failure(&mut self, holder: &Holder, now: Moment) {
+        if let Some(group) = self.groups.get_mut(holder) {
+            group.last_failure = now;
+        }
+    }
+
+    /// If a failure or an outage has cost a probe since the last refusal, nobody knows what the
+    /// holder would have said meanwhile.
+    pub fn note_refusal(&mut self, holder: &Holder, now: Moment) {
+        let Some(group) = self.groups.get_mut(holder) else {
+            return;
+        };
+        let previous = std::mem::replace(&mut group.last_refusal, now);
+        let gap = now.since(previous);
+        if gap > PROBE_MISSED && previous < group.last_failure.max(self.last_outage) {
+            group.blind_time += gap;
+            group.last_release = (group.last_release + gap).min(now);
+        }
+    }
+
+    /// The holder let a pod go. Only a budget has other pods for which that says anything.
+    pub fn note_release(&mut self, holder: &Holder, now: Moment) {
+        if let (Holder::Budget { .. }, Some(group)) = (holder, self.groups.get_mut(holder)) {
+            group.last_release = now;
+        }
+    }
+
+    /// `pod` was evicted. No reply names the budget that allowed that, but if the pod was Ready, it
+    /// was the one that holds others of its workload.
+    pub fn note_eviction(&mut self, pod: &Pod, now: Moment) {
+        let Some(workload) = pod.workload.as_ref().filter(|_| pod.ready) else {
+            return;
+        };
+        let first = Holder::Budget { namespace: pod.namespace.clone(), name: Arc::default() };
+        let budgets = self.groups.range_mut(first..).take_while(
+            |(it, _)| matches!(it, Holder::Budget { namespace, .. } if *namespace == pod.namespace),
+        );
+        for (_, group) in budgets.filter(|(_, it)| it.workloads.contains(workload)) {
+            group.last_release = now;
+        }
+    }
+
+    /// Whether the holder may have refused only because it had just let another member go.
+    pub fn awaits_earlier_answer(&self, refused: &Refused, now: Moment) -> bool {
+        let mut evictions =
+            self.groups.get(&refused.holder).into_iter().flat_map(|it| &it.unanswered);
+        evictions.any(|&(sent, _)| sent <= refused.at && now < sent + ANSWER_LIMIT)
+    }
+
+    /// `refused` was refused again. If that was a probe, returns a member to ask as well.
+    ///
+    /// A budget can let one pod go and not another (an unready one, say), so the others take turns.
+    pub fn second_opinion(&mut self, holder: &Holder, refused: &Uid) -> Option<Uid> {
+        let group = self.groups.get_mut(holder)?;
+        group.prober.take_if(|prober| prober == refused)?;
+        let after = group.rotation.as_ref().map_or(Unbounded, Excluded);
+        let next = group.parked.range((after, Unbounded)).next();
+        group.rotation = next.or(group.parked.first()).cloned();
+        group.rotation.clone().map(|(_, uid)| uid)
+    }
+
+    /// The groups whose probe has come due, each with the line that it is to wait in.
+    pub fn due_probes(&mut self, now: Moment) -> Vec<(Line, Holder)> {
+        let with_line = |holder: Holder| {
+            let namespace = self.groups.get(&holder)?.namespace.clone();
+            Some((Line { namespace, kind: LineKind::Probes }, holder))
+        };
+        self.probes.expire(now).into_iter().filter_map(with_line).collect()
+    }
+
+    /// The group's turn to probe has come. Returns the member that asks, if any is parked.
+    pub fn begin_probe(&mut self, holder: Holder, now: Moment) -> Option<Uid> {
+        let prober = self.first_parked(&holder);
+        if let Some(group) = self.groups.get_mut(&holder).filter(|it| it.members > 0) {
+            group.prober.clone_from(&prober);
+            self.schedule_probe(holder, now);
+        } else {
+            self.groups.remove(&holder);
+        }
+        prober
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        self.probes.next_wake()
+    }
+
+    fn schedule_probe(&mut self, holder: Holder, now: Moment) {
+        let wait = self.jitter.between(PROBE_SOONEST, PROBE_LATEST);
+        self.probes.set(holder, now + wait);
+    }
+}
+
+impl Group {
+    fn new(first: &Pod, refused_at: Moment) -> Self {
+        Self {
+            namespace: first.namespace.clone(),
+            members: 0,
+            parked: BTreeSet::new(),
+            workloads: BTreeSet::new(),
+            unanswered: BTreeSet::new(),
+            last_release: Moment::LONG_AGO,
+            last_refusal: refused_at,
+            last_failure: Moment::LONG_AGO,
+            blind_time: Duration::ZERO,
+            prober: None,
+            rotation: None,
+        }
+    }
+}

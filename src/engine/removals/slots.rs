@@ -1,0 +1,295 @@
+//! The calls in flight: how many there may be, whose they are, and which have stalled.
+
+use std::{
+    cmp::Ordering,
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    queue::Lane,
+    throttle::{Throttle, Throttles, TimeOuts},
+};
+use crate::{
+    engine::{Failure, FailureKind, PodCall},
+    model::{Moment, Uid},
+};
+
+/// A call that takes this long has stalled, unless it has a short time limit anyway.
+const STALL: Duration = Duration::from_secs(2);
+
+/// A call that takes this long is slow.
+const SLOW: Duration = Duration::from_secs(1);
+
+/// A namespace whose last call was slow counts as slow for this long, or until one is quick.
+const SLOW_FOR: Duration = Duration::from_secs(120);
+
+/// The slots that a namespace has, and when it last got one.
+pub type Share = (usize, Moment);
+
+/// A namespace's failovers are counted apart from its planned removals.
+type TenantKey = (bool, Arc<str>);
+
+pub struct Slots {
+    most: usize,
+    /// Those of the planned removals, and of the failovers.
+    throttles: [Throttles; 2],
+    time_outs: TimeOuts,
+    /// The calls on pods. A read of a node is no namespace's, and only takes a slot.
+    calls: HashMap<Uid, InFlight>,
+    /// Those of `calls` that may yet stall, and those that have, by when they do.
+    young: BTreeSet<(Moment, Uid)>,
+    stalled: BTreeSet<(Moment, Uid)>,
+    tenants: HashMap<TenantKey, Tenant>,
+    /// One call is given up at a time, as its slot may be all that was needed.
+    abandoned: Option<Uid>,
+}
+
+struct InFlight {
+    lane: Lane,
+    tenant: TenantKey,
+    sent: Moment,
+    stalls_at: Moment,
+    /// When its pod got in line, if the call has a time limit.
+    hurried_since: Option<Moment>,
+    /// Its pod's node has died since it was sent.
+    superseded: bool,
+}
+
+struct Tenant {
+    in_flight: usize,
+    last_sent: Moment,
+    /// Its last call with no time limit was slow. Those with one cannot keep a slot for long.
+    slow: bool,
+}
+
+impl Slots {
+    pub fn new(most: usize) -> Self {
+        let throttles =
+            |_| Throttles { all: Throttle::new(most), retries: Throttle::new(most.div_ceil(2)) };
+        Self {
+            most,
+            throttles: [false, true].map(throttles),
+            time_outs: TimeOuts::default(),
+            calls: HashMap::new(),
+            young: BTreeSet::new(),
+            stalled: BTreeSet::new(),
+            tenants: HashMap::new(),
+            abandoned: None,
+        }
+    }
+
+    pub fn are_all_taken(&self) -> bool {
+        self.throttles.iter().map(|it| it.all.in_flight()).sum::<usize>() >= self.most
+    }
+
+    pub fn has_room_in(&self, lane: Lane) -> bool {
+        let throttles = self.throttles_of(lane);
+        throttles.all.has_room() && (!lane.retry || throttles.has_room_for_retry())
+    }
+
+    /// The namespace's share, if it is slow, or has three quarters of the lane and would begin on
+    /// another pod. While a call has stalled, any other may too, and the slots are shared evenly.
+    pub fn overuse(&self, lane: Lane, namespace: &Arc<str>, continued: bool) -> Option<Share> {
+        let tenant = self.tenants.get(&(lane.failover, namespace.clone()))?;
+        let Throttles { all, retries } = self.throttles_of(lane);
+        let window = if lane.retry { retries } else { all }.window();
+        let has_most = !continued && tenant.in_flight >= window - window / 4;
+        (tenant.slow || !self.stalled.is_empty() || has_most)
+            .then_some((tenant.in_flight, tenant.last_sent))
+    }
+
+    pub fn is_slow(&self, failover: bool, namespace: &Arc<str>) -> bool {
+        self.tenants.get(&(failover, namespace.clone())).is_some_and(|it| it.slow)
+    }
+
+    /// How the slots of the slow namespaces' failovers compare with three quarters of all. Beyond
+    /// that they do not go before planned removals.
+    pub fn slow_failovers(&self) -> Ordering {
+        let is_slow = |call: &&InFlight| call.lane.failover && self.is_slow(true, &call.tenant.1);
+        self.calls.values().filter(is_slow).count().cmp(&(self.most - self.most / 4))
+    }
+
+    pub fn hurried_since(&self) -> impl Iterator<Item = Moment> {
+        self.calls.values().filter_map(|it| it.hurried_since)
+    }
+
+    pub fn node_read_sent(&mut self, lane: Lane) {
+        self.take(lane);
+    }
+
+    pub fn pod_call_sent(&mut self, call: &PodCall, now: Moment) {
+        self.take(call.lane);
+        let (uid, tenant) = (&call.pod.uid, (call.lane.failover, call.pod.namespace.clone()));
+        let new = Tenant { in_flight: 0, last_sent: now, slow: false };
+        let share = self.tenants.entry(tenant.clone()).or_insert(new);
+        (share.in_flight, share.last_sent) = (share.in_flight + 1, now);
+        let stalls_at = if call.is_dispensable() { Moment::NEVER } else { now + STALL };
+        let hurried_since = call.is_dispensable().then_some(call.ticket.since);
+        self.young.insert((stalls_at, uid.clone()));
+        self.calls.insert(
+            uid.clone(),
+            InFlight {
+                lane: call.lane,
+                tenant,
+                sent: now,
+                stalls_at,
+                hurried_since,
+                superseded: false,
+            },
+        );
+    }
+
+    pub fn node_read_ended(&mut self, lane: Lane, failure: Option<&Failure>, now: Moment) {
+        self.free(lane, None, failure, now);
+    }
+
+    /// Returns whether the call was slow.
+    pub fn pod_call_ended(
+        &mut self,
+        call: &PodCall,
+        failure: Option<&Failure>,
+        now: Moment,
+    ) -> bool {
+        self.free(call.lane, Some(&call.pod.namespace), failure, now);
+        self.abandoned.take_if(|it| *it == call.pod.uid);
+        let Some((uid, InFlight { tenant, sent, stalls_at, .. })) =
+            self.calls.remove_entry(&call.pod.uid)
+        else {
+            return false;
+        };
+        let was_slow = now.since(sent) >= SLOW;
+        let key = (stalls_at, uid);
+        self.young.remove(&key);
+        self.stalled.remove(&key);
+        if let Some(share) = self.tenants.get_mut(&tenant) {
+            share.in_flight -= 1;
+            if !call.is_dispensable() {
+                share.slow = was_slow;
+            }
+            if share.in_flight == 0 && !share.slow {
+                self.tenants.remove(&tenant);
+            }
+        }
+        if was_slow {
+            self.forget_idle(now);
+        }
+        was_slow
+    }
+
+    /// The pod's node has died, so its call in flight is not to be waited for for long.
+    pub fn supersede(&mut self, uid: &Uid) {
+        if let Some(call) = self.calls.get_mut(uid) {
+            call.superseded = true;
+        }
+    }
+
+    pub fn may_abandon(&self) -> bool {
+        !self.stalled.is_empty() && self.abandoned.is_none()
+    }
+
+    pub fn superseded(&self) -> Option<Uid> {
+        self.stalled_calls().find(|(_, call)| call.superseded).map(|(uid, _)| uid.clone())
+    }
+
+    /// A stalled call whose slot would let a pod of `namespace` go in `lane`, and is owed to it.
+    ///
+    /// Between a failover and a planned removal, [`Self::slow_failovers`] decides. Otherwise the
+    /// other namespace must have so many more that it does not claim the slot back.
+    pub fn victim_for(&self, lane: Lane, namespace: &Arc<str>) -> Option<Uid> {
+        if self.has_room_in(lane) && !self.are_all_taken() {
+            return None;
+        }
+        let load = |tenant: &TenantKey| self.tenants.get(tenant).map_or(0, |it| it.in_flight);
+        let own = (lane.failover, namespace.clone());
+        let (is_quick, slow_failovers) =
+            (!self.is_slow(lane.failover, namespace), self.slow_failovers());
+        let margin = if lane.failover && is_quick { 1 } else { 2 };
+        let is_owed = |call: &InFlight| match (lane.failover, call.lane.failover) {
+            (true, false) => is_quick || slow_failovers.is_lt(),
+            (false, true) => slow_failovers.is_gt(),
+            _ => load(&call.tenant) >= load(&own) + margin,
+        };
+        let throttles = self.throttles_of(lane);
+        let makes_room = |call: &InFlight| {
+            if lane.retry && !throttles.has_room_for_retry() {
+                return call.lane == lane;
+            }
+            throttles.all.has_room() || call.lane.failover == lane.failover
+        };
+        let victims = self.stalled_calls().filter(|(_, call)| is_owed(call) && makes_room(call));
+        let victim = victims.max_by_key(|(_, call)| (!call.lane.failover, load(&call.tenant)));
+        victim.map(|(uid, _)| uid.clone())
+    }
+
+    pub fn abandon(&mut self, uid: &Uid) {
+        self.abandoned = Some(uid.clone());
+    }
+
+    /// Notes the calls that have stalled, and ends the pauses that a 429 began.
+    pub fn advance(&mut self, now: Moment) {
+        for Throttles { all, retries } in &mut self.throttles {
+            all.advance(now);
+            retries.advance(now);
+        }
+        while self.young.first().is_some_and(|(at, _)| *at <= now)
+            && let Some((at, uid)) = self.young.pop_first()
+        {
+            self.forget_idle(now);
+            if let Some(tenant) =
+                self.calls.get(&uid).and_then(|it| self.tenants.get_mut(&it.tenant))
+            {
+                tenant.slow = true;
+            }
+            self.stalled.insert((at, uid));
+        }
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        let stall = self.young.first().map_or(Moment::NEVER, |(at, _)| *at);
+        self.throttles
+            .iter()
+            .flat_map(|it| [&it.all, &it.retries])
+            .map(Throttle::next_wake)
+            .fold(stall, Moment::min)
+    }
+
+    fn throttles_of(&self, lane: Lane) -> &Throttles {
+        &self.throttles[usize::from(lane.failover)]
+    }
+
+    fn take(&mut self, lane: Lane) {
+        self.throttles[usize::from(lane.failover)].each(lane).for_each(Throttle::sent);
+    }
+
+    fn forget_idle(&mut self, now: Moment) {
+        self.tenants.retain(|_, it| it.in_flight > 0 || now.since(it.last_sent) < SLOW_FOR);
+    }
+
+    fn stalled_calls(&self) -> impl Iterator<Item = (&Uid, &InFlight)> {
+        self.stalled.iter().filter_map(|(_, uid)| self.calls.get_key_value(uid))
+    }
+
+    fn free(
+        &mut self,
+        lane: Lane,
+        namespace: Option<&Arc<str>>,
+        failure: Option<&Failure>,
+        now: Moment,
+    ) {
+        let throttles = &mut self.throttles[usize::from(lane.failover)];
+        throttles.each(lane).for_each(Throttle::ended);
+        let own = if lane.retry { &mut throttles.retries } else { &mut throttles.all };
+        match failure.map(|it| (it.kind, it.retry_after)) {
+            None | Some((FailureKind::Denied, _)) => {
+                throttles.each(lane).for_each(Throttle::answered);
+            }
+            Some((FailureKind::Overloaded, retry_after)) => own.overloaded(retry_after, now),
+            Some((FailureKind::TimedOut, _)) if self.time_outs.mean_overload(namespace, now) => {
+                own.narrow();
+            }
+            Some(_) => {}
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! Has a pod's replacement made before the pod is removed.
+//!
+//! This stands between the countdowns and the removals. A due pod that is to be replaced first, and any
+//! pod that is detached, is a [`Member`] of its `ReplicaSet`'s [`Group`]. Whenever something in a group
+//! changes, [`course`] works out afresh what to do about each member, from the marks on the pod and the
+//! latest survey. Nothing that it needs is only here, so a new leader goes on where the last stopped.
+
+mod call;
+mod calls;
+mod course;
+mod gate;
+mod group;
+mod line;
+mod member;
+mod notice;
+mod obstacle;
+mod replicas;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use self::{
+    call::{Answer, ReplacementCall, ReplacementStep, Survey},
+    course::View,
+    gate::Order,
+    notice::{Progress, Reason, ReplacementNotice, Shortfall},
+    obstacle::Obstacle,
+};
+use self::{
+    group::{Group, Knowledge, Spacing},
+    line::{Line, Need},
+    member::{Calls, Member},
+};
+use super::{Backoff, Overdue, PodEvent, countdowns::DuePod, wheel::Wheel};
+use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
+
+/// All groups of one kind together are polled no more often than this.
+const POLL_SPACING: Duration = Duration::from_millis(100);
+
+pub struct Replacements {
+    groups: BTreeMap<Uid, Group>,
+    /// The key of each member's group.
+    homes: HashMap<Uid, Uid>,
+    /// The groups that are to be reviewed: now, and later.
+    changed: BTreeSet<Uid>,
+    timers: Wheel<Uid>,
+    /// The groups that have detached pods.
+    detached: BTreeMap<Uid, Overdue>,
+    line: Line,
+    /// Pods may have been detached that the watch has not shown.
+    search_wanted: bool,
+    searches: Calls,
+    polls: bool,
+    backoff: Backoff,
+    /// The last reading of both clocks, to place stamps by.
+    clock: Now,
+    orders: VecDeque<Order>,
+    notices: VecDeque<ReplacementNotice>,
+}
+
+impl Replacements {
+    pub fn new(backoff: Backoff) -> Self {
+        Self {
+            groups: BTreeMap::new(),
+            homes: HashMap::new(),
+            changed: BTreeSet::new(),
+            timers: Wheel::default(),
+            detached: BTreeMap::new(),
+            line: Line::default(),
+            search_wanted: false,
+            searches: Calls::default(),
+            polls: true,
+            backoff,
+            clock: Now { moment: Moment::START, wall: Timestamp::UNIX_EPOCH },
+            orders: VecDeque::new(),
+            notices: VecDeque::new(),
+        }
+    }
+
+    pub fn set_clock(&mut self, now: Now) {
+        self.clock = now;
+    }
+
+    /// Takes a judgement, and gives it back if it is for the removals as it is.
+    pub fn want(&mut self, due: DuePod, now: Moment) -> Option<DuePod> {
+        self.touch(&due.pod);
+        let is_member = self.homes.contains_key(&due.pod.uid);
+        if !(is_member || due.is_to_be_replaced() || due.pod.detachment.is_some()) {
+            return Some(due).filter(|it| !it.is_drained());
+        }
+        let now = Now { moment: now, wall: self.clock.wall_at(now).unwrap_or(self.clock.wall) };
+        let member = self.admit(&due.pod, now);
+        // The removals may have it from before it was a member.
+        member.gate = member.gate.or((!is_member).then_some(gate::Gate::Open));
+        (member.due, member.rejudged) = (Some(due), true);
+        None
+    }
+
+    /// The pod is no longer due, and the removals know it.
+    pub fn withdraw(&mut self, uid: &Uid) {
+        if let Some(member) = self.member(uid) {
+            member.interrupted = None;
+            (member.due, member.gate, member.skip_told, member.probed) = (None, None, None, None);
+        }
+    }
+
+    /// The prospects of `pod` have changed, which matters if it stands in for another.
+    pub fn touch(&mut self, pod: &Pod) {
+        let key = Group::key_of(pod);
+        self.changed.extend(self.detached.contains_key(key).then(|| key.clone()));
+    }
+
+    /// Something has changed that bears on detached pods, or their stand-ins.
+    pub fn touch_detached(&mut self) {
+        self.changed.extend(self.detached.keys().cloned());
+    }
+
+    pub fn touch_all(&mut self) {
+        self.changed.extend(self.groups.keys().cloned());
+    }
+
+    /// Takes a write to any pod of the cluster.
+    pub fn observe(&mut self, event: &PodEvent, now: Now) {
+        let pod = event.pod();
+        if event.is_departure() {
+            self.forget(pod, now.moment);
+        } else if pod.detachment.is_some() || self.homes.contains_key(&pod.uid) {
+            self.admit(&Arc::new(pod.clone()), now);
+        }
+        let key = Group::key_of(pod);
+        if let Some(group) = self.groups.get_mut(key) {
+            group.observe(event, now.moment);
+            self.changed.insert(key.clone());
+        }
+    }
+
+    /// A call removed the pod, or found it gone.
+    pub fn left(&mut self, pod: &Pod, now: Moment) {
+        if let Some(member) = self.member(&pod.uid) {
+            member.left = true;
+        }
+        self.note_departure(pod, now);
+    }
+
+    /// The pod's eviction was refused, or is forbidden.
+    pub fn refused(&mut self, uid: &Uid, now: Moment) {
+        if let Some(attempt) = self.member(uid).and_then(|it| it.detached.as_mut()) {
+            attempt.refused = now;
+        }
+    }
+
+    /// The pod watch has missed events, and versions may even have gone back.
+    pub fn restart(&mut self) {
+        self.search_again();
+        for group in self.groups.values_mut() {
+            group.doubt();
+            for member in group.members.values_mut() {
+                member.left = false;
+                Arc::make_mut(&mut member.pod).version = ResourceVersion::default();
+            }
+        }
+        self.touch_all();
+    }
+
+    pub fn search_again(&mut self) {
+        (self.search_wanted, self.searches.retry_at) = (true, None);
+    }
+
+    /// This replica acts from now on. What it concluded while it could not is void.
+    pub fn take_over(&mut self, now: Moment) {
+        self.search_again();
+        self.notices.clear();
+        for group in self.groups.values_mut() {
+            group.doubt();
+            for member in group.members.values_mut() {
+                (member.waiting_since, member.skip_told) = (now, None);
+                member.detached.iter_mut().for_each(|it| it.told = None);
+            }
+        }
+        self.touch_all();
+    }
+
+    pub fn stop_polling(&mut self) {
+        self.polls = false;
+    }
+
+    /// Reviews the groups in which something has changed, or whose time has come.
+    pub fn advance(&mut self, view: &View, now: Moment) {
+        self.changed.extend(self.timers.expire(now));
+        self.searches.retry_at.take_if(|it| *it <= now);
+        while let Some(key) = self.changed.pop_first() {
+            self.review(&key, view, now);
+        }
+    }
+
+    pub fn next_wake(&self) -> Moment {
+        self.timers.next_wake().min(self.searches.retry_at.unwrap_or(Moment::NEVER))
+    }
+
+    pub fn poll_order(&mut self) -> Option<Order> {
+        self.orders.pop_front()
+    }
+
+    pub fn poll_notice(&mut self) -> Option<ReplacementNotice> {
+        self.notices.pop_front()
+    }
+
+    /// When the pod stops waiting for its replacement. `None` if it is not detached.
+    pub fn wait_ends(&self, uid: &Uid) -> Option<Moment> {
+        let member = self.groups.get(self.homes.get(uid)?)?.members.get(uid)?;
+        Some(member.time_out_from(member.detached.as_ref()?.since))
+    }
+
+    /// How many pods are detached, and since when the first has been.
+    pub fn detached(&self) -> Overdue {
+        let oldest = self.detached.values().filter_map(|it| it.oldest).min();
+        Overdue { pods: self.detached.values().map(|it| it.pods).sum(), oldest }
+    }
+
+    fn review(&mut self, key: &Uid, view: &View, now: Moment) {
+        let spacing = self.poll_spacing();
+        let Some(group) = self.groups.get_mut(key) else {
+            return;
+        };
+        group.review(view, now, &mut self.orders, &mut self.notices);
+        for (uid, _) in group.members.extract_if(.., |_, it| it.is_done(view.lists.position(), now))
+        {
+            self.homes.remove(&uid);
+        }
+        let staying = group.members.values().filter(|it| !it.left);
+        let since = staying.filter_map(|it| Some(it.detached.as_ref()?.since));
+        match (since.clone().count(), since.min()) {
+            (0, _) => self.detached.remove(key),
+            (pods, oldest) => self.detached.insert(key.clone(), Overdue { pods, oldest }),
+        };
+        if group.members.is_empty() && !group.surveys.in_flight {
+            self.line.leave(&group.namespace, key);
+            self.groups.remove(key);
+            return self.timers.cancel(key);
+        }
+        let (survey, mut wake) = (group.next_survey(spacing), group.next_change(self.polls, now));
+        if group.caller(now).is_some() {
+            self.line.join(Need::PodCall, &group.namespace, key);
+        }
+        if survey <= now {
+            self.line.join(Need::Survey, &group.namespace, key);
+        } else {
+            wake = wake.min(survey);
+        }
+        if wake < Moment::NEVER {
+            self.timers.set(key.clone(), wake);
+        } else {
+            self.timers.cancel(key);
+        }
+    }
+
+    fn poll_spacing(&self) -> Option<Spacing> {
+        let among = |groups: usize| POLL_SPACING * u32::try_from(groups).unwrap_or(u32::MAX);
+        self.polls.then(|| Spacing {
+            waiting: among(self.detached.len()),
+            skipped: among(self.groups.len()),
+        })
+    }
+
+    /// The member with this UID, whose group is then to be reviewed.
+    fn member(&mut self, uid: &Uid) -> Option<&mut Member> {
+        let key = self.homes.get(uid)?;
+        self.changed.insert(key.clone());
+        self.groups.get_mut(key)?.members.get_mut(uid)
+    }
+
+    fn take_member(&mut self, uid: &Uid) -> Option<Member> {
+        let key = self.homes.remove(uid)?;
+        let member = self.groups.get_mut(&key)?.members.remove(uid);
+        self.changed.insert(key);
+        member
+    }
+
+    /// Files the pod's member, new or brought up to date, under the owner that it has now.
+    fn admit(&mut self, pod: &Arc<Pod>, now: Now) -> &mut Member {
+        let mut member =
+            self.take_member(&pod.uid).unwrap_or_else(|| Member::new(pod.clone(), now));
+        let was_detached = member.detached.is_some();
+        self.notices.extend(member.update(pod.clone(), now));
+        let key = Group::key_of(&member.pod).clone();
+        self.homes.insert(pod.uid.clone(), key.clone());
+        self.changed.insert(key.clone());
+        let group = self.groups.entry(key).or_insert_with(|| Group::of(&member.pod));
+        if was_detached != member.detached.is_some() {
+            group.progress = now.moment;
+        }
+        group.members.entry(pod.uid.clone()).or_insert(member)
+    }
+
+    fn forget(&mut self, pod: &Pod, now: Moment) {
+        if let Some(mut member) = self.take_member(&pod.uid) {
+            self.notices.extend(member.notice(Progress::Gone));
+            self.note_departure(&member.pod, now);
+        }
+    }
+
+    fn note_departure(&mut self, pod: &Pod, now: Moment) {
+        let Some(group) = self.groups.get_mut(Group::key_of(pod)) else {
+            return;
+        };
+        if pod.detachment.is_some() {
+            group.progress = now;
+        }
+        if let Knowledge::Replicas(replicas) = &mut group.knowledge {
+            replicas.forget(&pod.uid);
+        }
+    }
+}

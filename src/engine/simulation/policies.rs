@@ -1,0 +1,131 @@
+//! Random policies, and what they say about a pod, worked out with no code of the engine's.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use super::{
+    server::{KEYS, NodeFacts},
+    tenants::NAMESPACES,
+};
+use crate::{
+    model::{Labels, OptOut, Pod, Selector},
+    policy::{Match, Pattern, Policy, Rule, Value},
+};
+
+pub const SPACING: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default)]
+pub struct Draft {
+    taint: Option<&'static str>,
+    namespace: Option<&'static str>,
+    /// Whether the namespace, the node and the pod must have the label.
+    labelled: [bool; 3],
+    volume_claims: Option<bool>,
+    pub values: Vec<Value>,
+}
+
+/// The rules, and the namespaces that have the label.
+#[derive(Clone, Default)]
+pub struct Regime {
+    pub rules: Vec<Draft>,
+    pub labelled: BTreeSet<&'static str>,
+}
+
+pub fn labels(labelled: bool) -> Labels {
+    [("other", "x"), ("label", "on")][..=usize::from(labelled)].iter().copied().collect()
+}
+
+/// All that rules and budgets look at in a pod follows from its digest.
+pub fn dress(pod: &mut Pod, digest: u64) {
+    pod.pdb_digest = digest;
+    pod.labels = Some(labels(digest.is_multiple_of(2)).into());
+    pod.opt_out = digest.is_multiple_of(5).then_some(OptOut::DoNotDisrupt);
+}
+
+impl Draft {
+    fn random(rng: &mut fastrand::Rng) -> Self {
+        let mut seconds = |choices: &[u64]| Duration::from_secs(*rng.choice(choices).unwrap());
+        let mut values = vec![
+            Value::Settle(seconds(&[0, 1, 3])),
+            Value::PdbTimeout(Some(seconds(&[1, 6, 25]))),
+            Value::DefaultToleration(seconds(&[0, 1, 4])),
+            Value::Deadline(Some(seconds(&[0, 2, 4])).filter(|it| !it.is_zero())),
+            Value::DeleteSpacing(SPACING),
+            Value::HonorOptOuts(rng.u8(0..4) > 0),
+            Value::Ignore(rng.bool()),
+        ];
+        values.retain(|_| rng.bool());
+        Self {
+            taint: KEYS.get(rng.usize(0..8)).copied(),
+            namespace: NAMESPACES.get(rng.usize(0..12)).copied(),
+            labelled: [(); 3].map(|()| rng.u8(0..5) == 0),
+            volume_claims: (rng.u8(0..5) == 0).then(|| rng.bool()),
+            values,
+        }
+    }
+
+    fn rule(&self) -> Rule {
+        let exactly = |text: &str| vec![Pattern::Exact(text.into())];
+        let [namespace_selector, node_selector, pod_selector] =
+            self.labelled.map(|it| Selector::of(it.then_some(("label", "on"))));
+        let r#match = Match {
+            taints: self.taint.map(exactly),
+            namespaces: self.namespace.map(exactly),
+            namespace_selector,
+            node_selector,
+            pod_selector,
+            volume_claims: self.volume_claims,
+        };
+        Rule { name: "rule".into(), r#match, values: self.values.clone() }
+    }
+}
+
+impl Regime {
+    pub fn redraft(&mut self, rng: &mut fastrand::Rng) {
+        self.rules = (0..rng.usize(0..5)).map(|_| Draft::random(rng)).collect();
+        // By chance alone, few histories would have two deletes at one budget's time-out.
+        if rng.u8(0..4) == 0 {
+            self.space_deletes();
+        }
+    }
+
+    pub fn space_deletes(&mut self) {
+        let values = vec![Value::PdbTimeout(Some(SPACING / 10)), Value::DeleteSpacing(SPACING)];
+        self.rules.push(Draft { values, ..Draft::default() });
+    }
+
+    /// Whether any rule reads the labels of namespaces, of nodes and of pods.
+    pub fn labels_read(&self) -> [bool; 3] {
+        [0, 1, 2].map(|kind| self.rules.iter().any(|it| it.labelled[kind]))
+    }
+
+    /// The policy, with only the settings that are `kept`.
+    pub fn policy(&self, kept: fn(&Value) -> bool) -> Arc<Policy> {
+        let mut rules: Vec<_> = self.rules.iter().map(Draft::rule).collect();
+        for rule in &mut rules {
+            rule.values.retain(kept);
+        }
+        Arc::new(Policy::new(rules))
+    }
+
+    /// The first value that `pick` takes, of the rules that match.
+    pub fn first<T>(
+        &self,
+        pod: &Pod,
+        node: &NodeFacts,
+        key: &str,
+        pick: fn(Value) -> Option<T>,
+    ) -> Option<T> {
+        let has = [
+            self.labelled.contains(&*pod.namespace),
+            node.labelled,
+            pod.pdb_digest.is_multiple_of(2),
+        ];
+        let matching = self.rules.iter().filter(|rule| {
+            rule.taint.is_none_or(|it| it == key)
+                && rule.namespace.is_none_or(|it| *it == *pod.namespace)
+                && rule.labelled.iter().zip(has).all(|(needed, has)| has || !needed)
+                && rule.volume_claims.is_none_or(|it| it == pod.has_volume_claim)
+        });
+        matching.flat_map(|it| &it.values).find_map(|it| pick(*it))
+    }
+}

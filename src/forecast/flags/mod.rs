@@ -1,0 +1,178 @@
+//! The flags of `plan` and `fit`.
+
+mod changes;
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, builder::BoolishValueParser};
+
+use self::changes::Condition;
+use super::{
+    plan::{NodeChoice, TaintChange},
+    sweep::SweepBy,
+};
+use crate::{
+    cli::{
+        flags::{ClusterFlags, EngineFlags, selectors, values::object_name},
+        output::{Output, WideOutput},
+    },
+    k8s::Target,
+    model::{Selector, is_standard_input},
+    status::flags::ControllerFlags,
+};
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("choice").args(["node", "selector"])))]
+#[command(group(ArgGroup::new("nodes").args(["node", "selector", "sweep"]).multiple(true)))]
+pub struct PlanFlags {
+    /// A node to plan for. Without this or -l: every node whose taints evict
+    #[arg(long, env = "TAINT_EVICTOR_NODE", value_name = "NAME", value_delimiter = ',')]
+    node: Vec<String>,
+
+    /// Plan for the nodes that match this label selector
+    #[arg(long, short = 'l', env = "TAINT_EVICTOR_SELECTOR", value_parser = selectors::selector)]
+    selector: Option<Selector>,
+
+    /// Lose each node, or each value of this label, in turn. By default they go Ready=Unknown
+    #[arg(long, env = "TAINT_EVICTOR_SWEEP", value_name = "node|LABEL", value_parser = changes::sweep)]
+    sweep: Option<SweepBy>,
+
+    /// A taint to add (KEY=VALUE:EFFECT, KEY:EFFECT) or to remove (KEY:EFFECT-, KEY-)
+    #[arg(long, env = "TAINT_EVICTOR_TAINT", value_parser = changes::taint)]
+    #[arg(requires = "nodes", value_delimiter = ',')]
+    taint: Vec<TaintChange>,
+
+    /// A condition for the nodes to report, like Ready=Unknown or MemoryPressure=True
+    #[arg(long, env = "TAINT_EVICTOR_CONDITION", value_parser = changes::condition)]
+    #[arg(requires = "nodes", value_delimiter = ',')]
+    condition: Vec<Condition>,
+
+    /// The format of the plan. wide shortens nothing, and has every column
+    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
+    #[arg(default_value = "table")]
+    output: WideOutput,
+
+    /// Take the running controller's flags, policy and clocks. Flags given here replace its own
+    #[arg(long, env = "TAINT_EVICTOR_LIKE_CONTROLLER", value_parser = BoolishValueParser::new())]
+    pub like_controller: bool,
+
+    #[command(flatten)]
+    pub common: ForecastFlags,
+
+    #[command(flatten)]
+    pub controller: ControllerFlags,
+
+    #[command(flatten)]
+    pub engine: EngineFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct FitFlags {
+    /// A file of manifests, a directory of them, or - for standard input
+    #[arg(long, short, env = "TAINT_EVICTOR_FILENAME", value_name = "FILE", required = true)]
+    filename: Vec<PathBuf>,
+
+    /// The namespace of manifests that name none, instead of the kubeconfig context's
+    #[arg(long, short, env = "TAINT_EVICTOR_NAMESPACE", value_name = "NAME")]
+    #[arg(value_parser = object_name)]
+    namespace: Option<String>,
+
+    /// Judge every document alone, instead of one after another
+    #[arg(long, env = "TAINT_EVICTOR_EACH", value_parser = BoolishValueParser::new())]
+    each: bool,
+
+    /// The format of the result. wide adds why each node is refused
+    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
+    #[arg(default_value = "table")]
+    output: WideOutput,
+
+    #[command(flatten)]
+    pub common: ForecastFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct ForecastFlags {
+    /// Exit with 3 if a pod is held or left with no place, if a swept workload never recovers, or if that is unknown
+    #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
+    pub check: bool,
+
+    /// Work offline, on what kubectl get or kubectl cluster-info dump has written
+    #[arg(long, env = "TAINT_EVICTOR_SNAPSHOT", value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+}
+
+/// Where the cluster is to be found.
+pub enum Source {
+    File(PathBuf),
+    Live(Target),
+}
+
+/// What `plan` is asked.
+pub struct PlanRequest {
+    pub choice: NodeChoice,
+    pub changes: Vec<TaintChange>,
+    pub sweep: Option<SweepBy>,
+    pub output: Output,
+    pub wide: bool,
+}
+
+/// What `fit` is asked.
+pub struct FitRequest {
+    pub files: Vec<PathBuf>,
+    /// For manifests that name none, instead of the kubeconfig context's.
+    pub namespace: Option<String>,
+    pub each: bool,
+    pub output: Output,
+    pub wide: bool,
+}
+
+impl ForecastFlags {
+    pub fn source(&self) -> Source {
+        self.snapshot.clone().map_or_else(|| Source::Live(self.cluster.target()), Source::File)
+    }
+}
+
+impl PlanFlags {
+    pub fn request(&self) -> PlanRequest {
+        let conditions = self.condition.iter().flat_map(|it| &it.0);
+        let mut changes: Vec<_> = conditions.chain(&self.taint).cloned().collect();
+        if self.sweep.is_some() && changes.is_empty() {
+            changes = changes::condition("Ready=Unknown").expect("a valid condition").0;
+        }
+        PlanRequest {
+            choice: match &self.selector {
+                Some(selector) => NodeChoice::Selected(selector.clone()),
+                None if !self.node.is_empty() => NodeChoice::Named(self.node.clone()),
+                None if self.sweep.is_some() => NodeChoice::Selected(Selector::default()),
+                None => NodeChoice::Tainted,
+            },
+            changes,
+            sweep: self.sweep.clone(),
+            output: self.output.into(),
+            wide: self.output == WideOutput::Wide,
+        }
+    }
+}
+
+impl FitFlags {
+    pub fn request(&self) -> FitRequest {
+        FitRequest {
+            files: self.filename.clone(),
+            namespace: self.namespace.clone(),
+            each: self.each,
+            wide: self.output == WideOutput::Wide,
+            output: self.output.into(),
+        }
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        let files = self.filename.iter().chain(&self.common.snapshot);
+        if files.filter(|it| is_standard_input(it)).count() > 1 {
+            return Err("standard input (-) can be read only once".to_owned());
+        }
+        Ok(())
+    }
+}

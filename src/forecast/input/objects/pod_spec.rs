@@ -1,0 +1,247 @@
+//! A pod's spec, and the needs that follow from it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    affinity::{Affinity, WireSpread},
+    requests::{Amounts, ResourceRequirements},
+    storage::ClaimTemplate,
+};
+use crate::{
+    forecast::scheduler::{
+        Admission, ClaimUse, HostPort, NodeRules, Origin, PodRequirements, Priority, Unmodelled,
+    },
+    k8s::{ApiToleration, decode::DISKS},
+    model::{Labels, Selector, Toleration},
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: String,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<ApiToleration>,
+    pub affinity: Affinity,
+    pub topology_spread_constraints: Vec<WireSpread>,
+    pub init_containers: Vec<Container>,
+    pub containers: Vec<Container>,
+    pub resources: ResourceRequirements,
+    pub overhead: Amounts,
+    pub host_network: bool,
+    pub priority: Option<i32>,
+    pub priority_class_name: Option<String>,
+    pub preemption_policy: String,
+    volumes: Vec<Volume>,
+    pub termination_grace_period_seconds: Option<i64>,
+    pub resource_claims: Vec<Named>,
+    scheduling_gates: Vec<Named>,
+    pub scheduler_name: String,
+    pub runtime_class_name: String,
+    active_deadline_seconds: Option<i64>,
+    host_users: Option<bool>,
+    /// This became the next.
+    workload_ref: Option<IgnoredAny>,
+    scheduling_group: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: String,
+    pub resources: ResourceRequirements,
+    ports: Vec<Port>,
+    restart_policy: String,
+    restart_policy_rules: Vec<RestartRule>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct RestartRule {
+    action: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    #[serde(rename = "containerPort")]
+    inner: u16,
+    #[serde(rename = "hostPort")]
+    outer: u16,
+    #[serde(rename = "hostIP")]
+    address: String,
+    protocol: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<Claim>,
+    ephemeral: Option<Ephemeral>,
+    #[serde(flatten)]
+    sources: BTreeMap<String, Option<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claim {
+    claim_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Ephemeral {
+    volume_claim_template: ClaimTemplate,
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    name: String,
+}
+
+impl PodSpec {
+    /// The needs of a pod with this spec that has yet to get a node.
+    pub fn requirements(
+        &self,
+        namespace: &str,
+        labels: &Labels,
+        replicated: bool,
+    ) -> PodRequirements {
+        let (requests, weight) = self.requests(|it| it.resources.defaulted());
+        let selector = self.node_selector.iter().map(|(key, value)| (&**key, &**value));
+        let class = self.priority_class_name.clone().filter(|it| !it.is_empty());
+        PodRequirements {
+            node_name: None,
+            node_rules: Arc::new(NodeRules {
+                tolerations: self.tolerations().into(),
+                selector: Selector::of(selector),
+                required: self.affinity.required_of_nodes(),
+                preferred: self.affinity.preferred_of_nodes(),
+            }),
+            requests,
+            weight,
+            ports: self.host_ports(),
+            pod_terms: self.affinity.pod_terms(namespace, labels),
+            spread: self.topology_spread_constraints.iter().map(|it| it.model(labels)).collect(),
+            replicated,
+            priority: Priority {
+                value: self.priority.or(class.is_none().then_some(0)),
+                class,
+                preempts: self.preemption_policy != "Never",
+            },
+            unmodelled: self.unmodelled(),
+            admission: self.admission(),
+        }
+    }
+
+    pub fn admission(&self) -> Admission {
+        let amounts = |(Container { resources: it, .. }, _): (&Container, bool)| {
+            [&it.requests, &it.limits].map(|it| it.clone().into_resources())
+        };
+        Admission {
+            limits: self.limits().into_resources(),
+            containers: self.containers_in_order().map(amounts).collect(),
+            unspecified: self.unspecified(),
+            has_deadline: self.active_deadline_seconds.is_some(),
+            refusal: None,
+        }
+    }
+
+    /// A copy of the parts that admission looks at.
+    pub fn for_admission(&self) -> Self {
+        Self {
+            init_containers: self.init_containers.clone(),
+            containers: self.containers.clone(),
+            resources: self.resources.clone(),
+            overhead: self.overhead.clone(),
+            priority_class_name: self.priority_class_name.clone(),
+            active_deadline_seconds: self.active_deadline_seconds,
+            ..Self::default()
+        }
+    }
+
+    pub fn tolerations(&self) -> Vec<Toleration> {
+        self.tolerations.iter().cloned().map(Toleration::from).collect()
+    }
+
+    /// The claims that it mounts. Each of a `StatefulSet`'s `templates` takes the place of a volume of its name.
+    pub fn claims(&self, templates: &[ClaimTemplate]) -> Arc<[ClaimUse]> {
+        let made = templates
+            .iter()
+            .map(|it| ClaimUse { name: it.name().into(), origin: Origin::Template(it.spec()) });
+        let own = self
+            .volumes
+            .iter()
+            .filter(|volume| templates.iter().all(|it| it.name() != volume.name));
+        made.chain(own.filter_map(Volume::claim)).collect()
+    }
+
+    /// Its priority class and that class's value, if admission has written the value.
+    pub fn priority_class(&self) -> Option<(&str, i32)> {
+        self.priority_class_name.as_deref().zip(self.priority)
+    }
+
+    /// Each container in the order of starting, and whether it runs for as long as the pod.
+    pub fn containers_in_order(&self) -> impl Iterator<Item = (&Container, bool)> {
+        let init = self.init_containers.iter().map(|it| (it, it.restart_policy == "Always"));
+        init.chain(self.containers.iter().map(|it| (it, true)))
+    }
+
+    fn host_ports(&self) -> Vec<HostPort> {
+        let lasting = self.containers_in_order().filter(|it| it.1).flat_map(|it| &it.0.ports);
+        let ports = lasting.map(|it| HostPort {
+            address: Some(it.address.clone()).filter(|it| !matches!(&**it, "" | "0.0.0.0")),
+            protocol: if it.protocol.is_empty() { "TCP".to_owned() } else { it.protocol.clone() },
+            port: if self.host_network && it.outer == 0 { it.inner } else { it.outer },
+        });
+        ports.filter(|it| it.port != 0).collect()
+    }
+
+    fn unmodelled(&self) -> Vec<Unmodelled> {
+        let mut found: Vec<_> = self.volumes.iter().filter_map(Volume::unmodelled).collect();
+        found.extend(
+            self.resource_claims.iter().map(|it| Unmodelled::ResourceClaim(it.name.clone())),
+        );
+        found.extend(
+            self.scheduling_gates.iter().map(|it| Unmodelled::SchedulingGate(it.name.clone())),
+        );
+        if !matches!(&*self.scheduler_name, "" | "default-scheduler") {
+            found.push(Unmodelled::Scheduler(self.scheduler_name.clone()));
+        }
+        found.extend(
+            self.scheduling_group.or(self.workload_ref).map(|_| Unmodelled::SchedulingGroup),
+        );
+        let mut rules = self.containers_in_order().flat_map(|it| &it.0.restart_policy_rules);
+        if rules.any(|it| it.action == "RestartAllContainers") {
+            found.push(Unmodelled::NodeFeature("RestartAllContainersOnContainerExits"));
+        }
+        if self.host_network && self.host_users == Some(false) {
+            found.push(Unmodelled::NodeFeature("UserNamespacesHostNetworkSupport"));
+        }
+        found
+    }
+}
+
+impl Volume {
+    fn claim(&self) -> Option<ClaimUse> {
+        match (&self.persistent_volume_claim, &self.ephemeral) {
+            (Some(claim), _) => {
+                Some(ClaimUse { name: claim.claim_name.as_str().into(), origin: Origin::Named })
+            }
+            (_, Some(it)) => Some(ClaimUse {
+                name: self.name.as_str().into(),
+                origin: Origin::Ephemeral(it.volume_claim_template.spec()),
+            }),
+            _ => None,
+        }
+    }
+
+    fn unmodelled(&self) -> Option<Unmodelled> {
+        DISKS
+            .iter()
+            .any(|&it| self.sources.contains_key(it))
+            .then(|| Unmodelled::Disk(self.name.clone()))
+    }
+}

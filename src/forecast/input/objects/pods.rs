@@ -1,0 +1,175 @@
+//! Decodes the pods of a snapshot. What they have in common is kept once, so a snapshot takes far less
+//! memory than its text.
+
+use std::{collections::HashMap, sync::Arc};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    admission::AdmissionRules,
+    fields::{Metadata, annotation, field, part},
+    owners,
+    pod_spec::PodSpec,
+    pod_status::PodStatus,
+};
+use crate::{
+    forecast::{
+        owner::Owner,
+        scheduler::{Admission, ClaimUse, NodeRules, PodInfo, PodRequirements},
+        snapshot::PodRecord,
+    },
+    k8s::decode::{self, ApiPodStatus},
+    model::{HASH_LABEL, Labels, Pod, Pool},
+};
+
+#[derive(Default)]
+pub struct Pods {
+    /// Replicas come one after another, and their spec is decoded once.
+    last: Option<(Written, Needs)>,
+    names: Pool<str>,
+    labels: Pool<Labels>,
+    node_rules: Pool<NodeRules>,
+    requirements: Pool<PodRequirements>,
+    claims: Pool<[ClaimUse]>,
+    owners: Pool<Owner>,
+    /// What admission would look at in a pod with these requirements.
+    specs: HashMap<Arc<PodRequirements>, PodSpec>,
+}
+
+pub struct DecodedPod {
+    pub record: PodRecord,
+    pub is_bound: bool,
+    /// `None` if it is that of the pod before, as are the owner and the labels.
+    pub spec: Option<PodSpec>,
+}
+
+/// All that a pod's [`Needs`] follow from.
+#[derive(PartialEq)]
+struct Written {
+    namespace: Arc<str>,
+    labels: Arc<Labels>,
+    owner: Option<Arc<Owner>>,
+    /// Without the node.
+    spec: Value,
+    status: PodStatus,
+}
+
+struct Needs {
+    template: PodInfo,
+    held: Arc<PodRequirements>,
+    grace_seconds: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Binding {
+    node_name: String,
+}
+
+impl Pods {
+    /// With `ownership`, it also gets what replacing it first depends on.
+    pub fn decode(
+        &mut self,
+        metadata: &Metadata,
+        object: &mut Value,
+        ownership: bool,
+    ) -> Result<DecodedPod, String> {
+        let Binding { node_name } = field(object, "spec")?;
+        let (status, room): (ApiPodStatus, PodStatus) =
+            (field(object, "status")?, field(object, "status")?);
+        let is_bound = !node_name.is_empty();
+        let node = if is_bound { &node_name } else { &room.nominated_node_name };
+        let mut pod = Pod::new(
+            metadata.namespace_or("default").into(),
+            metadata.name()?.to_owned(),
+            node.as_str().into(),
+        );
+        self.names.share(&mut pod.namespace);
+        self.names.share(&mut pod.node);
+        let owner = owners::controller_of(object)?.map(|it| self.owners.keep(it));
+        let labels = self.labels.keep(metadata.labels());
+        let records: decode::Metadata = field(object, "metadata")?;
+        records.describe(&mut pod, &status);
+        if ownership {
+            records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
+        }
+        object["spec"].as_object_mut().map(|it| it.remove("nodeName"));
+        let written = Written {
+            namespace: pod.namespace.clone(),
+            labels: labels.clone(),
+            owner: owner.clone(),
+            spec: object["spec"].take(),
+            status: room,
+        };
+        let (needs, spec) = match self.last.take() {
+            Some((last, needs)) if last == written => (needs, None),
+            _ => {
+                let mut spec: PodSpec = part(&written.spec, "spec")?;
+                written.status.undo_refused_resize(&mut spec);
+                (self.needs(&written, &spec), Some(spec))
+            }
+        };
+        let template = needs.template.clone();
+        pod.tolerations = template.requirements.node_rules.tolerations.clone();
+        pod.pdb_inputs = Some(status.pdb_inputs(labels.clone()).into());
+        (pod.labels, pod.has_volume_claim) = (Some(labels), !template.claims.is_empty());
+        pod.set_grace(needs.grace_seconds);
+        let mut claims: Arc<[ClaimUse]> =
+            template.claims.iter().map(|it| it.of_pod(&pod.name, false)).collect();
+        self.claims.share(&mut claims);
+        let failures = annotation(object, "batch.kubernetes.io/job-index-failure-count");
+        let record = PodRecord {
+            present: PodInfo { requirements: needs.held.clone(), claims, ..template.clone() },
+            template,
+            finished: status.is_finished(),
+            index_failures: failures.and_then(|it| it.parse().ok()).unwrap_or(0),
+            owner,
+            pod,
+        };
+        self.last = Some((written, needs));
+        Ok(DecodedPod { record, is_bound, spec })
+    }
+
+    /// A pod that stands in for its template meets the rules of today, which it may be older than.
+    pub fn admit<'a>(
+        self,
+        templates: impl Iterator<Item = &'a mut PodInfo>,
+        rules: &AdmissionRules,
+    ) {
+        let mut admitted = HashMap::new();
+        for PodInfo { namespace, requirements, .. } in templates {
+            let admit = || {
+                let mut spec = self.specs[requirements].for_admission();
+                let refusal = rules.admit(namespace, &mut spec);
+                let (requests, weight) = spec.requests(|it| it.resources.defaulted());
+                let admission = Admission { refusal, ..spec.admission() };
+                let same = PodRequirements::clone(requirements);
+                let new = PodRequirements { requests, weight, admission, ..same };
+                if new == **requirements { requirements.clone() } else { Arc::new(new) }
+            };
+            let key = (namespace.clone(), requirements.clone());
+            *requirements = admitted.entry(key).or_insert_with(admit).clone();
+        }
+    }
+
+    fn needs(&mut self, written: &Written, spec: &PodSpec) -> Needs {
+        let Written { namespace, labels, owner, status, .. } = written;
+        let replicated = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
+        let (mut requirements, mut claims) =
+            (spec.requirements(namespace, labels, replicated), spec.claims(&[]));
+        self.node_rules.share(&mut requirements.node_rules);
+        self.claims.share(&mut claims);
+        let (requests, weight) = spec.requests(|it| status.held_by(it));
+        let held =
+            self.requirements.keep(PodRequirements { requests, weight, ..requirements.clone() });
+        let template = PodInfo {
+            namespace: namespace.clone(),
+            labels: labels.clone(),
+            requirements: self.requirements.keep(requirements),
+            claims,
+        };
+        self.specs.entry(template.requirements.clone()).or_insert_with(|| spec.for_admission());
+        Needs { template, held, grace_seconds: spec.termination_grace_period_seconds }
+    }
+}

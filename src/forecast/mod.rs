@@ -1,0 +1,170 @@
+//! `taint-evictor plan` and `fit`: read a cluster, work out the answer, print it. Neither writes.
+
+mod assumptions;
+mod fit;
+pub mod flags;
+mod input;
+mod owner;
+mod plan;
+mod quota;
+mod scheduler;
+mod snapshot;
+mod sweep;
+mod tables;
+
+use std::{collections::BTreeSet, io};
+
+use chrono::Utc;
+use serde::Serialize;
+
+use self::{
+    assumptions::Assumptions,
+    fit::{FitOptions, PlacedPod},
+    flags::{FitRequest, PlanFlags, PlanRequest, Source},
+    input::{
+        Opened,
+        objects::{Manifests, SnapshotBuilder},
+    },
+    plan::{PlanError, Planner},
+    sweep::SweepBy,
+    tables::fit::FitTable,
+};
+use crate::{
+    cli::{
+        output::{self, ListWriter, Output},
+        progress::Counter,
+    },
+    k8s::{ApiError, Collection, ConnectError},
+    model::{InputError, text::counted},
+    status::client::StatusError,
+};
+
+/// Why there is no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum ForecastError {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("{server}: {cause}")]
+    Api { server: String, cause: ApiError },
+    #[error(transparent)]
+    Status(#[from] StatusError),
+    #[error("the controller has a flag that this version cannot take, so use its version: {0}")]
+    OtherVersion(String),
+    #[error("cannot read an object of the cluster: {0}")]
+    OddObject(String),
+    #[error("the cluster has no nodes")]
+    NoNodes,
+    #[error(
+        "the manifests have no Pod, Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob or other kind with a pod template"
+    )]
+    NoWorkload,
+    #[error("{0}")]
+    TooManyPods(String),
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error("cannot write the result: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// The fields of a fit that follow its pods.
+#[derive(Serialize)]
+struct FitNotes {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+/// Prints the plan, or the sweep. Returns whether `--check` would fail.
+pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
+    let PlanRequest { choice, changes, sweep, output, wide } = flags.request();
+    let mut assumed = Assumptions::of(flags).await?;
+    let replacer = assumed.controller.policy.replacer();
+    let mut cluster =
+        replacer.map_or_else(SnapshotBuilder::default, |_| SnapshotBuilder::with_workloads());
+    Opened::open(flags.common.source())
+        .await?
+        .read(&mut cluster, &[Collection::BUDGETS], |_| false)
+        .await?;
+    let snapshot = cluster.finish();
+    assumed.read_clocks().await?;
+    let chosen = choice.among(&snapshot.nodes)?;
+    let mut planner = Planner::new(&snapshot, &assumed.controller, Utc::now())?;
+    let Some(by) = sweep else {
+        let plan = planner.plan(&chosen, &changes)?;
+        output::print(output, &plan, |out| {
+            tables::plan::write(out, &plan, &assumed.sentence, wide)
+        })?;
+        return Ok(plan.is_worrying());
+    };
+    let domains = by.domains(&snapshot, &chosen)?;
+    let left_out = chosen.len() - domains.values().map(BTreeSet::len).sum::<usize>();
+    if left_out > 0 {
+        output::warn(&format!("left out {} without that label", counted(left_out, "node")));
+    }
+    if matches!(by, SweepBy::Label(_)) && chosen.len() < snapshot.nodes.len() {
+        output::warn("of the nodes with each value, only the chosen ones are lost");
+    }
+    let (total, mut counter) = (domains.len(), Counter::new());
+    let progress = move |done| counter.show(|| format!("Sweeping: {done} of {total}"));
+    let swept = sweep::sweep(&snapshot, planner, &by, domains, &changes, progress)?;
+    if swept.domains.iter().all(|it| it.workloads.is_empty()) {
+        output::warn(
+            "no workload loses a pod anywhere; only a NoExecute taint or a failed node removes pods",
+        );
+    }
+    output::print(output, &swept, |out| {
+        tables::sweep::write(out, &swept, &by, &assumed.sentence, wide)
+    })?;
+    Ok(swept.is_worrying())
+}
+
+/// Prints where the manifests' pods could run. Returns whether `--check` would fail.
+pub async fn fit(source: Source, request: FitRequest) -> Result<bool, ForecastError> {
+    let source = Opened::open(source).await?;
+    // The manifests come first, so that a mistake in them does not wait for a long read.
+    let manifests = read_manifests(&request, &source)?;
+    let mut cluster = SnapshotBuilder::default();
+    source.read(&mut cluster, &[], |kind| manifests.need(kind)).await?;
+    let (snapshot, workloads) = manifests.finish(cluster).map_err(ForecastError::TooManyPods)?;
+    let options = FitOptions {
+        each: request.each,
+        nodes: request.output != Output::Table,
+        refused: request.wide,
+    };
+    let mut is_worrying = false;
+    // If the reader goes away the pods are judged all the same, for the exit code.
+    let mut place = |write: &mut dyn FnMut(PlacedPod) -> io::Result<()>| {
+        let mut written = Ok(());
+        let notes = fit::fit(&snapshot, &workloads, options, |pod| {
+            is_worrying |= pod.is_worrying();
+            if written.is_ok() {
+                written = write(pod);
+            }
+        });
+        written.map(|()| notes)
+    };
+    output::print_with(|out| {
+        if request.output == Output::Table {
+            let mut table = FitTable::begin(out, snapshot.nodes.len(), request.wide)?;
+            let notes = place(&mut |pod| table.push(pod))?;
+            table.end(&notes)
+        } else {
+            let mut list = ListWriter::begin(out, request.output, "pods")?;
+            let notes = place(&mut |pod| list.push(&pod))?;
+            list.end(&FitNotes { notes })
+        }
+    })?;
+    Ok(is_worrying)
+}
+
+fn read_manifests(request: &FitRequest, source: &Opened) -> Result<Manifests, ForecastError> {
+    let mut manifests =
+        Manifests::new(request.namespace.clone().unwrap_or_else(|| source.namespace()));
+    for path in &request.files {
+        // As for `kubectl apply -f`, subdirectories do not count.
+        input::read_file(path, 1, |kind, object| manifests.add(kind, object))?;
+    }
+    manifests.warnings().for_each(|it| output::warn(&it));
+    if manifests.is_empty() { Err(ForecastError::NoWorkload) } else { Ok(manifests) }
+}

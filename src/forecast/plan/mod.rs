@@ -1,0 +1,109 @@
+//! Who would leave after a change of taints, when, and where their replacements would land.
+
+mod departures;
+mod lookup;
+mod node_controller;
+mod replace_first;
+mod replacements;
+mod report;
+mod running_clocks;
+mod stand_ins;
+mod succession;
+mod taint_change;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use self::{lookup::Lookup, node_controller::Arrivals};
+pub use self::{
+    replace_first::ReplaceOutcome,
+    replacements::Replacement,
+    report::{HoldKind, Plan, PlannedPod},
+    running_clocks::RunningClocks,
+    taint_change::{NodeChoice, PlanError, TaintChange},
+};
+use super::{
+    scheduler::{Cluster, NodeId},
+    snapshot::{self, PodRecord, Snapshot},
+};
+use crate::{engine::Settings, model::Timestamp, policy::Policy};
+
+/// The controller that is to carry the plan out.
+pub struct Controller {
+    pub settings: Settings,
+    pub policy: Arc<Policy>,
+    /// Any that is not here starts as after a restart.
+    pub clocks: RunningClocks,
+}
+
+/// Makes one plan after another on the same snapshot, each at the cost of the pods that it touches.
+pub struct Planner<'a> {
+    lookup: Lookup<'a>,
+    cluster: Cluster,
+    /// The pending pods that may get a node.
+    queue: Vec<&'a PodRecord>,
+    /// Those that are known not to, until a pod leaves.
+    idle: Vec<&'a PodRecord>,
+}
+
+impl<'a> Planner<'a> {
+    /// Changes are taken to be made at `now`.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        controller: &'a Controller,
+        now: Timestamp,
+    ) -> Result<Self, PlanError> {
+        if let Some(rule) = controller.policy.reader_of_namespaces()
+            && let Some(record) =
+                snapshot.pods.iter().find(|it| !snapshot.namespaces.contains_key(&it.pod.namespace))
+        {
+            return Err(PlanError::NoNamespace {
+                name: record.pod.namespace.clone(),
+                rule: rule.name.clone(),
+            });
+        }
+        let (mut cluster, assumed_pods) = snapshot.settled_cluster();
+        cluster.checkpoint();
+        Ok(Self {
+            lookup: Lookup::new(snapshot, controller, assumed_pods, now),
+            cluster,
+            queue: snapshot.queue(),
+            idle: Vec::new(),
+        })
+    }
+
+    /// Leaves out, from now on, what no added taint can wake: the tainted nodes that lose no pod, and
+    /// the pending pods that get no node.
+    pub fn leave_out_the_idle(&mut self) {
+        self.idle = self
+            .queue
+            .extract_if(.., |it| snapshot::seat(&mut self.cluster, it).is_none())
+            .collect();
+        self.cluster.roll_back();
+        let forecast = departures::forecast(&self.lookup, &mut self.cluster, &Arrivals::default());
+        self.cluster.roll_back();
+        let busy =
+            forecast.departures.iter().map(|it| self.lookup.snapshot.pods[it.pod].pod.node.clone());
+        self.lookup.busy_nodes = Some(busy.collect());
+    }
+
+    /// Countdowns that are running on other nodes are played out too, since they use up the same
+    /// budgets and the same room. Only the chosen nodes' pods are reported.
+    pub fn plan(
+        &mut self,
+        chosen: &BTreeSet<NodeId>,
+        changes: &[TaintChange],
+    ) -> Result<Plan, PlanError> {
+        let nodes = &self.lookup.snapshot.nodes;
+        for (node, taints) in taint_change::apply(changes, chosen, nodes)? {
+            self.cluster.set_taints(node, taints);
+        }
+        let arrivals = Arrivals::of(changes, chosen, nodes);
+        let unseated =
+            self.queue.iter().filter(|it| snapshot::seat(&mut self.cluster, it).is_none());
+        self.lookup.unseated = unseated.chain(&self.idle).copied().collect();
+        let forecast = departures::forecast(&self.lookup, &mut self.cluster, &arrivals);
+        let plan = Plan::new(&self.lookup, &self.cluster, &arrivals, forecast);
+        self.cluster.roll_back();
+        Ok(plan)
+    }
+}

@@ -1,0 +1,45 @@
+//! What a plan says of a pod that a rule would have replaced first.
+
+use serde::Serialize;
+
+use super::replacements::Replacement;
+use crate::engine::Progress;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ReplaceFirst {
+    pub outcome: ReplaceOutcome,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum ReplaceOutcome {
+    Replaced,
+    /// It takes the ordinary path.
+    Skipped,
+    /// It is detached, and its replacement does not come in time.
+    GivenUp,
+}
+
+impl ReplaceFirst {
+    /// From the engine's last word on how the attempt went.
+    pub(super) fn of(progress: &Progress, stand_in: Option<&Replacement>) -> Self {
+        let (outcome, message) = match (progress, stand_in.filter(|it| it.placed.is_none())) {
+            (Progress::Ready { .. }, _) => (ReplaceOutcome::Replaced, "Replaced first.".to_owned()),
+            (Progress::Skipped(obstacle), _) => {
+                (ReplaceOutcome::Skipped, format!("Not replaced first: {obstacle}."))
+            }
+            (_, Some(pending)) => {
+                let why = &pending.message;
+                (
+                    ReplaceOutcome::GivenUp,
+                    format!("No room for its replacement while it is there: {why}"),
+                )
+            }
+            _ => {
+                let message = "Its ReplicaSet would not have all its pods available in time.";
+                (ReplaceOutcome::GivenUp, message.to_owned())
+            }
+        };
+        Self { outcome, message }
+    }
+}

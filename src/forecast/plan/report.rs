@@ -1,0 +1,212 @@
+//! A plan, as it is printed.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::Serialize;
+
+use super::{
+    departures::{Departure, Forecast},
+    lookup::{Lookup, Position},
+    node_controller::{Arrival, Arrivals},
+    replace_first::{ReplaceFirst, ReplaceOutcome},
+    replacements::Replacement,
+};
+use crate::{
+    forecast::{
+        owner::OwnerKind,
+        scheduler::{Cluster, NodeInfo, Schedulability},
+        snapshot::PodRecord,
+    },
+    model::{Defaults, Effect, Exemption, Moment, NodeName, Pod, tolerations},
+    policy::RuleNames,
+};
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    /// In the order of leaving, and then those that stay.
+    pub pods: Vec<PlannedPod>,
+    /// How many were chosen.
+    #[serde(skip)]
+    pub nodes: usize,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlannedPod {
+    pub namespace: Arc<str>,
+    pub name: String,
+    pub node: NodeName,
+    /// When it is due. `None` if it never is.
+    pub after_seconds: Option<u64>,
+    pub taint: Option<String>,
+    /// The one that decides under `taint`; for a pod that stays, under the node's first.
+    pub toleration: Option<String>,
+    pub held_by: Option<Arc<str>>,
+    /// When a held pod is deleted at the latest; `None` for never.
+    pub held_until_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldKind>,
+    pub delayed_by: Option<&'static str>,
+    /// The policy's rules that have a part in all that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    pub replacement: Option<Replacement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace_first: Option<ReplaceFirst>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The brake keeps it in place, for nobody knows how long.
+    #[serde(skip)]
+    pub braked: bool,
+    /// Its node is dead, and the node controller starts no failover.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stranded: bool,
+    /// Its place in the snapshot.
+    #[serde(skip)]
+    pub position: Position,
+    /// `None` if it never leaves.
+    #[serde(skip)]
+    pub left_at: Option<Moment>,
+    #[serde(skip)]
+    pub on_dead_node: bool,
+}
+
+/// How a hold ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum HoldKind {
+    /// The budget lets the pod go once another's replacement is Ready.
+    Brief,
+    /// It lasts until the time-out, or for ever if there is none.
+    TimesOut,
+}
+
+impl Plan {
+    /// The chosen nodes are those of `arrivals`.
+    pub(super) fn new(
+        lookup: &Lookup,
+        cluster: &Cluster,
+        arrivals: &Arrivals,
+        mut forecast: Forecast,
+    ) -> Self {
+        let (records, defaults) = (&lookup.snapshot.pods, &lookup.controller.settings.defaults);
+        let chosen = arrivals.0.keys().flat_map(|&it| lookup.pods_on(&cluster.node_info(it).name));
+        let mut staying: BTreeSet<Position> = chosen.copied().collect();
+        let mut planned = Vec::new();
+        for departure in forecast.departures.iter().filter(|it| staying.remove(&it.pod)) {
+            let replacement = forecast.replacements.remove(&departure.pod);
+            let pod = PlannedPod::leaving(&records[departure.pod].pod, departure, replacement);
+            planned.push((departure.pod, pod, departure.rules.clone()));
+        }
+        let node_of =
+            |position: Position| cluster.find(&records[position].pod.node).expect("a chosen node");
+        for position in staying {
+            let (node, ignored_by) = (node_of(position), forecast.ignored.get(&position));
+            let pod = PlannedPod::staying(
+                &records[position],
+                cluster.node_info(node),
+                arrivals.0[&node],
+                ignored_by.is_some(),
+                defaults,
+            );
+            planned.push((position, pod, ignored_by.cloned().unwrap_or_default()));
+        }
+        let complete = |(position, pod, mut rules): (Position, PlannedPod, RuleNames)| {
+            let (replace_first, more) = forecast.replace_first.remove(&position).unzip();
+            rules.extend(more.into_iter().flatten());
+            let on_dead_node =
+                cluster.node_info(node_of(position)).taints.iter().any(|it| it.means_dead_node());
+            PlannedPod { rule: rules.joined(), replace_first, position, on_dead_node, ..pod }
+        };
+        Self { pods: planned.into_iter().map(complete).collect(), nodes: arrivals.0.len() }
+    }
+
+    /// Whether `--check` fails.
+    pub fn is_worrying(&self) -> bool {
+        self.pods.iter().any(PlannedPod::is_worrying)
+    }
+}
+
+impl PlannedPod {
+    /// For more than a brief wait.
+    pub fn is_held(&self) -> bool {
+        self.hold == Some(HoldKind::TimesOut) || self.braked
+    }
+
+    pub fn is_worrying(&self) -> bool {
+        self.is_held()
+            || self.stranded
+            || self.replace_outcome() == Some(ReplaceOutcome::GivenUp)
+            || self.replacement.as_ref().is_some_and(Replacement::is_worrying)
+    }
+
+    pub fn verdict(&self) -> Option<Schedulability> {
+        self.replacement.as_ref().map(|it| it.verdict)
+    }
+
+    pub fn replace_outcome(&self) -> Option<ReplaceOutcome> {
+        self.replace_first.as_ref().map(|it| it.outcome)
+    }
+
+    fn of(pod: &Pod) -> Self {
+        let (namespace, name, node) = (pod.namespace.clone(), pod.name.clone(), pod.node.clone());
+        Self { namespace, name, node, ..Self::default() }
+    }
+
+    fn leaving(pod: &Pod, departure: &Departure, replacement: Option<Replacement>) -> Self {
+        let (hold, tolerations) =
+            (departure.held_by.as_ref(), departure.terms.defaults.apply(&pod.tolerations));
+        Self {
+            after_seconds: departure.at.seconds_after(Moment::START),
+            taint: Some(departure.taint.to_string()),
+            toleration: tolerations::answer(&tolerations, &departure.taint)
+                .map(ToString::to_string),
+            held_by: hold.map(|it| it.name.clone()),
+            held_until_seconds: hold.and_then(|it| it.until.seconds_after(Moment::START)),
+            delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.terms))),
+            replacement,
+            hold: hold.map(|it| if it.is_brief { HoldKind::Brief } else { HoldKind::TimesOut }),
+            left_at: Some(departure.left_at).filter(|&it| it < Moment::NEVER),
+            hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
+                format!("The budget {rival} selects it too, so every eviction is refused.")
+            }),
+            braked: departure.is_braked_for_good(),
+            ..Self::of(pod)
+        }
+    }
+
+    fn staying(
+        record: &PodRecord,
+        node_info: &NodeInfo,
+        arrival: Arrival,
+        is_ignored: bool,
+        defaults: &Defaults,
+    ) -> Self {
+        let pod = &record.pod;
+        let is_daemon = record.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::DaemonSet);
+        if let Arrival::Never(why) = arrival
+            && !(pod.is_left_alone() || record.finished || is_daemon)
+        {
+            return Self { hint: Some(why.to_owned()), stranded: true, ..Self::of(pod) };
+        }
+        let hint = match pod.exemption {
+            _ if pod.terminating => Some("It is terminating already."),
+            Some(Exemption::Mirror) => Some("It is a static pod, and belongs to its node."),
+            Some(Exemption::Unreadable) => Some("Its tolerations cannot be read."),
+            None => is_ignored.then_some("The policy ignores its taint."),
+        };
+        let tolerations = defaults.apply(&pod.tolerations);
+        let taints = Effect::NoExecute.among(&node_info.taints);
+        let unknown = taints.iter().find_map(|it| tolerations::unknown_answer(&tolerations, it));
+        let (is_unknown, toleration) = (
+            unknown.is_some(),
+            unknown.or_else(|| tolerations::answer(&tolerations, taints.first()?)),
+        );
+        Self {
+            toleration: toleration.filter(|_| hint.is_none()).map(ToString::to_string),
+            hint: hint
+                .or(is_unknown.then_some("This toleration is not understood, and might apply."))
+                .map(str::to_owned),
+            ..Self::of(pod)
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Reads nodes, namespaces and lists of pods.
+
+use kube::{
+    api::{GetParams, ListParams, VersionMatch},
+    core::{ObjectList, Request},
+};
+
+use super::{
+    Api,
+    client::{
+        api::or_protobuf,
+        error::{Action, ApiError, Problem},
+    },
+    decode::{ApiNamespace, ApiNode, ApiPodList, protobuf},
+};
+use crate::{
+    engine::PodList,
+    model::{Labels, Node, Pod, ResourceVersion},
+};
+
+const GET_NODE: Action = Action::new("get", "nodes");
+const LIST_NAMESPACES: Action = Action::new("list", "namespaces");
+const LIST_PODS: Action = Action::new("list", "pods");
+
+/// Lists one node's pods from the API server's watch cache.
+///
+/// A `limit` would send the list to etcd, which scans every pod of the cluster for it.
+pub(super) async fn list_pods(
+    api: &Api,
+    node: &str,
+    not_older_than: ResourceVersion,
+) -> Result<PodList, ApiError> {
+    let params = cached(not_older_than).fields(&format!("spec.nodeName={node}"));
+    let list = list_some_pods(api, &Request::new("/api/v1/pods"), &params).await?;
+    list.into_model(api.detail).ok_or_else(|| incomplete(LIST_PODS))
+}
+
+/// For a list from the API server's watch cache.
+pub(super) fn cached(not_older_than: ResourceVersion) -> ListParams {
+    ListParams::default().matching(VersionMatch::NotOlderThan).at(&not_older_than.to_string())
+}
+
+pub(super) async fn list_some_pods(
+    api: &Api,
+    pods: &Request,
+    params: &ListParams,
+) -> Result<ApiPodList, ApiError> {
+    let body = api.get_bytes(LIST_PODS, pods.list(params).map(or_protobuf)).await?;
+    if protobuf::is_object(&body) {
+        protobuf::pod_list(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))
+    } else {
+        serde_json::from_slice(&body).map_err(|it| ApiError::broken(LIST_PODS, &it))
+    }
+}
+
+/// By a list, since the RBAC permissions for namespaces have no `get`.
+pub(super) async fn read_namespace(api: &Api, name: &str) -> Result<Option<Labels>, ApiError> {
+    let params = ListParams::default().fields(&format!("metadata.name={name}"));
+    let request = Request::new("/api/v1/namespaces").list(&params);
+    let list: ObjectList<ApiNamespace> = api.get(LIST_NAMESPACES, request).await?;
+    Ok(list.into_iter().find_map(ApiNamespace::into_model).map(|(_, labels)| labels))
+}
+
+pub async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> {
+    let request = Request::new("/api/v1/nodes").get(name, &GetParams::default());
+    let read: Option<ApiNode> = api.find(GET_NODE, request).await?;
+    read.map(|read| read.node.ok_or_else(|| incomplete(GET_NODE))).transpose()
+}
+
+pub(super) fn pods_beside(pod: &Pod) -> Request {
+    Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace))
+}
+
+pub(super) fn incomplete(action: Action) -> ApiError {
+    let problem = Problem::Broken("the reply lacks its metadata".to_owned());
+    ApiError { action, problem }
+}

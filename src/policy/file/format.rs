@@ -1,0 +1,241 @@
+//! The policy file's format. Its JSON Schema is made from these types and their comments.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+#[cfg(test)]
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::fields::{
+    LabelKey, NamespaceName, RuleName, Span, SpanOrNever, TaintKey, filled, if_written, some,
+};
+use crate::{
+    model::{
+        Requirement, Selector, UNSCHEDULABLE,
+        written_selector::{ApiRequirement, Operator as SelectorOperator},
+    },
+    policy::{Match, Policy, Rule, Value},
+};
+
+pub const EMPTY: &str = "it is empty; a policy with no rules is {apiVersion: taint-evictor/v1, kind: Policy, rules: []}";
+
+/// The rules of taint-evictor. For each setting, the first matching rule that sets it wins.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema), schemars(rename = "Policy"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Document {
+    #[serde(rename = "apiVersion")]
+    _api_version: ApiVersion,
+    #[serde(rename = "kind")]
+    _kind: Kind,
+    #[serde(deserialize_with = "filled")]
+    #[cfg_attr(test, schemars(with = "Vec<WireRule>", length(max = super::MAX_RULES)))]
+    rules: Vec<Spanned<WireRule>>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+enum ApiVersion {
+    #[serde(rename = "taint-evictor/v1")]
+    V1,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+enum Kind {
+    Policy,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema), schemars(rename = "Rule"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WireRule {
+    name: RuleName,
+    /// All that is given must hold. With no match, the rule is for every pod and taint.
+    #[serde(default, deserialize_with = "if_written")]
+    r#match: Option<WireMatch>,
+    /// How long a budget may hold a due pod before it is deleted.
+    #[serde(default, deserialize_with = "if_written")]
+    pdb_timeout: Option<SpanOrNever>,
+    /// The taint removes nothing until it is this old.
+    #[serde(default, deserialize_with = "if_written")]
+    settle: Option<Span>,
+    /// For not-ready and unreachable, in place of a missing toleration and of the API server's 300 s.
+    #[serde(default, deserialize_with = "if_written")]
+    default_toleration: Option<Span>,
+    /// The machine is gone this long after the taint. A due pod leaves by then, less its grace period.
+    #[serde(default, deserialize_with = "if_written")]
+    deadline: Option<SpanOrNever>,
+    /// The least time between two pods of one budget or workload that are deleted at a time-out.
+    #[serde(default, deserialize_with = "if_written")]
+    delete_spacing: Option<Span>,
+    /// Karpenter's do-not-disrupt and the autoscaler's safe-to-evict hold a pod as a budget does.
+    #[serde(default, deserialize_with = "if_written")]
+    honor_opt_outs: Option<bool>,
+    /// The taint counts as tolerated for ever.
+    #[serde(default, deserialize_with = "if_written")]
+    ignore: Option<bool>,
+    /// Under a planned taint, a Deployment's pod leaves only once its replacement is available.
+    #[serde(default, deserialize_with = "if_written")]
+    replace_first: Option<bool>,
+    /// How long a pod waits for its replacement.
+    #[serde(default, deserialize_with = "if_written")]
+    replace_timeout: Option<Span>,
+    /// Under a NoSchedule taint that the rule names, a pod that a budget would refuse is replaced first and evicted.
+    #[serde(default, deserialize_with = "if_written")]
+    #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
+    unblock_drain: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema), schemars(rename = "Match"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WireMatch {
+    /// The taint has one of these keys.
+    #[serde(default, deserialize_with = "some")]
+    taints: Option<Vec<TaintKey>>,
+    /// The pod is in one of these.
+    #[serde(default, deserialize_with = "some")]
+    namespaces: Option<Vec<NamespaceName>>,
+    /// It needs the right to list and watch namespaces.
+    #[serde(default, deserialize_with = "if_written")]
+    namespace_selector: Option<WireSelector>,
+    /// On the labels of the pod's node.
+    #[serde(default, deserialize_with = "if_written")]
+    node_selector: Option<WireSelector>,
+    /// On the pod's own labels.
+    #[serde(default, deserialize_with = "if_written")]
+    pod_selector: Option<WireSelector>,
+    /// Whether the pod mounts a volume claim.
+    #[serde(default, deserialize_with = "if_written")]
+    volume_claims: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema), schemars(rename = "LabelSelector"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WireSelector {
+    #[serde(default, deserialize_with = "filled")]
+    match_labels: BTreeMap<LabelKey, String>,
+    #[serde(default, deserialize_with = "filled")]
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema), schemars(with = "WireExpression"))]
+#[serde(try_from = "WireExpression")]
+struct Expression(Requirement);
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema), schemars(rename = "LabelSelectorRequirement"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct WireExpression {
+    key: LabelKey,
+    operator: Operator,
+    #[serde(default)]
+    values: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Document {
+    /// The line on which each rule begins.
+    pub fn lines(&self) -> Vec<u64> {
+        self.rules.iter().map(|it| it.referenced.line()).collect()
+    }
+
+    /// An error comes with the position of its rule.
+    pub fn into_model(self) -> Result<Policy, (usize, String)> {
+        let rules: Vec<Rule> = self.rules.into_iter().map(|it| it.value.into_model()).collect();
+        let names_no_drain = |it: &Rule| {
+            it.values.contains(&Value::UnblockDrain(true)) && it.r#match.taints.is_none()
+        };
+        if let Some(position) = rules.iter().position(names_no_drain) {
+            let cause = format!("unblockDrain needs match.taints; a cordon is {UNSCHEDULABLE}");
+            return Err((position, cause));
+        }
+        let mut names = HashSet::new();
+        match rules.iter().position(|it| !names.insert(it.name.clone())) {
+            Some(second) => {
+                Err((second, format!("an earlier rule is named {:?} too", rules[second].name)))
+            }
+            None => Ok(Policy::new(rules)),
+        }
+    }
+}
+
+impl WireRule {
+    fn into_model(self) -> Rule {
+        let values = [
+            self.pdb_timeout.map(|it| Value::PdbTimeout(it.0.0)),
+            self.settle.map(|it| Value::Settle(it.0)),
+            self.default_toleration.map(|it| Value::DefaultToleration(it.0)),
+            self.deadline.map(|it| Value::Deadline(it.0.0)),
+            self.delete_spacing.map(|it| Value::DeleteSpacing(it.0)),
+            self.honor_opt_outs.map(Value::HonorOptOuts),
+            self.ignore.map(Value::Ignore),
+            self.replace_first.map(Value::ReplaceFirst),
+            self.replace_timeout.map(|it| Value::ReplaceTimeout(it.0)),
+            self.unblock_drain.map(Value::UnblockDrain),
+        ];
+        Rule {
+            name: self.name.0,
+            r#match: self.r#match.map(WireMatch::into_model).unwrap_or_default(),
+            values: values.into_iter().flatten().collect(),
+        }
+    }
+}
+
+impl WireMatch {
+    fn into_model(self) -> Match {
+        let selector =
+            |wire: Option<WireSelector>| wire.map(WireSelector::into_model).unwrap_or_default();
+        Match {
+            taints: self.taints.map(|list| list.into_iter().map(|it| it.0).collect()),
+            namespaces: self.namespaces.map(|list| list.into_iter().map(|it| it.0).collect()),
+            namespace_selector: selector(self.namespace_selector),
+            node_selector: selector(self.node_selector),
+            pod_selector: selector(self.pod_selector),
+            volume_claims: self.volume_claims,
+        }
+    }
+}
+
+impl WireSelector {
+    fn into_model(self) -> Selector {
+        let equal = self.match_labels.iter().map(|(key, value)| Requirement::equal(&key.0, value));
+        Selector(equal.chain(self.match_expressions.into_iter().map(|it| it.0)).collect())
+    }
+}
+
+impl TryFrom<WireExpression> for Expression {
+    type Error = String;
+
+    fn try_from(wire: WireExpression) -> Result<Self, String> {
+        let operator = match wire.operator {
+            Operator::In => SelectorOperator::In,
+            Operator::NotIn => SelectorOperator::NotIn,
+            Operator::Exists => SelectorOperator::Exists,
+            Operator::DoesNotExist => SelectorOperator::DoesNotExist,
+        };
+        ApiRequirement::new(wire.key.0, operator, wire.values).map(|it| Self(it.0))
+    }
+}
+
+/// Names the nearest of the fields that could stand there, or all of them if none is near.
+pub fn unknown_field(field: &str, expected: &[&str]) -> String {
+    let likeness = |it: &str| strsim::jaro_winkler(&field.to_lowercase(), &it.to_lowercase());
+    let nearest = expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match nearest.filter(|it| likeness(it) > 0.75) {
+        Some(nearest) => format!("unknown field {field:?}; did you mean {nearest:?}?"),
+        None => format!("unknown field {field:?}; the fields here are {}", expected.join(", ")),
+    }
+}

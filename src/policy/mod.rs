@@ -1,0 +1,115 @@
+//! The operator's rules, and the [`Terms`] that they give a pod under a taint.
+
+mod file;
+mod matching;
+mod terms;
+mod warnings;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+pub use self::{
+    file::{MAX_FILE_BYTES, PolicyFile},
+    matching::{KnownLabels, Match, Pattern, Subject},
+    terms::{RuleNames, Setting, Terms, Value},
+};
+use crate::model::{Selector, Taint};
+
+/// The spot taints whose notice is documented: the rule's name, the key, and the seconds.
+const BUILT_IN: [(&str, &str, u64); 2] = [
+    ("built-in/aws-spot", "aws-node-termination-handler/spot-itn", 120),
+    ("built-in/gke-spot", "cloud.google.com/impending-node-termination", 30),
+];
+
+pub type LabelKeys = Arc<BTreeSet<String>>;
+
+/// The rules in force. The default, which has not even the built-in ones, is for no policy file.
+#[derive(Debug, Default, PartialEq)]
+pub struct Policy {
+    /// The file's, and then the built-in ones.
+    rules: Vec<Rule>,
+    /// The keys that its selectors read.
+    pub pod_keys: LabelKeys,
+    pub node_keys: LabelKeys,
+    /// The taints of the rules that set `unblockDrain`.
+    pub drain_taints: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub name: Arc<str>,
+    pub r#match: Match,
+    pub values: Vec<Value>,
+}
+
+impl Policy {
+    pub fn new(mut rules: Vec<Rule>) -> Self {
+        rules.extend(BUILT_IN.map(|(name, key, seconds)| Rule {
+            name: name.into(),
+            r#match: Match { taints: Some(vec![Pattern::Exact(key.into())]), ..Match::default() },
+            values: vec![Value::Deadline(Some(Duration::from_secs(seconds)))],
+        }));
+        let keys = |selector: fn(&Match) -> &Selector| {
+            let requirements = rules.iter().flat_map(|it| &selector(&it.r#match).0);
+            Arc::new(requirements.map(|it| it.key.clone()).collect())
+        };
+        let unblocking = rules.iter().filter(|it| it.values.contains(&Value::UnblockDrain(true)));
+        Self {
+            drain_taints: unblocking.filter_map(|it| it.r#match.taints.clone()).flatten().collect(),
+            pod_keys: keys(|it| &it.pod_selector),
+            node_keys: keys(|it| &it.node_selector),
+            rules,
+        }
+    }
+
+    /// The rules that the operator wrote.
+    pub fn written(&self) -> &[Rule] {
+        &self.rules[..self.rules.len().saturating_sub(BUILT_IN.len())]
+    }
+
+    /// The first rule that reads the labels of namespaces.
+    pub fn reader_of_namespaces(&self) -> Option<&Rule> {
+        self.rules.iter().find(|it| !it.r#match.namespace_selector.0.is_empty())
+    }
+
+    /// The first rule that has pods detached.
+    pub fn replacer(&self) -> Option<&Rule> {
+        let detaches =
+            |it: &Value| matches!(it, Value::ReplaceFirst(true) | Value::UnblockDrain(true));
+        self.rules.iter().find(|it| it.values.iter().any(detaches))
+    }
+
+    /// Whether some rule takes this `NoSchedule` taint for a drain. A dead node is not drained.
+    pub fn may_unblock(&self, taint: &Taint) -> bool {
+        !taint.means_dead_node() && self.drain_taints.iter().any(|it| it.matches(&taint.key))
+    }
+
+    /// For each setting, the first matching rule that sets it wins. `None` if no rule has a say.
+    ///
+    /// A rule that cannot be worked out yet is passed over, and noted in [`Terms::undecided_by`].
+    pub fn resolve(&self, subject: &Subject, flags: &Terms) -> Option<Terms> {
+        let mut resolved: Option<Terms> = None;
+        for rule in &self.rules {
+            let matches = rule.r#match.matches(subject);
+            if matches == Some(false) {
+                continue;
+            }
+            let terms = resolved.get_or_insert_with(|| flags.clone());
+            for &value in &rule.values {
+                if terms.source(value.setting()).is_some() {
+                    continue;
+                }
+                if matches.is_some() {
+                    terms.set(value, &rule.name);
+                    terms.deadline_names_taint |=
+                        value.setting() == Setting::Deadline && rule.r#match.taints.is_some();
+                } else {
+                    terms.undecided_by.get_or_insert_with(|| rule.name.clone());
+                }
+            }
+        }
+        resolved
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,27 @@
+//! The nodes as they are now, to hold the controller's view against.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::{
+    k8s::{Action, Api, ApiError, ApiNode, Collection, Pages, read_node},
+    model::Node,
+};
+
+const READS_AT_ONCE: usize = 8;
+
+/// Those of them that exist.
+pub async fn nodes_named(api: &Api, names: &[String]) -> Result<Vec<Node>, ApiError> {
+    let reads = stream::iter(names).map(|name| read_node(api, name)).buffered(READS_AT_ONCE);
+    Ok(reads.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+/// An empty selector matches all.
+pub async fn nodes_matching(api: &Api, selector: &str) -> Result<Vec<Node>, ApiError> {
+    let (mut pages, mut nodes) = (Pages::of(api, Collection::NODES, Some(selector)), Vec::new());
+    while let Some(object) = pages.next_object().await? {
+        let read: ApiNode = serde_json::from_value(object)
+            .map_err(|error| ApiError::broken(Action::new("list", "nodes"), &error))?;
+        nodes.extend(read.node);
+    }
+    Ok(nodes)
+}
