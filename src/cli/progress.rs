@@ -11,12 +11,12 @@ use crate::model::text::one_line;
 const REDRAW: Duration = Duration::from_millis(250);
 
 /// Redraws one line on a terminal, and takes it away at the end.
-pub struct Progress {
+pub struct ProgressLine {
     terminal: bool,
     shown: String,
 }
 
-impl Progress {
+impl ProgressLine {
     pub fn new() -> Self {
         Self { terminal: io::stderr().is_terminal(), shown: String::new() }
     }
@@ -45,7 +45,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         if self.terminal && !self.shown.is_empty() {
             self.redraw("");
@@ -55,13 +55,13 @@ impl Drop for Progress {
 
 /// Shows how far a long task has got, on a terminal only.
 pub struct Counter {
-    progress: Progress,
+    progress: ProgressLine,
     drawn: Instant,
 }
 
 impl Counter {
     pub fn new() -> Self {
-        Self { progress: Progress::new(), drawn: Instant::now() }
+        Self { progress: ProgressLine::new(), drawn: Instant::now() }
     }
 
     /// `line` is asked only when it is time to redraw.

@@ -12,10 +12,10 @@ use std::{io, time::Duration};
 use self::{
     comparison::{Comparison, Keep, Report},
     flags::CompareOptions,
-    watch_loop::{Shared, WatchLoop},
+    watch_loop::{SharedComparison, WatchLoop},
 };
 use crate::{
-    cli::{output, progress::Progress},
+    cli::{output, progress::ProgressLine},
     controller::RunError,
     engine::Settings,
     k8s::{Api, Connection, PolicySource, Target},
@@ -67,10 +67,14 @@ async fn watch(
     let api = Api::new(connection);
     let policy = PolicySource::open(policy, &api).await?;
     let mut clock = Clock::start();
-    let comparison =
-        Shared::new(Comparison::new(settings, options.tolerance, Keep::All, fastrand::u64(..)));
+    let comparison = SharedComparison::new(Comparison::new(
+        settings,
+        options.tolerance,
+        Keep::All,
+        fastrand::u64(..),
+    ));
     let mut watch_loop = WatchLoop::start(comparison.clone(), &api, policy, clock);
-    let mut progress = Progress::new();
+    let mut progress = ProgressLine::new();
     let mut end: Option<Moment> = None;
     loop {
         let left = end.unwrap_or(Moment::START + CONNECT_LIMIT).since(clock.moment());

@@ -6,12 +6,12 @@ use tracing::{debug, info};
 
 use super::{
     comparison::{Comparison, Finding, Keep, Verdict},
-    watch_loop::{Shared, WatchLoop},
+    watch_loop::{SharedComparison, WatchLoop},
 };
 use crate::{
     controller::{
         RunError, RunFlags,
-        admin::{Account, Heartbeat},
+        admin::{Heartbeat, PodsRoute},
         service::Service,
     },
     policy::PolicyFile,
@@ -23,10 +23,11 @@ const KEPT_DIFFERENCES: usize = 1000;
 pub async fn run(flags: &RunFlags, policy: Option<PolicyFile>) -> Result<(), RunError> {
     let (settings, tolerance) = (flags.engine.settings(), flags.comparison.tolerance);
     let keep = Keep::Differences(KEPT_DIFFERENCES);
-    let comparison = Shared::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
+    let comparison =
+        SharedComparison::new(Comparison::new(settings, tolerance, keep, fastrand::u64(..)));
     let reader = comparison.clone();
     let write = Arc::new(move |now| serde_json::to_string_pretty(&reader.lock().report(now)));
-    let report = Account::Report { write, confined: flags.confine_report };
+    let report = PodsRoute::Report { write, confined: flags.confine_report };
     let Some(Service { api, metrics, clock, heartbeat, mut shutdown, policy }) =
         Service::start(&flags.cluster.target(), &flags.listen, policy, report).await?
     else {

@@ -21,9 +21,9 @@ use crate::{
 
 /// A comparison that the loop and the HTTP server both reach.
 #[derive(Clone)]
-pub struct Shared(Arc<Mutex<Comparison>>);
+pub struct SharedComparison(Arc<Mutex<Comparison>>);
 
-impl Shared {
+impl SharedComparison {
     pub fn new(comparison: Comparison) -> Self {
         Self(Arc::new(Mutex::new(comparison)))
     }
@@ -35,7 +35,7 @@ impl Shared {
 
 /// A comparison, and the watches that feed it.
 pub struct WatchLoop {
-    comparison: Shared,
+    comparison: SharedComparison,
     api: Api,
     clock: Clock,
     watches: Watches,
@@ -47,7 +47,7 @@ pub struct WatchLoop {
 
 impl WatchLoop {
     pub fn start(
-        comparison: Shared,
+        comparison: SharedComparison,
         api: &Api,
         policy: Option<PolicySource>,
         clock: Clock,

@@ -53,7 +53,7 @@ const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "applicati
 
 /// What a process has to say of pods, which depends on its mode.
 #[derive(Clone)]
-pub enum Account {
+pub enum PodsRoute {
     /// Writes the body of `/status`, for this query.
     Status(Arc<dyn Fn(&str) -> Body + Send + Sync>),
     Report {
@@ -70,7 +70,7 @@ pub struct Admin {
     pub metrics: Arc<Metrics>,
     pub heartbeat: watch::Receiver<Heartbeat>,
     pub clock: Clock,
-    pub account: Account,
+    pub pods_route: PodsRoute,
 }
 
 impl Admin {
@@ -134,15 +134,15 @@ async fn status(
     Extension(Peer(peer)): Extension<Peer>,
     uri: Uri,
 ) -> Response {
-    let (code, words) = match &admin.account {
+    let (code, words) = match &admin.pods_route {
         _ if !is_own(peer) => {
             (StatusCode::FORBIDDEN, "/status is only for 127.0.0.1 and ::1; use a port-forward\n")
         }
-        Account::Report { .. } => {
+        PodsRoute::Report { .. } => {
             (StatusCode::CONFLICT, "shadow mode removes no pod; see /report\n")
         }
-        Account::Status(_) if admin.is_stuck() => (StatusCode::SERVICE_UNAVAILABLE, STUCK),
-        Account::Status(write) => {
+        PodsRoute::Status(_) if admin.is_stuck() => (StatusCode::SERVICE_UNAVAILABLE, STUCK),
+        PodsRoute::Status(write) => {
             return (JSON, write(uri.query().unwrap_or_default())).into_response();
         }
     };
@@ -153,7 +153,7 @@ async fn report(
     State(mut admin): State<Admin>,
     Extension(Peer(peer)): Extension<Peer>,
 ) -> Response {
-    let Account::Report { write, confined } = admin.account else {
+    let PodsRoute::Report { write, confined } = admin.pods_route else {
         return (StatusCode::NOT_FOUND, "there is a report only with --mode shadow\n")
             .into_response();
     };
@@ -169,14 +169,14 @@ async fn report(
 }
 
 async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    probe(admin.state().status.in_sync, "not in sync with the API server\n")
+    dry_run_eviction(admin.state().status.in_sync, "not in sync with the API server\n")
 }
 
 async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    probe(!admin.is_stuck(), STUCK)
+    dry_run_eviction(!admin.is_stuck(), STUCK)
 }
 
-fn probe(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
+fn dry_run_eviction(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
     if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
 }
 
@@ -190,9 +190,9 @@ mod tests {
         for (at, want) in [(clock.moment(), 200), (Moment::LONG_AGO, 503)] {
             let status = Status { in_sync: true, ..Status::default() };
             let (_, heartbeat) = watch::channel(Heartbeat { at, status, leader: true });
-            let account = Account::Status(Arc::new(|_| Body::empty()));
+            let pods_route = PodsRoute::Status(Arc::new(|_| Body::empty()));
             let admin =
-                Admin { metrics: Metrics::new().unwrap().into(), heartbeat, clock, account };
+                Admin { metrics: Metrics::new().unwrap().into(), heartbeat, clock, pods_route };
             assert_eq!(admin.state().leader, want == 200);
             assert_eq!(
                 [healthz(State(admin.clone())).await.0, readyz(State(admin)).await.0],

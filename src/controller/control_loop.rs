@@ -15,7 +15,7 @@ use super::{
     leadership::{Leadership, Role},
     reporting::{Reporter, log_reply},
     service::Service,
-    status_route::{Question, View},
+    status_route::{LoopState, Question},
 };
 use crate::{
     engine::{Engine, Reminders},
@@ -158,7 +158,7 @@ impl ControlLoop {
             policy: self.policy.as_ref().map(|(text, _)| text.borrow().clone()),
             cannot_replace: self.policy.as_ref().is_some_and(|(_, it)| it.borrow().cannot_replace),
         };
-        question(&View { engine: &self.engine, settings: &settings, leader, now });
+        question(&LoopState { engine: &self.engine, settings: &settings, leader, now });
     }
 
     fn act(&mut self) {

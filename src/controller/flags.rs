@@ -22,7 +22,7 @@ pub struct RunFlags {
 
     /// Whether to remove pods, or only compare with the built-in controller and serve /report
     #[arg(long, env = "TAINT_EVICTOR_MODE", default_value = "evict")]
-    pub mode: Mode,
+    pub mode: RunMode,
 
     /// Serve /report, which names pods, only to 127.0.0.1 and ::1, as /status is
     #[arg(long, env = "TAINT_EVICTOR_CONFINE_REPORT", value_name = "BOOL")]
@@ -49,7 +49,7 @@ pub struct RunFlags {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Mode {
+pub enum RunMode {
     Evict,
     Shadow,
 }

@@ -16,7 +16,7 @@ use tracing::info;
 pub use self::reporting::log_reply;
 use self::{control_loop::ControlLoop, service::Service};
 pub use self::{
-    flags::{Mode, ReattachFlags, RunFlags},
+    flags::{ReattachFlags, RunFlags, RunMode},
     reattach::reattach,
 };
 use crate::{
@@ -45,9 +45,9 @@ pub enum RunError {
 
 /// Runs the controller until it is asked to stop.
 pub async fn run(flags: &RunFlags, policy: Option<PolicyFile>) -> Result<(), RunError> {
-    let (account, questions) = status_route::channel();
+    let (pods_route, questions) = status_route::channel();
     let Some(service) =
-        Service::start(&flags.cluster.target(), &flags.listen, policy, account).await?
+        Service::start(&flags.cluster.target(), &flags.listen, policy, pods_route).await?
     else {
         return Ok(());
     };

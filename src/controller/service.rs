@@ -7,7 +7,7 @@ use tracing::info;
 
 use super::{
     RunError,
-    admin::{Account, Admin, Heartbeat},
+    admin::{Admin, Heartbeat, PodsRoute},
     metrics::Metrics,
 };
 use crate::{
@@ -33,7 +33,7 @@ impl Service {
         target: &Target,
         listen: &ListenAddress,
         policy: Option<PolicyFile>,
-        account: Account,
+        pods_route: PodsRoute,
     ) -> Result<Option<Self>, RunError> {
         let mut shutdown = Shutdown::listen()?;
         let connection = tokio::select! {
@@ -49,7 +49,7 @@ impl Service {
         });
         let (listener, address) = listen.bind()?;
         let admin =
-            Admin { metrics: metrics.clone(), heartbeat: heartbeat.subscribe(), clock, account };
+            Admin { metrics: metrics.clone(), heartbeat: heartbeat.subscribe(), clock, pods_route };
         admin.serve(listener).map_err(|cause| listen.error(cause))?;
         let (version, server) = (env!("CARGO_PKG_VERSION"), connection.server());
         info!(version, server, listen = %address, "starting");

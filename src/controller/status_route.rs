@@ -9,7 +9,7 @@ use axum::body::Body;
 use futures::stream;
 use tokio::sync::{mpsc, oneshot};
 
-use super::admin::Account;
+use super::admin::PodsRoute;
 use crate::{
     engine::Engine,
     model::{Moment, NodeName},
@@ -19,20 +19,20 @@ use crate::{
 const NODES_AT_ONCE: usize = 8;
 
 /// Work for the control loop, which takes one in a turn.
-pub type Question = Box<dyn FnOnce(&View) + Send>;
+pub type Question = Box<dyn FnOnce(&LoopState) + Send>;
 
 /// What the control loop shows to a [`Question`].
-pub struct View<'a> {
+pub struct LoopState<'a> {
     pub engine: &'a Engine,
     pub settings: &'a dyn Fn() -> RunSettings,
     pub leader: bool,
     pub now: Moment,
 }
 
-type Failure = Box<dyn Error + Send + Sync>;
+type BodyError = Box<dyn Error + Send + Sync>;
 
 /// An answer that is being written.
-struct Answer {
+struct StatusBody {
     questions: mpsc::Sender<Question>,
     with_clocks: bool,
     /// The nodes that are still to be asked about.
@@ -43,26 +43,26 @@ struct Answer {
 
 enum Part {
     Head(mpsc::Sender<Question>, String),
-    Pods(Answer),
+    Pods(StatusBody),
     End,
 }
 
 /// The two ends: for the HTTP server, and for the control loop.
-pub fn channel() -> (Account, mpsc::Receiver<Question>) {
+pub fn channel() -> (PodsRoute, mpsc::Receiver<Question>) {
     let (sender, questions) = mpsc::channel(1);
     let write = move |query: &str| {
         let head = Part::Head(sender.clone(), query.to_owned());
         Body::from_stream(stream::try_unfold(head, Part::write))
     };
-    (Account::Status(Arc::new(write)), questions)
+    (PodsRoute::Status(Arc::new(write)), questions)
 }
 
 impl Part {
     /// Its text, and the part that follows.
-    async fn write(self) -> Result<Option<(Vec<u8>, Self)>, Failure> {
+    async fn write(self) -> Result<Option<(Vec<u8>, Self)>, BodyError> {
         Ok(Some(match self {
             Self::Head(questions, query) => {
-                (br#"{"pods":["#.to_vec(), Self::Pods(Answer::begin(questions, &query).await?))
+                (br#"{"pods":["#.to_vec(), Self::Pods(StatusBody::begin(questions, &query).await?))
             }
             Self::Pods(mut answer) if answer.nodes.len() > 0 => {
                 (answer.next_pods().await?, Self::Pods(answer))
@@ -77,8 +77,8 @@ impl Part {
     }
 }
 
-impl Answer {
-    async fn begin(questions: mpsc::Sender<Question>, query: &str) -> Result<Self, Failure> {
+impl StatusBody {
+    async fn begin(questions: mpsc::Sender<Question>, query: &str) -> Result<Self, BodyError> {
         let pairs = || form_urlencoded::parse(query.as_bytes());
         let wanted: BTreeSet<_> = pairs().filter(|it| it.0 == "node").map(|it| it.1).collect();
         let (mut nodes, overview) = ask(&questions, |view| {
@@ -97,7 +97,7 @@ impl Answer {
         Ok(Self { questions, with_clocks, nodes: nodes.into_iter(), overview, has_pods: false })
     }
 
-    async fn next_pods(&mut self) -> Result<Vec<u8>, Failure> {
+    async fn next_pods(&mut self) -> Result<Vec<u8>, BodyError> {
         let names: Vec<NodeName> = self.nodes.by_ref().take(NODES_AT_ONCE).collect();
         let with_clocks = self.with_clocks;
         let nodes: Vec<_> = ask(&self.questions, move |view| {
@@ -119,8 +119,8 @@ impl Answer {
 
 async fn ask<T: Send + 'static>(
     questions: &mpsc::Sender<Question>,
-    question: impl FnOnce(&View) -> T + Send + 'static,
-) -> Result<T, Failure> {
+    question: impl FnOnce(&LoopState) -> T + Send + 'static,
+) -> Result<T, BodyError> {
     let (sender, answer) = oneshot::channel();
     // If either end has gone, the answer's absence says so.
     let _ = questions.send(Box::new(|view| drop(sender.send(question(view))))).await;

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     Answer, ReplacementCall,
-    removals::{Lane, Ticket},
+    removals::{Lane, QueueKey},
 };
 use crate::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint};
 
@@ -39,7 +39,7 @@ pub struct ListPods {
     /// Set if a failover waits for it, and so should not wait long for a reply that was lost.
     pub time_limit: Option<Duration>,
     /// Tells this list from an earlier one for the same node.
-    pub(super) ticket: u64,
+    pub(super) serial: u64,
 }
 
 /// The pods of one node, as of one version.
@@ -68,7 +68,7 @@ pub struct PodCall {
     /// For an urgent removal, how long to wait for the reply.
     pub time_limit: Option<Duration>,
     pub(super) lane: Lane,
-    pub(super) ticket: Ticket,
+    pub(super) queue_key: QueueKey,
 }
 
 impl PodCall {
@@ -94,10 +94,10 @@ pub enum Step {
     /// Read the pod again, after a conflict.
     Read,
     /// Set the `DisruptionTarget` condition.
-    Mark,
+    SetDisruptionTarget,
     Delete,
     /// Set the condition back to False.
-    Unmark,
+    ClearDisruptionTarget,
 }
 
 /// What came of a `PodCall`.
@@ -105,9 +105,9 @@ pub enum Step {
 pub enum Outcome {
     Evicted,
     Read(Pod),
-    Marked(Pod),
+    DisruptionTargetSet(Pod),
     Deleted,
-    Unmarked,
+    DisruptionTargetCleared,
     /// No pod has that UID any more.
     Gone,
     /// The pod has changed since it was judged. An eviction gets this only once it has been allowed.

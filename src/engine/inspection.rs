@@ -13,7 +13,7 @@ use crate::{
     status::report::{COUNTING_DOWN, DUE, HELD, NodeState, NodeStatus, PodStatus, TERMINATING},
 };
 
-/// What a pod that has a deadline is waiting for.
+/// What a pod that has a due time is waiting for.
 #[derive(Clone, Copy)]
 pub enum Wait<'a> {
     Countdown,
@@ -135,19 +135,24 @@ impl Engine {
             workload: pod.workload.clone(),
             ..PodStatus::default()
         };
-        let (deadline, terms, wait) = match (prospect, self.removals.standing(&pod.uid)) {
+        let (due_time, pod_settings, wait) = match (prospect, self.removals.standing(&pod.uid)) {
             (Prospect::Left, _) => return Some(as_terminating(named(), dead)),
-            (_, Some((due, wait))) => (&due.deadline, Some(&due.terms), wait),
+            (_, Some((due, wait))) => (&due.due_time, Some(&due.pod_settings), wait),
             (Prospect::Stays, None) => return None,
-            (Prospect::Counting(deadline, terms), None) => (deadline, terms, Wait::Countdown),
-            (Prospect::Due(deadline, terms), None) => (deadline, terms, Wait::Call(None)),
+            (Prospect::Counting(due_time, pod_settings), None) => {
+                (due_time, pod_settings, Wait::Countdown)
+            }
+            (Prospect::Due(due_time, pod_settings), None) => {
+                (due_time, pod_settings, Wait::Call(None))
+            }
         };
-        let terms = terms.map(Arc::as_ref);
-        let rules = terms.map(|it| wait.notice_kind().unwrap_or(NoticeKind::Scheduled).rules(it));
+        let pod_settings = pod_settings.map(Arc::as_ref);
+        let rules =
+            pod_settings.map(|it| wait.notice_kind().unwrap_or(NoticeKind::Scheduled).rules(it));
         let (state, end, held_by, reason) = match wait {
             Wait::Countdown => {
-                let reason = format!("tolerates {} until then", deadline.taint.key);
-                (COUNTING_DOWN, Some(deadline.at), None, reason)
+                let reason = format!("tolerates {} until then", due_time.taint.key);
+                (COUNTING_DOWN, Some(due_time.at), None, reason)
             }
             Wait::Call(None) => (DUE, None, None, "being removed".to_owned()),
             Wait::Call(Some(cause)) => (DUE, None, None, format!("retrying: {cause}")),
@@ -161,7 +166,7 @@ impl Engine {
                 (HELD, until, Some(name), format!("held by {by}{retry}"))
             }
             Wait::Delayed { delay, at_most } => {
-                let setting = delay.control.setting(terms);
+                let setting = delay.control.setting(pod_settings);
                 let (until, reason) = match (delay.control, self.replacements.wait_ends(&pod.uid)) {
                     (Control::Replacement, None) => (None, "in line to be replaced first".into()),
                     (Control::Replacement, end) => (end, "waiting for its replacement".into()),
@@ -172,7 +177,7 @@ impl Engine {
             }
         };
         Some(PodStatus {
-            taint: Some(deadline.taint.to_string()),
+            taint: Some(due_time.taint.to_string()),
             state: state.to_owned(),
             seconds_left: end.and_then(|it| it.seconds_after(now)),
             held_by,

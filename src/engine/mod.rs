@@ -43,12 +43,12 @@ pub use self::{
     liveness::WATCH_RENEWAL,
     node_index::UnreadableHold,
     node_tallies::{NodeNotice, NodeNoticeKind},
-    notice::{Deadline, DeleteReason, Haste, Method, Notice, NoticeKind},
+    notice::{DeleteReason, DueTime, Method, Notice, NoticeKind, UrgentReason},
     pod_state::{PodState, Shift},
     reminders::Reminders,
     replace_first::{
         Answer, Obstacle, Progress, Reason, ReplacementCall, ReplacementNotice, ReplacementStep,
-        Shortfall, Survey,
+        Shortfall, WorkloadState,
     },
     settings::Settings,
     status::{Overdue, Status},
@@ -187,7 +187,7 @@ impl Engine {
                     | Outcome::Failed(Failure { kind: FailureKind::Denied, .. }) => {
                         self.replacements.refused(&call.pod.uid, now.moment);
                     }
-                    Outcome::Read(pod) | Outcome::Marked(pod) => {
+                    Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod) => {
                         self.countdowns.pod_read(pod.clone(), now.moment);
                     }
                     _ => {}

@@ -20,18 +20,18 @@ pub struct NodeNotice {
 pub enum NodeNoticeKind {
     /// The first call went out for one of its pods.
     Began { taints: Vec<Arc<Taint>>, leaving: usize, staying: usize },
-    /// None of its pods has a deadline any more.
+    /// None of its pods has a due time any more.
     Finished { evicted: usize, deleted: usize, still_tainted: bool },
 }
 
 #[derive(Default)]
 pub struct NodeTallies {
-    nodes: HashMap<NodeName, Tally>,
+    nodes: HashMap<NodeName, NodeTally>,
     notices: VecDeque<NodeNotice>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct NodeTally {
     uid: Uid,
     evicted: usize,
     deleted: usize,
@@ -52,7 +52,7 @@ impl NodeTallies {
                 staying: countdowns.staying(&node.name),
             };
             let (node, uid) = (node.name.clone(), node.uid.clone());
-            self.nodes.insert(node.clone(), Tally { uid: uid.clone(), ..Tally::default() });
+            self.nodes.insert(node.clone(), NodeTally { uid: uid.clone(), ..NodeTally::default() });
             self.notices.push_back(NodeNotice { node, uid, kind });
         }
     }
@@ -77,7 +77,7 @@ impl NodeTallies {
     pub fn finish_if_done(&mut self, node: &NodeName, countdowns: &Countdowns) {
         if self.nodes.get(node).is_some_and(|it| it.in_flight.is_empty())
             && countdowns.leaving(node) == 0
-            && let Some(Tally { uid, evicted, deleted, .. }) = self.nodes.remove(node)
+            && let Some(NodeTally { uid, evicted, deleted, .. }) = self.nodes.remove(node)
         {
             let still_tainted = countdowns.node(node).is_some_and(|it| !it.taints.is_empty());
             let kind = NodeNoticeKind::Finished { evicted, deleted, still_tainted };

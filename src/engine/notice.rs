@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::{Control, Delay, Refusal};
 use crate::{
     model::{Moment, Pod, Taint},
-    policy::{RuleNames, Setting, Terms},
+    policy::{PodSettings, RuleNames, Setting},
 };
 
 /// When a pod must leave, and which taint says so.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Deadline {
+pub struct DueTime {
     pub at: Moment,
     pub taint: Arc<Taint>,
 }
@@ -19,17 +19,17 @@ pub struct Deadline {
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub pod: Arc<Pod>,
-    /// The deadline that it concerns; for a cancellation, the one that no longer holds.
-    pub deadline: Deadline,
+    /// The due time that it concerns; for a cancellation, the one that no longer holds.
+    pub due_time: DueTime,
     pub kind: NoticeKind,
     /// `None` if the taint has gone.
-    pub terms: Option<Arc<Terms>>,
+    pub pod_settings: Option<Arc<PodSettings>>,
 }
 
 impl Notice {
     /// The rules that have a part in it.
     pub fn rules(&self) -> RuleNames {
-        self.terms.as_ref().map(|it| self.kind.rules(it)).unwrap_or_default()
+        self.pod_settings.as_ref().map(|it| self.kind.rules(it)).unwrap_or_default()
     }
 }
 
@@ -65,31 +65,31 @@ impl NoticeKind {
         matches!(self, Self::Scheduled | Self::Delayed(_) | Self::UnknownToleration | Self::Ignored)
     }
 
-    /// The rules that have a part in it, for a pod with these terms.
-    pub fn rules(&self, terms: &Terms) -> RuleNames {
-        use Setting::{Deadline, DeleteSpacing, HonorOptOuts, PdbTimeout, Settle};
+    /// The rules that have a part in it, for a pod with these settings.
+    pub fn rules(&self, pod_settings: &PodSettings) -> RuleNames {
+        use Setting::{DeleteSpacing, HonorOptOuts, NodeDeadline, PdbTimeout, Settle};
         let settings: &[Setting] = match self {
-            Self::Delayed(Delay { control: Control::Settle, .. }) => &[Settle, Deadline],
+            Self::Delayed(Delay { control: Control::Settle, .. }) => &[Settle, NodeDeadline],
             Self::Delayed(Delay { control: Control::Replacement, .. }) => &[Setting::ReplaceFirst],
-            Self::Held { by: Refusal::OptOut(_), .. } => &[HonorOptOuts, PdbTimeout, Deadline],
-            Self::Held { .. } => &[PdbTimeout, DeleteSpacing, Deadline],
+            Self::Held { by: Refusal::OptOut(_), .. } => &[HonorOptOuts, PdbTimeout, NodeDeadline],
+            Self::Held { .. } => &[PdbTimeout, DeleteSpacing, NodeDeadline],
             Self::Removed(Method::Deleted(DeleteReason::TimedOut(_))) => {
                 &[Settle, HonorOptOuts, PdbTimeout, DeleteSpacing]
             }
             Self::Delayed(_)
             | Self::Removed(
-                Method::EvictedAtDeadline
+                Method::EvictedAtNodeDeadline
                 | Method::Deleted(
-                    DeleteReason::Overruled(Haste::Deadline, _)
-                    | DeleteReason::EvictionFailed(Haste::Deadline, _),
+                    DeleteReason::Overruled(UrgentReason::NodeDeadline, _)
+                    | DeleteReason::EvictionFailed(UrgentReason::NodeDeadline, _),
                 ),
-            ) => &[Deadline],
+            ) => &[NodeDeadline],
             Self::Removed(_) => &[Settle, HonorOptOuts],
             _ => &[],
         };
-        let mut rules = terms.rules(settings.iter().copied());
+        let mut rules = pod_settings.rules(settings.iter().copied());
         if matches!(self, Self::Delayed(Delay { control: Control::AwaitingLabels, .. })) {
-            rules.extend(terms.undecided_by.clone());
+            rules.extend(pod_settings.undecided_by.clone());
         }
         rules
     }
@@ -100,25 +100,25 @@ impl NoticeKind {
 pub enum Method {
     Evicted,
     /// A rule's `deadline` had come, so that nothing could delay or hold it any longer.
-    EvictedAtDeadline,
+    EvictedAtNodeDeadline,
     Deleted(DeleteReason),
 }
 
 /// Why nothing may hold a pod any longer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Haste {
+pub enum UrgentReason {
     /// It is due under a taint that says its node is dead, whichever taint came first.
     DeadNode,
     /// A rule's `deadline` says that the machine is about to go.
-    Deadline,
+    NodeDeadline,
 }
 
 /// What justifies deleting a pod that could not be evicted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DeleteReason {
-    Overruled(Haste, Refusal),
+    Overruled(UrgentReason, Refusal),
     /// The eviction failed with this cause, and there is no time to try again.
-    EvictionFailed(Haste, String),
+    EvictionFailed(UrgentReason, String),
     /// The eviction was allowed, and then met a write that changed nothing that it depends on.
     Allowed,
     TimedOut(Refusal),

@@ -24,7 +24,7 @@ pub struct PodLists {
     queue: BTreeSet<(Urgency, bool, NodeName)>,
     /// Nodes whose missing list means that the view is not in sync.
     behind: BTreeSet<NodeName>,
-    /// Those of `nodes` that are not [`State::Listed`], and the dead ones among them.
+    /// Those of `nodes` that are not [`ListState::Listed`], and the dead ones among them.
     unlisted: [HashSet<NodeName>; 2],
     retries: Wheel<NodeName>,
     position: ResourceVersion,
@@ -34,16 +34,16 @@ pub struct PodLists {
 }
 
 struct FollowedNode {
-    state: State,
+    state: ListState,
     urgency: Urgency,
     failures: u32,
 }
 
-enum State {
+enum ListState {
     Wanted,
     /// Events that arrive meanwhile are kept, as the list may be older than they are.
     InFlight {
-        ticket: u64,
+        serial: u64,
         events: Vec<PodEvent>,
     },
     Listed(ResourceVersion),
@@ -72,7 +72,7 @@ impl PodLists {
         }
         self.queue.insert((urgency, catching_up, node.clone()));
         self.note_unlisted(&node, Some(urgency));
-        let entry = FollowedNode { state: State::Wanted, urgency, failures: 0 };
+        let entry = FollowedNode { state: ListState::Wanted, urgency, failures: 0 };
         self.nodes.insert(node, entry);
     }
 
@@ -128,12 +128,12 @@ impl PodLists {
         }
         self.position = pod.version;
         match &mut self.nodes.get_mut(&pod.node)?.state {
-            State::Wanted => None,
-            State::InFlight { events, .. } => {
+            ListState::Wanted => None,
+            ListState::InFlight { events, .. } => {
                 events.push(event);
                 None
             }
-            State::Listed(version) => (pod.version > *version).then_some(event),
+            ListState::Listed(version) => (pod.version > *version).then_some(event),
         }
     }
 
@@ -145,11 +145,11 @@ impl PodLists {
         let (_, _, node) = self.queue.pop_first()?;
         self.tickets += 1;
         let followed = self.nodes.get_mut(&node)?;
-        followed.state = State::InFlight { ticket: self.tickets, events: Vec::new() };
+        followed.state = ListState::InFlight { serial: self.tickets, events: Vec::new() };
         self.in_flight += 1;
         let is_hurried = followed.urgency != Urgency::Planned && followed.failures == 0;
         let time_limit = is_hurried.then_some(FIRST_LIMIT_ON_DEAD_NODE);
-        Some(ListPods { node, not_older_than: self.position, time_limit, ticket: self.tickets })
+        Some(ListPods { node, not_older_than: self.position, time_limit, serial: self.tickets })
     }
 
     /// Takes the answer to `call`, and gives the node's pods unless it failed or was overtaken.
@@ -162,18 +162,20 @@ impl PodLists {
         self.in_flight -= 1;
         let entry = self.nodes.get_mut(&call.node)?;
         let events = match &mut entry.state {
-            State::InFlight { ticket, events } if *ticket == call.ticket => std::mem::take(events),
+            ListState::InFlight { serial, events } if *serial == call.serial => {
+                std::mem::take(events)
+            }
             _ => return None,
         };
         match result {
             Ok(list) => {
-                entry.state = State::Listed(list.version);
+                entry.state = ListState::Listed(list.version);
                 self.note_unlisted(&call.node, None);
                 self.behind.remove(&call.node);
                 Some(merge(list, events))
             }
             Err(failure) => {
-                entry.state = State::Wanted;
+                entry.state = ListState::Wanted;
                 entry.failures = entry.failures.saturating_add(1);
                 let wait = self.backoff.after(entry.failures, failure.retry_after);
                 self.retries.set(call.node.clone(), now + wait);
@@ -197,7 +199,7 @@ impl PodLists {
     /// Whether the pods of `node` are known, and kept up to date by the watch.
     pub fn is_listed(&self, node: &NodeName) -> bool {
         let state = self.nodes.get(node).map(|entry| &entry.state);
-        matches!(state, Some(State::Listed(_)))
+        matches!(state, Some(ListState::Listed(_)))
     }
 
     /// Whether the pods of `node` are wanted, and not known yet.

@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
-use super::{Control, Deadline, Engine, Refusal};
+use super::{Control, DueTime, Engine, Refusal};
 use crate::{
     model::{Moment, NodeName, Pod, Uid},
-    policy::{RuleNames, Terms},
+    policy::{PodSettings, RuleNames},
 };
 
-/// The prospects of a pod that has a deadline. That of a pod which is only ignored never comes.
+/// The prospects of a pod that has a due time. That of a pod which is only ignored never comes.
 #[derive(Clone, Debug)]
 pub struct PodState {
-    pub deadline: Deadline,
+    pub due_time: DueTime,
     /// When it leaves if nothing changes; `None` if there is no telling.
     pub leaves_at: Option<Moment>,
-    /// Its deadline, or the end of the controls that have a known end.
+    /// Its due time, or the end of the controls that have a known end.
     pub free_at: Moment,
     pub held_by: Option<Refusal>,
     pub delayed_by: Option<Control>,
-    /// What last moved the deadline of its running countdown.
+    /// What last moved the due time of its running countdown.
     pub shift: Option<Shift>,
     /// A default toleration sets the limit under one of its taints.
     pub defaulted: bool,
-    /// The deadline is the end of the recovery grace.
+    /// The due time is the end of the recovery grace.
     pub in_grace: bool,
-    pub terms: Arc<Terms>,
+    pub pod_settings: Arc<PodSettings>,
     /// The rules that ignore a taint which would remove it.
     pub ignored_by: Option<RuleNames>,
 }
@@ -55,7 +55,7 @@ impl Engine {
         self.removals.ask_first_again(refusal, pod, now);
     }
 
-    /// `None` if the pod has no deadline, and is not ignored.
+    /// `None` if the pod has no due time, and is not ignored.
     pub fn pod_state(&self, uid: &Uid) -> Option<PodState> {
         let mut pod_state = self.countdowns.pod_state(uid, &self.removals.controls)?;
         self.removals.amend(uid, &mut pod_state);

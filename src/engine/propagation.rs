@@ -34,10 +34,10 @@ impl Engine {
                 Update::PodLabelsNeeded => self.lists.list_again(),
                 Update::Due(due) => self.due(due, now),
                 Update::NotDue(notice) => self.not_due(notice, now),
-                Update::Remark(notice) => self.notices.push_back(notice),
+                Update::Warning(notice) => self.notices.push_back(notice),
                 Update::Undrained(uid) => self.withdraw(&uid, false, now),
                 Update::Gone(uid) => {
-                    self.removals.controls.brake.clear_deadline(&uid);
+                    self.removals.controls.brake.clear_due_time(&uid);
                     self.withdraw(&uid, true, now);
                 }
             }
@@ -79,7 +79,7 @@ impl Engine {
 
     fn due(&mut self, due: DuePod, now: Moment) {
         if !due.is_drained() {
-            self.removals.controls.brake.set_deadline(&due.pod, due.deadline.at, now);
+            self.removals.controls.brake.set_due_time(&due.pod, due.due_time.at, now);
         }
         if let Some(due) = self.replacements.want(due, now) {
             self.removals.want(due, now);
@@ -89,8 +89,8 @@ impl Engine {
     fn not_due(&mut self, notice: Notice, now: Moment) {
         let brake = &mut self.removals.controls.brake;
         match notice.kind {
-            NoticeKind::Scheduled => brake.set_deadline(&notice.pod, notice.deadline.at, now),
-            _ => brake.clear_deadline(&notice.pod.uid),
+            NoticeKind::Scheduled => brake.set_due_time(&notice.pod, notice.due_time.at, now),
+            _ => brake.clear_due_time(&notice.pod.uid),
         }
         self.replacements.touch(&notice.pod);
         self.withdraw(&notice.pod.uid, false, now);

@@ -26,7 +26,7 @@ impl Reminders {
     /// Takes a notice that is being told. A countdown that ends within the period costs no memory.
     pub fn note(&mut self, notice: &Notice, now: Moment) {
         let end = match &notice.kind {
-            NoticeKind::Scheduled => notice.deadline.at,
+            NoticeKind::Scheduled => notice.due_time.at,
             // These can outlast the end that was announced.
             NoticeKind::Held { .. } | NoticeKind::Delayed(_) => Moment::NEVER,
             NoticeKind::Cancelled | NoticeKind::Removed(_) => now,

@@ -28,17 +28,17 @@ pub struct Status {
 }
 
 impl Status {
-    /// How many pods have a deadline.
+    /// How many pods have a due time.
     pub fn pods(&self) -> usize {
         let overdue = [self.due, self.held].into_iter().chain(self.delayed);
         self.counting_down + overdue.map(|it| it.pods).sum::<usize>()
     }
 }
 
-/// A number of pods whose deadline has passed.
+/// A number of pods whose due time has passed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Overdue {
     pub pods: usize,
-    /// The earliest of their deadlines.
+    /// The earliest of their due times.
     pub oldest: Option<Moment>,
 }

@@ -12,7 +12,7 @@ use crate::{
     policy::PolicyFile,
     process::policy_file,
     status::{
-        client::{Route, Scope},
+        client::{Route, StatusQuery},
         route, warn_of,
     },
 };
@@ -31,7 +31,7 @@ impl Assumptions {
         let mut running = None;
         if flags.like_controller {
             let route = route(&flags.controller, &flags.common.cluster).await?;
-            let (report, name) = route.ask(Scope::Settings).await?;
+            let (report, name) = route.ask(StatusQuery::Settings).await?;
             let settings = report.overview.settings;
             if let (None, Some(text)) = (&policy, settings.policy) {
                 policy = Some(PolicyFile::parse(
@@ -62,7 +62,7 @@ impl Assumptions {
     /// This comes after the snapshot, which can take long to read.
     pub async fn read_clocks(&mut self) -> Result<(), ForecastError> {
         if let Some(route) = &self.route {
-            let (report, _) = route.ask(Scope::WithClocks).await?;
+            let (report, _) = route.ask(StatusQuery::WithClocks).await?;
             warn_of(&report.overview);
             self.controller.clocks = report.into();
         }

@@ -152,7 +152,9 @@ impl Snapshot {
     /// The pending pods, in the order in which the scheduler takes them.
     pub fn queue(&self) -> Vec<&PodRecord> {
         let mut queue: Vec<_> = self.pending.iter().collect();
-        queue.sort_by_key(|it| (Reverse(it.present.requirements.priority.value), it.pod.settled));
+        queue.sort_by_key(|it| {
+            (Reverse(it.present.requirements.priority.value), it.pod.tolerating_since)
+        });
         queue
     }
 }

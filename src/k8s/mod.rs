@@ -15,7 +15,7 @@ pub use self::{
     client::{
         api::Api,
         connection::{ConnectError, Connection},
-        error::{Action, ApiError, one_line_with_causes},
+        error::{ApiError, Permission, one_line_with_causes},
         kubeconfig::Target,
         lease_guard::LeaseGuard,
         warm::Warmer,

@@ -12,7 +12,7 @@ use serde_json::{Value, value::RawValue};
 use tokio::task::JoinSet;
 
 use super::{
-    Action, Api, ApiError,
+    Api, ApiError, Permission,
     client::api::or_protobuf,
     decode::{Slim, protobuf},
 };
@@ -69,7 +69,7 @@ impl Collection {
     }
 
     fn broken(self, error: &dyn Error) -> ApiError {
-        ApiError::broken(Action::new("list", self.resource), error)
+        ApiError::broken(Permission::new("list", self.resource), error)
     }
 }
 
@@ -203,7 +203,7 @@ async fn fetch(
     loop {
         let request = Request::new(format!("{root}/{resource}")).list(params);
         let request = if prefers_protobuf { request.map(or_protobuf) } else { request };
-        let result = api.get_bytes(Action::new("list", resource), request).await;
+        let result = api.get_bytes(Permission::new("list", resource), request).await;
         failures += 1;
         match result.as_ref().map_err(|error| Failure::from(error.clone())) {
             Err(Failure { kind: FailureKind::Overloaded, retry_after, .. })

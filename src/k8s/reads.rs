@@ -9,7 +9,7 @@ use super::{
     Api,
     client::{
         api::or_protobuf,
-        error::{Action, ApiError, Problem},
+        error::{ApiError, CallFailure, Permission},
     },
     decode::{ApiNamespace, ApiNode, ApiPodList, protobuf},
 };
@@ -18,9 +18,9 @@ use crate::{
     model::{Labels, Node, Pod, ResourceVersion},
 };
 
-const GET_NODE: Action = Action::new("get", "nodes");
-const LIST_NAMESPACES: Action = Action::new("list", "namespaces");
-const LIST_PODS: Action = Action::new("list", "pods");
+const GET_NODE: Permission = Permission::new("get", "nodes");
+const LIST_NAMESPACES: Permission = Permission::new("list", "namespaces");
+const LIST_PODS: Permission = Permission::new("list", "pods");
 
 /// Lists one node's pods from the API server's watch cache.
 ///
@@ -71,7 +71,7 @@ pub(super) fn pods_beside(pod: &Pod) -> Request {
     Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace))
 }
 
-pub(super) fn incomplete(action: Action) -> ApiError {
-    let problem = Problem::Broken("the reply lacks its metadata".to_owned());
+pub(super) fn incomplete(action: Permission) -> ApiError {
+    let problem = CallFailure::Broken("the reply lacks its metadata".to_owned());
     ApiError { action, problem }
 }

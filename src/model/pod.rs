@@ -20,7 +20,7 @@ pub struct Pod {
     pub node: NodeName,
     pub tolerations: Arc<[Toleration]>,
     /// The latest record of its creation, its binding or a write to its tolerations.
-    pub settled: Option<Timestamp>,
+    pub tolerating_since: Option<Timestamp>,
     pub terminating: bool,
     /// Its phase is `Succeeded` or `Failed`.
     pub finished: bool,
@@ -29,7 +29,7 @@ pub struct Pod {
     /// Why no taint ever removes it, if that is so.
     pub exemption: Option<Exemption>,
     /// When the built-in controller marked it for deletion, if it has.
-    pub built_in_mark: Option<Timestamp>,
+    pub built_in_removal: Option<Timestamp>,
     /// Changes when its labels, its phase or its readiness do, which is all that a budget looks at.
     pub pdb_digest: u64,
     /// Kept only for a comparison. `run` leaves budgets to the API server.
@@ -59,12 +59,12 @@ impl Pod {
             version: ResourceVersion::default(),
             node,
             tolerations: Arc::default(),
-            settled: None,
+            tolerating_since: None,
             terminating: false,
             finished: false,
             evicted: false,
             exemption: None,
-            built_in_mark: None,
+            built_in_removal: None,
             pdb_digest: 0,
             pdb_inputs: None,
             labels: None,

@@ -77,7 +77,7 @@ impl Workload {
     }
 
     /// Whether the Deployment's controller has nothing left to do to the `ReplicaSet`.
-    pub fn is_settled(&self) -> bool {
+    pub fn is_stable(&self) -> bool {
         let replicas = self.replica_set.replicas;
         self.deployment.as_ref().is_some_and(|it| it.observed && it.replicas == replicas)
     }

@@ -1,8 +1,8 @@
-//! The operator's rules, and the [`Terms`] that they give a pod under a taint.
+//! The operator's rules, and the [`PodSettings`] that they give a pod under a taint.
 
 mod file;
 mod matching;
-mod terms;
+mod pod_settings;
 mod warnings;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 pub use self::{
     file::{MAX_FILE_BYTES, PolicyFile},
     matching::{KnownLabels, Match, Pattern, Subject},
-    terms::{RuleNames, Setting, Terms, Value},
+    pod_settings::{PodSettings, RuleNames, Setting, Value},
 };
 use crate::model::{Selector, Taint};
 
@@ -46,7 +46,7 @@ impl Policy {
         rules.extend(BUILT_IN.map(|(name, key, seconds)| Rule {
             name: name.into(),
             r#match: Match { taints: Some(vec![Pattern::Exact(key.into())]), ..Match::default() },
-            values: vec![Value::Deadline(Some(Duration::from_secs(seconds)))],
+            values: vec![Value::NodeDeadline(Some(Duration::from_secs(seconds)))],
         }));
         let keys = |selector: fn(&Match) -> &Selector| {
             let requirements = rules.iter().flat_map(|it| &selector(&it.r#match).0);
@@ -85,25 +85,25 @@ impl Policy {
 
     /// For each setting, the first matching rule that sets it wins. `None` if no rule has a say.
     ///
-    /// A rule that cannot be worked out yet is passed over, and noted in [`Terms::undecided_by`].
-    pub fn resolve(&self, subject: &Subject, flags: &Terms) -> Option<Terms> {
-        let mut resolved: Option<Terms> = None;
+    /// A rule that cannot be worked out yet is passed over, and noted in [`PodSettings::undecided_by`].
+    pub fn resolve(&self, subject: &Subject, flags: &PodSettings) -> Option<PodSettings> {
+        let mut resolved: Option<PodSettings> = None;
         for rule in &self.rules {
             let matches = rule.r#match.matches(subject);
             if matches == Some(false) {
                 continue;
             }
-            let terms = resolved.get_or_insert_with(|| flags.clone());
+            let pod_settings = resolved.get_or_insert_with(|| flags.clone());
             for &value in &rule.values {
-                if terms.source(value.setting()).is_some() {
+                if pod_settings.source(value.setting()).is_some() {
                     continue;
                 }
                 if matches.is_some() {
-                    terms.set(value, &rule.name);
-                    terms.deadline_names_taint |=
-                        value.setting() == Setting::Deadline && rule.r#match.taints.is_some();
+                    pod_settings.set(value, &rule.name);
+                    pod_settings.node_deadline_names_taint |=
+                        value.setting() == Setting::NodeDeadline && rule.r#match.taints.is_some();
                 } else {
-                    terms.undecided_by.get_or_insert_with(|| rule.name.clone());
+                    pod_settings.undecided_by.get_or_insert_with(|| rule.name.clone());
                 }
             }
         }

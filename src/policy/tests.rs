@@ -6,8 +6,8 @@ use crate::{
     model::{Defaults, Pod},
 };
 
-/// The terms of a pod of `team-db` with a claim, under this taint. No namespace is known.
-fn resolve(rules: &str, key: &str) -> Option<Terms> {
+/// The settings of a pod of `team-db` with a claim, under this taint. No namespace is known.
+fn resolve(rules: &str, key: &str) -> Option<PodSettings> {
     let pod = Pod { has_volume_claim: true, ..Pod::new("team-db".into(), "p".into(), "n".into()) };
     let (pod_labels, node_labels) = (labels("app=pg"), labels("pool=spot"));
     let kept = BTreeSet::from(["app".to_owned(), "tier".to_owned()]);
@@ -18,7 +18,7 @@ fn resolve(rules: &str, key: &str) -> Option<Terms> {
         node_labels: KnownLabels::All(&node_labels),
         namespace_labels: KnownLabels::None,
     };
-    policy(rules).resolve(&subject, &Terms::of_flags(Defaults::STOCK, Duration::ZERO, None))
+    policy(rules).resolve(&subject, &PodSettings::of_flags(Defaults::STOCK, Duration::ZERO, None))
 }
 
 #[test]
@@ -49,8 +49,10 @@ fn all_that_a_match_gives_must_hold() {
         ),
     ];
     for (given, want) in table {
-        let terms = resolve(&format!("[{{name: r, match: {given}, ignore: true}}]"), "x.io/spot");
-        let got = terms.map_or(Some(false), |it| it.undecided_by.is_none().then_some(it.ignore));
+        let pod_settings =
+            resolve(&format!("[{{name: r, match: {given}, ignore: true}}]"), "x.io/spot");
+        let got =
+            pod_settings.map_or(Some(false), |it| it.undecided_by.is_none().then_some(it.ignore));
         assert_eq!(got, want, "{given}");
     }
 }
@@ -58,16 +60,16 @@ fn all_that_a_match_gives_must_hold() {
 #[test]
 fn each_setting_comes_from_the_first_rule_that_sets_it_and_then_from_the_built_in_rules() {
     let rules = "[{name: a, settle: 1s}, {name: b, settle: 2s, pdbTimeout: 3s}]";
-    let terms = resolve(rules, "aws-node-termination-handler/spot-itn").unwrap();
-    let seconds =
-        [Some(terms.settle), terms.pdb_timeout, terms.deadline].map(|it| it.unwrap().as_secs());
+    let pod_settings = resolve(rules, "aws-node-termination-handler/spot-itn").unwrap();
+    let seconds = [Some(pod_settings.settle), pod_settings.pdb_timeout, pod_settings.node_deadline]
+        .map(|it| it.unwrap().as_secs());
     assert_eq!(seconds, [1, 3, 120]);
-    let names = terms.rules([Setting::Settle, Setting::PdbTimeout, Setting::Deadline]);
+    let names = pod_settings.rules([Setting::Settle, Setting::PdbTimeout, Setting::NodeDeadline]);
     assert_eq!(names.to_string(), " (policy rules a, b, built-in/aws-spot)");
 
     let gke = "cloud.google.com/impending-node-termination";
-    assert_eq!(resolve("[]", gke).unwrap().deadline, Some(Duration::from_secs(30)));
-    assert_eq!(resolve("[{name: a, deadline: never}]", gke).unwrap().deadline, None);
+    assert_eq!(resolve("[]", gke).unwrap().node_deadline, Some(Duration::from_secs(30)));
+    assert_eq!(resolve("[{name: a, deadline: never}]", gke).unwrap().node_deadline, None);
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn warnings_of(rule: &Rule, earlier: &[Rule]) -> Vec<String> {
                 first.name,
                 setting.name()
             )),
-            (_, Some(ignorer)) if setting != Setting::Deadline => {
+            (_, Some(ignorer)) if setting != Setting::NodeDeadline => {
                 Some(format!("rule \"{}\" ignores all that it matches", ignorer.name))
             }
             _ => useless_under(setting, rule.r#match.taints.as_deref())

@@ -15,7 +15,7 @@ use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::{
-    client::{Route, Scope, StatusError},
+    client::{Route, StatusError, StatusQuery},
     flags::{ControllerFlags, StatusFlags},
     report::{NodeState, Overview, StatusReport},
 };
@@ -23,7 +23,7 @@ use crate::{
     cli::{
         flags::ClusterFlags,
         output::{self, WideOutput},
-        progress::Progress,
+        progress::ProgressLine,
     },
     k8s::{Api, ConnectError, Connection},
     model::{
@@ -186,8 +186,10 @@ impl<'a> Inquiry<'a> {
             None => flags.node.iter().map(|it| it.as_str().into()).collect(),
         };
         let is_chosen = flags.selector.is_some() || !names.is_empty();
-        let (mut report, _) =
-            self.route.ask(if is_chosen { Scope::Nodes(&names) } else { Scope::All }).await?;
+        let (mut report, _) = self
+            .route
+            .ask(if is_chosen { StatusQuery::Nodes(&names) } else { StatusQuery::All })
+            .await?;
         if is_chosen {
             report.keep_nodes(&names);
         }
@@ -215,7 +217,7 @@ impl<'a> Inquiry<'a> {
 
     /// Returns the last report, and why there is no later one.
     async fn wait(&mut self) -> Result<(Option<StatusReport>, Option<String>), Error> {
-        let (mut progress, began) = (Progress::new(), Instant::now());
+        let (mut progress, began) = (ProgressLine::new(), Instant::now());
         let end = self.flags.timeout.and_then(|it| began.checked_add(it));
         let (mut last, mut trouble) = (None, Some("the controller has not answered".to_owned()));
         let mut look_ends = end.map(|it| it.max(began + FIRST_LOOK));

@@ -35,31 +35,31 @@ struct Review<'a> {
 struct Request<'a> {
     uid: String,
     operation: Option<String>,
-    kind: Option<Kind>,
+    kind: Option<GroupVersionKind>,
     sub_resource: Option<String>,
     #[serde(borrow)]
     object: Option<Object<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct GroupVersionKind {
     kind: String,
 }
 
 #[derive(Deserialize)]
 struct Object<'a> {
     #[serde(borrow)]
-    spec: Option<Spec<'a>>,
+    spec: Option<ReviewedSpec<'a>>,
 }
 
 #[derive(Deserialize)]
-struct Spec<'a> {
+struct ReviewedSpec<'a> {
     /// They are decoded only once the object is known to be a new pod.
     #[serde(borrow)]
     tolerations: Option<&'a RawValue>,
 }
 
-impl Spec<'_> {
+impl ReviewedSpec<'_> {
     fn tolerations(&self) -> Result<Vec<Toleration>, BadReview> {
         let text = self.tolerations.map_or("[]", RawValue::get);
         if text.len() > MAX_TOLERATION_BYTES {

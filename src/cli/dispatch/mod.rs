@@ -9,7 +9,7 @@ use clap::{Parser, Subcommand, error::ErrorKind};
 use super::policy_check;
 use crate::{
     compare::{self, flags::CompareFlags},
-    controller::{self, Mode, ReattachFlags, RunFlags},
+    controller::{self, ReattachFlags, RunFlags, RunMode},
     forecast::{
         self,
         flags::{FitFlags, PlanFlags},
@@ -94,8 +94,8 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
         Command::Run(flags) => {
             let policy = flags.engine.policy.as_deref().map(policy_file::read).transpose()?;
             match flags.mode {
-                Mode::Evict => controller::run(&flags, policy).await?,
-                Mode::Shadow => compare::shadow_mode::run(&flags, policy).await?,
+                RunMode::Evict => controller::run(&flags, policy).await?,
+                RunMode::Shadow => compare::shadow_mode::run(&flags, policy).await?,
             }
         }
         Command::Status(flags) => return Ok(checked(status::status(&flags).await?)),

@@ -10,7 +10,7 @@ use crate::{
     model::{Exemption, Moment, Now, Pod},
 };
 
-/// Go's durations overflow beyond this, and the built-in controller's deadline with them.
+/// Go's durations overflow beyond this, and the built-in controller's due time with them.
 const GO_DURATION_MAX: Duration = Duration::from_nanos(i64::MAX as u64);
 
 /// A pod that somebody has removed, in fact or on paper.
@@ -22,7 +22,7 @@ pub struct Case {
     pub theirs: Option<Moment>,
     /// When someone else did.
     pub other: Option<Moment>,
-    /// The engine's last word on the pod; `None` if it has no deadline.
+    /// The engine's last word on the pod; `None` if it has no due time.
     pub pod_state: Option<PodState>,
     /// Its budget allows an eviction once all its pods are healthy.
     pub budget_can_be_met: bool,
@@ -68,7 +68,7 @@ impl Case {
     fn our_time(&self, circumstances: &Circumstances) -> Option<Moment> {
         let pod_state = self.pod_state.as_ref();
         if self.predates(circumstances) {
-            return pod_state.map(|it| it.deadline.at);
+            return pod_state.map(|it| it.due_time.at);
         }
         self.ours.or_else(|| pod_state?.leaves_at)
     }
@@ -120,17 +120,20 @@ impl Case {
         }
         let pod_state = self.pod_state.as_ref()?;
         let earlier = verdict == Verdict::BuiltinEarlier;
-        let terms = &*pod_state.terms;
+        let pod_settings = &*pod_state.pod_settings;
         if let Some(rules) = pod_state.ignored_by.as_ref().filter(|_| earlier) {
             return Some(format!("its taint is ignored{rules}"));
         }
         if let Some(control) = pod_state.delayed_by.filter(|_| earlier) {
-            let rules = NoticeKind::Delayed(Delay { control, until: None }).rules(terms);
-            return Some(format!("{} would have delayed it{rules}", control.setting(Some(terms))));
+            let rules = NoticeKind::Delayed(Delay { control, until: None }).rules(pod_settings);
+            return Some(format!(
+                "{} would have delayed it{rules}",
+                control.setting(Some(pod_settings))
+            ));
         }
         let words = match (&pod_state.held_by, pod_state.shift) {
             (Some(by), _) if earlier => {
-                let rules = NoticeKind::Held { by: by.clone(), until: None }.rules(terms);
+                let rules = NoticeKind::Held { by: by.clone(), until: None }.rules(pod_settings);
                 let how_long = match pod_state.leaves_at {
                     _ if self.budget_can_be_met && matches!(by, Refusal::Budget(_)) => {
                         "only until its other pods are Ready"
@@ -146,13 +149,13 @@ impl Case {
             (_, Some(Shift::Sooner)) => "a stricter taint came during the countdown",
             (_, Some(Shift::Later)) => "a stricter taint went during the countdown",
             (_, Some(Shift::Policy)) => "the policy or a label changed during the countdown",
-            _ if pod_state.deadline.at.since(Moment::START) > GO_DURATION_MAX => {
+            _ if pod_state.due_time.at.since(Moment::START) > GO_DURATION_MAX => {
                 "its tolerationSeconds overflow in the built-in controller"
             }
             _ if pod_state.defaulted => "a default toleration applied",
             _ => return None,
         };
-        Some(format!("{words}{}", terms.rules([])))
+        Some(format!("{words}{}", pod_settings.rules([])))
     }
 }
 

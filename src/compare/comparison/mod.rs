@@ -96,7 +96,7 @@ impl Comparison {
     pub fn finish(&mut self, mut reply: Reply, now: Now) {
         if let Reply::ListPods(call, Ok(list)) = &mut reply {
             for pod in list.pods.iter().filter(|pod| pod.terminating) {
-                self.departed(pod, surely_after(pod.built_in_mark, now), now);
+                self.departed(pod, surely_after(pod.built_in_removal, now), now);
             }
             list.pods.retain(|pod| !pod.terminating);
             let ghosts =
@@ -181,7 +181,7 @@ impl Comparison {
 
     /// Notes that `pod` began to leave `at` that moment. Returns its ghost, if it needs one.
     fn departed(&mut self, pod: &Pod, at: Moment, now: Now) -> Option<Pod> {
-        let by_built_in = pod.built_in_mark.is_some();
+        let by_built_in = pod.built_in_removal.is_some();
         if self.archive.has_decided(&pod.uid) {
             if by_built_in {
                 self.archive
@@ -190,8 +190,8 @@ impl Comparison {
             return None;
         }
         let pod_state = self.dry_run.engine.pod_state(&pod.uid);
-        let has_deadline = pod_state.as_ref().is_some_and(|it| it.deadline.at < Moment::NEVER);
-        if !by_built_in && !has_deadline && !self.open.contains_key(&pod.uid) {
+        let has_due_time = pod_state.as_ref().is_some_and(|it| it.due_time.at < Moment::NEVER);
+        if !by_built_in && !has_due_time && !self.open.contains_key(&pod.uid) {
             return None;
         }
         let case = self.case(&Pod { terminating: false, ..pod.clone() }, now.moment);

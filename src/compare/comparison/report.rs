@@ -53,7 +53,7 @@ pub struct Finding {
 pub struct Summary {
     #[serde(flatten)]
     pub totals: Totals,
-    /// Pods that neither side has removed yet, and that have a deadline.
+    /// Pods that neither side has removed yet, and that have a due time.
     pub pending: usize,
     pub tainted_nodes: usize,
     pub in_sync: bool,

@@ -89,7 +89,7 @@ impl Bench {
     fn built_in_deletes(&mut self, name: &str) {
         let mark = Some(self.now().wall);
         self.write(name, PodEvent::Changed, |pod| {
-            (pod.built_in_mark, pod.terminating) = (mark, true);
+            (pod.built_in_removal, pod.terminating) = (mark, true);
         });
     }
 

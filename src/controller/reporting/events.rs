@@ -13,7 +13,7 @@ use crate::{
     engine::{Backoff, Failure, FailureKind},
     k8s::{
         Api,
-        writes::events::{EventKind, EventNote, Subject, create},
+        writes::events::{EventKind, EventNote, Regarding, create},
     },
     process::logging::LogLimiter,
 };
@@ -53,8 +53,8 @@ impl Events {
                 | EventKind::ReplacementSkipped
         ) && self.queue.capacity() <= RESERVED;
         let queue = match note.subject {
-            Subject::Pod(_) => &self.queue,
-            Subject::Node(..) => &self.node_queue,
+            Regarding::Pod(_) => &self.queue,
+            Regarding::Node(..) => &self.node_queue,
         };
         if crowded_out || queue.try_send(note).is_err() {
             self.metrics.event_dropped(Dropped::QueueFull);

@@ -18,7 +18,7 @@ use crate::{
     },
     k8s::{
         Api,
-        writes::events::{EventKind, EventNote, Subject},
+        writes::events::{EventKind, EventNote, Regarding},
     },
     model::{Exemption, Now},
 };
@@ -63,7 +63,7 @@ impl Reporter {
 
     pub fn notice(&self, notice: Notice, leader: bool, now: Now) {
         if matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Delayed(_)) {
-            self.metrics.expect_removals(&notice.deadline.taint);
+            self.metrics.expect_removals(&notice.due_time.taint);
         }
         // The leader sees the same countdowns, and tells of them.
         if !leader && (notice.kind.lasts() || notice.kind == NoticeKind::Cancelled) {
@@ -78,8 +78,8 @@ impl Reporter {
                 }
             }
             NoticeKind::Removed(method) => {
-                let late = now.moment.since(notice.deadline.at);
-                self.metrics.removed(&notice.deadline.taint, method, late);
+                let late = now.moment.since(notice.due_time.at);
+                self.metrics.removed(&notice.due_time.taint, method, late);
             }
             _ => {}
         }
@@ -101,7 +101,7 @@ impl Reporter {
         };
         self.events.record(EventNote {
             message: wording::event_message(&notice, now),
-            subject: Subject::Pod(notice.pod),
+            subject: Regarding::Pod(notice.pod),
             kind,
             at: now.wall,
         });
@@ -113,7 +113,7 @@ impl Reporter {
         }
         if let Some((kind, message)) = replace_first::tell(&notice, now) {
             self.events.record(EventNote {
-                subject: Subject::Pod(notice.pod),
+                subject: Regarding::Pod(notice.pod),
                 kind,
                 message,
                 at: now.wall,
@@ -133,7 +133,7 @@ impl Reporter {
                 EventKind::NodeFinished
             }
         };
-        let subject = Subject::Node(node, uid);
+        let subject = Regarding::Node(node, uid);
         self.events.record(EventNote { subject, kind, message, at: now.wall });
     }
 
@@ -141,7 +141,7 @@ impl Reporter {
         let message = wording::unreadable_hold(&hold.value);
         warn!(node = &*hold.node, cause = message, "ignoring a hold");
         self.events.record(EventNote {
-            subject: Subject::Node(hold.node, hold.uid),
+            subject: Regarding::Node(hold.node, hold.uid),
             kind: EventKind::UnreadableHold,
             message,
             at: now.wall,
@@ -206,8 +206,9 @@ pub fn log_reply(reply: &Reply) {
 }
 
 fn log(notice: &Notice, now: Now) {
-    let (pod, node, taint) = (&notice.pod, &*notice.pod.node, &notice.deadline.taint);
-    let (deadline, terms) = (wording::time(notice.deadline.at, now), notice.terms.as_deref());
+    let (pod, node, taint) = (&notice.pod, &*notice.pod.node, &notice.due_time.taint);
+    let (deadline, pod_settings) =
+        (wording::time(notice.due_time.at, now), notice.pod_settings.as_deref());
     let (rule, workload) = (notice.rules().joined(), pod.workload.as_deref());
     match &notice.kind {
         NoticeKind::Scheduled => info!(%pod, node, %taint, deadline, rule, "eviction scheduled"),
@@ -223,17 +224,17 @@ fn log(notice: &Notice, now: Now) {
         }
         NoticeKind::Delayed(delay) => {
             let until = delay.until.map(|at| wording::time(at, now));
-            let by = delay.control.setting(terms);
+            let by = delay.control.setting(pod_settings);
             warn!(%pod, node, %taint, deadline, by, until, rule, workload, "eviction delayed");
         }
         NoticeKind::Denied { cause, .. } => {
             warn!(%pod, node, %taint, deadline, cause, rule, "removal denied");
         }
-        NoticeKind::Removed(Method::Evicted | Method::EvictedAtDeadline) => {
+        NoticeKind::Removed(Method::Evicted | Method::EvictedAtNodeDeadline) => {
             info!(%pod, node, %taint, deadline, rule, workload, "pod evicted");
         }
         NoticeKind::Removed(Method::Deleted(why)) => {
-            let cause = wording::delete_reason(why, terms);
+            let cause = wording::delete_reason(why, pod_settings);
             warn!(%pod, node, %taint, deadline, cause, rule, workload, "pod deleted");
         }
     }

@@ -2,7 +2,7 @@
 
 use tracing::{debug, info, warn};
 
-use super::wording::{haste, time};
+use super::wording::{time, urgent_reason};
 use crate::{
     engine::{Answer, Obstacle, Progress, Reason, ReplacementCall, ReplacementNotice, Shortfall},
     k8s::writes::events::EventKind,
@@ -67,7 +67,7 @@ pub fn log_answer(call: &ReplacementCall, answer: &Answer) {
         (ReplacementCall::Search { .. }, Some(cause)) => {
             warn!(cause, "cannot look for detached pods; will retry");
         }
-        (ReplacementCall::Survey { namespace, replica_set, .. }, Some(cause)) => {
+        (ReplacementCall::ReadWorkload { namespace, replica_set, .. }, Some(cause)) => {
             let replica_set = format!("{namespace}/{}", replica_set.name);
             warn!(replica_set, cause, "cannot read the workload; will retry");
         }
@@ -86,7 +86,7 @@ fn why_given_up(progress: &Progress) -> String {
     let quoted =
         |words: &Option<String>| words.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
     let lack = match progress {
-        Progress::CutShort(Some(why)) => return haste(*why).to_owned(),
+        Progress::CutShort(Some(why)) => return urgent_reason(*why).to_owned(),
         Progress::CutShort(None) => return "another taint has no replaceFirst".to_owned(),
         Progress::TimedOut(Shortfall::NotCreated(words)) => {
             format!("its ReplicaSet has not made one{}", quoted(words))

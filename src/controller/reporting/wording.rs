@@ -3,12 +3,14 @@
 use chrono::{Datelike, SecondsFormat};
 
 use crate::{
-    engine::{Control, DeleteReason, Haste, Method, NodeNoticeKind, Notice, NoticeKind, Refusal},
+    engine::{
+        Control, DeleteReason, Method, NodeNoticeKind, Notice, NoticeKind, Refusal, UrgentReason,
+    },
     model::{
         Moment, Now,
         text::{counted, one_line},
     },
-    policy::{Setting, Terms},
+    policy::{PodSettings, Setting},
 };
 
 /// The message of the Event for `notice`.
@@ -17,11 +19,12 @@ pub fn event_message(notice: &Notice, now: Now) -> String {
 }
 
 fn sentence(notice: &Notice, now: Now) -> String {
-    let (node, taint, terms) = (&notice.pod.node, &notice.deadline.taint, notice.terms.as_deref());
+    let (node, taint, pod_settings) =
+        (&notice.pod.node, &notice.due_time.taint, notice.pod_settings.as_deref());
     match &notice.kind {
         NoticeKind::Scheduled => format!(
             "Will be evicted at {} unless taint {taint} is removed from node {node}",
-            time(notice.deadline.at, now)
+            time(notice.due_time.at, now)
         ),
         NoticeKind::Cancelled => {
             format!("Eviction cancelled: taint {taint} is gone from node {node}, or now tolerated")
@@ -37,7 +40,7 @@ fn sentence(notice: &Notice, now: Now) -> String {
             format!("Eviction for taint {taint} is held by {by} until {}", time(*until, now))
         }
         NoticeKind::Held { by, until: Some(until) }
-            if terms.is_some_and(|it| !it.delete_spacing.is_zero()) =>
+            if pod_settings.is_some_and(|it| !it.delete_spacing.is_zero()) =>
         {
             format!(
                 "Eviction for taint {taint} is held by {by} until {}, when its pods begin to be deleted one at a time",
@@ -59,7 +62,7 @@ fn sentence(notice: &Notice, now: Now) -> String {
             if delay.control != Control::LoopBackoff {
                 return format!(
                     "Eviction for taint {taint} is delayed by {}{until}",
-                    delay.control.setting(terms)
+                    delay.control.setting(pod_settings)
                 );
             }
             format!(
@@ -75,13 +78,16 @@ fn sentence(notice: &Notice, now: Now) -> String {
         NoticeKind::Removed(Method::Evicted) => {
             format!("Evicted from node {node} because of taint {taint}")
         }
-        NoticeKind::Removed(Method::EvictedAtDeadline) => {
-            format!("Evicted from node {node} because of taint {taint}: {}", haste(Haste::Deadline))
+        NoticeKind::Removed(Method::EvictedAtNodeDeadline) => {
+            format!(
+                "Evicted from node {node} because of taint {taint}: {}",
+                urgent_reason(UrgentReason::NodeDeadline)
+            )
         }
         NoticeKind::Removed(Method::Deleted(why)) => {
             format!(
                 "Deleted from node {node} because of taint {taint}: {}",
-                delete_reason(why, terms)
+                delete_reason(why, pod_settings)
             )
         }
     }
@@ -111,18 +117,18 @@ pub fn unreadable_hold(value: &str) -> String {
 }
 
 /// Why a pod was deleted rather than evicted.
-pub fn delete_reason(delete_reason: &DeleteReason, terms: Option<&Terms>) -> String {
+pub fn delete_reason(delete_reason: &DeleteReason, pod_settings: Option<&PodSettings>) -> String {
     match delete_reason {
         DeleteReason::Overruled(why, by) => {
-            format!("{by} refused the eviction, but {}", haste(*why))
+            format!("{by} refused the eviction, but {}", urgent_reason(*why))
         }
         DeleteReason::TimedOut(by) => {
-            let by_rule = terms.is_some_and(|it| it.source(Setting::PdbTimeout).is_some());
+            let by_rule = pod_settings.is_some_and(|it| it.source(Setting::PdbTimeout).is_some());
             let setting = if by_rule { Setting::PdbTimeout.name() } else { "--pdb-timeout" };
             format!("{by} refused the eviction for longer than {setting}")
         }
         DeleteReason::EvictionFailed(why, cause) => {
-            format!("{}, and the eviction failed ({cause})", haste(*why))
+            format!("{}, and the eviction failed ({cause})", urgent_reason(*why))
         }
         DeleteReason::Allowed => {
             "its eviction was allowed, and then met a write to the pod".to_owned()
@@ -133,10 +139,10 @@ pub fn delete_reason(delete_reason: &DeleteReason, terms: Option<&Terms>) -> Str
     }
 }
 
-pub fn haste(haste: Haste) -> &'static str {
-    match haste {
-        Haste::DeadNode => "the node is down",
-        Haste::Deadline => "the node's deadline has come",
+pub fn urgent_reason(urgent_reason: UrgentReason) -> &'static str {
+    match urgent_reason {
+        UrgentReason::DeadNode => "the node is down",
+        UrgentReason::NodeDeadline => "the node's deadline has come",
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     model::{Moment, NodeName, Pod, Uid, Urgency},
 };
 
-/// A deadline further off than this does not make its node count.
+/// A due time further off than this does not make its node count.
 const LOOKAHEAD: Duration = Duration::from_hours(1);
 
 /// Whether removals may go on.
@@ -31,7 +31,7 @@ pub enum BrakeState {
 pub struct Brake {
     limit: Option<NodeLimit>,
     pods: HashMap<Uid, NodeName>,
-    /// The pods of `pods` whose deadline is beyond the lookahead.
+    /// The pods of `pods` whose due time is beyond the lookahead.
     far: Wheel<Uid>,
     /// For each affected node, its pods that are not `far`.
     affected: HashMap<NodeName, usize>,
@@ -55,19 +55,19 @@ impl Brake {
         }
     }
 
-    pub fn set_deadline(&mut self, pod: &Pod, deadline: Moment, now: Moment) {
+    pub fn set_due_time(&mut self, pod: &Pod, due_time: Moment, now: Moment) {
         if self.limit.is_none() {
             return;
         }
-        self.clear_deadline(&pod.uid);
+        self.clear_due_time(&pod.uid);
         self.pods.insert(pod.uid.clone(), pod.node.clone());
-        match deadline.since(now).checked_sub(LOOKAHEAD).filter(|wait| !wait.is_zero()) {
+        match due_time.since(now).checked_sub(LOOKAHEAD).filter(|wait| !wait.is_zero()) {
             Some(wait) => self.far.set(pod.uid.clone(), now + wait),
             None => self.affect(pod.node.clone()),
         }
     }
 
-    pub fn clear_deadline(&mut self, uid: &Uid) {
+    pub fn clear_due_time(&mut self, uid: &Uid) {
         let Some(node) = self.pods.remove(uid) else {
             return;
         };

@@ -5,16 +5,16 @@
 //! [`ActiveControls::check`]. Every removal is put to [`ActiveControls::delay`] after each of its steps.
 
 mod brake;
-mod milestones;
 mod rate_limit;
+mod times;
 
 use std::time::Duration;
 
 use self::{brake::Brake, rate_limit::RateLimit};
-pub use self::{brake::BrakeState, milestones::Milestones};
+pub use self::{brake::BrakeState, times::PodTimes};
 use crate::{
     model::Moment,
-    policy::{Setting, Terms},
+    policy::{PodSettings, Setting},
 };
 
 /// Which controls are on. By default none is.
@@ -78,10 +78,10 @@ impl Control {
     }
 
     /// What the operator set.
-    pub fn setting(self, terms: Option<&Terms>) -> &'static str {
+    pub fn setting(self, pod_settings: Option<&PodSettings>) -> &'static str {
         match self {
             Self::NodeHold => "the node's taint-evictor/hold-until annotation",
-            Self::Settle if terms.is_some_and(|it| it.source(Setting::Settle).is_some()) => {
+            Self::Settle if pod_settings.is_some_and(|it| it.source(Setting::Settle).is_some()) => {
                 "the settle time"
             }
             Self::Settle => "--taint-settle",
@@ -104,7 +104,7 @@ pub struct Delay {
 
 /// Where a pod stands with the rate limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
+pub enum RateLimitTurn {
     /// It has its turn, or is not about to begin an attempt.
     NotNeeded,
     /// It needs one, and no pod is ahead of it.
@@ -126,10 +126,10 @@ impl ActiveControls {
         }
     }
 
-    /// What keeps a pod in place at `at`, which is its deadline or later.
+    /// What keeps a pod in place at `at`, which is its due time or later.
     ///
     /// It names the first control that does, and the last of the ends that are known.
-    pub fn delay(&self, pod: &Milestones, turn: Turn, at: Moment) -> Option<Delay> {
+    pub fn delay(&self, pod: &PodTimes, turn: RateLimitTurn, at: Moment) -> Option<Delay> {
         let overridden_at = pod.controls_end();
         if overridden_at <= at {
             return None;
@@ -140,7 +140,13 @@ impl ActiveControls {
         Some(Delay { control, until: until.map(last_end).map(|end| end.min(overridden_at)) })
     }
 
-    fn check(&self, control: Control, pod: &Milestones, turn: Turn, at: Moment) -> Option<Delay> {
+    fn check(
+        &self,
+        control: Control,
+        pod: &PodTimes,
+        turn: RateLimitTurn,
+        at: Moment,
+    ) -> Option<Delay> {
         let until = |end: Moment| {
             (at < end).then_some(Delay { control, until: (end < Moment::NEVER).then_some(end) })
         };
@@ -155,9 +161,9 @@ impl ActiveControls {
             }
             Control::Replacement => so_long_as(pod.awaits_replacement),
             Control::RateLimit => so_long_as(match turn {
-                Turn::NotNeeded => false,
-                Turn::Next => at < self.rate_limit.as_ref()?.admissions.next_turn(),
-                Turn::Behind => true,
+                RateLimitTurn::NotNeeded => false,
+                RateLimitTurn::Next => at < self.rate_limit.as_ref()?.admissions.next_turn(),
+                RateLimitTurn::Behind => true,
             }),
         }
     }

@@ -6,7 +6,7 @@ use crate::{engine::pacer::Pacer, model::Moment};
 
 /// Gives each attempt at a removal a turn.
 pub struct RateLimit {
-    /// Lets pods through to their node check, in deadline order.
+    /// Lets pods through to their node check, in due time order.
     pub admissions: Pacer,
     /// Keeps pods that a slow node check has bunched up from going all at once.
     pub evictions: Pacer,

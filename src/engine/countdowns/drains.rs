@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Countdown, Countdowns, DuePod, Mode, Update};
 use crate::{
-    engine::{Deadline, controls::Milestones},
+    engine::{DueTime, controls::PodTimes},
     model::{Moment, Uid},
 };
 
@@ -15,7 +15,7 @@ impl Countdowns {
     /// Follows every judgement. A pod that a `NoExecute` taint makes due goes by that.
     pub(super) fn judge_drain(&mut self, uid: &Uid, now: Moment) {
         let drain = self.drain_of(uid);
-        let changes = drain.iter().flat_map(|it| [it.deadline.at, it.milestones.node_hold_ends]);
+        let changes = drain.iter().flat_map(|it| [it.due_time.at, it.times.node_hold_ends]);
         match changes.filter(|&at| now < at).min() {
             Some(at) => self.drain_timers.set(uid.clone(), at),
             None => self.drain_timers.cancel(uid),
@@ -23,7 +23,7 @@ impl Countdowns {
         let Some(followed) = self.pods.get_mut(uid) else {
             return;
         };
-        let due = drain.filter(|it| it.deadline.at <= now || it.pod.detachment.is_some());
+        let due = drain.filter(|it| it.due_time.at <= now || it.pod.detachment.is_some());
         let was_drained = std::mem::replace(&mut followed.drained, due.is_some());
         if let Some(due) = due {
             self.updates.push_back(Update::Due(due));
@@ -38,25 +38,30 @@ impl Countdowns {
         if matches!(followed.countdown, Countdown::Due(_) | Countdown::Left) {
             return None;
         }
-        let under =
-            node.drains.iter().map(|it| (it, self.rulebook.terms(followed, node, &it.taint)));
-        let (at, active, mut terms) = under
-            .filter(|(_, terms)| {
-                (terms.unblock_drain && !terms.ignore) || terms.undecided_by.is_some()
+        let under = node
+            .drains
+            .iter()
+            .map(|it| (it, self.resolver.pod_settings(followed, node, &it.taint)));
+        let (at, active, mut pod_settings) = under
+            .filter(|(_, pod_settings)| {
+                (pod_settings.unblock_drain && !pod_settings.ignore)
+                    || pod_settings.undecided_by.is_some()
             })
-            .map(|(active, terms)| (active.arrived + terms.settle.max(HEAD_START), active, terms))
-            .min_by_key(|(at, _, terms)| (terms.undecided_by.is_some(), *at))?;
-        Arc::make_mut(&mut terms).pdb_timeout = None;
-        let mut milestones = Milestones::unhurried(node.held_until);
-        if terms.undecided_by.is_some() {
-            milestones.decided = Moment::NEVER;
+            .map(|(active, pod_settings)| {
+                (active.arrived + pod_settings.settle.max(HEAD_START), active, pod_settings)
+            })
+            .min_by_key(|(at, _, pod_settings)| (pod_settings.undecided_by.is_some(), *at))?;
+        Arc::make_mut(&mut pod_settings).pdb_timeout = None;
+        let mut times = PodTimes::unhurried(node.held_until);
+        if pod_settings.undecided_by.is_some() {
+            times.decided = Moment::NEVER;
         }
         Some(DuePod {
             pod: followed.pod.clone(),
-            deadline: Deadline { at, taint: active.taint.clone() },
-            terms,
-            haste: None,
-            milestones,
+            due_time: DueTime { at, taint: active.taint.clone() },
+            pod_settings,
+            urgent_reason: None,
+            times,
             on_dead_node: node.is_dead(),
             failover_due: None,
             mode: Mode::Drain,

@@ -1,20 +1,20 @@
-//! A pod whose deadline has passed, as the removals get it.
+//! A pod whose due time has passed, as the removals get it.
 
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    engine::{Deadline, Haste, Notice, NoticeKind, controls::Milestones},
+    engine::{DueTime, Notice, NoticeKind, UrgentReason, controls::PodTimes},
     model::{Moment, OptOut, Pod, Uid},
-    policy::Terms,
+    policy::PodSettings,
 };
 
 #[derive(Clone, Debug)]
 pub struct DuePod {
     pub pod: Arc<Pod>,
-    pub deadline: Deadline,
-    pub terms: Arc<Terms>,
-    pub haste: Option<Haste>,
-    pub milestones: Milestones,
+    pub due_time: DueTime,
+    pub pod_settings: Arc<PodSettings>,
+    pub urgent_reason: Option<UrgentReason>,
+    pub times: PodTimes,
     /// Its node is dead, though it may still tolerate that.
     pub on_dead_node: bool,
     /// Since when it has been due under a taint that says its node is dead.
@@ -41,8 +41,13 @@ impl Mode {
 
 impl DuePod {
     pub fn notice(&self, kind: NoticeKind) -> Notice {
-        let Self { pod, deadline, terms, .. } = self;
-        Notice { pod: pod.clone(), deadline: deadline.clone(), kind, terms: Some(terms.clone()) }
+        let Self { pod, due_time, pod_settings, .. } = self;
+        Notice {
+            pod: pod.clone(),
+            due_time: due_time.clone(),
+            kind,
+            pod_settings: Some(pod_settings.clone()),
+        }
     }
 
     pub fn is_drained(&self) -> bool {
@@ -59,22 +64,23 @@ impl DuePod {
     }
 
     pub fn rank(&self) -> (Moment, Uid) {
-        (self.deadline.at, self.pod.uid.clone())
+        (self.due_time.at, self.pod.uid.clone())
     }
 
     /// Whether it leaves as in a failover: first, and whoever refuses.
     pub fn is_urgent(&self) -> bool {
-        self.haste.is_some()
+        self.urgent_reason.is_some()
     }
 
     /// Its opt-out, if that is to be honoured. A pod that has finished has no work left to protect.
     pub fn opt_out(&self) -> Option<OptOut> {
-        let is_honoured = self.terms.honor_opt_outs && !self.is_urgent() && !self.pod.finished;
+        let is_honoured =
+            self.pod_settings.honor_opt_outs && !self.is_urgent() && !self.pod.finished;
         self.pod.opt_out.filter(|_| is_honoured)
     }
 
     /// All that the end of a hold depends on.
-    pub fn hold_terms(&self) -> (Option<Duration>, Duration, Moment) {
-        (self.terms.pdb_timeout, self.terms.delete_spacing, self.milestones.last_call)
+    pub fn hold_settings(&self) -> (Option<Duration>, Duration, Moment) {
+        (self.pod_settings.pdb_timeout, self.pod_settings.delete_spacing, self.times.must_leave_by)
     }
 }

@@ -5,19 +5,19 @@ use std::sync::Arc;
 use super::{Countdown, Countdowns, FollowedPod, tainted_node::ActiveTaint};
 use crate::{
     engine::{
-        Deadline,
+        DueTime,
         clock_readings::{Millis, PodClock, TaintClock},
     },
     model::{Moment, NodeName, Pod, Uid},
-    policy::Terms,
+    policy::PodSettings,
 };
 
-/// What its clocks say of a pod, with its terms under the taint that decides.
+/// What its clocks say of a pod, with its settings under the taint that decides.
 #[derive(Clone, Copy)]
 pub enum Prospect<'a> {
     Stays,
-    Counting(&'a Deadline, Option<&'a Arc<Terms>>),
-    Due(&'a Deadline, Option<&'a Arc<Terms>>),
+    Counting(&'a DueTime, Option<&'a Arc<PodSettings>>),
+    Due(&'a DueTime, Option<&'a Arc<PodSettings>>),
     /// The watch has yet to show it terminating.
     Left,
 }
@@ -34,9 +34,9 @@ impl Countdowns {
                 let prospect = match countdown {
                     Countdown::Tolerating => Prospect::Stays,
                     Countdown::Counting(it) => {
-                        Prospect::Counting(it, clocks.terms_under(&it.taint))
+                        Prospect::Counting(it, clocks.settings_under(&it.taint))
                     }
-                    Countdown::Due(it) => Prospect::Due(it, clocks.terms_under(&it.taint)),
+                    Countdown::Due(it) => Prospect::Due(it, clocks.settings_under(&it.taint)),
                     Countdown::Left => Prospect::Left,
                 };
                 (&**pod, prospect)
@@ -44,7 +44,7 @@ impl Countdowns {
         )
     }
 
-    /// How many of the node's pods have a deadline.
+    /// How many of the node's pods have a due time.
     pub fn leaving(&self, node: &NodeName) -> usize {
         self.nodes.get(node).map_or(0, |it| it.leaving)
     }

@@ -3,44 +3,44 @@
 use super::{Countdown, Countdowns, DuePod, FollowedPod, Mode, Update, tainted_node::TaintedNode};
 use crate::{
     engine::{
-        Deadline, Notice, NoticeKind, PodState, Shift,
-        controls::{ActiveControls, Turn},
+        DueTime, Notice, NoticeKind, PodState, Shift,
+        controls::{ActiveControls, RateLimitTurn},
     },
     model::{Moment, NodeName, Uid, tolerations},
 };
 
 impl Countdowns {
-    /// The prospects of a pod that has a deadline or is ignored, as far as its clocks go.
+    /// The prospects of a pod that has a due time or is ignored, as far as its clocks go.
     pub fn pod_state(&self, uid: &Uid, controls: &ActiveControls) -> Option<PodState> {
         let FollowedPod { pod, clocks, countdown, shift, .. } = self.pods.get(uid)?;
-        let deadline = match countdown {
-            Countdown::Counting(deadline) | Countdown::Due(deadline) => deadline.clone(),
+        let due_time = match countdown {
+            Countdown::Counting(due_time) | Countdown::Due(due_time) => due_time.clone(),
             Countdown::Tolerating => {
-                Deadline { at: Moment::NEVER, taint: clocks.ignored()?.0.clone() }
+                DueTime { at: Moment::NEVER, taint: clocks.ignored()?.0.clone() }
             }
             Countdown::Left => return None,
         };
         let node = self.nodes.get(&pod.node)?;
-        let milestones = clocks.milestones(pod, node, deadline.at);
+        let times = clocks.times(pod, node, due_time.at);
         let delay = controls
-            .delay(&milestones, Turn::NotNeeded, deadline.at)
+            .delay(&times, RateLimitTurn::NotNeeded, due_time.at)
             .filter(|it| it.control.is_foreseen());
-        let leaves_at = delay.map_or(Some(deadline.at), |it| it.until);
+        let leaves_at = delay.map_or(Some(due_time.at), |it| it.until);
         Some(PodState {
             leaves_at,
             delayed_by: delay.map(|it| it.control),
-            free_at: leaves_at.unwrap_or(deadline.at),
+            free_at: leaves_at.unwrap_or(due_time.at),
             held_by: None,
             shift: *shift,
             defaulted: clocks.is_defaulted(pod),
-            in_grace: node.is_end_of_grace(deadline.at),
-            terms: clocks.terms_under(&deadline.taint)?.clone(),
-            ignored_by: clocks.ignored().map(|(_, terms)| terms.rules([])),
-            deadline,
+            in_grace: node.is_end_of_grace(due_time.at),
+            pod_settings: clocks.settings_under(&due_time.taint)?.clone(),
+            ignored_by: clocks.ignored().map(|(_, pod_settings)| pod_settings.rules([])),
+            due_time,
         })
     }
 
-    /// A notice for each countdown that is running, and each remark that holds.
+    /// A notice for each countdown that is running, and each warning that holds.
     pub fn lasting_notices(&self) -> impl Iterator<Item = Notice> {
         let pods =
             self.nodes.values().flat_map(|node| node.pods.iter().map(move |uid| (node, uid)));
@@ -49,7 +49,7 @@ impl Countdowns {
                 followed
                     .countdown_notice()
                     .into_iter()
-                    .chain(followed.remarks(node).into_iter().flatten())
+                    .chain(followed.warnings(node).into_iter().flatten())
             },
         )
     }
@@ -65,16 +65,16 @@ impl Countdowns {
         }
     }
 
-    /// Works out a pod's deadline afresh. Clocks that begin here begin no earlier than `settled`.
-    pub(super) fn judge(&mut self, uid: &Uid, settled: Moment, now: Moment) {
-        self.judge_because(uid, settled, now, None);
+    /// Works out a pod's due time afresh. Clocks that begin here begin no earlier than `not_before`.
+    pub(super) fn judge(&mut self, uid: &Uid, not_before: Moment, now: Moment) {
+        self.judge_because(uid, not_before, now, None);
     }
 
-    /// With no `cause`, a deadline that moves is put down to the taints.
+    /// With no `cause`, a due time that moves is put down to the taints.
     pub(super) fn judge_because(
         &mut self,
         uid: &Uid,
-        settled: Moment,
+        not_before: Moment,
         now: Moment,
         cause: Option<Shift>,
     ) {
@@ -89,18 +89,20 @@ impl Countdowns {
             return;
         }
         let node_deleted = node.deleted;
-        let taints =
-            node.taints.iter().map(|it| (it, self.rulebook.terms(followed, node, &it.taint)));
-        followed.clocks = followed.clocks.updated(&pod, taints, settled, now);
+        let taints = node
+            .taints
+            .iter()
+            .map(|it| (it, self.resolver.pod_settings(followed, node, &it.taint)));
+        followed.clocks = followed.clocks.updated(&pod, taints, not_before, now);
 
-        for (remark, told) in followed.remarks(node).into_iter().zip(&mut followed.remarked) {
-            if !std::mem::replace(told, remark.is_some()) {
-                self.updates.extend(remark.map(Update::Remark));
+        for (warning, told) in followed.warnings(node).into_iter().zip(&mut followed.remarked) {
+            if !std::mem::replace(told, warning.is_some()) {
+                self.updates.extend(warning.map(Update::Warning));
             }
         }
 
-        let deadline = followed.clocks.deadline();
-        followed.shift = match (&followed.countdown, &deadline) {
+        let due_time = followed.clocks.due_time();
+        followed.shift = match (&followed.countdown, &due_time) {
             (_, None) => None,
             (_, Some(new)) if node.is_end_of_grace(new.at) => followed.shift,
             (Countdown::Counting(old), Some(new)) if new.at < old.at => {
@@ -111,7 +113,7 @@ impl Countdowns {
             }
             _ => followed.shift,
         };
-        match deadline {
+        match due_time {
             None => {
                 self.timers.cancel(uid);
                 if let Some(Countdown::Counting(old) | Countdown::Due(old)) =
@@ -123,18 +125,20 @@ impl Countdowns {
                     self.pod_deleted(uid);
                 }
             }
-            Some(deadline) if deadline.at > now => {
-                self.timers.set(uid.clone(), deadline.at);
-                let old = self.set_countdown(uid, Countdown::Counting(deadline.clone()));
-                if !matches!(old, Some(Countdown::Counting(old)) if old.at == deadline.at) {
-                    self.tell(uid, deadline, NoticeKind::Scheduled);
+            Some(due_time) if due_time.at > now => {
+                self.timers.set(uid.clone(), due_time.at);
+                let old = self.set_countdown(uid, Countdown::Counting(due_time.clone()));
+                if !matches!(old, Some(Countdown::Counting(old)) if old.at == due_time.at) {
+                    self.tell(uid, due_time, NoticeKind::Scheduled);
                 }
             }
-            Some(deadline) => {
-                let milestones = followed.clocks.milestones(&pod, node, now);
-                let terms =
-                    followed.clocks.terms(&pod, now).unwrap_or_else(|| self.rulebook.flags.clone());
-                match milestones
+            Some(due_time) => {
+                let times = followed.clocks.times(&pod, node, now);
+                let pod_settings = followed
+                    .clocks
+                    .pod_settings(&pod, now)
+                    .unwrap_or_else(|| self.resolver.flags.clone());
+                match times
                     .next_after(now)
                     .into_iter()
                     .chain(followed.clocks.next_change(now))
@@ -151,13 +155,13 @@ impl Countdowns {
                 };
                 let failover_due = followed.clocks.failover_due().filter(|&at| at <= now);
                 let on_dead_node = node.is_dead();
-                self.set_countdown(uid, Countdown::Due(deadline.clone()));
+                self.set_countdown(uid, Countdown::Due(due_time.clone()));
                 self.updates.push_back(Update::Due(DuePod {
                     pod,
-                    deadline,
-                    terms,
-                    haste: milestones.haste(now),
-                    milestones,
+                    due_time,
+                    pod_settings,
+                    urgent_reason: times.urgent_reason(now),
+                    times,
                     on_dead_node,
                     failover_due,
                     mode,
@@ -167,17 +171,17 @@ impl Countdowns {
         self.judge_drain(uid, now);
     }
 
-    fn tell(&mut self, uid: &Uid, deadline: Deadline, kind: NoticeKind) {
-        self.updates.extend(self.pods.get(uid).map(|it| Update::NotDue(it.notice(deadline, kind))));
+    fn tell(&mut self, uid: &Uid, due_time: DueTime, kind: NoticeKind) {
+        self.updates.extend(self.pods.get(uid).map(|it| Update::NotDue(it.notice(due_time, kind))));
     }
 
     /// Returns the pod's former countdown.
     pub(super) fn set_countdown(&mut self, uid: &Uid, new: Countdown) -> Option<Countdown> {
         let FollowedPod { pod, countdown, .. } = self.pods.get_mut(uid)?;
-        if countdown.has_deadline() != new.has_deadline()
+        if countdown.has_due_time() != new.has_due_time()
             && let Some(node) = self.nodes.get_mut(&pod.node)
         {
-            node.leaving = if new.has_deadline() { node.leaving + 1 } else { node.leaving - 1 };
+            node.leaving = if new.has_due_time() { node.leaving + 1 } else { node.leaving - 1 };
             self.updates.extend((node.leaving == 0).then(|| Update::NodeCleared(pod.node.clone())));
         }
         self.counting += usize::from(matches!(new, Countdown::Counting(_)));
@@ -187,9 +191,9 @@ impl Countdowns {
 }
 
 impl FollowedPod {
-    fn notice(&self, deadline: Deadline, kind: NoticeKind) -> Notice {
-        let terms = self.clocks.terms_under(&deadline.taint).cloned();
-        Notice { pod: self.pod.clone(), deadline, kind, terms }
+    fn notice(&self, due_time: DueTime, kind: NoticeKind) -> Notice {
+        let pod_settings = self.clocks.settings_under(&due_time.taint).cloned();
+        Notice { pod: self.pod.clone(), due_time, kind, pod_settings }
     }
 
     fn countdown_notice(&self) -> Option<Notice> {
@@ -200,14 +204,14 @@ impl FollowedPod {
     }
 
     /// Why a taint that might have removed the pod will not.
-    fn remarks(&self, node: &TaintedNode) -> [Option<Notice>; 2] {
+    fn warnings(&self, node: &TaintedNode) -> [Option<Notice>; 2] {
         let mut taints = node.taints.iter().map(|it| &it.taint);
         let in_doubt =
             taints.find(|it| tolerations::unknown_answer(&self.pod.tolerations, it).is_some());
         let ignored = self.clocks.ignored().map(|(taint, _)| taint);
         [(in_doubt, NoticeKind::UnknownToleration), (ignored, NoticeKind::Ignored)].map(
             |(taint, kind)| {
-                Some(self.notice(Deadline { at: Moment::NEVER, taint: taint?.clone() }, kind))
+                Some(self.notice(DueTime { at: Moment::NEVER, taint: taint?.clone() }, kind))
             },
         )
     }

@@ -1,4 +1,4 @@
-//! When each pod is due: the tainted nodes, their pods, and the deadlines that follow from them.
+//! When each pod is due: the tainted nodes, their pods, and the due times that follow from them.
 
 mod clocks;
 mod drains;
@@ -7,8 +7,8 @@ mod inspection;
 mod judging;
 mod loops;
 mod namespaces;
+mod resolver;
 pub mod restart;
-mod rulebook;
 mod tainted_node;
 
 use std::{
@@ -18,12 +18,12 @@ use std::{
 
 use indexmap::IndexMap;
 
-use self::{clocks::Clocks, rulebook::Rulebook, tainted_node::TaintedNode};
+use self::{clocks::Clocks, resolver::PolicyResolver, tainted_node::TaintedNode};
 pub use self::{
     due_pod::{DuePod, Mode},
     inspection::Prospect,
 };
-use super::{Deadline, Notice, OnRestart, Settings, Shift, wheel::Wheel};
+use super::{DueTime, Notice, OnRestart, Settings, Shift, wheel::Wheel};
 use crate::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, ReplicaSetRef, Toleration, Uid, Urgency},
     policy::LabelKeys,
@@ -37,25 +37,25 @@ pub enum Update {
     /// The node's taints, its hold or a label that a rule reads changed.
     NodeRetainted(NodeName),
     NodeDropped(NodeName),
-    /// The last of the node's pods that had a deadline no longer has one.
+    /// The last of the node's pods that had a due time no longer has one.
     NodeCleared(NodeName),
     /// The policy reads labels that were not kept, so the pods have to be listed again.
     PodLabelsNeeded,
-    /// The pod's deadline was cancelled, or is new or has moved and lies ahead.
+    /// The pod's due time was cancelled, or is new or has moved and lies ahead.
     NotDue(Notice),
-    /// Something to tell that moves no deadline.
-    Remark(Notice),
+    /// Something to tell that moves no due time.
+    Warning(Notice),
     /// The pod is due. This is repeated whenever the pod or its taints change.
     Due(DuePod),
     /// The pod was due under a drain, and no longer is.
     Undrained(Uid),
-    /// The pod had a deadline, and is gone or terminating.
+    /// The pod had a due time, and is gone or terminating.
     Gone(Uid),
 }
 
 /// The controller's view of the cluster. It holds only tainted nodes and their pods.
 pub struct Countdowns {
-    rulebook: Rulebook,
+    resolver: PolicyResolver,
     counts_loops: bool,
     nodes: BTreeMap<NodeName, TaintedNode>,
     /// Dense, since the empty buckets of a hash table would take more room than the pods.
@@ -80,7 +80,7 @@ struct FollowedPod {
     clocks: Clocks,
     countdown: Countdown,
     shift: Option<Shift>,
-    /// Which of the remarks on it hold, and have been told.
+    /// Which of the warnings on it hold, and have been told.
     remarked: [bool; 2],
     /// It is due under a drain.
     drained: bool,
@@ -88,14 +88,14 @@ struct FollowedPod {
 
 enum Countdown {
     Tolerating,
-    Counting(Deadline),
-    Due(Deadline),
+    Counting(DueTime),
+    Due(DueTime),
     /// A call found it gone. It stays until the watch agrees, so that no late event revives it.
     Left,
 }
 
 impl Countdown {
-    fn has_deadline(&self) -> bool {
+    fn has_due_time(&self) -> bool {
         matches!(self, Self::Counting(_) | Self::Due(_))
     }
 }
@@ -103,7 +103,7 @@ impl Countdown {
 impl Countdowns {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            rulebook: Rulebook::new(settings),
+            resolver: PolicyResolver::new(settings),
             counts_loops: settings.controls.loop_backoff,
             nodes: BTreeMap::new(),
             pods: IndexMap::new(),
@@ -144,7 +144,7 @@ impl Countdowns {
         if self.node(&node.name).is_some_and(|known| known.uid != node.uid) {
             self.doubt_rewritten_taints(&node);
         }
-        let (name, policy) = (node.name.clone(), &self.rulebook.policy);
+        let (name, policy) = (node.name.clone(), &self.resolver.policy);
         let Some(known) = self.nodes.get_mut(&name) else {
             return self.follow(TaintedNode::new(node, policy, now, |_, _| now.moment));
         };
@@ -202,8 +202,9 @@ impl Countdowns {
             {
                 *countdown = Countdown::Tolerating;
             }
-            let settled = if populated { now.moment } else { restart::pod_settled(&pod, now) };
-            self.put_pod(pod, settled, now.moment);
+            let not_before =
+                if populated { now.moment } else { restart::pod_tolerating_since(&pod, now) };
+            self.put_pod(pod, not_before, now.moment);
         }
         for uid in &missing {
             self.pod_deleted(uid);
@@ -234,7 +235,7 @@ impl Countdowns {
     /// A call removed the pod, or found it gone.
     pub fn pod_left(&mut self, uid: &Uid) {
         let old = self.set_countdown(uid, Countdown::Left);
-        if old.as_ref().is_some_and(Countdown::has_deadline) {
+        if old.as_ref().is_some_and(Countdown::has_due_time) {
             self.updates.push_back(Update::Gone(uid.clone()));
         }
         if let Some(Countdown::Due(_)) = old.filter(|_| self.counts_loops)
@@ -260,7 +261,7 @@ impl Countdowns {
 
     /// Ends the countdowns that have run out.
     pub fn advance(&mut self, now: Moment) {
-        self.rulebook.namespaces.advance(now);
+        self.resolver.namespaces.advance(now);
         for uid in self.timers.expire(now) {
             self.judge(&uid, now, now);
         }
@@ -271,7 +272,7 @@ impl Countdowns {
 
     pub fn next_wake(&self) -> Moment {
         let timers = self.timers.next_wake().min(self.drain_timers.next_wake());
-        timers.min(self.rulebook.namespaces.next_wake())
+        timers.min(self.resolver.namespaces.next_wake())
     }
 
     pub fn poll_update(&mut self) -> Option<Update> {
@@ -353,7 +354,7 @@ impl Countdowns {
         }
     }
 
-    fn put_pod(&mut self, mut pod: Pod, settled: Moment, now: Moment) {
+    fn put_pod(&mut self, mut pod: Pod, not_before: Moment, now: Moment) {
         let uid = pod.uid.clone();
         if pod.is_left_alone() {
             return self.pod_deleted(&uid);
@@ -361,7 +362,7 @@ impl Countdowns {
         self.names.share(&mut pod.namespace);
         pod.workload.iter_mut().for_each(|it| self.names.share(it));
         pod.replica_set.iter_mut().for_each(|it| self.replica_sets.share(it));
-        self.rulebook.trim(&mut pod);
+        self.resolver.trim(&mut pod);
         let label_keys = self.policy().pod_keys.clone();
         self.tolerations.share(&mut pod.tolerations);
         if let Some(followed) = self.pods.get_mut(&uid) {
@@ -371,7 +372,7 @@ impl Countdowns {
             // The copies that the indexes hold.
             let (uid, node) = (followed.pod.uid.clone(), followed.pod.node.clone());
             followed.pod = Arc::new(Pod { uid: uid.clone(), node, ..pod });
-            self.judge_because(&uid, settled, now, cause);
+            self.judge_because(&uid, not_before, now, cause);
         } else {
             let takes_pods = |node: &&mut TaintedNode| !(node.deleted && node.populated);
             let Some(node) = self.nodes.get_mut(&pod.node).filter(takes_pods) else {
@@ -379,7 +380,7 @@ impl Countdowns {
             };
             node.pods.insert(uid.clone());
             let clocks = if node.populated {
-                Clocks::of_newcomer(&pod, node, &self.rulebook.flags)
+                Clocks::of_newcomer(&pod, node, &self.resolver.flags)
             } else {
                 Clocks::default()
             };
@@ -393,7 +394,7 @@ impl Countdowns {
                 drained: false,
             };
             self.pods.insert(uid.clone(), followed);
-            self.judge(&uid, settled, now);
+            self.judge(&uid, not_before, now);
         }
     }
 }

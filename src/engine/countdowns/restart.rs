@@ -27,8 +27,8 @@ impl OnRestart {
 }
 
 /// The moment since which `pod` has surely been on its node with its present tolerations.
-pub fn pod_settled(pod: &Pod, now: Now) -> Moment {
-    surely_after(pod.settled, now)
+pub fn pod_tolerating_since(pod: &Pod, now: Now) -> Moment {
+    surely_after(pod.tolerating_since, now)
 }
 
 /// The earliest moment that is surely no earlier than what `timestamp` records.

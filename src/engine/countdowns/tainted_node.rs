@@ -33,7 +33,7 @@ pub struct TaintedNode {
     /// Its annotation keeps every pod until then.
     pub held_until: Moment,
     pub pods: BTreeSet<Uid>,
-    /// How many of those have a deadline.
+    /// How many of those have a due time.
     pub leaving: usize,
     /// Its pods have been listed once, so any pod that is new from here on has just arrived.
     pub populated: bool,

@@ -72,9 +72,9 @@ impl DryRun {
                 Err(refusal) => Outcome::Refused(refusal),
             },
             Step::Read => Outcome::Read(Pod::clone(&call.pod)),
-            Step::Mark => Outcome::Marked(Pod::clone(&call.pod)),
+            Step::SetDisruptionTarget => Outcome::DisruptionTargetSet(Pod::clone(&call.pod)),
             Step::Delete => Outcome::Deleted,
-            Step::Unmark => Outcome::Unmarked,
+            Step::ClearDisruptionTarget => Outcome::DisruptionTargetCleared,
         }
     }
 }

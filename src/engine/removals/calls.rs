@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Removals, Ticket,
+    QueueKey, Removals,
     failover::DELETE_LIMITS,
     state::{Attempt, CallState, Next, Removal, State},
 };
@@ -25,16 +25,16 @@ impl Removals {
         is_listed: impl Fn(&NodeName) -> bool,
     ) -> Option<Call> {
         loop {
-            let (ticket, uid) = self.ledger.queue.next()?;
+            let (queue_key, uid) = self.ledger.queue.next()?;
             let (mut removal, state) = self.ledger.take(&uid)?;
             let (state, call) = if let State::Removing(attempt, _) = state {
                 let listed = is_listed(&removal.due.pod.node);
-                self.next_call(&mut removal, attempt, ticket, listed, now)
+                self.next_call(&mut removal, attempt, queue_key, listed, now)
             } else {
-                let unmark = (Step::Unmark, Precondition::Uid);
+                let clear = (Step::ClearDisruptionTarget, Precondition::Uid);
                 (
                     state.at(CallState::InFlight),
-                    Some(self.send(&removal.due, unmark, None, ticket, now)),
+                    Some(self.send(&removal.due, clear, None, queue_key, now)),
                 )
             };
             self.file(removal, state, now);
@@ -49,7 +49,7 @@ impl Removals {
         &mut self,
         removal: &mut Removal,
         mut attempt: Attempt,
-        ticket: Ticket,
+        queue_key: QueueKey,
         listed: bool,
         now: Moment,
     ) -> (State, Option<Call>) {
@@ -64,51 +64,55 @@ impl Removals {
             return (self.set_aside(removal, attempt, delay, now), None);
         }
         if attempt.next.call().0 != Step::Read {
-            let (node, lane) = (removal.due.pod.node.clone(), ticket.lane(&removal.due));
+            let (node, lane) = (removal.due.pod.node.clone(), queue_key.lane(&removal.due));
             let check = self.ledger.checks.of(&node);
             if !(listed && check.is_good(now)) {
                 let call = (listed && check.begin_read(now)).then(|| {
                     self.ledger.queue.slots.node_read_sent(lane);
                     Call::ReadNode(ReadNode { node, sent: now, lane })
                 });
-                return (State::Removing(attempt, CallState::AwaitingNode(ticket)), call);
+                return (State::Removing(attempt, CallState::AwaitingNode(queue_key)), call);
             }
         }
         if let Some(opt_out) = self.opt_out_in_force(removal, &attempt, now) {
             self.refund_admission(&mut attempt);
-            return (self.refused(removal, attempt, Refusal::OptOut(opt_out), ticket, now), None);
+            return (
+                self.refused(removal, attempt, Refusal::OptOut(opt_out), queue_key, now),
+                None,
+            );
         }
         if let Err(until) = self.pace(removal, &mut attempt, now) {
             return (State::Removing(attempt, CallState::Postponed(until)), None);
         }
-        let time_limit = self.hurry(&removal.due, &mut attempt, ticket, now);
+        let time_limit = self.hurry(&removal.due, &mut attempt, queue_key, now);
         if matches!(attempt.next, Next::Evict) {
             attempt.ask(now);
         }
-        let call = self.send(&removal.due, attempt.next.call(), time_limit, ticket, now);
+        let call = self.send(&removal.due, attempt.next.call(), time_limit, queue_key, now);
         (State::Removing(attempt, CallState::InFlight), Some(call))
     }
 
-    /// In haste, skips the steps that there is no time for, and gives the next one's limit.
+    /// For an urgent removal, skips the steps that there is no time for, and gives the next one's limit.
     fn hurry(
         &self,
         due: &DuePod,
         attempt: &mut Attempt,
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> Option<Duration> {
-        while let (step @ (Step::Evict | Step::Mark), _) = attempt.next.call()
-            && let Some(haste) = due.haste
+        while let (step @ (Step::Evict | Step::SetDisruptionTarget), _) = attempt.next.call()
+            && let Some(urgent_reason) = due.urgent_reason
         {
-            let oldest = self.ledger.queue.oldest_failover().min(ticket.since);
-            let limit = self.hangs.time_limit(step, &due.pod.namespace, ticket.since, oldest, now);
+            let oldest = self.ledger.queue.oldest_failover().min(queue_key.since);
+            let limit =
+                self.slow_calls.time_limit(step, &due.pod.namespace, queue_key.since, oldest, now);
             if limit.is_some() {
                 return limit;
             }
             attempt.next = match std::mem::take(&mut attempt.next) {
                 Next::Delete(reason, _) => Next::delete(reason),
-                _ => Next::mark(DeleteReason::EvictionFailed(
-                    haste,
+                _ => Next::set_condition(DeleteReason::EvictionFailed(
+                    urgent_reason,
                     "those before it timed out".into(),
                 )),
             };
@@ -122,11 +126,11 @@ impl Removals {
         due: &DuePod,
         (step, precondition): (Step, Precondition),
         time_limit: Option<Duration>,
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> Call {
-        let (pod, taint, lane) = (due.pod.clone(), due.deadline.taint.clone(), ticket.lane(due));
-        let call = PodCall { pod, taint, step, precondition, time_limit, lane, ticket };
+        let (pod, taint, lane) = (due.pod.clone(), due.due_time.taint.clone(), queue_key.lane(due));
+        let call = PodCall { pod, taint, step, precondition, time_limit, lane, queue_key };
         self.ledger.queue.slots.pod_call_sent(&call, now);
         Call::Pod(call)
     }

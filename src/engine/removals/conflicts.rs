@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use super::{
-    Removals, Ticket,
+    QueueKey, Removals,
     failover::STEP_LIMIT,
     state::{Attempt, CallState, DeleteStep, Next, Removal, State},
 };
@@ -42,7 +42,7 @@ impl Attempt {
         self.allowance_ends.is_some_and(|end| now < end)
     }
 
-    /// Whether stopping here would leave the pod marked, or a disruption used for nothing.
+    /// Whether stopping here would leave our condition on the pod, or a disruption used for nothing.
     pub fn is_half_done(&self) -> bool {
         self.next.call().0 == Step::Delete
             || matches!(self.next, Next::Delete(DeleteReason::Allowed, _))
@@ -57,7 +57,7 @@ impl Removals {
         mut attempt: Attempt,
         last: Next,
         about_pod: bool,
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> State {
         attempt.conflicts += 1;
@@ -66,34 +66,34 @@ impl Removals {
                 Next::Delete(reason, DeleteStep::ReadThenDelete)
             }
             // No write to the pod explains that, and an urgent removal can do without the condition.
-            Next::Delete(reason, DeleteStep::Mark(Precondition::Uid))
+            Next::Delete(reason, DeleteStep::SetCondition(Precondition::Uid))
                 if removal.due.is_urgent() =>
             {
                 self.read_node_again(&removal.due.pod.node);
                 Next::Delete(reason, DeleteStep::ReadThenDelete)
             }
-            Next::Delete(reason, _) => Next::Delete(reason, DeleteStep::ReadThenMark),
+            Next::Delete(reason, _) => Next::Delete(reason, DeleteStep::ReadThenSetCondition),
             Next::Evict if about_pod => {
                 self.note_release(&attempt, now);
-                Next::Delete(DeleteReason::Allowed, DeleteStep::ReadThenMark)
+                Next::Delete(DeleteReason::Allowed, DeleteStep::ReadThenSetCondition)
             }
             _ => Next::Read,
         };
         // The evictions' share, and one for each write of the delete.
         let call_state = match attempt.conflicts.saturating_sub(MOST_CONFLICTS + 2) {
-            0 => CallState::Queued(ticket),
+            0 => CallState::Queued(queue_key),
             excess => CallState::BackingOff(now + self.backoff.after(excess, None)),
         };
         attempt.then(next, call_state)
     }
 
-    /// The call `last`, a read or a mark, has shown the pod as it is now.
+    /// The call `last`, a read or a write of the condition, has shown the pod as it is now.
     pub(super) fn pod_seen(
         &mut self,
         removal: &mut Removal,
         mut attempt: Attempt,
         (last, pod): (Next, &Pod),
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> State {
         attempt.note_edit(&removal.due.pod, pod);
@@ -106,8 +106,8 @@ impl Removals {
                 Next::Delete(
                     reason,
                     match step {
-                        DeleteStep::ReadThenMark => DeleteStep::Mark(after_read),
-                        DeleteStep::Mark(first @ Precondition::UidAndVersion) => {
+                        DeleteStep::ReadThenSetCondition => DeleteStep::SetCondition(after_read),
+                        DeleteStep::SetCondition(first @ Precondition::UidAndVersion) => {
                             DeleteStep::Delete(first)
                         }
                         _ => DeleteStep::Delete(after_read),
@@ -115,15 +115,15 @@ impl Removals {
                 )
             }
             _ => {
-                let out_of_time = removal.due.is_urgent() && now >= ticket.since + STEP_LIMIT;
+                let out_of_time = removal.due.is_urgent() && now >= queue_key.since + STEP_LIMIT;
                 if out_of_time || attempt.conflicts >= MOST_CONFLICTS {
                     let refusal = Refusal::Other("each eviction meets a conflict".into());
-                    return self.refused(removal, attempt, refusal, ticket, now);
+                    return self.refused(removal, attempt, refusal, queue_key, now);
                 }
                 self.keep_turn(&attempt);
                 Next::Evict
             }
         };
-        attempt.then(next, CallState::Queued(ticket))
+        attempt.then(next, CallState::Queued(queue_key))
     }
 }

@@ -1,11 +1,11 @@
 //! Sets removals aside while a control applies, and lets them go again.
 
 use super::{
-    Removals, Ticket,
+    QueueKey, Removals,
     state::{Attempt, CallState, Next, Refused, Removal, State},
 };
 use crate::{
-    engine::{BrakeState, Control, Delay, Notice, NoticeKind, controls::Turn},
+    engine::{BrakeState, Control, Delay, Notice, NoticeKind, controls::RateLimitTurn},
     model::Moment,
 };
 
@@ -27,7 +27,7 @@ impl Removals {
     }
 
     pub(super) fn is_delayed(&self, removal: &Removal, now: Moment) -> bool {
-        self.controls.delay(&removal.due.milestones, Turn::NotNeeded, now).is_some()
+        self.controls.delay(&removal.due.times, RateLimitTurn::NotNeeded, now).is_some()
     }
 
     /// What becomes of `state` under the controls as they are now.
@@ -38,8 +38,8 @@ impl Removals {
         now: Moment,
     ) -> State {
         let waits_for_turn = state.control() == Some(Control::RateLimit);
-        let turn = if waits_for_turn { Turn::Behind } else { Turn::NotNeeded };
-        match (state, self.controls.delay(&removal.due.milestones, turn, now)) {
+        let turn = if waits_for_turn { RateLimitTurn::Behind } else { RateLimitTurn::NotNeeded };
+        match (state, self.controls.delay(&removal.due.times, turn, now)) {
             (State::Removing(attempt, call_state), Some(delay))
                 if call_state != CallState::InFlight =>
             {
@@ -54,13 +54,13 @@ impl Removals {
                 Some(refused) if self.overrule(&removal.due, &refused, now).is_none() => {
                     State::Held(refused)
                 }
-                refused => State::evicting(refused, Ticket::first(now)),
+                refused => State::evicting(refused, QueueKey::first(now)),
             },
             (state, _) => state,
         }
     }
 
-    /// A pod that is marked has its condition set back first.
+    /// A pod that has our condition has it set back first.
     pub(super) fn set_aside(
         &mut self,
         removal: &mut Removal,
@@ -68,8 +68,11 @@ impl Removals {
         delay: Delay,
         now: Moment,
     ) -> State {
-        if attempt.marked {
-            return State::Unmarking(attempt.refused, CallState::Queued(Ticket::first(now)));
+        if attempt.has_condition {
+            return State::ClearingCondition(
+                attempt.refused,
+                CallState::Queued(QueueKey::first(now)),
+            );
         }
         self.delay(removal, attempt.refused, delay, now)
     }
@@ -86,8 +89,8 @@ impl Removals {
         }
         let own = (!removal.due.is_urgent(), &removal.due.rank());
         let is_next = self.ledger.next_for_a_turn().is_none_or(|next| own < next);
-        let turn = if is_next { Turn::Next } else { Turn::Behind };
-        if let Some(delay) = self.controls.delay(&removal.due.milestones, turn, now) {
+        let turn = if is_next { RateLimitTurn::Next } else { RateLimitTurn::Behind };
+        if let Some(delay) = self.controls.delay(&removal.due.times, turn, now) {
             return Err(delay);
         }
         if let Some(limit) = &mut self.controls.rate_limit {
@@ -146,7 +149,7 @@ impl Removals {
                 };
                 let refused = this.excuse(refused, since, now);
                 let attempt = Attempt { refused, turn: Some(now), ..Attempt::default() };
-                Some(State::Removing(attempt, CallState::Queued(Ticket::first(now))))
+                Some(State::Removing(attempt, CallState::Queued(QueueKey::first(now))))
             });
         }
     }
@@ -190,5 +193,5 @@ impl Removals {
 }
 
 fn counts_against_rate(removal: &Removal, attempt: &Attempt, now: Moment) -> bool {
-    matches!(attempt.next, Next::Evict) && now < removal.due.milestones.controls_end()
+    matches!(attempt.next, Next::Evict) && now < removal.due.times.controls_end()
 }

@@ -23,7 +23,7 @@ const SHORTEST: Duration = Duration::from_secs(1);
 const MEMORY: Duration = Duration::from_secs(60);
 
 /// How the latest calls with a time limit ended.
-pub struct Hangs {
+pub struct SlowCalls {
     /// The latest of each step in each namespace, and in any.
     latest: HashMap<(Step, Option<Arc<str>>), Ending>,
     last_ended: Moment,
@@ -36,13 +36,13 @@ struct Ending {
     was_slow: bool,
 }
 
-impl Default for Hangs {
+impl Default for SlowCalls {
     fn default() -> Self {
         Self { latest: HashMap::new(), last_ended: Moment::START, last_slow: Moment::LONG_AGO }
     }
 }
 
-impl Hangs {
+impl SlowCalls {
     pub fn note(&mut self, call: &PodCall, was_slow: bool, now: Moment) {
         if !call.is_dispensable() {
             return;
@@ -58,7 +58,7 @@ impl Hangs {
         self.latest.insert((call.step, None), ending);
     }
 
-    /// The time limit of an eviction or a mark for a pod that got in line at `since`. `None` means
+    /// The time limit of an eviction or a condition for a pod that got in line at `since`. `None` means
     /// that it is not worth sending.
     ///
     /// A pod that got in line at `oldest` is still under way, and may need this slot next.

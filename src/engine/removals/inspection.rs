@@ -1,7 +1,7 @@
 //! What each removal is waiting for, and for how long it has.
 
 use super::{
-    Removals, Ticket,
+    QueueKey, Removals,
     state::{Refused, State},
 };
 use crate::{
@@ -23,7 +23,7 @@ impl Removals {
             (Some(control), _) => {
                 let told = removal.delay_told.filter(|it| it.control == control);
                 let delay = told.unwrap_or(Delay { control, until: None });
-                Wait::Delayed { delay, at_most: due.milestones.controls_end() }
+                Wait::Delayed { delay, at_most: due.times.controls_end() }
             }
             (None, Some(refused)) => Wait::Held {
                 by: &refused.refusal,
@@ -40,7 +40,7 @@ impl Removals {
         let refused = state.refused()?;
         // The clock stands still under a control.
         let until = if let State::Delayed { since, .. } = state { *since } else { now };
-        let last_delete = self.ledger.spacing.last_of_another(&refused.holder, &removal.due.pod);
+        let last_delete = self.ledger.spacing.last_of_another(&refused.blocker, &removal.due.pod);
         Some(HoldClock {
             age: Millis::between(self.ledger.groups.start_of(refused), until),
             budget: match &refused.refusal {
@@ -62,12 +62,12 @@ impl Removals {
             let mut refused = Refused::new(refusal, &removal.due.pod, now);
             this.ledger.groups.set_start(&mut refused, now - hold.age.span());
             if let Some(age) = hold.last_delete {
-                this.ledger.spacing.adopt(&refused.holder, &removal.due.pod, now - age.span());
+                this.ledger.spacing.adopt(&refused.blocker, &removal.due.pod, now - age.span());
             }
             let refused = Some(refused);
             Some(match state {
                 State::Delayed { by, since, .. } => State::Delayed { by, since, refused },
-                _ => State::evicting(refused, Ticket::first(now)),
+                _ => State::evicting(refused, QueueKey::first(now)),
             })
         });
     }

@@ -8,7 +8,7 @@ use super::{
     node_checks::NodeChecks,
     queue::{Queue, Rank},
     refusal_groups::RefusalGroups,
-    retries::{Line, LineKind, Retries, Retry},
+    retries::{Retries, Retry, RetryKind, RetryLine},
     spacing::Spacing,
     state::{CallState, Refused, Removal, State},
 };
@@ -66,14 +66,14 @@ impl Ledger {
 
     /// When the time-out ends, as things stand; `None` if there is none.
     pub fn time_out_of(&self, due: &DuePod, refused: &Refused) -> Option<Moment> {
-        let end = self.groups.start_of(refused) + due.terms.pdb_timeout?;
-        Some(end.max(self.spacing.opens_at(&refused.holder, due)))
+        let end = self.groups.start_of(refused) + due.pod_settings.pdb_timeout?;
+        Some(end.max(self.spacing.opens_at(&refused.blocker, due)))
     }
 
     /// When the hold ends, at the time-out or at a rule's `deadline`.
     pub fn end_of(&self, due: &DuePod, refused: &Refused) -> Option<Moment> {
-        let last_call = Some(due.milestones.last_call).filter(|&it| it < Moment::NEVER);
-        self.time_out_of(due, refused).into_iter().chain(last_call).min()
+        let must_leave_by = Some(due.times.must_leave_by).filter(|&it| it < Moment::NEVER);
+        self.time_out_of(due, refused).into_iter().chain(must_leave_by).min()
     }
 
     /// The pods that are due, in no particular order but the same one each time.
@@ -106,7 +106,7 @@ impl Ledger {
             self.groups.join(refused, &removal.due.pod, state.unanswered());
         }
         if let State::Held(refused) = &state {
-            if let Some(parked) = self.groups.parked(&refused.holder) {
+            if let Some(parked) = self.groups.parked(&refused.blocker) {
                 parked.insert(rank.clone());
             }
             // The announced end, which is never after the real one: if that has moved, say so then.
@@ -115,7 +115,7 @@ impl Ledger {
             }
         }
         match state.call_state() {
-            Some(CallState::Queued(ticket)) => self.queue.insert(&removal.due, ticket),
+            Some(CallState::Queued(queue_key)) => self.queue.insert(&removal.due, queue_key),
             Some(CallState::AwaitingNode(_)) => {
                 self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
@@ -143,13 +143,13 @@ impl Ledger {
             self.groups.leave(refused, &removal.due.pod, state.unanswered());
         }
         if let State::Held(refused) = &state {
-            if let Some(parked) = self.groups.parked(&refused.holder) {
+            if let Some(parked) = self.groups.parked(&refused.blocker) {
                 parked.remove(&rank);
             }
             self.timers.cancel(uid);
         }
         match state.call_state() {
-            Some(CallState::Queued(ticket)) => self.queue.remove(&removal.due, ticket),
+            Some(CallState::Queued(queue_key)) => self.queue.remove(&removal.due, queue_key),
             Some(CallState::AwaitingNode(_)) => {
                 if let Some(check) = self.checks.get(&removal.due.pod.node) {
                     check.waiting.remove(uid);
@@ -174,11 +174,11 @@ impl Ledger {
     }
 }
 
-fn line_of(removal: &Removal) -> Line {
+fn line_of(removal: &Removal) -> RetryLine {
     let kind = match (removal.failures, removal.was_paced) {
-        (0, _) => LineKind::TimeOuts,
-        (_, false) => LineKind::FirstRetries,
-        (_, true) => LineKind::LaterRetries,
+        (0, _) => RetryKind::TimeOuts,
+        (_, false) => RetryKind::FirstRetries,
+        (_, true) => RetryKind::LaterRetries,
     };
-    Line { namespace: removal.due.pod.namespace.clone(), kind }
+    RetryLine { namespace: removal.due.pod.namespace.clone(), kind }
 }

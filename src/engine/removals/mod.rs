@@ -25,7 +25,7 @@ mod throttle;
 use std::collections::{BTreeSet, VecDeque};
 
 use self::{
-    failover::Hangs,
+    failover::SlowCalls,
     ledger::Ledger,
     node_checks::Outage,
     queue::Rank,
@@ -33,7 +33,7 @@ use self::{
 };
 pub use self::{
     outcomes::NodeCheck,
-    queue::{Lane, Ticket},
+    queue::{Lane, QueueKey},
 };
 use super::{
     Backoff, Notice, Overdue, PodState, Refusal, Settings, Status, controls::ActiveControls,
@@ -45,7 +45,7 @@ use crate::model::{Moment, NodeName, Pod, Uid};
 pub struct Removals {
     pub controls: ActiveControls,
     ledger: Ledger,
-    hangs: Hangs,
+    slow_calls: SlowCalls,
     outage: Outage,
     backoff: Backoff,
     notices: VecDeque<Notice>,
@@ -58,7 +58,7 @@ impl Removals {
             controls: ActiveControls::new(&settings.controls),
             ledger: Ledger::new(settings, backoff.fork()),
             backoff,
-            hangs: Hangs::default(),
+            slow_calls: SlowCalls::default(),
             outage: Outage::default(),
             notices: VecDeque::new(),
             winding_down: false,
@@ -67,7 +67,7 @@ impl Removals {
 
     /// Starts to remove a pod, or takes the latest judgement of one that is being removed.
     pub fn want(&mut self, due: DuePod, now: Moment) {
-        let first = Ticket::first(now);
+        let first = QueueKey::first(now);
         let Some((removal, state)) = self.ledger.take(&due.pod.uid) else {
             return self.file(Removal::new(due), State::evicting(None, first), now);
         };
@@ -81,15 +81,17 @@ impl Removals {
                 let attempt = Attempt { refused: None, allowance_ends: None, ..attempt };
                 State::Removing(attempt, CallState::InFlight)
             }
-            State::Restoring(CallState::InFlight) => State::Unmarking(None, CallState::InFlight),
-            State::Restoring(_) => Attempt { marked: true, ..Attempt::default() }
+            State::Restoring(CallState::InFlight) => {
+                State::ClearingCondition(None, CallState::InFlight)
+            }
+            State::Restoring(_) => Attempt { has_condition: true, ..Attempt::default() }
                 .then(Next::Evict, CallState::Queued(first)),
             other => other,
         };
         if let State::Removing(attempt, _) = &mut state {
             attempt.note_edit(&removal.due.pod, &due.pod);
         }
-        if due.hold_terms() != removal.due.hold_terms() {
+        if due.hold_settings() != removal.due.hold_settings() {
             state.forget_told_end();
         }
         let (mut failures, mut was_paced) = (removal.failures, removal.was_paced);
@@ -109,20 +111,22 @@ impl Removals {
     pub fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
         // Another's eviction, or one of ours whose reply was lost, may be what took it.
         if gone
-            && let Some(holder) = self.ledger.get(uid).and_then(|it| it.1.waiting_for().cloned())
+            && let Some(blocker) = self.ledger.get(uid).and_then(|it| it.1.waiting_for().cloned())
         {
-            self.ledger.groups.note_release(&holder, now);
+            self.ledger.groups.note_release(&blocker, now);
         }
         self.change(uid, now, |_, _, state| match state {
             State::Removing(attempt, CallState::InFlight) | State::Cancelled(attempt) => {
-                Some(State::Cancelled(Attempt { marked: attempt.marked && !gone, ..attempt }))
+                Some(State::Cancelled(Attempt {
+                    has_condition: attempt.has_condition && !gone,
+                    ..attempt
+                }))
             }
-            State::Unmarking(_, CallState::InFlight) | State::Restoring(CallState::InFlight) => {
-                Some(State::Restoring(CallState::InFlight))
-            }
+            State::ClearingCondition(_, CallState::InFlight)
+            | State::Restoring(CallState::InFlight) => Some(State::Restoring(CallState::InFlight)),
             _ if gone => None,
             State::Removing(attempt, _) => attempt.called_off(now),
-            State::Unmarking(_, call_state) | State::Restoring(call_state) => {
+            State::ClearingCondition(_, call_state) | State::Restoring(call_state) => {
                 Some(State::Restoring(call_state))
             }
             State::Delayed { .. } | State::Held(_) => None,
@@ -169,7 +173,9 @@ impl Removals {
     pub fn resume(&mut self, node: &NodeName, now: Moment) {
         for uid in self.ledger.checks.waiting_on(node) {
             self.change(&uid, now, |_, _, state| match state.call_state() {
-                Some(CallState::AwaitingNode(ticket)) => Some(state.at(CallState::Queued(ticket))),
+                Some(CallState::AwaitingNode(queue_key)) => {
+                    Some(state.at(CallState::Queued(queue_key)))
+                }
                 _ => Some(state),
             });
         }
@@ -179,7 +185,7 @@ impl Removals {
         self.ledger.groups.stop_probing();
     }
 
-    /// From here on, only finish what was begun: delete or unmark the pods that are marked.
+    /// From here on, only finish what was begun: delete the pods that have our condition, or clear it.
     pub fn wind_down(&mut self) {
         self.winding_down = true;
     }
@@ -193,7 +199,7 @@ impl Removals {
                 _ if matches!(state.call_state(), Some(CallState::BackingOff(_))) => {
                     Some(state.at(CallState::Paced(now)))
                 }
-                postponed => Some(postponed.at(CallState::Queued(Ticket::retry(now)))),
+                postponed => Some(postponed.at(CallState::Queued(QueueKey::retry(now)))),
             });
         }
         self.pace_retries(now);
@@ -221,7 +227,7 @@ impl Removals {
         let Some((removal, state)) = self.ledger.get(uid) else {
             return;
         };
-        pod.terms = removal.due.terms.clone();
+        pod.pod_settings = removal.due.pod_settings.clone();
         if let Some(control) = state.control().filter(|it| !it.is_foreseen()) {
             (pod.delayed_by, pod.leaves_at) = (Some(control), None);
         } else if let Some(refused) = state.held_by(&removal.due) {
@@ -268,7 +274,7 @@ impl Removals {
                 if matches!(refused.refusal, Refusal::OptOut(_))
                     && removal.due.opt_out().is_none() =>
             {
-                State::evicting(Some(refused), Ticket::first(now))
+                State::evicting(Some(refused), QueueKey::first(now))
             }
             State::Held(refused) if refused.told.is_none() => {
                 self.hold_ran_out(&removal, refused, now)

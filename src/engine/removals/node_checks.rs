@@ -18,11 +18,11 @@ const LONGEST_GAP: Duration = Duration::from_secs(10);
 
 /// For each node with due pods: whether it may be acted on, and who is waiting to know.
 #[derive(Default)]
-pub struct NodeChecks(HashMap<NodeName, Check>);
+pub struct NodeChecks(HashMap<NodeName, NodeCheckState>);
 
 /// The state of one node's check.
 #[derive(Default)]
-pub struct Check {
+pub struct NodeCheckState {
     /// The pods whose next call waits for a read, or for the node's pods to be listed.
     pub waiting: BTreeSet<Uid>,
     reading: bool,
@@ -39,11 +39,11 @@ struct Streak {
 }
 
 impl NodeChecks {
-    pub fn of(&mut self, node: &NodeName) -> &mut Check {
+    pub fn of(&mut self, node: &NodeName) -> &mut NodeCheckState {
         self.0.entry(node.clone()).or_default()
     }
 
-    pub fn get(&mut self, node: &NodeName) -> Option<&mut Check> {
+    pub fn get(&mut self, node: &NodeName) -> Option<&mut NodeCheckState> {
         self.0.get_mut(node)
     }
 
@@ -56,7 +56,7 @@ impl NodeChecks {
     }
 }
 
-impl Check {
+impl NodeCheckState {
     pub fn is_good(&self, now: Moment) -> bool {
         self.good_until.is_some_and(|until| now < until)
     }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{
-    Removals, Ticket,
+    QueueKey, Removals,
     state::{Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::{
     engine::{
-        DeleteReason, Failure, FailureKind, Haste, Method, NoticeKind, Outcome, PodCall, ReadNode,
-        Refusal, Step,
+        DeleteReason, Failure, FailureKind, Method, NoticeKind, Outcome, PodCall, ReadNode,
+        Refusal, Step, UrgentReason,
     },
     model::Moment,
 };
@@ -75,26 +75,28 @@ impl Removals {
     /// Takes the outcome of a call on a pod.
     pub fn pod_call_ended(&mut self, call: &PodCall, outcome: Outcome, now: Moment) {
         let was_slow = self.ledger.queue.slots.pod_call_ended(call, outcome.failure(), now);
-        self.hangs.note(call, was_slow, now);
+        self.slow_calls.note(call, was_slow, now);
         self.change(&call.pod.uid, now, |this, removal, state| match state {
             State::Removing(attempt, _) => {
                 removal.last_failure = outcome.failure().map(|it| it.cause.as_str().into());
                 let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
-                let ticket = if removal.due.is_urgent() && !call.lane.failover {
-                    Ticket::first(now)
+                let queue_key = if removal.due.is_urgent() && !call.lane.failover {
+                    QueueKey::first(now)
                 } else {
-                    call.ticket
+                    call.queue_key
                 };
-                Some(this.go_on(removal, attempt, outcome, ticket.continued(), now))
+                Some(this.go_on(removal, attempt, outcome, queue_key.continued(), now))
             }
             State::Cancelled(attempt) => {
                 this.unless_ended(removal, attempt, &outcome, now)?.called_off(now)
             }
-            State::Unmarking(refused, _) => {
-                this.unmarked_while_due(removal, refused, &outcome, now)
+            State::ClearingCondition(refused, _) => {
+                this.condition_cleared_while_due(removal, refused, &outcome, now)
             }
             State::Restoring(_) => match outcome {
-                Outcome::Unmarked | Outcome::Gone | Outcome::NamespaceTerminating => None,
+                Outcome::DisruptionTargetCleared
+                | Outcome::Gone
+                | Outcome::NamespaceTerminating => None,
                 _ => Some(State::Restoring(this.retry(removal, outcome.failure(), now))),
             },
             waiting @ (State::Delayed { .. } | State::Held(_)) => Some(waiting),
@@ -113,14 +115,14 @@ impl Removals {
             (&attempt.next, &attempt.refused)
             && outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied)
         {
-            self.ledger.spacing.note(&refused.holder, &removal.due, now);
+            self.ledger.spacing.note(&refused.blocker, &removal.due, now);
         }
         let method = match (outcome, &attempt.next) {
             (Outcome::Evicted, _) => {
                 self.released(&attempt, now);
                 self.note_eviction(&removal.due.pod, now);
-                if removal.due.haste == Some(Haste::Deadline) {
-                    Method::EvictedAtDeadline
+                if removal.due.urgent_reason == Some(UrgentReason::NodeDeadline) {
+                    Method::EvictedAtNodeDeadline
                 } else {
                     Method::Evicted
                 }
@@ -133,14 +135,18 @@ impl Removals {
                 Method::Deleted(reason.clone())
             }
             (Outcome::Gone, next) => {
-                if !attempt.marked && !matches!(next, Next::Delete(..)) {
+                if !attempt.has_condition && !matches!(next, Next::Delete(..)) {
                     self.note_release(&attempt, now);
                 }
                 self.send_followers(removal, now);
                 return None;
             }
-            (Outcome::Marked(_) | Outcome::Failed(_), Next::Delete(_, DeleteStep::Mark(_))) => {
-                attempt.marked |= outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied);
+            (
+                Outcome::DisruptionTargetSet(_) | Outcome::Failed(_),
+                Next::Delete(_, DeleteStep::SetCondition(_)),
+            ) => {
+                attempt.has_condition |=
+                    outcome.failure().is_none_or(|it| it.kind != FailureKind::Denied);
                 return Some(attempt);
             }
             _ => return Some(attempt),
@@ -156,7 +162,7 @@ impl Removals {
         removal: &mut Removal,
         mut attempt: Attempt,
         outcome: Outcome,
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> State {
         let last = std::mem::take(&mut attempt.next);
@@ -170,69 +176,82 @@ impl Removals {
                 let wait = self.backoff.after(removal.failures, None);
                 attempt.then(Next::Evict, CallState::Postponed(now + wait))
             }
-            Outcome::Refused(refusal) => self.refused(removal, attempt, refusal, ticket, now),
+            Outcome::Refused(refusal) => self.refused(removal, attempt, refusal, queue_key, now),
             Outcome::NamespaceTerminating if removal.due.is_drained() => {
                 let refusal = Refusal::Other("the namespace is terminating".into());
-                self.refused(removal, attempt, refusal, ticket, now)
+                self.refused(removal, attempt, refusal, queue_key, now)
             }
             Outcome::NamespaceTerminating => {
                 attempt.refused = None;
                 let reason = DeleteReason::NamespaceTerminating;
                 match last.call().0 {
-                    Step::Evict => attempt.then(Next::mark(reason), CallState::Queued(ticket)),
+                    Step::Evict => {
+                        attempt.then(Next::set_condition(reason), CallState::Queued(queue_key))
+                    }
                     // A namespace that has gone takes no condition either.
-                    Step::Mark => attempt.then(Next::delete(reason), CallState::Queued(ticket)),
+                    Step::SetDisruptionTarget => {
+                        attempt.then(Next::delete(reason), CallState::Queued(queue_key))
+                    }
                     _ => attempt.then(Next::Evict, self.retry(removal, None, now)),
                 }
             }
-            Outcome::Read(pod) | Outcome::Marked(pod) => {
-                self.pod_seen(removal, attempt, (last, &pod), ticket, now)
+            Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod) => {
+                self.pod_seen(removal, attempt, (last, &pod), queue_key, now)
             }
-            Outcome::Stale => self.conflicted(removal, attempt, last, true, ticket, now),
-            Outcome::Contended => self.conflicted(removal, attempt, last, false, ticket, now),
-            Outcome::Failed(failure) => self.failed(removal, attempt, (last, failure), ticket, now),
-            Outcome::Evicted | Outcome::Deleted | Outcome::Gone | Outcome::Unmarked => {
-                attempt.then(Next::Evict, CallState::Queued(ticket))
+            Outcome::Stale => self.conflicted(removal, attempt, last, true, queue_key, now),
+            Outcome::Contended => self.conflicted(removal, attempt, last, false, queue_key, now),
+            Outcome::Failed(failure) => {
+                self.failed(removal, attempt, (last, failure), queue_key, now)
+            }
+            Outcome::Evicted
+            | Outcome::Deleted
+            | Outcome::Gone
+            | Outcome::DisruptionTargetCleared => {
+                attempt.then(Next::Evict, CallState::Queued(queue_key))
             }
         }
     }
 
-    /// In haste, a failure of the eviction or of the mark leads on to the delete. Any other
+    /// In an urgent removal, a failure of the eviction or of the condition leads on to the delete. Any other
     /// is retried.
     fn failed(
         &mut self,
         removal: &mut Removal,
         mut attempt: Attempt,
         (last, failure): (Next, Failure),
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> State {
-        let (haste, at_once) = (removal.due.haste, CallState::Queued(ticket));
+        let (urgent_reason, at_once) = (removal.due.urgent_reason, CallState::Queued(queue_key));
         if last.call().0 == Step::Delete && failure.kind == FailureKind::TimedOut {
             attempt.deletes_timed_out = attempt.deletes_timed_out.saturating_add(1);
         }
         let next = match (last, failure.kind) {
-            (Next::Evict, FailureKind::Abandoned) if haste.is_some() => {
+            (Next::Evict, FailureKind::Abandoned) if urgent_reason.is_some() => {
                 return attempt.then(Next::Evict, at_once);
             }
             (Next::Evict, kind)
-                if let Some(haste) = haste
+                if let Some(urgent_reason) = urgent_reason
                     && kind != FailureKind::Overloaded =>
             {
-                return attempt
-                    .then(Next::mark(DeleteReason::EvictionFailed(haste, failure.cause)), at_once);
+                return attempt.then(
+                    Next::set_condition(DeleteReason::EvictionFailed(urgent_reason, failure.cause)),
+                    at_once,
+                );
             }
-            (Next::Delete(reason, DeleteStep::Mark(_)), _) if haste.is_some() => {
+            (Next::Delete(reason, DeleteStep::SetCondition(_)), _) if urgent_reason.is_some() => {
                 self.read_node_again(&removal.due.pod.node);
                 return attempt.then(Next::delete(reason), at_once);
             }
             // A budget may have opened meanwhile, and a rule that denies a delete may allow an eviction.
             (Next::Delete(reason, step), kind)
                 if kind != FailureKind::Denied
-                    && (haste.is_some() || reason == DeleteReason::Allowed) =>
+                    && (urgent_reason.is_some() || reason == DeleteReason::Allowed) =>
             {
                 match step {
-                    DeleteStep::ReadThenMark | DeleteStep::Mark(_) => Next::mark(reason),
+                    DeleteStep::ReadThenSetCondition | DeleteStep::SetCondition(_) => {
+                        Next::set_condition(reason)
+                    }
                     DeleteStep::ReadThenDelete | DeleteStep::Delete(_) => Next::delete(reason),
                 }
             }
@@ -244,22 +263,26 @@ impl Removals {
         attempt.then(next, self.retry(removal, Some(&failure), now))
     }
 
-    fn unmarked_while_due(
+    fn condition_cleared_while_due(
         &mut self,
         removal: &mut Removal,
         refused: Option<Box<Refused>>,
         outcome: &Outcome,
         now: Moment,
     ) -> Option<State> {
-        if matches!(outcome, Outcome::Gone | Outcome::Unmarked | Outcome::NamespaceTerminating) {
+        if matches!(
+            outcome,
+            Outcome::Gone | Outcome::DisruptionTargetCleared | Outcome::NamespaceTerminating
+        ) {
             return (*outcome != Outcome::Gone)
-                .then(|| State::evicting(refused, Ticket::first(now)));
+                .then(|| State::evicting(refused, QueueKey::first(now)));
         }
         let call_state = self.retry(removal, outcome.failure(), now);
         Some(if self.is_delayed(removal, now) {
-            State::Unmarking(refused, call_state)
+            State::ClearingCondition(refused, call_state)
         } else {
-            Attempt { marked: true, refused, ..Attempt::default() }.then(Next::Evict, call_state)
+            Attempt { has_condition: true, refused, ..Attempt::default() }
+                .then(Next::Evict, call_state)
         })
     }
 

@@ -1,7 +1,7 @@
 //! Gives the probes and the retries their turns.
 
 use super::{
-    Removals, Ticket,
+    QueueKey, Removals,
     retries::Retry,
     state::{CallState, Removal, State},
 };
@@ -13,8 +13,8 @@ const FOLLOWERS: usize = 2;
 impl Removals {
     /// Puts the probes that are due in line, and sends what has its turn.
     pub(super) fn pace_retries(&mut self, now: Moment) {
-        for (line, holder) in self.ledger.groups.due_probes(now) {
-            self.ledger.planned_retries.insert(line, now, Retry::Probe(holder));
+        for (line, blocker) in self.ledger.groups.due_probes(now) {
+            self.ledger.planned_retries.insert(line, now, Retry::Probe(blocker));
         }
         while let Some(retry) = self.ledger.urgent_retries.pop(now) {
             let calls = self.send_retry(retry, now);
@@ -41,16 +41,16 @@ impl Removals {
     /// Puts the pod in line for a slot, and returns how many calls on it that may take.
     fn send_retry(&mut self, retry: Retry, now: Moment) -> u32 {
         let uid = match retry {
-            Retry::Probe(holder) => self.ledger.groups.begin_probe(holder, now),
+            Retry::Probe(blocker) => self.ledger.groups.begin_probe(blocker, now),
             Retry::Pod(uid) => Some(uid),
         };
-        let (ticket, mut calls) = (Ticket::retry(now), 0);
+        let (queue_key, mut calls) = (QueueKey::retry(now), 0);
         if let Some(uid) = uid {
             self.change(&uid, now, |_, removal, state| {
                 (removal.was_paced, calls) = (true, state.calls_of_retry());
                 Some(match state {
-                    State::Held(refused) => State::evicting(Some(refused), ticket),
-                    paced => paced.at(CallState::Queued(ticket)),
+                    State::Held(refused) => State::evicting(Some(refused), queue_key),
+                    paced => paced.at(CallState::Queued(queue_key)),
                 })
             });
         }

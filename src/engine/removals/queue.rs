@@ -17,39 +17,39 @@ use crate::{
     model::{Moment, NodeName, Uid},
 };
 
-/// A pod's deadline, with what breaks a tie.
+/// A pod's due time, with what breaks a tie.
 pub type Rank = (Moment, Uid);
 
 /// When and how a pod got in line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket {
-    kind: TicketKind,
+pub struct QueueKey {
+    kind: Entry,
     pub since: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum TicketKind {
+enum Entry {
     /// It goes straight on from the attempt's last call.
     Continued,
     First,
     Retry,
 }
 
-impl Ticket {
+impl QueueKey {
     pub fn first(since: Moment) -> Self {
-        Self { kind: TicketKind::First, since }
+        Self { kind: Entry::First, since }
     }
 
     pub fn retry(since: Moment) -> Self {
-        Self { kind: TicketKind::Retry, since }
+        Self { kind: Entry::Retry, since }
     }
 
     pub fn continued(self) -> Self {
-        Self { kind: TicketKind::Continued, ..self }
+        Self { kind: Entry::Continued, ..self }
     }
 
     pub fn lane(self, due: &DuePod) -> Lane {
-        Lane { failover: due.is_urgent(), retry: self.kind == TicketKind::Retry }
+        Lane { failover: due.is_urgent(), retry: self.kind == Entry::Retry }
     }
 }
 
@@ -75,7 +75,7 @@ impl Lane {
     }
 }
 
-type Place = (Ticket, NodeName, Rank);
+type Place = (QueueKey, NodeName, Rank);
 
 /// The pods that are ready for their next call.
 pub struct Queue {
@@ -103,16 +103,16 @@ impl Queue {
         Self { lines: Default::default(), slots: Slots::new(slots.get()) }
     }
 
-    pub fn insert(&mut self, due: &DuePod, ticket: Ticket) {
-        self.edit(due, ticket, BTreeSet::insert);
+    pub fn insert(&mut self, due: &DuePod, queue_key: QueueKey) {
+        self.edit(due, queue_key, BTreeSet::insert);
     }
 
-    pub fn remove(&mut self, due: &DuePod, ticket: Ticket) {
-        self.edit(due, ticket, |places, place| places.remove(&place));
+    pub fn remove(&mut self, due: &DuePod, queue_key: QueueKey) {
+        self.edit(due, queue_key, |places, place| places.remove(&place));
     }
 
     /// The pod whose turn it is, if there is a slot for it.
-    pub fn next(&self) -> Option<(Ticket, Uid)> {
+    pub fn next(&self) -> Option<(QueueKey, Uid)> {
         if self.slots.are_all_taken() {
             return None;
         }
@@ -123,8 +123,8 @@ impl Queue {
             Some(failover) if !has_had_enough(&failover) => failover,
             failover => self.next_of(false).or(failover)?,
         };
-        let (ticket, _, (_, uid)) = head.place;
-        Some((*ticket, uid.clone()))
+        let (queue_key, _, (_, uid)) = head.place;
+        Some((*queue_key, uid.clone()))
     }
 
     /// The pod whose slow call should give up its slot to a pod in line, if there is one.
@@ -148,8 +148,8 @@ impl Queue {
     /// When the failover got in line that is first there, or has a call with a time limit in flight.
     pub fn oldest_failover(&self) -> Moment {
         let line = &self.lines[Lane { failover: true, retry: false }.index()];
-        let mut tickets = line.heads.iter().map(|((ticket, ..), _)| ticket);
-        let firsts = [tickets.next(), tickets.find(|it| it.kind == TicketKind::First)];
+        let mut queue_keys = line.heads.iter().map(|((queue_key, ..), _)| queue_key);
+        let firsts = [queue_keys.next(), queue_keys.find(|it| it.kind == Entry::First)];
         let in_line = firsts.into_iter().flatten().map(|it| it.since);
         self.slots.hurried_since().chain(in_line).min().unwrap_or(Moment::NEVER)
     }
@@ -170,7 +170,7 @@ impl Queue {
     fn head(&self, lane: Lane) -> Option<Head<'_>> {
         let mut best: Option<Head> = None;
         for (place, namespace) in &self.lines[lane.index()].heads {
-            let continued = place.0.kind == TicketKind::Continued;
+            let continued = place.0.kind == Entry::Continued;
             let gives_way = self.slots.overuse(lane, namespace, continued);
             let head = Head { place, namespace, gives_way };
             if gives_way.is_none() {
@@ -184,14 +184,14 @@ impl Queue {
     fn edit(
         &mut self,
         due: &DuePod,
-        ticket: Ticket,
+        queue_key: QueueKey,
         edit: fn(&mut BTreeSet<Place>, Place) -> bool,
     ) {
-        let Line { namespaces, heads } = &mut self.lines[ticket.lane(due).index()];
+        let Line { namespaces, heads } = &mut self.lines[queue_key.lane(due).index()];
         let namespace = &due.pod.namespace;
         let places = namespaces.entry(namespace.clone()).or_default();
         let before = places.first().cloned();
-        edit(places, (ticket, due.pod.node.clone(), due.rank()));
+        edit(places, (queue_key, due.pod.node.clone(), due.rank()));
         if places.first() != before.as_ref() {
             if let Some(before) = before {
                 heads.remove(&(before, namespace.clone()));

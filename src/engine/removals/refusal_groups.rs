@@ -1,5 +1,5 @@
 //! Pods that were refused wait in groups, and take turns to ask again. A group also keeps the
-//! evidence that its holder is stuck, on which its pods' time-outs rest.
+//! evidence that its blocker is stuck, on which its pods' time-outs rest.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     queue::Rank,
-    retries::{Line, LineKind},
+    retries::{RetryKind, RetryLine},
     state::Refused,
 };
 use crate::{
@@ -28,7 +28,7 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(45);
 
 /// What a group of pods waits for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Holder {
+pub enum Blocker {
     Budget {
         namespace: Arc<str>,
         name: Arc<str>,
@@ -39,7 +39,7 @@ pub enum Holder {
     OptOut(Uid),
 }
 
-impl Holder {
+impl Blocker {
     pub fn of(refusal: &Refusal, pod: &Pod) -> Self {
         match refusal {
             Refusal::Budget(name) => {
@@ -53,15 +53,15 @@ impl Holder {
 
 /// The groups of refused pods, and when each probes next.
 pub struct RefusalGroups {
-    groups: BTreeMap<Holder, Group>,
-    probes: Wheel<Holder>,
+    groups: BTreeMap<Blocker, RefusalGroup>,
+    probes: Wheel<Blocker>,
     /// The last moment at which the API server was out of reach.
     last_outage: Moment,
     jitter: Backoff,
     probing: bool,
 }
 
-struct Group {
+struct RefusalGroup {
     namespace: Arc<str>,
     /// Counts those that are out asking, too.
     members: usize,
@@ -74,7 +74,7 @@ struct Group {
     last_refusal: Moment,
     /// When a member last failed to ask.
     last_failure: Moment,
-    /// All the time in which the holder could not be asked, which counts towards no time-out.
+    /// All the time in which the blocker could not be asked, which counts towards no time-out.
     blind_time: Duration,
     /// The first in line, while its probe is out.
     prober: Option<Uid>,
@@ -99,14 +99,15 @@ impl RefusalGroups {
 
     /// `unanswered` is when the pod's eviction was sent, if it has had no answer.
     pub fn join(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Moment>) {
-        let Refused { holder, at, .. } = refused;
-        if matches!(holder, Holder::OptOut(_)) {
+        let Refused { blocker, at, .. } = refused;
+        if matches!(blocker, Blocker::OptOut(_)) {
             return;
         }
-        if self.probing && !self.groups.contains_key(holder) {
-            self.schedule_probe(holder.clone(), *at);
+        if self.probing && !self.groups.contains_key(blocker) {
+            self.schedule_probe(blocker.clone(), *at);
         }
-        let group = self.groups.entry(holder.clone()).or_insert_with(|| Group::new(pod, *at));
+        let group =
+            self.groups.entry(blocker.clone()).or_insert_with(|| RefusalGroup::new(pod, *at));
         group.members += 1;
         group.workloads.extend(pod.workload.clone());
         group.unanswered.extend(unanswered.map(|sent| (sent, pod.uid.clone())));
@@ -114,7 +115,7 @@ impl RefusalGroups {
 
     /// An empty group lasts until its next probe, so a member that is put back finds it as it was.
     pub fn leave(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Moment>) {
-        if let Some(group) = self.groups.get_mut(&refused.holder) {
+        if let Some(group) = self.groups.get_mut(&refused.blocker) {
             group.members -= 1;
             if let Some(sent) = unanswered {
                 group.unanswered.remove(&(sent, pod.uid.clone()));
@@ -123,18 +124,18 @@ impl RefusalGroups {
     }
 
     /// The members that are waiting for their turn.
-    pub fn parked(&mut self, holder: &Holder) -> Option<&mut BTreeSet<Rank>> {
-        self.groups.get_mut(holder).map(|group| &mut group.parked)
+    pub fn parked(&mut self, blocker: &Blocker) -> Option<&mut BTreeSet<Rank>> {
+        self.groups.get_mut(blocker).map(|group| &mut group.parked)
     }
 
-    pub fn first_parked(&self, holder: &Holder) -> Option<Uid> {
-        self.groups.get(holder)?.parked.first().map(|(_, uid)| uid.clone())
+    pub fn first_parked(&self, blocker: &Blocker) -> Option<Uid> {
+        self.groups.get(blocker)?.parked.first().map(|(_, uid)| uid.clone())
     }
 
-    /// Where a pod's time-out counts from: its first refusal by this holder or the holder's last
-    /// release, moved on by the time since in which the holder could not be asked.
+    /// Where a pod's time-out counts from: its first refusal by this blocker or the blocker's last
+    /// release, moved on by the time since in which the blocker could not be asked.
     pub fn start_of(&self, refused: &Refused) -> Moment {
-        self.groups.get(&refused.holder).map_or(refused.since, |group| {
+        self.groups.get(&refused.blocker).map_or(refused.since, |group| {
             let blind_time = group.blind_time.saturating_sub(refused.blind_time_before);
             (refused.since + blind_time).max(group.last_release)
         })
@@ -142,7 +143,7 @@ impl RefusalGroups {
 
     /// Has the pod's time-out count from `start`.
     pub fn set_start(&self, refused: &mut Refused, start: Moment) {
-        let blind_time = self.groups.get(&refused.holder).map(|it| it.blind_time);
+        let blind_time = self.groups.get(&refused.blocker).map(|it| it.blind_time);
         (refused.since, refused.blind_time_before) = (start, blind_time.unwrap_or_default());
     }
 
@@ -158,16 +159,16 @@ impl RefusalGroups {
     }
 
     /// A member's eviction, or the read of its node, failed.
-    pub fn note_failure(&mut self, holder: &Holder, now: Moment) {
-        if let Some(group) = self.groups.get_mut(holder) {
+    pub fn note_failure(&mut self, blocker: &Blocker, now: Moment) {
+        if let Some(group) = self.groups.get_mut(blocker) {
             group.last_failure = now;
         }
     }
 
     /// If a failure or an outage has cost a probe since the last refusal, nobody knows what the
-    /// holder would have said meanwhile.
-    pub fn note_refusal(&mut self, holder: &Holder, now: Moment) {
-        let Some(group) = self.groups.get_mut(holder) else {
+    /// blocker would have said meanwhile.
+    pub fn note_refusal(&mut self, blocker: &Blocker, now: Moment) {
+        let Some(group) = self.groups.get_mut(blocker) else {
             return;
         };
         let previous = std::mem::replace(&mut group.last_refusal, now);
@@ -178,9 +179,9 @@ impl RefusalGroups {
         }
     }
 
-    /// The holder let a pod go. Only a budget has other pods for which that says anything.
-    pub fn note_release(&mut self, holder: &Holder, now: Moment) {
-        if let (Holder::Budget { .. }, Some(group)) = (holder, self.groups.get_mut(holder)) {
+    /// The blocker let a pod go. Only a budget has other pods for which that says anything.
+    pub fn note_release(&mut self, blocker: &Blocker, now: Moment) {
+        if let (Blocker::Budget { .. }, Some(group)) = (blocker, self.groups.get_mut(blocker)) {
             group.last_release = now;
         }
     }
@@ -191,27 +192,27 @@ impl RefusalGroups {
         let Some(workload) = pod.workload.as_ref().filter(|_| pod.ready) else {
             return;
         };
-        let first = Holder::Budget { namespace: pod.namespace.clone(), name: Arc::default() };
+        let first = Blocker::Budget { namespace: pod.namespace.clone(), name: Arc::default() };
         let budgets = self.groups.range_mut(first..).take_while(
-            |(it, _)| matches!(it, Holder::Budget { namespace, .. } if *namespace == pod.namespace),
+            |(it, _)| matches!(it, Blocker::Budget { namespace, .. } if *namespace == pod.namespace),
         );
         for (_, group) in budgets.filter(|(_, it)| it.workloads.contains(workload)) {
             group.last_release = now;
         }
     }
 
-    /// Whether the holder may have refused only because it had just let another member go.
+    /// Whether the blocker may have refused only because it had just let another member go.
     pub fn awaits_earlier_answer(&self, refused: &Refused, now: Moment) -> bool {
         let mut evictions =
-            self.groups.get(&refused.holder).into_iter().flat_map(|it| &it.unanswered);
+            self.groups.get(&refused.blocker).into_iter().flat_map(|it| &it.unanswered);
         evictions.any(|&(sent, _)| sent <= refused.at && now < sent + ANSWER_LIMIT)
     }
 
     /// `refused` was refused again. If that was a probe, returns a member to ask as well.
     ///
     /// A budget can let one pod go and not another (an unready one, say), so the others take turns.
-    pub fn second_opinion(&mut self, holder: &Holder, refused: &Uid) -> Option<Uid> {
-        let group = self.groups.get_mut(holder)?;
+    pub fn second_opinion(&mut self, blocker: &Blocker, refused: &Uid) -> Option<Uid> {
+        let group = self.groups.get_mut(blocker)?;
         group.prober.take_if(|prober| prober == refused)?;
         let after = group.rotation.as_ref().map_or(Unbounded, Excluded);
         let next = group.parked.range((after, Unbounded)).next();
@@ -220,22 +221,22 @@ impl RefusalGroups {
     }
 
     /// The groups whose probe has come due, each with the line that it is to wait in.
-    pub fn due_probes(&mut self, now: Moment) -> Vec<(Line, Holder)> {
-        let with_line = |holder: Holder| {
-            let namespace = self.groups.get(&holder)?.namespace.clone();
-            Some((Line { namespace, kind: LineKind::Probes }, holder))
+    pub fn due_probes(&mut self, now: Moment) -> Vec<(RetryLine, Blocker)> {
+        let with_line = |blocker: Blocker| {
+            let namespace = self.groups.get(&blocker)?.namespace.clone();
+            Some((RetryLine { namespace, kind: RetryKind::Probes }, blocker))
         };
         self.probes.expire(now).into_iter().filter_map(with_line).collect()
     }
 
     /// The group's turn to probe has come. Returns the member that asks, if any is parked.
-    pub fn begin_probe(&mut self, holder: Holder, now: Moment) -> Option<Uid> {
-        let prober = self.first_parked(&holder);
-        if let Some(group) = self.groups.get_mut(&holder).filter(|it| it.members > 0) {
+    pub fn begin_probe(&mut self, blocker: Blocker, now: Moment) -> Option<Uid> {
+        let prober = self.first_parked(&blocker);
+        if let Some(group) = self.groups.get_mut(&blocker).filter(|it| it.members > 0) {
             group.prober.clone_from(&prober);
-            self.schedule_probe(holder, now);
+            self.schedule_probe(blocker, now);
         } else {
-            self.groups.remove(&holder);
+            self.groups.remove(&blocker);
         }
         prober
     }
@@ -244,13 +245,13 @@ impl RefusalGroups {
         self.probes.next_wake()
     }
 
-    fn schedule_probe(&mut self, holder: Holder, now: Moment) {
+    fn schedule_probe(&mut self, blocker: Blocker, now: Moment) {
         let wait = self.jitter.between(PROBE_SOONEST, PROBE_LATEST);
-        self.probes.set(holder, now + wait);
+        self.probes.set(blocker, now + wait);
     }
 }
 
-impl Group {
+impl RefusalGroup {
     fn new(first: &Pod, refused_at: Moment) -> Self {
         Self {
             namespace: first.namespace.clone(),

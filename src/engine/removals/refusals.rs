@@ -1,8 +1,8 @@
 //! How a refused pod waits, and what justifies deleting it.
 
 use super::{
-    Removals, Ticket,
-    refusal_groups::Holder,
+    QueueKey, Removals,
+    refusal_groups::Blocker,
     state::{Announced, Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::{
@@ -21,10 +21,10 @@ impl Removals {
     ) -> Option<OptOut> {
         let is_doomed = matches!(attempt.next, Next::Delete(DeleteReason::NamespaceTerminating, _));
         let opt_out = removal.due.opt_out().filter(|_| !is_doomed)?;
-        let held = attempt.refused.as_ref().filter(|it| matches!(it.holder, Holder::OptOut(_)));
+        let held = attempt.refused.as_ref().filter(|it| matches!(it.blocker, Blocker::OptOut(_)));
         let since = held.map_or(now, |it| self.ledger.groups.start_of(it));
         let since = *removal.opted_out.get_or_insert(since);
-        removal.due.terms.pdb_timeout.is_none_or(|it| now < since + it).then_some(opt_out)
+        removal.due.pod_settings.pdb_timeout.is_none_or(|it| now < since + it).then_some(opt_out)
     }
 
     /// What follows from a refusal of the eviction.
@@ -33,33 +33,36 @@ impl Removals {
         removal: &mut Removal,
         mut attempt: Attempt,
         refusal: Refusal,
-        ticket: Ticket,
+        queue_key: QueueKey,
         now: Moment,
     ) -> State {
         let mut refused = Refused::new(refusal, &removal.due.pod, now);
         let groups = &mut self.ledger.groups;
-        groups.note_refusal(&refused.holder, now);
-        // The time behind one holder says nothing of another.
-        let earlier = attempt.refused.take().filter(|it| it.holder == refused.holder);
-        let start = match (&earlier, &refused.holder) {
+        groups.note_refusal(&refused.blocker, now);
+        // The time behind one blocker says nothing of another.
+        let earlier = attempt.refused.take().filter(|it| it.blocker == refused.blocker);
+        let start = match (&earlier, &refused.blocker) {
             (Some(earlier), _) => groups.start_of(earlier).min(now),
-            (None, Holder::OptOut(_)) => removal.opted_out.unwrap_or(now),
+            (None, Blocker::OptOut(_)) => removal.opted_out.unwrap_or(now),
             (None, _) => now,
         };
         groups.set_start(&mut refused, start);
         refused.told = earlier.and_then(|it| it.told);
-        if let Some(other) = groups.second_opinion(&refused.holder, &removal.due.pod.uid) {
+        if let Some(other) = groups.second_opinion(&refused.blocker, &removal.due.pod.uid) {
             self.ledger.planned_retries.charge(1, now);
             self.ask_again(&other, now);
         }
 
         if let Some(reason) = self.overrule(&removal.due, &refused, now) {
             attempt.refused = Some(refused);
-            return attempt.then(Next::mark(reason), CallState::Queued(ticket));
+            return attempt.then(Next::set_condition(reason), CallState::Queued(queue_key));
         }
         self.refund_turn(&mut attempt);
-        if attempt.marked {
-            return State::Unmarking(Some(refused), CallState::Queued(Ticket::retry(now)));
+        if attempt.has_condition {
+            return State::ClearingCondition(
+                Some(refused),
+                CallState::Queued(QueueKey::retry(now)),
+            );
         }
         removal.failures = 0;
         if refused.told.is_none() {
@@ -71,21 +74,21 @@ impl Removals {
     /// The pod was evicted. If it had been refused, the next of its group is sent at once.
     pub(super) fn released(&mut self, attempt: &Attempt, now: Moment) {
         self.note_release(attempt, now);
-        let holder = attempt.refused.as_ref().map(|it| &it.holder);
-        if let Some(next) = holder.and_then(|it| self.ledger.groups.first_parked(it)) {
+        let blocker = attempt.refused.as_ref().map(|it| &it.blocker);
+        if let Some(next) = blocker.and_then(|it| self.ledger.groups.first_parked(it)) {
             self.ask_again(&next, now);
         }
     }
 
     pub(super) fn note_release(&mut self, attempt: &Attempt, now: Moment) {
         if let Some(refused) = &attempt.refused {
-            self.ledger.groups.note_release(&refused.holder, now);
+            self.ledger.groups.note_release(&refused.blocker, now);
         }
     }
 
     pub(super) fn note_failure(&mut self, attempt: &Attempt, now: Moment) {
         if let Some(refused) = &attempt.refused {
-            self.ledger.groups.note_failure(&refused.holder, now);
+            self.ledger.groups.note_failure(&refused.blocker, now);
         }
     }
 
@@ -98,14 +101,14 @@ impl Removals {
     }
 
     pub fn ask_first_again(&mut self, refusal: &Refusal, pod: &Pod, now: Moment) {
-        if let Some(uid) = self.ledger.groups.first_parked(&Holder::of(refusal, pod)) {
+        if let Some(uid) = self.ledger.groups.first_parked(&Blocker::of(refusal, pod)) {
             self.ask_again(&uid, now);
         }
     }
 
     pub fn ask_again(&mut self, uid: &Uid, now: Moment) {
         self.change(uid, now, |_, _, state| match state {
-            State::Held(refused) => Some(State::evicting(Some(refused), Ticket::retry(now))),
+            State::Held(refused) => Some(State::evicting(Some(refused), QueueKey::retry(now))),
             other => Some(other),
         });
     }
@@ -119,11 +122,11 @@ impl Removals {
     ) -> State {
         if self.overrule(&removal.due, &refused, now).is_some() {
             // Even now the pod is offered for eviction first: only a fresh refusal deletes.
-            let has_asked = !matches!(refused.holder, Holder::OptOut(_));
-            let state = State::evicting(Some(refused), Ticket::first(now));
+            let has_asked = !matches!(refused.blocker, Blocker::OptOut(_));
+            let state = State::evicting(Some(refused), QueueKey::first(now));
             return if has_asked { state.at(CallState::Paced(now)) } else { state };
         }
-        let timeout = removal.due.terms.pdb_timeout;
+        let timeout = removal.due.pod_settings.pdb_timeout;
         if timeout.is_some_and(|it| self.ledger.groups.start_of(&refused) + it <= now) {
             // Another pod of its budget got the turn. Its owner was told that this could happen.
             refused.told = Some(Announced { end: self.ledger.end_of(&removal.due, &refused) });
@@ -140,10 +143,10 @@ impl Removals {
         refused: &Refused,
         now: Moment,
     ) -> Option<DeleteReason> {
-        if let Some(haste) = due.haste {
-            return Some(DeleteReason::Overruled(haste, refused.refusal.clone()));
+        if let Some(urgent_reason) = due.urgent_reason {
+            return Some(DeleteReason::Overruled(urgent_reason, refused.refusal.clone()));
         }
-        let turns = self.ledger.spacing.whose_turn(&refused.holder, &due.pod);
+        let turns = self.ledger.spacing.whose_turn(&refused.blocker, &due.pod);
         for other in turns.iter().filter(|&it| *it != due.pod.uid) {
             self.prolong_turn(other, now);
         }
@@ -151,7 +154,7 @@ impl Removals {
             return None;
         }
         if turns.is_empty() || turns.iter().any(|it| *it != due.pod.uid) {
-            self.ledger.spacing.note(&refused.holder, due, now);
+            self.ledger.spacing.note(&refused.blocker, due, now);
         }
         Some(DeleteReason::TimedOut(refused.refusal.clone()))
     }
@@ -168,8 +171,8 @@ impl Removals {
             _ => false,
         };
         if let Some(refused) = attempt.refused.as_ref().filter(|_| is_pending) {
-            let (holder, due) = (refused.holder.clone(), removal.due.clone());
-            self.ledger.spacing.note(&holder, &due, now);
+            let (blocker, due) = (refused.blocker.clone(), removal.due.clone());
+            self.ledger.spacing.note(&blocker, &due, now);
         }
     }
 
@@ -183,7 +186,7 @@ impl Removals {
             DeleteReason::NamespaceTerminating => return,
             DeleteReason::EvictionFailed(..) if due.is_urgent() => return,
             // The read is what tells.
-            DeleteReason::Allowed if matches!(step, DeleteStep::ReadThenMark) => return,
+            DeleteReason::Allowed if matches!(step, DeleteStep::ReadThenSetCondition) => return,
             DeleteReason::Allowed if attempt.is_allowed(now) => return,
             DeleteReason::Allowed | DeleteReason::EvictionFailed(..) => None,
             DeleteReason::Overruled(..) | DeleteReason::TimedOut(_) => {

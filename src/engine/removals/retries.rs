@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::refusal_groups::Holder;
+use super::refusal_groups::Blocker;
 use crate::{
     engine::pacer::Pacer,
     model::{Moment, Uid},
@@ -26,19 +26,19 @@ const BURST: Duration = Duration::from_secs(1);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Retry {
     /// The group's first pod is offered for eviction again.
-    Probe(Holder),
+    Probe(Blocker),
     Pod(Uid),
 }
 
 /// Each namespace has a line of each kind.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Line {
+pub struct RetryLine {
     pub namespace: Arc<str>,
-    pub kind: LineKind,
+    pub kind: RetryKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum LineKind {
+pub enum RetryKind {
     /// The pod has had no turn yet, so its failure may well be a passing one.
     FirstRetries,
     /// The last offer before a delete.
@@ -49,8 +49,8 @@ pub enum LineKind {
 
 pub struct Retries {
     /// Each in the order of arrival. None is empty.
-    lines: BTreeMap<Line, BTreeSet<(Moment, Retry)>>,
-    last_served: Option<Line>,
+    lines: BTreeMap<RetryLine, BTreeSet<(Moment, Retry)>>,
+    last_served: Option<RetryLine>,
     pacer: Pacer,
 }
 
@@ -61,11 +61,11 @@ impl Default for Retries {
 }
 
 impl Retries {
-    pub fn insert(&mut self, line: Line, since: Moment, retry: Retry) {
+    pub fn insert(&mut self, line: RetryLine, since: Moment, retry: Retry) {
         self.lines.entry(line).or_default().insert((since, retry));
     }
 
-    pub fn remove(&mut self, line: &Line, since: Moment, retry: Retry) {
+    pub fn remove(&mut self, line: &RetryLine, since: Moment, retry: Retry) {
         if let Some(waiting) = self.lines.get_mut(line) {
             waiting.remove(&(since, retry));
             if waiting.is_empty() {
@@ -86,7 +86,7 @@ impl Retries {
 
     /// A retry that is to go without a turn: one of `namespace`, if any of those waits.
     pub fn pop_near(&mut self, namespace: &Arc<str>) -> Option<Retry> {
-        let first = Line { namespace: namespace.clone(), kind: LineKind::FirstRetries };
+        let first = RetryLine { namespace: namespace.clone(), kind: RetryKind::FirstRetries };
         let own = self.lines.range(first..).next().filter(|(it, _)| it.namespace == *namespace);
         let line = own.map(|(line, _)| line.clone()).or_else(|| self.next_line())?;
         self.pop_from(&line)
@@ -102,13 +102,13 @@ impl Retries {
         if self.lines.is_empty() { Moment::NEVER } else { self.pacer.next_turn() }
     }
 
-    fn next_line(&self) -> Option<Line> {
+    fn next_line(&self) -> Option<RetryLine> {
         let after = self.last_served.as_ref().map_or(Unbounded, Excluded);
         let next = self.lines.range((after, Unbounded)).next();
         next.or(self.lines.first_key_value()).map(|(line, _)| line.clone())
     }
 
-    fn pop_from(&mut self, line: &Line) -> Option<Retry> {
+    fn pop_from(&mut self, line: &RetryLine) -> Option<Retry> {
         let (since, retry) = self.lines.get(line)?.first()?.clone();
         self.remove(line, since, retry.clone());
         Some(retry)

@@ -126,7 +126,7 @@ impl Slots {
         let share = self.tenants.entry(tenant.clone()).or_insert(new);
         (share.in_flight, share.last_sent) = (share.in_flight + 1, now);
         let stalls_at = if call.is_dispensable() { Moment::NEVER } else { now + STALL };
-        let hurried_since = call.is_dispensable().then_some(call.ticket.since);
+        let hurried_since = call.is_dispensable().then_some(call.queue_key.since);
         self.young.insert((stalls_at, uid.clone()));
         self.calls.insert(
             uid.clone(),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::refusal_groups::Holder;
+use super::refusal_groups::Blocker;
 use crate::{
     engine::countdowns::DuePod,
     model::{Moment, Pod, Uid},
@@ -11,7 +11,7 @@ use crate::{
 /// For each budget and each workload, the pod that last had its turn to be deleted.
 #[derive(Default)]
 pub struct Spacing {
-    turns: HashMap<Peers, Turn>,
+    turns: HashMap<Peers, LastDelete>,
     /// Another leader may have deleted any pod up to then.
     unknown_until: Option<Moment>,
 }
@@ -19,7 +19,7 @@ pub struct Spacing {
 /// Pods whose deletes are kept apart.
 #[derive(PartialEq, Eq, Hash)]
 enum Peers {
-    OfBudget(Holder),
+    OfBudget(Blocker),
     /// With no workload, it is the namespace's bare pods.
     OfWorkload {
         namespace: Arc<str>,
@@ -27,7 +27,7 @@ enum Peers {
     },
 }
 
-struct Turn {
+struct LastDelete {
     pod: Uid,
     /// When it got the turn, or the last moment at which its delete may have been carried out.
     at: Moment,
@@ -43,64 +43,66 @@ impl Spacing {
     }
 
     /// The pods whose turn it is, among the peers of `pod`. That may be `pod` itself.
-    pub fn whose_turn(&self, holder: &Holder, pod: &Pod) -> Vec<Uid> {
-        peers_of(holder, pod).filter_map(|it| Some(self.turns.get(&it)?.pod.clone())).collect()
+    pub fn whose_turn(&self, blocker: &Blocker, pod: &Pod) -> Vec<Uid> {
+        peers_of(blocker, pod).filter_map(|it| Some(self.turns.get(&it)?.pod.clone())).collect()
     }
 
     /// From when the pod may be deleted, for all that its peers have done.
-    pub fn opens_at(&self, holder: &Holder, due: &DuePod) -> Moment {
-        let spacing = due.terms.delete_spacing;
-        let other = self.last_of_another(holder, &due.pod).filter(|_| !spacing.is_zero());
+    pub fn opens_at(&self, blocker: &Blocker, due: &DuePod) -> Moment {
+        let spacing = due.pod_settings.delete_spacing;
+        let other = self.last_of_another(blocker, &due.pod).filter(|_| !spacing.is_zero());
         other.map_or(Moment::LONG_AGO, |at| at + spacing)
     }
 
     /// The pod is being deleted at `now`.
-    pub fn note(&mut self, holder: &Holder, due: &DuePod, now: Moment) {
-        let spacing = due.terms.delete_spacing;
+    pub fn note(&mut self, blocker: &Blocker, due: &DuePod, now: Moment) {
+        let spacing = due.pod_settings.delete_spacing;
         if spacing.is_zero() {
             return;
         }
         if self.turns.len() == self.turns.capacity() {
             self.turns.retain(|_, it| now < it.kept_until);
         }
-        for peers in peers_of(holder, &due.pod) {
+        for peers in peers_of(blocker, &due.pod) {
             let previous = self.turns.get(&peers).and_then(|it| it.last_of_another(&due.pod));
             let pod = due.pod.uid.clone();
-            self.turns.insert(peers, Turn { pod, at: now, previous, kept_until: now + spacing });
+            self.turns
+                .insert(peers, LastDelete { pod, at: now, previous, kept_until: now + spacing });
         }
     }
 
     /// Another engine deleted a peer of `pod` then.
-    pub fn adopt(&mut self, holder: &Holder, pod: &Pod, at: Moment) {
-        for peers in peers_of(holder, pod) {
-            let turn = Turn { pod: Uid::default(), at, previous: None, kept_until: Moment::NEVER };
+    pub fn adopt(&mut self, blocker: &Blocker, pod: &Pod, at: Moment) {
+        for peers in peers_of(blocker, pod) {
+            let turn =
+                LastDelete { pod: Uid::default(), at, previous: None, kept_until: Moment::NEVER };
             self.turns.insert(peers, turn);
         }
     }
 
     /// When a peer of `pod` was last deleted, or may have been.
-    pub fn last_of_another(&self, holder: &Holder, pod: &Pod) -> Option<Moment> {
+    pub fn last_of_another(&self, blocker: &Blocker, pod: &Pod) -> Option<Moment> {
         let known = |peers| self.turns.get(&peers).and_then(|it| it.last_of_another(pod));
-        peers_of(holder, pod).filter_map(|peers| known(peers).max(self.unknown_until)).max()
+        peers_of(blocker, pod).filter_map(|peers| known(peers).max(self.unknown_until)).max()
     }
 }
 
-impl Turn {
+impl LastDelete {
     fn last_of_another(&self, pod: &Pod) -> Option<Moment> {
         if self.pod == pod.uid { self.previous } else { Some(self.at) }
     }
 }
 
 /// The workload counts beside the budget, since one replica's refusal may name it and another's not.
-fn peers_of(holder: &Holder, pod: &Pod) -> impl Iterator<Item = Peers> {
-    let budget = || Peers::OfBudget(holder.clone());
+fn peers_of(blocker: &Blocker, pod: &Pod) -> impl Iterator<Item = Peers> {
+    let budget = || Peers::OfBudget(blocker.clone());
     let workload =
         || Peers::OfWorkload { namespace: pod.namespace.clone(), workload: pod.workload.clone() };
-    let peers = match holder {
-        Holder::Budget { .. } => [Some(budget()), pod.workload.is_some().then(workload)],
-        Holder::Unnamed(_) => [None, Some(workload())],
+    let peers = match blocker {
+        Blocker::Budget { .. } => [Some(budget()), pod.workload.is_some().then(workload)],
+        Blocker::Unnamed(_) => [None, Some(workload())],
         // Its time-out ends in an eviction, not a delete.
-        Holder::OptOut(_) => [None, None],
+        Blocker::OptOut(_) => [None, None],
     };
     peers.into_iter().flatten()
 }

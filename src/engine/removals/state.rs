@@ -1,12 +1,12 @@
 //! How far the removal of one pod has got.
 //!
 //! A pod that waits for a control or a budget has no call under way and carries no condition of
-//! ours, a delete has a reason, and a pod that is not due is only ever unmarked. [`State`] can say
+//! ours, a delete has a reason, and a pod that is not due only ever has its condition cleared. [`State`] can say
 //! nothing else.
 
 use std::time::Duration;
 
-use super::{queue::Ticket, refusal_groups::Holder};
+use super::{queue::QueueKey, refusal_groups::Blocker};
 use crate::{
     engine::{
         Control, Delay, DeleteReason, Notice, NoticeKind, Precondition, Refusal, Step,
@@ -42,7 +42,7 @@ pub enum State {
     Held(Box<Refused>),
     Removing(Attempt, CallState),
     /// It is due but may not go now, so its `DisruptionTarget` condition is being set back.
-    Unmarking(Option<Box<Refused>>, CallState),
+    ClearingCondition(Option<Box<Refused>>, CallState),
     /// It stopped being due while a call of this attempt was in flight.
     Cancelled(Attempt),
     /// It is no longer due, and its condition is being set back.
@@ -54,7 +54,7 @@ pub enum State {
 pub struct Attempt {
     pub next: Next,
     /// The pod may carry a `DisruptionTarget` condition from this process.
-    pub marked: bool,
+    pub has_condition: bool,
     /// The answer to the last eviction, if that was a refusal.
     pub refused: Option<Box<Refused>>,
     /// When the rate limit gave it its turn.
@@ -80,8 +80,8 @@ pub enum Next {
 /// Each of the two writes is guarded by the pod's version first. If that conflicts, the pod is read.
 #[derive(Clone, Copy)]
 pub enum DeleteStep {
-    ReadThenMark,
-    Mark(Precondition),
+    ReadThenSetCondition,
+    SetCondition(Precondition),
     ReadThenDelete,
     Delete(Precondition),
 }
@@ -89,8 +89,8 @@ pub enum DeleteStep {
 /// Where the next call is waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallState {
-    Queued(Ticket),
-    AwaitingNode(Ticket),
+    Queued(QueueKey),
+    AwaitingNode(QueueKey),
     InFlight,
     /// It is put off until then, and has nothing to make up for.
     Postponed(Moment),
@@ -103,9 +103,9 @@ pub enum CallState {
 /// A refusal, and how long it has stood.
 pub struct Refused {
     pub refusal: Refusal,
-    pub holder: Holder,
+    pub blocker: Blocker,
     pub at: Moment,
-    /// The pod's first refusal by this holder. `RefusalGroups::start_of` says what moves that on.
+    /// The pod's first refusal by this blocker. `RefusalGroups::start_of` says what moves that on.
     pub since: Moment,
     /// How long its group had been unable to ask when `since` was set.
     pub blind_time_before: Duration,
@@ -138,10 +138,10 @@ impl Removal {
 
 impl Refused {
     pub fn new(refusal: Refusal, pod: &Pod, at: Moment) -> Box<Self> {
-        let holder = Holder::of(&refusal, pod);
+        let blocker = Blocker::of(&refusal, pod);
         Box::new(Self {
             refusal,
-            holder,
+            blocker,
             at,
             since: at,
             blind_time_before: Duration::ZERO,
@@ -152,8 +152,8 @@ impl Refused {
 
 impl State {
     /// In line for an eviction.
-    pub fn evicting(refused: Option<Box<Refused>>, ticket: Ticket) -> Self {
-        Self::Removing(Attempt { refused, ..Attempt::default() }, CallState::Queued(ticket))
+    pub fn evicting(refused: Option<Box<Refused>>, queue_key: QueueKey) -> Self {
+        Self::Removing(Attempt { refused, ..Attempt::default() }, CallState::Queued(queue_key))
     }
 
     pub fn is_due(&self) -> bool {
@@ -167,21 +167,23 @@ impl State {
     pub fn refused(&self) -> Option<&Refused> {
         match self {
             Self::Held(refused) => Some(refused),
-            Self::Delayed { refused, .. } | Self::Unmarking(refused, _) => refused.as_deref(),
+            Self::Delayed { refused, .. } | Self::ClearingCondition(refused, _) => {
+                refused.as_deref()
+            }
             Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.refused.as_deref(),
             Self::Restoring(_) => None,
         }
     }
 
-    /// The refusal of a pod that is not being deleted past it, so that only its holder can let it go.
-    pub fn waiting_for(&self) -> Option<&Holder> {
+    /// The refusal of a pod that is not being deleted past it, so that only its blocker can let it go.
+    pub fn waiting_for(&self) -> Option<&Blocker> {
         match self {
             Self::Removing(attempt, _) | Self::Cancelled(attempt)
-                if attempt.marked || matches!(attempt.next, Next::Delete(..)) =>
+                if attempt.has_condition || matches!(attempt.next, Next::Delete(..)) =>
             {
                 None
             }
-            _ => self.refused().map(|it| &it.holder),
+            _ => self.refused().map(|it| &it.blocker),
         }
     }
 
@@ -195,8 +197,8 @@ impl State {
     /// How many calls it may take to ask again: an eviction can lead on to the two writes of a delete.
     pub fn calls_of_retry(&self) -> u32 {
         match self {
-            Self::Removing(Attempt { next: Next::Evict, marked, refused, .. }, _)
-                if *marked || refused.is_some() =>
+            Self::Removing(Attempt { next: Next::Evict, has_condition, refused, .. }, _)
+                if *has_condition || refused.is_some() =>
             {
                 3
             }
@@ -209,9 +211,9 @@ impl State {
         let afresh = |attempt| Attempt { refused: None, allowance_ends: None, ..attempt };
         match self {
             Self::Delayed { by, since, .. } => Self::Delayed { by, since, refused: None },
-            Self::Held(_) => Self::evicting(None, Ticket::first(now)),
+            Self::Held(_) => Self::evicting(None, QueueKey::first(now)),
             Self::Removing(attempt, call_state) => Self::Removing(afresh(attempt), call_state),
-            Self::Unmarking(_, call_state) => Self::Unmarking(None, call_state),
+            Self::ClearingCondition(_, call_state) => Self::ClearingCondition(None, call_state),
             Self::Cancelled(attempt) => Self::Cancelled(afresh(attempt)),
             Self::Restoring(_) => self,
         }
@@ -221,7 +223,7 @@ impl State {
     pub fn forget_told_end(&mut self) {
         let refused = match self {
             Self::Held(refused) => Some(refused),
-            Self::Delayed { refused, .. } | Self::Unmarking(refused, _) => refused.as_mut(),
+            Self::Delayed { refused, .. } | Self::ClearingCondition(refused, _) => refused.as_mut(),
             Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.refused.as_mut(),
             Self::Restoring(_) => None,
         };
@@ -230,7 +232,7 @@ impl State {
         }
     }
 
-    /// The refusal that keeps the pod. In haste none can.
+    /// The refusal that keeps the pod. None can keep an urgent one.
     pub fn held_by(&self, due: &DuePod) -> Option<&Refused> {
         self.refused().filter(|_| !due.is_urgent())
     }
@@ -239,13 +241,17 @@ impl State {
         match self {
             Self::Delayed { .. } | Self::Held(_) => None,
             Self::Cancelled(_) => Some(CallState::InFlight),
-            Self::Removing(_, it) | Self::Unmarking(_, it) | Self::Restoring(it) => Some(*it),
+            Self::Removing(_, it) | Self::ClearingCondition(_, it) | Self::Restoring(it) => {
+                Some(*it)
+            }
         }
     }
 
     /// The same, with its next call waiting elsewhere.
     pub fn at(mut self, call_state: CallState) -> Self {
-        if let Self::Removing(_, it) | Self::Unmarking(_, it) | Self::Restoring(it) = &mut self {
+        if let Self::Removing(_, it) | Self::ClearingCondition(_, it) | Self::Restoring(it) =
+            &mut self
+        {
             *it = call_state;
         }
         self
@@ -259,14 +265,14 @@ impl Attempt {
 
     /// What is left to do for a pod that is no longer due.
     pub fn called_off(&self, now: Moment) -> Option<State> {
-        self.marked.then_some(State::Restoring(CallState::Queued(Ticket::first(now))))
+        self.has_condition.then_some(State::Restoring(CallState::Queued(QueueKey::first(now))))
     }
 }
 
 impl Next {
     /// The first write of a delete.
-    pub fn mark(reason: DeleteReason) -> Self {
-        Self::Delete(reason, DeleteStep::Mark(Precondition::UidAndVersion))
+    pub fn set_condition(reason: DeleteReason) -> Self {
+        Self::Delete(reason, DeleteStep::SetCondition(Precondition::UidAndVersion))
     }
 
     /// The second.
@@ -277,10 +283,13 @@ impl Next {
     pub fn call(&self) -> (Step, Precondition) {
         match *self {
             Self::Evict => (Step::Evict, Precondition::UidAndVersion),
-            Self::Read | Self::Delete(_, DeleteStep::ReadThenMark | DeleteStep::ReadThenDelete) => {
+            Self::Read
+            | Self::Delete(_, DeleteStep::ReadThenSetCondition | DeleteStep::ReadThenDelete) => {
                 (Step::Read, Precondition::Uid)
             }
-            Self::Delete(_, DeleteStep::Mark(precondition)) => (Step::Mark, precondition),
+            Self::Delete(_, DeleteStep::SetCondition(precondition)) => {
+                (Step::SetDisruptionTarget, precondition)
+            }
             Self::Delete(_, DeleteStep::Delete(precondition)) => (Step::Delete, precondition),
         }
     }

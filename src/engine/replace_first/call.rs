@@ -16,7 +16,7 @@ pub enum ReplacementCall {
         if_allowed: bool,
     },
     /// Read a `ReplicaSet`, what surrounds it, and last of all its pods.
-    Survey {
+    ReadWorkload {
         namespace: Arc<str>,
         replica_set: Arc<ReplicaSetRef>,
         not_older_than: ResourceVersion,
@@ -27,7 +27,7 @@ pub enum ReplacementCall {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReplacementStep {
     /// Ask for its eviction, as a dry run.
-    Probe,
+    DryRunEviction,
     Detach {
         hash: Arc<str>,
         at: Timestamp,
@@ -42,20 +42,20 @@ pub enum ReplacementStep {
 #[derive(Clone, Debug)]
 pub enum Answer {
     Found(Vec<Pod>),
-    Surveyed(Box<Survey>),
-    Probed {
+    WorkloadRead(Box<WorkloadState>),
+    DryRunAnswered {
         refused: bool,
     },
     Patched(Box<Pod>),
     /// The pod has changed since it was judged.
     Stale,
-    /// The pod, or the `ReplicaSet` of a survey.
+    /// The pod, or the `ReplicaSet` of a read.
     Gone,
     Failed(Failure),
 }
 
 #[derive(Clone, Debug)]
-pub struct Survey {
+pub struct WorkloadState {
     pub workload: Workload,
     /// With all their labels.
     pub replicas: Vec<Replica>,

@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Answer, Reason, ReplacementCall, ReplacementStep, Replacements,
-    course::{Course, View},
-    group::{Group, Knowledge},
-    member::{Calls, Member},
+    group::{Observed, ReplicaSetGroup},
+    member::{CallHistory, Member},
+    reconcile::{Action, View},
     replicas::Replicas,
 };
 use crate::{
@@ -36,16 +36,14 @@ impl Replacements {
                 continue;
             };
             let call = group.pod_call(now).or_else(|| {
-                let replica_set = group
-                    .replica_set
-                    .clone()
-                    .filter(|_| group.next_survey(spacing) <= now.moment)?;
-                (group.surveys.in_flight, group.doubted_in_flight, group.gained) =
+                let replica_set =
+                    group.replica_set.clone().filter(|_| group.next_read(spacing) <= now.moment)?;
+                (group.reads.in_flight, group.doubted_in_flight, group.gained) =
                     (true, false, None);
                 let versions = group.members.values().map(|it| it.pod.version);
                 let (namespace, not_older_than) =
                     (group.namespace.clone(), versions.fold(position, Ord::max));
-                Some(ReplacementCall::Survey { namespace, replica_set, not_older_than })
+                Some(ReplacementCall::ReadWorkload { namespace, replica_set, not_older_than })
             });
             if call.is_some() {
                 self.line.sent(&group.namespace);
@@ -65,11 +63,11 @@ impl Replacements {
                     }
                 }
             }
-            ReplacementCall::Survey { namespace, replica_set, .. } => {
+            ReplacementCall::ReadWorkload { namespace, replica_set, .. } => {
                 self.line.ended(namespace);
                 if let Some(group) = self.groups.get_mut(&replica_set.uid) {
-                    group.surveys.ended(&answer, &mut self.backoff, now.moment);
-                    group.surveyed(answer, now);
+                    group.reads.ended(&answer, &mut self.backoff, now.moment);
+                    group.workload_read(answer, now);
                     self.changed.insert(replica_set.uid.clone());
                 }
             }
@@ -99,8 +97,8 @@ impl Replacements {
         };
         member.step = None;
         let went_through = member.calls.ended(answer, &mut self.backoff, now);
-        if let Answer::Probed { refused } = answer {
-            member.probed = Some((now, *refused));
+        if let Answer::DryRunAnswered { refused } = answer {
+            member.last_dry_run = Some((now, *refused));
         }
         if matches!(step, ReplacementStep::Detach { .. }) {
             member.contended = matches!(answer, Answer::Stale);
@@ -111,11 +109,11 @@ impl Replacements {
     }
 }
 
-impl Group {
-    /// The member whose course takes a call now.
+impl ReplicaSetGroup {
+    /// The member whose action takes a call now.
     pub fn caller(&self, now: Moment) -> Option<&Member> {
         let calls = |it: &&Member| {
-            matches!(it.course, Course::Probe | Course::Detach | Course::Reattach(_))
+            matches!(it.action, Action::DryRunEviction | Action::Detach | Action::Reattach(_))
         };
         self.members.values().filter(calls).find(|it| it.calls.may_send(now))
     }
@@ -123,9 +121,9 @@ impl Group {
     fn pod_call(&mut self, now: Now) -> Option<ReplacementCall> {
         let pod: Arc<Pod> = self.caller(now.moment)?.pod.clone();
         let member = self.members.get_mut(&pod.uid)?;
-        let step = match &member.course {
-            Course::Detach => ReplacementStep::Detach {
-                hash: self.knowledge.replicas()?.labels_of(&pod.uid)?.get(HASH_LABEL)?.into(),
+        let step = match &member.action {
+            Action::Detach => ReplacementStep::Detach {
+                hash: self.observed.replicas()?.labels_of(&pod.uid)?.get(HASH_LABEL)?.into(),
                 at: member.detach_stamp(now),
                 precondition: if member.contended {
                     Precondition::Uid
@@ -133,46 +131,46 @@ impl Group {
                     Precondition::UidAndVersion
                 },
             },
-            Course::Reattach(reason) => {
+            Action::Reattach(reason) => {
                 member.detached.as_mut()?.put_back_for = Some(reason.clone());
                 let timed_out = *reason == Reason::Obstacle(Obstacle::TimedOut);
                 ReplacementStep::Reattach { timed_out: timed_out.then_some(now.wall) }
             }
-            _ => ReplacementStep::Probe,
+            _ => ReplacementStep::DryRunEviction,
         };
         (member.calls.in_flight, member.calls.denied, member.step) =
             (true, None, Some(step.clone()));
         Some(ReplacementCall::Pod(pod, step))
     }
 
-    fn surveyed(&mut self, answer: Answer, now: Now) {
+    fn workload_read(&mut self, answer: Answer, now: Now) {
         let events = std::mem::take(&mut self.events);
-        self.knowledge = match (answer, &self.surveys.denied) {
-            (Answer::Surveyed(survey), _) => {
-                let mut replicas = Replicas::new(*survey, now);
+        self.observed = match (answer, &self.reads.denied) {
+            (Answer::WorkloadRead(read), _) => {
+                let mut replicas = Replicas::new(*read, now);
                 replicas.stale = self.doubted_in_flight;
-                Knowledge::Replicas(Box::new(replicas))
+                Observed::Replicas(Box::new(replicas))
             }
-            (Answer::Gone, _) => Knowledge::Obstacle(Obstacle::NoDeployment),
+            (Answer::Gone, _) => Observed::Obstacle(Obstacle::NoDeployment),
             // An API server that is starting can deny anything for a moment.
-            (_, Some(_)) if self.surveys.failures == 1 && self.knowledge.replicas().is_some() => {
-                self.surveys.retry_at = Some(now.moment + SECOND_ASKING);
+            (_, Some(_)) if self.reads.failures == 1 && self.observed.replicas().is_some() => {
+                self.reads.retry_at = Some(now.moment + SECOND_ASKING);
                 return self.doubt();
             }
-            (_, Some(cause)) => Knowledge::Obstacle(Obstacle::Denied(cause.clone())),
+            (_, Some(cause)) => Observed::Obstacle(Obstacle::Denied(cause.clone())),
             (_, None) => return self.doubt(),
         };
-        (self.surveyed, self.gained) = (now.moment, None);
+        (self.read_at, self.gained) = (now.moment, None);
         for event in &events {
             self.observe(event, now.moment);
         }
-        if let Knowledge::Replicas(replicas) = &mut self.knowledge {
+        if let Observed::Replicas(replicas) = &mut self.observed {
             self.members.values().filter(|it| it.left).for_each(|it| replicas.forget(&it.pod.uid));
         }
     }
 }
 
-impl Calls {
+impl CallHistory {
     /// Returns whether the call went through.
     fn ended(&mut self, answer: &Answer, backoff: &mut Backoff, now: Moment) -> bool {
         let failures = std::mem::take(self).failures.saturating_add(1);

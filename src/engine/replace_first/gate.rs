@@ -1,6 +1,6 @@
 //! What the removals are told of a member: that it waits, or that it may go.
 
-use super::{course::Course, member::Member};
+use super::{member::Member, reconcile::Action};
 use crate::{
     engine::countdowns::DuePod,
     model::{Moment, Uid},
@@ -37,10 +37,10 @@ impl Member {
         };
         (rejudged || was != Some(gate)).then(|| {
             let mut due = due.clone();
-            due.milestones.awaits_replacement = gate == Gate::Closed;
+            due.times.awaits_replacement = gate == Gate::Closed;
             Order::Want {
                 due,
-                ask_again: matches!(self.course, Course::Leave(_)) && was != Some(gate),
+                ask_again: matches!(self.action, Action::Leave(_)) && was != Some(gate),
             }
         })
     }
@@ -50,13 +50,13 @@ impl Member {
         self.due.as_ref().filter(|_| !self.left)?;
         let is_over = self.detached.as_ref().is_some_and(|it| self.time_out_from(it.since) <= now);
         let is_stuck = self.calls.denied.is_some() || self.calls.failures >= MOST_FAILURES;
-        match self.course {
-            Course::Leave(_) if is_over => Some(Gate::LastTry),
-            Course::Leave(_) => Some(Gate::Open),
+        match self.action {
+            Action::Leave(_) if is_over => Some(Gate::LastTry),
+            Action::Leave(_) => Some(Gate::Open),
             // A drain removes only a pod that was replaced for it.
             _ if self.is_drained() => self.detached.as_ref().map(|_| Gate::Closed),
-            Course::Ordinary | Course::Skip(_) | Course::Covered => Some(Gate::Open),
-            Course::Reattach(_) if is_stuck => Some(Gate::Open),
+            Action::Ordinary | Action::Skip(_) | Action::Covered => Some(Gate::Open),
+            Action::Reattach(_) if is_stuck => Some(Gate::Open),
             _ => Some(Gate::Closed),
         }
     }

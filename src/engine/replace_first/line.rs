@@ -11,22 +11,22 @@ use crate::model::Uid;
 const MOST: usize = 16;
 const MOST_IN_NAMESPACE: usize = 12;
 
-/// Writes go before surveys, whose freshness they depend on.
+/// Writes go before reads, whose freshness they depend on.
 #[derive(Clone, Copy)]
 pub enum Need {
     PodCall,
-    Survey,
+    ReadWorkload,
 }
 
 #[derive(Default)]
-pub struct Line {
+pub struct CallQueue {
     /// For each [`Need`], the groups of each namespace.
     waiting: [BTreeMap<Arc<str>, BTreeSet<Uid>>; 2],
     last_served: Arc<str>,
     in_flight: HashMap<Arc<str>, usize>,
 }
 
-impl Line {
+impl CallQueue {
     pub fn join(&mut self, need: Need, namespace: &Arc<str>, group: &Uid) {
         self.waiting[need as usize].entry(namespace.clone()).or_default().insert(group.clone());
     }

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Progress, Reason, ReplacementNotice, ReplacementStep,
-    course::{ADOPTION, Course},
     gate::Gate,
+    reconcile::{ADOPTION, Action},
 };
 use crate::{
     engine::{Obstacle, countdowns::DuePod},
@@ -32,13 +32,13 @@ pub struct Member {
     /// When it was detached before, if that ended in a scale-down.
     pub interrupted: Option<Timestamp>,
     /// When a dry run of its eviction was last answered, and whether a budget refused.
-    pub probed: Option<(Moment, bool)>,
-    pub calls: Calls,
+    pub last_dry_run: Option<(Moment, bool)>,
+    pub calls: CallHistory,
     /// The call that is in flight.
     pub step: Option<ReplacementStep>,
     /// Its last detach met a conflict, so the next names no version.
     pub contended: bool,
-    pub course: Course,
+    pub action: Action,
     /// What the removals were last told. `None` if they do not have it.
     pub gate: Option<Gate>,
     /// `due` has changed since.
@@ -61,9 +61,9 @@ pub struct Detached {
     pub put_back_for: Option<Reason>,
 }
 
-/// How it is with the calls on one pod, or the surveys of one `ReplicaSet`.
+/// How it is with the calls on one pod, or the reads of one `ReplicaSet`.
 #[derive(Default)]
-pub struct Calls {
+pub struct CallHistory {
     pub in_flight: bool,
     /// Those in a row that got nowhere, and when to make the next.
     pub failures: u32,
@@ -72,7 +72,7 @@ pub struct Calls {
     pub denied: Option<String>,
 }
 
-impl Calls {
+impl CallHistory {
     pub fn may_send(&self, now: Moment) -> bool {
         !self.in_flight && self.retry_at.is_none_or(|it| it <= now)
     }
@@ -88,11 +88,11 @@ impl Member {
             waiting_since: now.moment,
             reattached: Moment::LONG_AGO,
             interrupted: None,
-            probed: None,
-            calls: Calls::default(),
+            last_dry_run: None,
+            calls: CallHistory::default(),
             step: None,
             contended: false,
-            course: Course::Pause,
+            action: Action::Pause,
             gate: None,
             rejudged: false,
             skip_told: None,
@@ -141,11 +141,11 @@ impl Member {
 
     /// When the wait that began at `start` is given up.
     pub fn time_out_from(&self, start: Moment) -> Moment {
-        self.due.as_ref().map_or(Moment::NEVER, |it| start + it.terms.replace_timeout)
+        self.due.as_ref().map_or(Moment::NEVER, |it| start + it.pod_settings.replace_timeout)
     }
 
     /// When it stops waiting to be detached, if nothing moves in its group after `progress`.
-    pub fn turn_given_up(&self, progress: Moment) -> Moment {
+    pub fn surge_slot_given_up(&self, progress: Moment) -> Moment {
         self.time_out_from(self.waiting_since.max(progress)) + LEEWAY
     }
 
@@ -155,12 +155,12 @@ impl Member {
     }
 
     /// When a pod on a drained node is next offered for eviction. The older the drain, the less often.
-    pub fn next_probe(&self) -> Moment {
-        match (self.probed, &self.due) {
+    pub fn next_dry_run(&self) -> Moment {
+        match (self.last_dry_run, &self.due) {
             (None, _) => Moment::LONG_AGO,
             (Some((at, _)), Some(due)) if self.pod.replica_set.is_some() => {
                 at + at
-                    .since(due.deadline.at)
+                    .since(due.due_time.at)
                     .clamp(Duration::from_secs(10), Duration::from_mins(5))
             }
             _ => Moment::NEVER,
@@ -190,9 +190,9 @@ impl Member {
         let setting = if self.is_drained() { Setting::UnblockDrain } else { Setting::ReplaceFirst };
         Some(ReplacementNotice {
             pod: self.pod.clone(),
-            taint: due.map(|it| it.deadline.taint.clone()),
+            taint: due.map(|it| it.due_time.taint.clone()),
             rules: due
-                .map(|it| it.terms.rules([setting, Setting::ReplaceTimeout]))
+                .map(|it| it.pod_settings.rules([setting, Setting::ReplaceTimeout]))
                 .unwrap_or_default(),
             progress,
             is_outcome,
@@ -209,9 +209,9 @@ impl Member {
             return;
         }
         if self.detached.is_some() {
-            (self.reattached, self.probed) = (now.moment, None);
+            (self.reattached, self.last_dry_run) = (now.moment, None);
         }
-        self.calls = Calls { in_flight: self.calls.in_flight, ..Calls::default() };
+        self.calls = CallHistory { in_flight: self.calls.in_flight, ..CallHistory::default() };
         self.detached = self.pod.detachment.as_ref().map(|marks| Detached {
             since: marks.at.map_or(now.moment, moment_of),
             most_replicas: 0,

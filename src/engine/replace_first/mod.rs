@@ -1,19 +1,19 @@
 //! Has a pod's replacement made before the pod is removed.
 //!
 //! This stands between the countdowns and the removals. A due pod that is to be replaced first, and any
-//! pod that is detached, is a [`Member`] of its `ReplicaSet`'s [`Group`]. Whenever something in a group
-//! changes, [`course`] works out afresh what to do about each member, from the marks on the pod and the
-//! latest survey. Nothing that it needs is only here, so a new leader goes on where the last stopped.
+//! pod that is detached, is a [`Member`] of its `ReplicaSet`'s [`ReplicaSetGroup`]. Whenever something in a group
+//! changes, [`reconcile`] works out afresh what to do about each member, from the marks on the pod and the
+//! latest read. Nothing that it needs is only here, so a new leader goes on where the last stopped.
 
 mod call;
 mod calls;
-mod course;
 mod gate;
 mod group;
 mod line;
 mod member;
 mod notice;
 mod obstacle;
+mod reconcile;
 mod replicas;
 
 use std::{
@@ -23,16 +23,16 @@ use std::{
 };
 
 pub use self::{
-    call::{Answer, ReplacementCall, ReplacementStep, Survey},
-    course::View,
+    call::{Answer, ReplacementCall, ReplacementStep, WorkloadState},
     gate::Order,
     notice::{Progress, Reason, ReplacementNotice, Shortfall},
     obstacle::Obstacle,
+    reconcile::View,
 };
 use self::{
-    group::{Group, Knowledge, Spacing},
-    line::{Line, Need},
-    member::{Calls, Member},
+    group::{Observed, PollSpacing, ReplicaSetGroup},
+    line::{CallQueue, Need},
+    member::{CallHistory, Member},
 };
 use super::{Backoff, Overdue, PodEvent, countdowns::DuePod, wheel::Wheel};
 use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
@@ -41,7 +41,7 @@ use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
 const POLL_SPACING: Duration = Duration::from_millis(100);
 
 pub struct Replacements {
-    groups: BTreeMap<Uid, Group>,
+    groups: BTreeMap<Uid, ReplicaSetGroup>,
     /// The key of each member's group.
     homes: HashMap<Uid, Uid>,
     /// The groups that are to be reviewed: now, and later.
@@ -49,10 +49,10 @@ pub struct Replacements {
     timers: Wheel<Uid>,
     /// The groups that have detached pods.
     detached: BTreeMap<Uid, Overdue>,
-    line: Line,
+    line: CallQueue,
     /// Pods may have been detached that the watch has not shown.
     search_wanted: bool,
-    searches: Calls,
+    searches: CallHistory,
     polls: bool,
     backoff: Backoff,
     /// The last reading of both clocks, to place stamps by.
@@ -69,9 +69,9 @@ impl Replacements {
             changed: BTreeSet::new(),
             timers: Wheel::default(),
             detached: BTreeMap::new(),
-            line: Line::default(),
+            line: CallQueue::default(),
             search_wanted: false,
-            searches: Calls::default(),
+            searches: CallHistory::default(),
             polls: true,
             backoff,
             clock: Now { moment: Moment::START, wall: Timestamp::UNIX_EPOCH },
@@ -103,17 +103,18 @@ impl Replacements {
     pub fn withdraw(&mut self, uid: &Uid) {
         if let Some(member) = self.member(uid) {
             member.interrupted = None;
-            (member.due, member.gate, member.skip_told, member.probed) = (None, None, None, None);
+            (member.due, member.gate, member.skip_told, member.last_dry_run) =
+                (None, None, None, None);
         }
     }
 
-    /// The prospects of `pod` have changed, which matters if it stands in for another.
+    /// The prospects of `pod` have changed, which matters if it replaces another.
     pub fn touch(&mut self, pod: &Pod) {
-        let key = Group::key_of(pod);
+        let key = ReplicaSetGroup::key_of(pod);
         self.changed.extend(self.detached.contains_key(key).then(|| key.clone()));
     }
 
-    /// Something has changed that bears on detached pods, or their stand-ins.
+    /// Something has changed that bears on detached pods, or their replacements.
     pub fn touch_detached(&mut self) {
         self.changed.extend(self.detached.keys().cloned());
     }
@@ -130,7 +131,7 @@ impl Replacements {
         } else if pod.detachment.is_some() || self.homes.contains_key(&pod.uid) {
             self.admit(&Arc::new(pod.clone()), now);
         }
-        let key = Group::key_of(pod);
+        let key = ReplicaSetGroup::key_of(pod);
         if let Some(group) = self.groups.get_mut(key) {
             group.observe(event, now.moment);
             self.changed.insert(key.clone());
@@ -236,19 +237,19 @@ impl Replacements {
             (0, _) => self.detached.remove(key),
             (pods, oldest) => self.detached.insert(key.clone(), Overdue { pods, oldest }),
         };
-        if group.members.is_empty() && !group.surveys.in_flight {
+        if group.members.is_empty() && !group.reads.in_flight {
             self.line.leave(&group.namespace, key);
             self.groups.remove(key);
             return self.timers.cancel(key);
         }
-        let (survey, mut wake) = (group.next_survey(spacing), group.next_change(self.polls, now));
+        let (read, mut wake) = (group.next_read(spacing), group.next_change(self.polls, now));
         if group.caller(now).is_some() {
             self.line.join(Need::PodCall, &group.namespace, key);
         }
-        if survey <= now {
-            self.line.join(Need::Survey, &group.namespace, key);
+        if read <= now {
+            self.line.join(Need::ReadWorkload, &group.namespace, key);
         } else {
-            wake = wake.min(survey);
+            wake = wake.min(read);
         }
         if wake < Moment::NEVER {
             self.timers.set(key.clone(), wake);
@@ -257,9 +258,9 @@ impl Replacements {
         }
     }
 
-    fn poll_spacing(&self) -> Option<Spacing> {
+    fn poll_spacing(&self) -> Option<PollSpacing> {
         let among = |groups: usize| POLL_SPACING * u32::try_from(groups).unwrap_or(u32::MAX);
-        self.polls.then(|| Spacing {
+        self.polls.then(|| PollSpacing {
             waiting: among(self.detached.len()),
             skipped: among(self.groups.len()),
         })
@@ -285,10 +286,10 @@ impl Replacements {
             self.take_member(&pod.uid).unwrap_or_else(|| Member::new(pod.clone(), now));
         let was_detached = member.detached.is_some();
         self.notices.extend(member.update(pod.clone(), now));
-        let key = Group::key_of(&member.pod).clone();
+        let key = ReplicaSetGroup::key_of(&member.pod).clone();
         self.homes.insert(pod.uid.clone(), key.clone());
         self.changed.insert(key.clone());
-        let group = self.groups.entry(key).or_insert_with(|| Group::of(&member.pod));
+        let group = self.groups.entry(key).or_insert_with(|| ReplicaSetGroup::of(&member.pod));
         if was_detached != member.detached.is_some() {
             group.progress = now.moment;
         }
@@ -303,13 +304,13 @@ impl Replacements {
     }
 
     fn note_departure(&mut self, pod: &Pod, now: Moment) {
-        let Some(group) = self.groups.get_mut(Group::key_of(pod)) else {
+        let Some(group) = self.groups.get_mut(ReplicaSetGroup::key_of(pod)) else {
             return;
         };
         if pod.detachment.is_some() {
             group.progress = now;
         }
-        if let Knowledge::Replicas(replicas) = &mut group.knowledge {
+        if let Observed::Replicas(replicas) = &mut group.observed {
             replicas.forget(&pod.uid);
         }
     }

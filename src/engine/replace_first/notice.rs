@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    engine::{Control, Haste, Obstacle},
+    engine::{Control, Obstacle, UrgentReason},
     model::{Moment, NodeName, Pod, Taint},
     policy::RuleNames,
 };
@@ -33,7 +33,7 @@ pub enum Progress {
     Skipped(Obstacle),
     TimedOut(Shortfall),
     /// It leaves without waiting any longer. With `None`, for a taint that is not to wait.
-    CutShort(Option<Haste>),
+    CutShort(Option<UrgentReason>),
     /// It was put back.
     Cancelled(Reason),
     /// Someone else removed it.

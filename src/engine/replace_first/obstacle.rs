@@ -26,7 +26,7 @@ pub enum Obstacle {
     /// Its replacement was given up.
     TimedOut,
     /// It never had its turn to be detached.
-    NoTurn,
+    NoSurgeSlot,
 }
 
 impl Obstacle {
@@ -94,7 +94,7 @@ impl fmt::Display for Obstacle {
             ),
             Self::Denied(cause) => f.write_str(cause),
             Self::TimedOut => f.write_str("an earlier replacement was not available in time"),
-            Self::NoTurn => f.write_str("its turn to be detached did not come within replaceTimeout"),
+            Self::NoSurgeSlot => f.write_str("its turn to be detached did not come within replaceTimeout"),
         }
     }
 }

@@ -1,8 +1,8 @@
-//! A `ReplicaSet`'s pods as they were surveyed, less what the watch has shown them to lose since.
+//! A `ReplicaSet`'s pods as they were read, less what the watch has shown them to lose since.
 
 use std::collections::BTreeMap;
 
-use super::{Shortfall, Survey};
+use super::{Shortfall, WorkloadState};
 use crate::{
     engine::{PodEvent, countdowns::Countdowns},
     model::{Labels, Moment, Now, Pod, Replica, Uid, Workload},
@@ -10,7 +10,7 @@ use crate::{
 
 pub struct Replicas {
     pub workload: Workload,
-    pub surveyed: Moment,
+    pub read_at: Moment,
     /// The watch has broken off since, or a write may have gone unseen.
     pub stale: bool,
     /// Each with the moment from which it is available.
@@ -18,17 +18,17 @@ pub struct Replicas {
 }
 
 /// How far the `ReplicaSet` has got in making up for its detached pods.
-pub struct Cover<'a> {
+pub struct Availability<'a> {
     pub detached: usize,
     /// The newest attached pods, one for each that is detached.
-    pub stand_ins: Vec<&'a Pod>,
-    /// `None` if it has its full number available, and no stand-in has to leave.
+    pub replacements: Vec<&'a Pod>,
+    /// `None` if it has its full number available, and no replacement has to leave.
     pub shortfall: Option<Shortfall>,
     pub surplus: bool,
 }
 
 impl Replicas {
-    pub fn new(Survey { workload, replicas }: Survey, now: Now) -> Self {
+    pub fn new(WorkloadState { workload, replicas }: WorkloadState, now: Now) -> Self {
         let min_ready = workload.replica_set.min_ready;
         let entry = |replica: Replica| {
             let available = match replica.ready_since {
@@ -39,10 +39,10 @@ impl Replicas {
             (replica.pod.uid.clone(), (replica, available))
         };
         let pods = replicas.into_iter().map(entry).collect();
-        Self { workload, surveyed: now.moment, stale: false, pods }
+        Self { workload, read_at: now.moment, stale: false, pods }
     }
 
-    /// Applies what is lost by `event`. Returns whether something is gained, which takes a survey.
+    /// Applies what is lost by `event`. Returns whether something is gained, which takes a read.
     pub fn observe(&mut self, event: &PodEvent) -> bool {
         let pod = event.pod();
         let Some((Replica { pod: known, .. }, available)) = self.pods.get_mut(&pod.uid) else {
@@ -74,7 +74,7 @@ impl Replicas {
         attached.count() > self.workload.replica_set.replicas
     }
 
-    /// `None` if the survey did not find the pod.
+    /// `None` if the read did not find the pod.
     pub fn labels_of(&self, uid: &Uid) -> Option<&Labels> {
         self.pods.get(uid)?.0.pod.labels.as_deref()
     }
@@ -84,12 +84,12 @@ impl Replicas {
         self.pods.values().map(|it| it.1).filter(|&it| now < it).min().unwrap_or(Moment::NEVER)
     }
 
-    pub fn cover(&self, countdowns: &Countdowns, now: Moment) -> Cover<'_> {
+    pub fn availability(&self, countdowns: &Countdowns, now: Moment) -> Availability<'_> {
         let (detached, mut attached): (Vec<_>, Vec<_>) =
             self.pods.values().partition(|(it, _)| it.pod.detachment.is_some());
         // Stamps are cut to the second. Of two pods that tie, the one that may stay is the later.
         attached.sort_by_cached_key(|(it, _)| (it.created, countdowns.may_stay(&it.pod)));
-        let stand_ins: Vec<&Pod> =
+        let replacements: Vec<&Pod> =
             attached.iter().rev().take(detached.len()).map(|(it, _)| &it.pod).collect();
         let wanted = self.workload.replica_set.replicas;
         let unavailable = attached.iter().rev().find(|(_, available)| now < *available);
@@ -102,9 +102,14 @@ impl Replicas {
                 Shortfall::NotAvailable(pod.name.clone(), pod.node.clone())
             })
         } else {
-            let leaving = stand_ins.iter().find(|it| !countdowns.may_stay(it));
+            let leaving = replacements.iter().find(|it| !countdowns.may_stay(it));
             leaving.map(|it| Shortfall::MustLeave(it.name.clone(), it.node.clone()))
         };
-        Cover { detached: detached.len(), stand_ins, shortfall, surplus: self.has_surplus() }
+        Availability {
+            detached: detached.len(),
+            replacements,
+            shortfall,
+            surplus: self.has_surplus(),
+        }
     }
 }

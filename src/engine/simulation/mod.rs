@@ -197,7 +197,7 @@ fn a_setting_of_the_policy_that_is_not_obeyed_is_caught() {
         (|it| it.obeys = |it| !matches!(it, Value::HonorOptOuts(_)), "has opted out"),
         (|it| it.obeys = |it| !matches!(it, Value::PdbTimeout(_)), "taken from its budget"),
         (|it| it.obeys = |it| !matches!(it, Value::DeleteSpacing(_)), "is not spaced"),
-        (|it| it.obeys = |it| !matches!(it, Value::Deadline(_)), "is late"),
+        (|it| it.obeys = |it| !matches!(it, Value::NodeDeadline(_)), "is late"),
     ];
     for (tamper, words) in faults {
         assert!(is_caught(|seed| play(seed, tamper), words), "{words}");

@@ -48,7 +48,7 @@ impl Draft {
             Value::Settle(seconds(&[0, 1, 3])),
             Value::PdbTimeout(Some(seconds(&[1, 6, 25]))),
             Value::DefaultToleration(seconds(&[0, 1, 4])),
-            Value::Deadline(Some(seconds(&[0, 2, 4])).filter(|it| !it.is_zero())),
+            Value::NodeDeadline(Some(seconds(&[0, 2, 4])).filter(|it| !it.is_zero())),
             Value::DeleteSpacing(SPACING),
             Value::HonorOptOuts(rng.u8(0..4) > 0),
             Value::Ignore(rng.bool()),

@@ -59,7 +59,7 @@ macro_rules! setting {
 
 impl Case<'_> {
     /// When the pod has spent its seconds on the node under this taint.
-    fn deadline(self, key: &str) -> Option<Duration> {
+    fn due_time(self, key: &str) -> Option<Duration> {
         let seconds = self.pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
         let limit = match seconds {
             STOCK_SECONDS => setting!(self, key, DefaultToleration).unwrap_or(DEFAULT_TOLERATION),
@@ -70,7 +70,7 @@ impl Case<'_> {
     }
 
     fn due_under(self) -> impl Iterator<Item = &'static str> {
-        let is_due = move |key: &&str| self.deadline(key).is_some_and(|at| at <= self.server.time);
+        let is_due = move |key: &&str| self.due_time(key).is_some_and(|at| at <= self.server.time);
         self.node.arrivals.keys().copied().filter(is_due)
     }
 
@@ -84,8 +84,9 @@ impl Case<'_> {
 
     pub fn is_at_deadline(self) -> bool {
         let has_come = |(key, arrived): (&&str, &Duration)| {
-            let deadline = setting!(self, key, Deadline).flatten();
-            deadline.is_some_and(|it| *arrived + it <= self.server.time + self.pod.grace_period())
+            let node_deadline = setting!(self, key, NodeDeadline).flatten();
+            node_deadline
+                .is_some_and(|it| *arrived + it <= self.server.time + self.pod.grace_period())
         };
         self.node.arrivals.iter().any(has_come) && self.due_under().next().is_some()
     }
@@ -141,11 +142,11 @@ impl Server {
         Case { server: self, pod, node: &grounds.node, regime: &grounds.regime }
     }
 
-    /// The pods that have a deadline.
+    /// The pods that have a due time.
     fn pending(&self) -> impl Iterator<Item = Case<'_>> {
         let cases = self.etcd.pods.values().map(|it| self.case(&it.pod));
         cases.filter(|it| {
-            !it.pod.terminating && it.node.arrivals.keys().any(|key| it.deadline(key).is_some())
+            !it.pod.terminating && it.node.arrivals.keys().any(|key| it.due_time(key).is_some())
         })
     }
 
@@ -176,7 +177,7 @@ impl Server {
         }
     }
 
-    /// How many pods the brake keeps, if they are the only ones with a deadline.
+    /// How many pods the brake keeps, if they are the only ones with a due time.
     pub fn only_braked(&self) -> Option<usize> {
         self.pending().all(Case::is_braked).then(|| self.pending().count())
     }
@@ -206,7 +207,7 @@ impl Lateness {
         for case in
             server.pending().filter(|it| reads_more || (may_brake && !it.is_past_controls()))
         {
-            self.since.remove(&(case.pod.uid.clone(), case.pod.settled));
+            self.since.remove(&(case.pod.uid.clone(), case.pod.tolerating_since));
         }
         let is_free = |case: &Case| {
             let paced = server.controls.removal_interval.is_some() && !case.is_past_controls();
@@ -216,7 +217,7 @@ impl Lateness {
                 && server.restored.is_none_or(|at| at + RESTART < server.time)
         };
         let since = |Case { pod, .. }: Case| {
-            let key = (pod.uid.clone(), pod.settled);
+            let key = (pod.uid.clone(), pod.tolerating_since);
             let since = self.since.get(&key).copied().unwrap_or(server.time);
             assert!(server.time <= since + MOST_LATE, "{pod} is late, since {since:?}");
             (key, since)

@@ -252,7 +252,9 @@ impl Replica {
     fn distort(&self, reply: &mut Reply) {
         match reply {
             Reply::ListPods(_, Ok(list)) => list.pods.iter_mut().for_each(self.wiring.pods),
-            Reply::Pod(_, Outcome::Read(pod) | Outcome::Marked(pod)) => (self.wiring.pods)(pod),
+            Reply::Pod(_, Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod)) => {
+                (self.wiring.pods)(pod)
+            }
             Reply::Pod(call, outcome) => (self.wiring.outcomes)(call, outcome),
             _ => {}
         }
@@ -346,7 +348,9 @@ impl Replica {
             self.engine.poll_list(now).or_else(|| leader.then(|| self.engine.poll_removal(now))?)
         {
             let grounds = match &call {
-                Call::Pod(call) if !matches!(call.step, Step::Read | Step::Unmark) => {
+                Call::Pod(call)
+                    if !matches!(call.step, Step::Read | Step::ClearDisruptionTarget) =>
+                {
                     let (facts, at) = self.reads[&call.pod.node].clone();
                     assert!(server.time < at + Duration::from_secs(1), "the read is stale");
                     let braked = self.is_up_to_date(server) && server.case(&call.pod).is_braked();
@@ -363,8 +367,10 @@ impl Replica {
                         knows_of_taints_from: self.knows_of_taints_from,
                     }
                 }
-                // A marked pod that opts out is unmarked before its hold is told.
-                Call::Pod(call) if call.step == Step::Unmark && call.pod.opt_out.is_some() => {
+                // A pod that opts out has its condition cleared before its hold is told.
+                Call::Pod(call)
+                    if call.step == Step::ClearDisruptionTarget && call.pod.opt_out.is_some() =>
+                {
                     self.opted_out.entry(call.pod.uid.clone()).or_insert(server.time);
                     Grounds::default()
                 }
@@ -410,7 +416,8 @@ impl Replica {
                 }
                 if let Reply::Pod(call, outcome) = &reply {
                     self.fresh.retain(|it| *it != call.pod.uid);
-                    let shown = matches!(outcome, Outcome::Read(_) | Outcome::Marked(_));
+                    let shown =
+                        matches!(outcome, Outcome::Read(_) | Outcome::DisruptionTargetSet(_));
                     self.fresh.extend(shown.then(|| call.pod.uid.clone()));
                     self.told.iter_mut().for_each(|it| it.reply(call, outcome, server.time));
                 }

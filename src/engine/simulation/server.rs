@@ -138,7 +138,9 @@ impl Server {
             3 | 4 => self.bind(name),
             5 => {
                 let tolerations = self.tolerations().into();
-                self.write_pod(name, |pod| (pod.tolerations, pod.settled) = (tolerations, now));
+                self.write_pod(name, |pod| {
+                    (pod.tolerations, pod.tolerating_since) = (tolerations, now)
+                });
             }
             6 => self.touch(name, Writes::Annotations),
             7 => self.touch(name, Writes::Labels),
@@ -222,9 +224,9 @@ impl Server {
                 && pod.version != call.pod.version);
         let outcome = match call.step {
             step if let Some(outcome) = tenant.reception(step).outcome() => outcome,
-            Step::Read | Step::Unmark if pod.uid != call.pod.uid => Outcome::Gone,
+            Step::Read | Step::ClearDisruptionTarget if pod.uid != call.pod.uid => Outcome::Gone,
             Step::Read => Outcome::Read(pod.clone()),
-            Step::Unmark => Outcome::Unmarked,
+            Step::ClearDisruptionTarget => Outcome::DisruptionTargetCleared,
             // As in the real server, the budget comes before the preconditions.
             Step::Evict if !self.take_disruption(&pod) => {
                 Outcome::Refused(Refusal::Budget("guard".into()))
@@ -248,8 +250,8 @@ impl Server {
     fn write(&mut self, call: &PodCall, grounds: &Grounds) -> Outcome {
         self.assert_may_be_touched(call, grounds);
         let name = &call.pod.name;
-        if call.step == Step::Mark {
-            return Outcome::Marked(self.write_pod(name, |_| {}));
+        if call.step == Step::SetDisruptionTarget {
+            return Outcome::DisruptionTargetSet(self.write_pod(name, |_| {}));
         }
         if call.step == Step::Evict {
             self.write_pod(name, |pod| pod.evicted = true);
@@ -296,7 +298,7 @@ impl Server {
         let mut pod = Pod {
             uid: self.rng.u64(..).to_string().into(),
             tolerations: self.tolerations().into(),
-            settled: Some(self.wall().trunc_subsecs(0)),
+            tolerating_since: Some(self.wall().trunc_subsecs(0)),
             workload: Some("Deployment/web".into()),
             ready: true,
             grace_seconds: self.rng.u32(0..2),

@@ -69,7 +69,7 @@ impl Tenant {
     pub fn reception(self, step: Step) -> Reception {
         match step {
             Step::Evict => self.evictions,
-            Step::Mark => self.marks,
+            Step::SetDisruptionTarget => self.marks,
             Step::Delete if self.deletes_hang => Reception::Hangs,
             _ => Reception::Normal,
         }

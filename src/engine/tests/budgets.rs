@@ -7,7 +7,7 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, server_error};
 use crate::{
-    engine::{Call, DeleteReason, Haste, Method, NoticeKind, Outcome, Refusal, Step},
+    engine::{Call, DeleteReason, Method, NoticeKind, Outcome, Refusal, Step, UrgentReason},
     model::{Moment, NOT_READY, UNREACHABLE},
 };
 
@@ -32,7 +32,7 @@ fn held_until(second: u64) -> NoticeKind {
 }
 
 fn is_mark(call: &Call) -> bool {
-    matches!(call, Call::Pod(it) if it.step == Step::Mark)
+    matches!(call, Call::Pod(it) if it.step == Step::SetDisruptionTarget)
 }
 
 #[test]
@@ -62,7 +62,10 @@ fn no_budget_holds_a_pod_on_a_dead_node() {
         sim.taint(&[key]);
         assert_eq!(
             sim.told("web0"),
-            [NoticeKind::Removed(Method::Deleted(DeleteReason::Overruled(Haste::DeadNode, web())))]
+            [NoticeKind::Removed(Method::Deleted(DeleteReason::Overruled(
+                UrgentReason::DeadNode,
+                web()
+            )))]
         );
     }
 }
@@ -149,7 +152,7 @@ fn overload_after_a_refusal_does_not_run_into_a_delete() {
     sim.script =
         Box::new(|call| (call.step == Step::Evict).then(|| Outcome::Failed(server_error())));
     sim.run_to(100);
-    assert_eq!(sim.times("", Step::Mark).len(), 0);
+    assert_eq!(sim.times("", Step::SetDisruptionTarget).len(), 0);
 }
 
 #[test]
@@ -177,13 +180,13 @@ fn a_pod_that_loses_its_grounds_between_the_two_writes_is_unmarked() {
         let mut sim = guarded(1, None);
         sim.hold = is_mark;
         sim.taint(&[UNREACHABLE]);
-        let mark = sim.held.remove(0);
-        let reply = sim.answer(mark);
-        assert_eq!(sim.marked.len(), 1);
+        let patch = sim.held.remove(0);
+        let reply = sim.answer(patch);
+        assert_eq!(sim.with_condition.len(), 1);
         reprieve(&mut sim);
         sim.engine.finish(reply, sim.now());
         sim.settle();
-        assert_eq!((sim.left("web0"), sim.marked.len()), (None, 0));
+        assert_eq!((sim.left("web0"), sim.with_condition.len()), (None, 0));
     }
 }
 

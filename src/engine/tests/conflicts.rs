@@ -80,7 +80,7 @@ fn conflicts_that_allow_nothing_are_a_refusal_with_its_time_out() {
         cause(&mut sim);
         sim.taint(&["k"]);
         sim.run_to(599);
-        assert_eq!((sim.times("p", Step::Mark), sim.states()), (vec![], [0, 0, 1]));
+        assert_eq!((sim.times("p", Step::SetDisruptionTarget), sim.states()), (vec![], [0, 0, 1]));
         sim.run_to(700);
         assert_eq!(sim.left("p"), Some(600.0));
     }
@@ -93,7 +93,7 @@ fn an_edit_that_lands_before_any_call_but_the_last_saves_the_pod() {
         |sim| sim.tolerate("web", &tolerating("", None)),
         |sim| sim.pod("web", "", 900),
     ];
-    // The eviction, the read and the mark, with the watch blind and with it awake.
+    // The eviction, the read and the condition, with the watch blind and with it awake.
     for (edit, round) in edits.into_iter().flat_map(|it| (0..6).map(move |round| (it, round))) {
         let mut sim = guarded(1);
         sim.writes = Some(|_| {});
@@ -107,7 +107,7 @@ fn an_edit_that_lands_before_any_call_but_the_last_saves_the_pod() {
         sim.writes = None;
         sim.release();
         sim.run_to(15);
-        assert_eq!((sim.left("web"), sim.marked.len()), (None, 0), "{round}");
+        assert_eq!((sim.left("web"), sim.with_condition.len()), (None, 0), "{round}");
     }
 }
 
@@ -121,8 +121,13 @@ fn the_version_is_dropped_from_a_write_only_after_it_has_conflicted() {
         Call::Pod(call) => Some((call.step, call.precondition)),
         _ => None,
     });
-    let want =
-        [(Evict, UidAndVersion), (Mark, UidAndVersion), (Read, Uid), (Mark, Uid), (Delete, Uid)];
+    let want = [
+        (Evict, UidAndVersion),
+        (SetDisruptionTarget, UidAndVersion),
+        (Read, Uid),
+        (SetDisruptionTarget, Uid),
+        (Delete, Uid),
+    ];
     assert_eq!(calls.collect::<Vec<_>>(), want);
 }
 
@@ -151,7 +156,7 @@ fn a_conflict_that_answers_the_read_is_no_yes() {
 #[test]
 fn on_a_dead_node_a_condition_that_always_conflicts_is_done_without() {
     let mut sim = guarded(0);
-    sim.script = Box::new(|it| (it.step == Step::Mark).then_some(Outcome::Stale));
+    sim.script = Box::new(|it| (it.step == Step::SetDisruptionTarget).then_some(Outcome::Stale));
     sim.taint(&[UNREACHABLE]);
     assert_eq!(sim.left("web"), Some(0.0));
 }

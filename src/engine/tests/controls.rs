@@ -231,11 +231,11 @@ fn a_control_that_comes_between_the_two_writes_stops_the_delete() {
     let mut sim = with(|it| it.allow_holds = true);
     sim.budgets.insert("web".into(), 0);
     sim.pod("web", "", 0);
-    sim.hold = |call| matches!(call, Call::Pod(it) if it.step == Step::Mark);
+    sim.hold = |call| matches!(call, Call::Pod(it) if it.step == Step::SetDisruptionTarget);
     sim.taint(&[UNREACHABLE]);
     hold_until(&mut sim, 30);
     sim.release();
-    assert_eq!((sim.marked.len(), delayed(&sim, Control::NodeHold)), (0, 1));
+    assert_eq!((sim.with_condition.len(), delayed(&sim, Control::NodeHold)), (0, 1));
     sim.run_to(100);
     assert_eq!(sim.left("web"), Some(30.0));
 }

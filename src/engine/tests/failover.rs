@@ -33,7 +33,7 @@ fn the_servers_own_429_is_waited_out() {
     let busy = |_: &PodCall| Some(Outcome::Failed(too_many_requests(Some(1))));
     let mut sim = dying(|sim| sim.script = Box::new(busy));
     sim.run_to(100);
-    assert_eq!(sim.times("p", Step::Mark).len(), 0);
+    assert_eq!(sim.times("p", Step::SetDisruptionTarget).len(), 0);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn the_eviction_and_the_mark_get_five_seconds_each_and_then_the_node_is_read_aga
             sim.thaw();
         }
         sim.run_to(15);
-        assert_eq!((sim.times("p", Step::Mark), sim.left("p")), (vec![5.0], want));
+        assert_eq!((sim.times("p", Step::SetDisruptionTarget), sim.left("p")), (vec![5.0], want));
     }
 }
 

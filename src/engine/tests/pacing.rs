@@ -52,7 +52,10 @@ fn a_thousand_stuck_pods_cost_as_little_after_their_time_out_as_before_and_soon_
             let calls = sim.calls.iter().filter(|(_, it)| matches!(it, Call::Pod(_))).count();
             // One second's worth may have been saved up, and a probe can meet its time-out.
             assert!(calls <= 20 * 12, "{number}: {calls} calls in the 10 s to {end}");
-            assert!(sim.times("", Step::Mark).len() <= 80, "{number}: writes to {end}");
+            assert!(
+                sim.times("", Step::SetDisruptionTarget).len() <= 80,
+                "{number}: writes to {end}"
+            );
         }
         sim.script = Box::new(|_| None);
         sim.run_to(231);

@@ -140,7 +140,7 @@ impl Pair {
         self.history.last().unwrap().second
     }
 
-    fn deadline(&self, pod: &str) -> Option<u32> {
+    fn due_time(&self, pod: &str) -> Option<u32> {
         naive::deadlines(&self.history, pod).into_values().min()
     }
 }
@@ -164,7 +164,7 @@ impl Departures {
             (
                 !self.waiting.contains(pod),
                 !pair.controls.is_failover(history, pod, now),
-                pair.deadline(pod),
+                pair.due_time(pod),
             )
         });
         self.waiting.clear();
@@ -222,7 +222,7 @@ proptest! {
             }
             let staying = PODS.iter().filter(|pod| !model.left.contains_key(*pod));
             let (counting, overdue): (Vec<_>, Vec<_>) =
-                staying.filter_map(|pod| pair.deadline(pod)).partition(|&at| at > pair.second());
+                staying.filter_map(|pod| pair.due_time(pod)).partition(|&at| at > pair.second());
             let counting = counting.len() + usize::from(pair.controls.other_affected);
             prop_assert_eq!(pair.sim.states(), [counting, 0, 0]);
             prop_assert_eq!(pair.sim.status().pods(), counting + overdue.len());
@@ -238,22 +238,22 @@ proptest! {
         let mut pair = Pair::new(controls);
         pair.sim.script = Box::new(mischief(seed));
         pair.sim.hold = |call| matches!(call, Call::Pod(_) | Call::ReadNode(_));
-        // A restart would forget which pods are marked, and the end checks that none is.
+        // A restart would forget which pods have the condition, and the end checks that none has.
         for (op, answer) in ops.into_iter().filter(|(op, _)| !matches!(op, Op::Restart)) {
             pair.apply(op);
             for _ in 0..4 * usize::from(answer) {
                 pair.sim.answer_held();
             }
             for (second, call) in std::mem::take(&mut pair.sim.calls) {
-                if let Call::Pod(call) = call && !matches!(call.step, Step::Read | Step::Unmark) {
+                if let Call::Pod(call) = call && !matches!(call.step, Step::Read | Step::ClearDisruptionTarget) {
                     let due = (0..=pair.second()).any(|at| {
                         f64::from(at) <= second && pair.controls.lets_go(&pair.history, &call.pod.name, at)
                     });
                     prop_assert!(due, "{:?} at {}", call, second);
                 }
             }
-            let with_deadline = |pod: &&&str| pair.sim.left(pod).is_none() && pair.deadline(pod).is_some();
-            let pods = PODS.iter().filter(with_deadline).count() + usize::from(pair.controls.other_affected);
+            let with_due_time = |pod: &&&str| pair.sim.left(pod).is_none() && pair.due_time(pod).is_some();
+            let pods = PODS.iter().filter(with_due_time).count() + usize::from(pair.controls.other_affected);
             prop_assert_eq!(pair.sim.status().pods(), pods);
         }
         pair.sim.script = Box::new(|_| None);
@@ -261,9 +261,9 @@ proptest! {
         pair.apply(Op::AffectOther(false));
         pair.apply(Op::Wait(60));
         for &pod in PODS {
-            prop_assert!(pair.deadline(pod).is_none() || pair.sim.left(pod).is_some(), "{} stayed", pod);
+            prop_assert!(pair.due_time(pod).is_none() || pair.sim.left(pod).is_some(), "{} stayed", pod);
         }
-        prop_assert_eq!((pair.sim.states(), pair.sim.marked.len()), ([0; 3], 0));
+        prop_assert_eq!((pair.sim.states(), pair.sim.with_condition.len()), ([0; 3], 0));
         prop_assert_eq!(pair.sim.engine.next_wake(), Moment::NEVER);
     }
 }

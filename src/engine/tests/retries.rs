@@ -32,7 +32,7 @@ fn under_a_planned_taint_failures_are_retried_for_ever_and_never_escalate() {
         let attempts = sim.times("p", Step::Evict);
         assert!((400..810).contains(&attempts.len()), "{}", attempts.len());
         assert!(attempts.windows(2).all(|pair| pair[1] - pair[0] <= 5.0));
-        assert_eq!((sim.times("p", Step::Mark), sim.states()), (vec![], [0, 1, 0]));
+        assert_eq!((sim.times("p", Step::SetDisruptionTarget), sim.states()), (vec![], [0, 1, 0]));
     }
 }
 

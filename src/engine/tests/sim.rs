@@ -34,7 +34,7 @@ pub struct Sim {
     /// own.
     pub budgets: BTreeMap<String, u32>,
     /// The pods whose `DisruptionTarget` condition is True.
-    pub marked: BTreeSet<String>,
+    pub with_condition: BTreeSet<String>,
     pub script: Script,
     pub reads_fail: Option<Failure>,
     /// The answer to the read of any namespace.
@@ -101,7 +101,7 @@ impl Sim {
             nodes: BTreeMap::new(),
             pods: BTreeMap::new(),
             budgets: BTreeMap::new(),
-            marked: BTreeSet::new(),
+            with_condition: BTreeSet::new(),
             script: Box::new(|_| None),
             reads_fail: None,
             namespace_reads: Err(server_error()),
@@ -227,7 +227,7 @@ impl Sim {
         let pod = Pod {
             uid: format!("{name}-{}", self.version).into(),
             tolerations: decode_tolerations(tolerations).into(),
-            settled: Some(self.timestamp()),
+            tolerating_since: Some(self.timestamp()),
             ..Pod::new(namespace.into(), name.into(), node.into())
         };
         self.pods.insert(name.into(), pod);
@@ -235,9 +235,10 @@ impl Sim {
     }
 
     pub fn tolerate(&mut self, name: &str, tolerations: &Value) {
-        let settled = Some(self.timestamp());
+        let tolerating_since = Some(self.timestamp());
         self.edit(name, |pod| {
-            (pod.tolerations, pod.settled) = (decode_tolerations(tolerations).into(), settled);
+            (pod.tolerations, pod.tolerating_since) =
+                (decode_tolerations(tolerations).into(), tolerating_since);
         });
     }
 
@@ -248,7 +249,7 @@ impl Sim {
 
     pub fn delete_pod(&mut self, name: &str) {
         self.removed.remove(name);
-        self.marked.remove(name);
+        self.with_condition.remove(name);
         if let Some(mut pod) = self.pods.remove(name) {
             pod.version = self.next_version();
             self.send(Input::Pod(PodEvent::Deleted(pod)));
@@ -397,11 +398,11 @@ impl Sim {
             || (call.precondition == Precondition::UidAndVersion
                 && pod.version != call.pod.version);
         match call.step {
-            Step::Read | Step::Unmark if pod.uid != call.pod.uid => Outcome::Gone,
+            Step::Read | Step::ClearDisruptionTarget if pod.uid != call.pod.uid => Outcome::Gone,
             Step::Read => Outcome::Read(pod),
-            Step::Unmark => {
-                self.marked.remove(name);
-                Outcome::Unmarked
+            Step::ClearDisruptionTarget => {
+                self.with_condition.remove(name);
+                Outcome::DisruptionTargetCleared
             }
             Step::Evict => {
                 match self.budgets.iter_mut().find(|(budget, _)| name.starts_with(*budget)) {
@@ -414,9 +415,9 @@ impl Sim {
                 if is_stale { Outcome::Stale } else { self.remove(name, Outcome::Evicted) }
             }
             _ if is_stale => Outcome::Stale,
-            Step::Mark => {
-                self.marked.insert(name.into());
-                Outcome::Marked(self.write(name, |_| {}))
+            Step::SetDisruptionTarget => {
+                self.with_condition.insert(name.into());
+                Outcome::DisruptionTargetSet(self.write(name, |_| {}))
             }
             Step::Delete => self.remove(name, Outcome::Deleted),
         }
@@ -425,7 +426,7 @@ impl Sim {
     /// The watch shows the removal before the reply does, which is the harder order.
     fn remove(&mut self, name: &str, outcome: Outcome) -> Outcome {
         self.removed.insert(name.into(), self.time.as_secs_f64());
-        self.marked.remove(name);
+        self.with_condition.remove(name);
         self.write(name, |pod| pod.terminating = true);
         outcome
     }

@@ -13,7 +13,7 @@ use super::{
     node_controller::{Arrival, Arrivals},
     replace_first::ReplaceFirst,
     replacements::{Replacement, Replacements},
-    stand_ins::StandIns,
+    replica_sets::ReplicaSets,
 };
 use crate::{
     engine::{
@@ -23,7 +23,7 @@ use crate::{
     },
     forecast::{scheduler::Cluster, snapshot::NodeRecord},
     model::{Moment, Node, Now, ResourceVersion, Taint},
-    policy::{RuleNames, Terms},
+    policy::{PodSettings, RuleNames},
 };
 
 pub struct Forecast {
@@ -46,7 +46,7 @@ pub struct Departure {
     pub left_at: Moment,
     pub delayed_by: Option<Control>,
     pub held_by: Option<HeldBy>,
-    pub terms: Arc<Terms>,
+    pub pod_settings: Arc<PodSettings>,
     pub rules: RuleNames,
 }
 
@@ -78,13 +78,13 @@ struct History {
     delayed: Option<(Moment, Control)>,
     /// With the end that was announced.
     held: Option<(Refusal, Option<Moment>)>,
-    /// Its terms when it was first due.
-    terms: Option<Arc<Terms>>,
+    /// Its settings when it was first due.
+    pod_settings: Option<Arc<PodSettings>>,
     rules: RuleNames,
 }
 
 /// One run of the engine.
-struct Rehearsal<'a> {
+struct EngineRun<'a> {
     lookup: &'a Lookup<'a>,
     dry_run: DryRun,
     /// For each pod that the engine has been shown.
@@ -161,8 +161,8 @@ fn play_out(
 ) -> Forecast {
     // A stamp is placed at the moment at which it is made, so the wall clock can stand still.
     let at = |moment| Now { moment, wall: lookup.wall };
-    let mut run = Rehearsal::start(lookup, changes, settings, at(Moment::START));
-    let mut stand_ins = StandIns::new(lookup, Replacements::new(lookup, cluster));
+    let mut run = EngineRun::start(lookup, changes, settings, at(Moment::START));
+    let mut replica_sets = ReplicaSets::new(lookup, Replacements::new(lookup, cluster));
     let (mut changes, mut last) = (VecDeque::from(changes.to_vec()), Moment::START);
     let mut moment = Moment::START;
     while moment < Moment::NEVER {
@@ -174,7 +174,7 @@ fn play_out(
         }
         run.list_pods(at(moment));
         run.note_ignored(&touched);
-        if run.play(&mut stand_ins, at(moment)) {
+        if run.play(&mut replica_sets, at(moment)) {
             last = moment;
         }
         moment =
@@ -185,11 +185,16 @@ fn play_out(
         history.filter_map(|(pod, history)| run.departure(pod, history)).collect();
     let stuck: Vec<_> =
         departures.iter().filter(|it| it.left_at == Moment::NEVER).map(|it| it.pod).collect();
-    let replacements = stand_ins.replacements.finish(&stuck, last);
-    Forecast { departures, ignored: run.ignored, replacements, replace_first: stand_ins.outcomes }
+    let replacements = replica_sets.replacements.finish(&stuck, last);
+    Forecast {
+        departures,
+        ignored: run.ignored,
+        replacements,
+        replace_first: replica_sets.outcomes,
+    }
 }
 
-impl<'a> Rehearsal<'a> {
+impl<'a> EngineRun<'a> {
     fn start(
         lookup: &'a Lookup<'a>,
         changes: &[(Moment, Node)],
@@ -284,7 +289,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// Plays out one moment. Returns whether a pod left.
-    fn play(&mut self, stand_ins: &mut StandIns, now: Now) -> bool {
+    fn play(&mut self, replica_sets: &mut ReplicaSets, now: Now) -> bool {
         let mut any = false;
         loop {
             let mut removed = Vec::new();
@@ -292,24 +297,24 @@ impl<'a> Rehearsal<'a> {
                 let has_left = matches!(outcome, Outcome::Evicted | Outcome::Deleted);
                 let evicted = *outcome == Outcome::Evicted;
                 removed.extend(has_left.then(|| (call.pod.clone(), evicted)));
-                // A stand-in has no history.
+                // A replacement has no history.
                 if let Some(history) = self.history.get_mut(&position_of(&call.pod)) {
                     history.asked.get_or_insert((now.moment, call.taint.clone()));
                     history.left = has_left.then_some((now.moment, evicted));
                 }
             });
-            stand_ins.note_outcomes(&mut self.dry_run.engine);
+            replica_sets.note_outcomes(&mut self.dry_run.engine);
             // Pods that leave together are all gone, or terminating, before the first is replaced.
             removed.sort_by(|a, b| a.0.uid.cmp(&b.0.uid));
             for (pod, evicted) in &removed {
                 if !evicted {
                     self.dry_run.eviction_api.debit(pod);
                 }
-                stand_ins.left(pod);
+                replica_sets.left(pod);
             }
-            stand_ins.fill(&mut self.dry_run, now);
+            replica_sets.fill(&mut self.dry_run, now);
             any |= !removed.is_empty();
-            if !stand_ins.answer(&mut self.dry_run, now) && removed.is_empty() {
+            if !replica_sets.answer(&mut self.dry_run, now) && removed.is_empty() {
                 self.take_notices(now.moment);
                 return any;
             }
@@ -318,14 +323,14 @@ impl<'a> Rehearsal<'a> {
 
     fn take_notices(&mut self, now: Moment) {
         while let Some(notice) = self.dry_run.engine.poll_notice() {
-            let Some(History { asked, delayed, held, terms, rules, .. }) =
+            let Some(History { asked, delayed, held, pod_settings, rules, .. }) =
                 self.history.get_mut(&position_of(&notice.pod))
             else {
                 continue;
             };
             if !matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Ignored) {
                 rules.extend(notice.rules());
-                *terms = terms.take().or(notice.terms);
+                *pod_settings = pod_settings.take().or(notice.pod_settings);
             }
             match notice.kind {
                 // A delay that is over at the moment it begins is none.
@@ -335,7 +340,7 @@ impl<'a> Rehearsal<'a> {
                     *delayed = Some((now, delay.control));
                 }
                 NoticeKind::Held { by, until } => {
-                    asked.get_or_insert((now, notice.deadline.taint));
+                    asked.get_or_insert((now, notice.due_time.taint));
                     *held = Some((by, until));
                 }
                 _ => {}
@@ -346,12 +351,13 @@ impl<'a> Rehearsal<'a> {
     fn departure(&self, pod: Position, mut history: History) -> Option<Departure> {
         let state = self.dry_run.engine.pod_state(&uid_at(pod));
         history.rules.extend(self.ignored.get(&pod).cloned().into_iter().flatten());
-        let stuck = state.filter(|it| it.deadline.at < Moment::NEVER);
+        let stuck = state.filter(|it| it.due_time.at < Moment::NEVER);
         let (at, taint) = history.asked.or_else(|| {
             let state = stuck.as_ref()?;
-            Some((state.free_at.max(Moment::START), state.deadline.taint.clone()))
+            Some((state.free_at.max(Moment::START), state.due_time.taint.clone()))
         })?;
-        let terms = history.terms.or_else(|| Some(stuck.as_ref()?.terms.clone()))?;
+        let pod_settings =
+            history.pod_settings.or_else(|| Some(stuck.as_ref()?.pod_settings.clone()))?;
         let braked = stuck.and_then(|it| it.delayed_by).filter(|&it| it == Control::Brake);
         let (left_at, evicted) = history.left.unwrap_or((Moment::NEVER, false));
         let held_by = history.held.and_then(|(refusal, announced)| {
@@ -383,7 +389,7 @@ impl<'a> Rehearsal<'a> {
             left_at,
             delayed_by,
             held_by,
-            terms,
+            pod_settings,
             rules: history.rules,
         })
     }

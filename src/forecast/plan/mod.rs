@@ -5,9 +5,9 @@ mod lookup;
 mod node_controller;
 mod replace_first;
 mod replacements;
+mod replica_sets;
 mod report;
 mod running_clocks;
-mod stand_ins;
 mod succession;
 mod taint_change;
 

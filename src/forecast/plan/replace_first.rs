@@ -22,8 +22,8 @@ pub enum ReplaceOutcome {
 
 impl ReplaceFirst {
     /// From the engine's last word on how the attempt went.
-    pub(super) fn of(progress: &Progress, stand_in: Option<&Replacement>) -> Self {
-        let (outcome, message) = match (progress, stand_in.filter(|it| it.placed.is_none())) {
+    pub(super) fn of(progress: &Progress, replacement: Option<&Replacement>) -> Self {
+        let (outcome, message) = match (progress, replacement.filter(|it| it.placed.is_none())) {
             (Progress::Ready { .. }, _) => (ReplaceOutcome::Replaced, "Replaced first.".to_owned()),
             (Progress::Skipped(obstacle), _) => {
                 (ReplaceOutcome::Skipped, format!("Not replaced first: {obstacle}."))

@@ -154,7 +154,7 @@ impl PlannedPod {
 
     fn leaving(pod: &Pod, departure: &Departure, replacement: Option<Replacement>) -> Self {
         let (hold, tolerations) =
-            (departure.held_by.as_ref(), departure.terms.defaults.apply(&pod.tolerations));
+            (departure.held_by.as_ref(), departure.pod_settings.defaults.apply(&pod.tolerations));
         Self {
             after_seconds: departure.at.seconds_after(Moment::START),
             taint: Some(departure.taint.to_string()),
@@ -162,7 +162,7 @@ impl PlannedPod {
                 .map(ToString::to_string),
             held_by: hold.map(|it| it.name.clone()),
             held_until_seconds: hold.and_then(|it| it.until.seconds_after(Moment::START)),
-            delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.terms))),
+            delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.pod_settings))),
             replacement,
             hold: hold.map(|it| if it.is_brief { HoldKind::Brief } else { HoldKind::TimesOut }),
             left_at: Some(departure.left_at).filter(|&it| it < Moment::NEVER),

@@ -10,9 +10,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{api::Portforwarder, client::Body};
 use serde::de::DeserializeOwned;
 
-use super::error::{Problem, Rejection};
+use super::error::{CallFailure, Rejection};
 use crate::{
-    k8s::{Action, ApiError, Connection, LeaseGuard, decode::Detail},
+    k8s::{ApiError, Connection, LeaseGuard, Permission, decode::Detail},
     model::ResourceVersion,
 };
 
@@ -85,7 +85,7 @@ impl Api {
     /// Sends a GET, and returns the whole body of a successful reply.
     pub(in crate::k8s) async fn get_bytes(
         &self,
-        action: Action,
+        action: Permission,
         request: Built,
     ) -> Result<Bytes, ApiError> {
         let request = request.map_err(|error| ApiError::broken(action, &error))?;
@@ -95,7 +95,7 @@ impl Api {
     /// Sends a GET, and decodes a successful reply.
     pub async fn get<T: DeserializeOwned>(
         &self,
-        action: Action,
+        action: Permission,
         request: Built,
     ) -> Result<T, ApiError> {
         let body = self.get_bytes(action, request).await?;
@@ -105,7 +105,7 @@ impl Api {
     /// Reads one object; `None` if the API server says that there is no such object.
     pub async fn find<T: DeserializeOwned>(
         &self,
-        action: Action,
+        action: Permission,
         request: Built,
     ) -> Result<Option<T>, ApiError> {
         match self.get(action, request).await {
@@ -137,7 +137,7 @@ impl Api {
                     on_watch(from);
                     Ok::<_, ApiError>(response)
                 } else {
-                    let body = api.fetch(Action::new("list", resource), request).await?;
+                    let body = api.fetch(Permission::new("list", resource), request).await?;
                     Ok(Response::new(Body::from(body)))
                 }
             }
@@ -151,7 +151,7 @@ impl Api {
         resource: &'static str,
         request: Request<Body>,
     ) -> Result<Response<Body>, ApiError> {
-        let action = Action::new("watch", resource);
+        let action = Permission::new("watch", resource);
         self.guarded(action, self.send(action, only_get(action, request)?)).await
     }
 
@@ -162,14 +162,14 @@ impl Api {
         pod: &str,
         port: u16,
     ) -> Result<Portforwarder, ApiError> {
-        let action = Action::new("get", "pods/portforward");
+        let action = Permission::new("get", "pods/portforward");
         let pods = kube::Api::<Pod>::namespaced(self.connection.client(), namespace);
         let opened = async {
             pods.portforward(pod, &[port]).await.map_err(|error| match error {
                 kube::Error::Api(status) => {
                     let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
                     let rejection = Rejection { code, status: *status, retry_after: None };
-                    ApiError { action, problem: Problem::Rejected(Box::new(rejection)) }
+                    ApiError { action, problem: CallFailure::Rejected(Box::new(rejection)) }
                 }
                 other => ApiError::broken(action, &other),
             })
@@ -177,14 +177,14 @@ impl Api {
         self.guarded(action, opened).await
     }
 
-    async fn fetch(&self, action: Action, request: Request<Body>) -> Result<Bytes, ApiError> {
+    async fn fetch(&self, action: Permission, request: Request<Body>) -> Result<Bytes, ApiError> {
         self.send_any_method(action, only_get(action, request)?).await
     }
 
     /// Only for `writes`.
     pub(in crate::k8s) async fn send_any_method(
         &self,
-        action: Action,
+        action: Permission,
         request: Request<Body>,
     ) -> Result<Bytes, ApiError> {
         let whole = async { read(action, self.send(action, request).await?.into_body()).await };
@@ -193,7 +193,7 @@ impl Api {
 
     async fn send(
         &self,
-        action: Action,
+        action: Permission,
         request: Request<Body>,
     ) -> Result<Response<Body>, ApiError> {
         let sent = self.connection.client().send(request).await;
@@ -203,13 +203,13 @@ impl Api {
         }
         let (head, body) = response.into_parts();
         let rejection = Rejection::new(head.status, &head.headers, &read(action, body).await?);
-        let problem = Problem::Rejected(Box::new(rejection));
+        let problem = CallFailure::Rejected(Box::new(rejection));
         Err(ApiError { action, problem })
     }
 
     async fn guarded<T>(
         &self,
-        action: Action,
+        action: Permission,
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         let limit = self.time_limit.unwrap_or(time_limit(action));
@@ -217,12 +217,12 @@ impl Api {
         let result = tokio::select! {
             biased;
             Some(()) = lapsed => {
-                let problem = Problem::Broken("this replica is no longer the leader".to_owned());
+                let problem = CallFailure::Broken("this replica is no longer the leader".to_owned());
                 return Err(ApiError { action, problem });
             }
             result = call => result,
             () = tokio::time::sleep(limit) => {
-                Err(ApiError { action, problem: Problem::TimedOut(limit) })
+                Err(ApiError { action, problem: CallFailure::TimedOut(limit) })
             }
         };
         let outcome = result.as_ref().map_or_else(ApiError::label, |_| "success");
@@ -236,23 +236,23 @@ impl Api {
     }
 }
 
-fn only_get(action: Action, request: Request<Body>) -> Result<Request<Body>, ApiError> {
+fn only_get(action: Permission, request: Request<Body>) -> Result<Request<Body>, ApiError> {
     if request.method() == Method::GET {
         Ok(request)
     } else {
         Err(ApiError {
             action,
-            problem: Problem::Broken("only a read may be sent here".to_owned()),
+            problem: CallFailure::Broken("only a read may be sent here".to_owned()),
         })
     }
 }
 
-async fn read(action: Action, body: Body) -> Result<Bytes, ApiError> {
+async fn read(action: Permission, body: Body) -> Result<Bytes, ApiError> {
     let collected = body.collect().await.map_err(|error| ApiError::broken(action, &error))?;
     Ok(collected.to_bytes())
 }
 
-fn time_limit(action: Action) -> Duration {
+fn time_limit(action: Permission) -> Duration {
     Duration::from_secs(match action.verb {
         "get" | "watch" => 10,
         "list" => 30,

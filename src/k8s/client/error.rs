@@ -14,18 +14,18 @@ use crate::{
 
 /// A verb on a resource, in RBAC's words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Action {
+pub struct Permission {
     pub verb: &'static str,
     pub resource: &'static str,
 }
 
-impl Action {
+impl Permission {
     pub const fn new(verb: &'static str, resource: &'static str) -> Self {
         Self { verb, resource }
     }
 }
 
-impl fmt::Display for Action {
+impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)
     }
@@ -34,13 +34,13 @@ impl fmt::Display for Action {
 /// What was asked, and what went wrong.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct ApiError {
-    pub action: Action,
-    pub problem: Problem,
+    pub action: Permission,
+    pub problem: CallFailure,
 }
 
 /// The ways in which a call goes wrong.
 #[derive(Clone, Debug)]
-pub enum Problem {
+pub enum CallFailure {
     Rejected(Box<Rejection>),
     TimedOut(Duration),
     /// No connection, a lost one, or a reply that makes no sense.
@@ -113,15 +113,15 @@ impl Rejection {
 }
 
 impl ApiError {
-    pub fn broken(action: Action, cause: &dyn Error) -> Self {
-        let problem = Problem::Broken(one_line_with_causes(cause));
+    pub fn broken(action: Permission, cause: &dyn Error) -> Self {
+        let problem = CallFailure::Broken(one_line_with_causes(cause));
         Self { action, problem }
     }
 
     pub fn rejection(&self) -> Option<&Rejection> {
         match &self.problem {
-            Problem::Rejected(rejection) => Some(rejection),
-            Problem::TimedOut(_) | Problem::Broken(_) => None,
+            CallFailure::Rejected(rejection) => Some(rejection),
+            CallFailure::TimedOut(_) | CallFailure::Broken(_) => None,
         }
     }
 
@@ -133,7 +133,7 @@ impl ApiError {
     ///
     /// A write in a tenant's namespace can be silent for a webhook's sake, and says nothing of those.
     pub fn casts_doubt_on_client(&self) -> bool {
-        let Action { verb, resource } = self.action;
+        let Permission { verb, resource } = self.action;
         let is_tenants = !matches!(verb, "get" | "list" | "watch") && resource != "leases";
         self.has_code(StatusCode::UNAUTHORIZED) || (self.rejection().is_none() && !is_tenants)
     }
@@ -147,9 +147,9 @@ impl ApiError {
     /// The value of the `outcome` label for this error.
     pub fn label(&self) -> &'static str {
         match &self.problem {
-            Problem::TimedOut(_) => "timeout",
-            Problem::Broken(_) => "connection_error",
-            Problem::Rejected(rejection) => match rejection.code.as_u16() {
+            CallFailure::TimedOut(_) => "timeout",
+            CallFailure::Broken(_) => "connection_error",
+            CallFailure::Rejected(rejection) => match rejection.code.as_u16() {
                 401 => "unauthorized",
                 403 => "forbidden",
                 404 => "not_found",
@@ -166,9 +166,9 @@ impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot {}: ", self.action)?;
         match &self.problem {
-            Problem::TimedOut(limit) => write!(f, "no reply in {limit:?}"),
-            Problem::Broken(cause) => f.write_str(cause),
-            Problem::Rejected(rejection) => {
+            CallFailure::TimedOut(limit) => write!(f, "no reply in {limit:?}"),
+            CallFailure::Broken(cause) => f.write_str(cause),
+            CallFailure::Rejected(rejection) => {
                 if rejection.is_authorization_denial() {
                     f.write_str("RBAC does not allow it: ")?;
                 }
@@ -182,11 +182,11 @@ impl fmt::Display for ApiError {
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         let kind = match &error.problem {
-            Problem::Rejected(rejection) if rejection.is_lasting() => FailureKind::Denied,
+            CallFailure::Rejected(rejection) if rejection.is_lasting() => FailureKind::Denied,
             _ if error.has_code(StatusCode::TOO_MANY_REQUESTS) => FailureKind::Overloaded,
             _ if error.has_code(StatusCode::GATEWAY_TIMEOUT) => FailureKind::TimedOut,
-            Problem::TimedOut(_) => FailureKind::TimedOut,
-            Problem::Rejected(_) | Problem::Broken(_) => FailureKind::Other,
+            CallFailure::TimedOut(_) => FailureKind::TimedOut,
+            CallFailure::Rejected(_) | CallFailure::Broken(_) => FailureKind::Other,
         };
         let retry_after = error.rejection().and_then(|it| it.retry_after);
         Self { kind, cause: error.to_string(), retry_after }

@@ -10,12 +10,12 @@ use http::Request;
 use tokio::task::JoinSet;
 
 use crate::{
-    k8s::{Action, Api},
+    k8s::{Api, Permission},
     model::Moment,
 };
 
 /// Every client may ask for this, and it reads no object.
-const GET_VERSION: Action = Action::new("get", "version");
+const GET_VERSION: Permission = Permission::new("get", "version");
 
 /// The API server closes an idle connection after 90 s, and some load balancers after 60 s.
 const PERIOD: Duration = Duration::from_secs(50);

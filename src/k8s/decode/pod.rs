@@ -102,7 +102,7 @@ impl ApiPod {
 
     /// Whether this controller has marked it for deletion.
     pub fn has_our_mark(&self) -> bool {
-        self.status.as_ref().and_then(Status::deletion_mark).is_some_and(is_ours)
+        self.status.as_ref().and_then(Status::deletion_condition).is_some_and(is_ours)
     }
 
     /// The pod, unless it is on no node or lacks what a call would name it by.
@@ -165,7 +165,7 @@ impl Metadata {
         let writes = self.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
         let bound = status.condition("PodScheduled").map(|it| &it.last_transition_time);
         let timestamps = writes.chain(bound).chain([&self.creation_timestamp]);
-        pod.settled = timestamps.filter_map(Lenient::timestamp).max();
+        pod.tolerating_since = timestamps.filter_map(Lenient::timestamp).max();
         pod.terminating = self.deletion_timestamp.is_some();
         pod.finished = status.is_finished();
         pod.evicted = status.disruption_for(EVICTION_REASON).is_some();
@@ -178,9 +178,9 @@ impl Metadata {
             let karpenter = is(&it.do_not_disrupt, "true").then_some(OptOut::DoNotDisrupt);
             karpenter.or(is(&it.safe_to_evict, "false").then_some(OptOut::NotSafeToEvict))
         });
-        let mark = status.deletion_mark().filter(|mark| !is_ours(mark));
-        pod.built_in_mark =
-            mark.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
+        let condition = status.deletion_condition().filter(|condition| !is_ours(condition));
+        pod.built_in_removal =
+            condition.map(|it| it.last_transition_time.timestamp().unwrap_or(Timestamp::MAX_UTC));
     }
 }
 
@@ -204,7 +204,7 @@ impl Status {
         HASHER.hash_one((labels.filter(|it| !it.is_empty()), &self.phase, ready))
     }
 
-    fn deletion_mark(&self) -> Option<&Condition> {
+    fn deletion_condition(&self) -> Option<&Condition> {
         self.disruption_for(DELETION_REASON)
     }
 
@@ -221,8 +221,8 @@ impl Status {
     }
 }
 
-fn is_ours(mark: &Condition) -> bool {
-    mark.message.as_ref().is_some_and(|it| it.starts_with(SIGNATURE))
+fn is_ours(condition: &Condition) -> bool {
+    condition.message.as_ref().is_some_and(|it| it.starts_with(SIGNATURE))
 }
 
 impl ApiPodList {

@@ -77,17 +77,17 @@ fn a_pod_settled_at_the_latest_of_its_three_stamps() {
             ("metadata.managedFields", owners),
             ("status.conditions", conditions),
         ]);
-        assert_eq!(got.settled, at(9).parse().ok());
+        assert_eq!(got.tolerating_since, at(9).parse().ok());
     }
 }
 
 #[test]
 fn an_unreadable_stamp_cannot_shorten_a_countdown() {
     assert_eq!(
-        pod(&[("metadata.creationTimestamp", "yesterday".into())]).settled,
+        pod(&[("metadata.creationTimestamp", "yesterday".into())]).tolerating_since,
         Some(Timestamp::MAX_UTC)
     );
-    assert_eq!(pod(&[("metadata.creationTimestamp", Value::Null)]).settled, None);
+    assert_eq!(pod(&[("metadata.creationTimestamp", Value::Null)]).tolerating_since, None);
 }
 
 #[test]
@@ -132,11 +132,11 @@ fn the_built_in_controllers_mark_is_told_from_this_ones() {
         ("False", DELETION_REASON, "Taint manager: deleting", false),
         ("True", "EvictionByEvictionAPI", "Eviction API: evicting", false),
     ] {
-        let mark = json!({"type": "DisruptionTarget", "status": status, "reason": reason, "message": message});
+        let condition = json!({"type": "DisruptionTarget", "status": status, "reason": reason, "message": message});
         assert_eq!(
-            pod(&[("status.conditions", json!([mark]))]).built_in_mark.is_some(),
+            pod(&[("status.conditions", json!([condition]))]).built_in_removal.is_some(),
             want,
-            "{mark}"
+            "{condition}"
         );
     }
 }
@@ -151,7 +151,8 @@ async fn protobuf_of(client: &Client, path: &str) -> anyhow::Result<bytes::Bytes
 async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow::Result<()> {
     let plane = ControlPlane::start(&[]).await?;
     let (client, mut rng) = (&plane.client, fastrand::Rng::with_seed(1));
-    let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": DELETION_REASON});
+    let condition =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": DELETION_REASON});
     let stamped = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": at(9)});
     for index in 0..40 {
         let name = format!("p-{index}");
@@ -161,10 +162,10 @@ async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow
             pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": ""});
         }
         client.run_pod(&pod).await?;
-        let (path, mut ours) = (objects::pod_path(&name), mark.clone());
+        let (path, mut ours) = (objects::pod_path(&name), condition.clone());
         ours["message"] = SIGNATURE.into();
         let status = match index % 7 {
-            0 => json!({"conditions": [mark]}),
+            0 => json!({"conditions": [condition]}),
             1 => json!({"conditions": [ours]}),
             2 => json!({"conditions": [stamped], "phase": "Failed"}),
             _ => json!({}),

@@ -1,16 +1,16 @@
 //! Makes the calls that replacing a pod first takes.
 
-pub(super) mod survey;
+pub(super) mod read_workload;
 
 use kube::{api::ListParams, core::Request};
 
-pub use self::survey::Selectors;
+pub use self::read_workload::Selectors;
 use super::{
     Api, ApiError,
     reads::{cached, list_some_pods},
     writes::{
         access_review,
-        replace_first::{self as marks, PATCH, patch, probe},
+        replace_first::{self as marks, PATCH, dry_run_eviction, patch},
     },
 };
 use crate::{
@@ -23,12 +23,20 @@ pub async fn perform(api: &Api, call: &ReplacementCall, selectors: &Selectors) -
         ReplacementCall::Search { not_older_than, if_allowed } => {
             search(api, *not_older_than, *if_allowed).await.map(Answer::Found)
         }
-        ReplacementCall::Survey { namespace, replica_set, not_older_than } => {
-            let survey =
-                survey::survey(api, namespace, replica_set, *not_older_than, selectors).await;
-            survey.map(|it| it.map_or(Answer::Gone, |it| Answer::Surveyed(Box::new(it))))
+        ReplacementCall::ReadWorkload { namespace, replica_set, not_older_than } => {
+            let read_workload = read_workload::read_workload(
+                api,
+                namespace,
+                replica_set,
+                *not_older_than,
+                selectors,
+            )
+            .await;
+            read_workload.map(|it| it.map_or(Answer::Gone, |it| Answer::WorkloadRead(Box::new(it))))
         }
-        ReplacementCall::Pod(pod, ReplacementStep::Probe) => return probe(api, pod).await,
+        ReplacementCall::Pod(pod, ReplacementStep::DryRunEviction) => {
+            return dry_run_eviction(api, pod).await;
+        }
         ReplacementCall::Pod(pod, ReplacementStep::Detach { hash, at, precondition }) => {
             return patch(api, pod, marks::detach(pod, hash, *at, *precondition)).await;
         }

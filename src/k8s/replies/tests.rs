@@ -8,15 +8,15 @@ use serde_json::json;
 use super::*;
 use crate::{
     engine::{Failure, FailureKind},
-    k8s::{Action, client::error::Problem},
+    k8s::{Permission, client::error::CallFailure},
 };
 
 fn error(code: u16, body: &str) -> ApiError {
     let headers = HeaderMap::from_iter([(RETRY_AFTER, 7.into())]);
     let rejection = Rejection::new(code.try_into().unwrap(), &headers, &body.to_owned().into());
     ApiError {
-        action: Action::new("create", "pods/eviction"),
-        problem: Problem::Rejected(Box::new(rejection)),
+        action: Permission::new("create", "pods/eviction"),
+        problem: CallFailure::Rejected(Box::new(rejection)),
     }
 }
 

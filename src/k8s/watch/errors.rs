@@ -6,12 +6,12 @@ use http::StatusCode;
 use kube::{core::Status, runtime::watcher};
 
 use crate::k8s::{
-    Action, ApiError,
-    client::error::{Problem, Rejection},
+    ApiError, Permission,
+    client::error::{CallFailure, Rejection},
 };
 
-pub fn watching(resource: &'static str) -> Action {
-    Action::new("watch", resource)
+pub fn watching(resource: &'static str) -> Permission {
+    Permission::new("watch", resource)
 }
 
 /// Whether `error` is about one event that could not be decoded, with the watch still in order.
@@ -53,5 +53,5 @@ pub fn error_event(resource: &'static str, status: Status) -> ApiError {
         retry_after: asked.map(Duration::from_secs),
         status,
     };
-    ApiError { action: watching(resource), problem: Problem::Rejected(Box::new(rejection)) }
+    ApiError { action: watching(resource), problem: CallFailure::Rejected(Box::new(rejection)) }
 }

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 
 use crate::{
     engine::{Backoff, Failure, Input, OUTAGE, WATCH_RENEWAL, WatchKind},
-    k8s::{ApiError, client::error::Problem},
+    k8s::{ApiError, client::error::CallFailure},
     process::logging::LogLimiter,
 };
 
@@ -122,7 +122,7 @@ impl<I: Clone> WatchHealth<I> {
     /// Reports `error`, waits until it is time to try again, and says how.
     pub async fn failed(&mut self, error: ApiError) -> Restart {
         // A watch that was alive and then cut off was in contact until now.
-        let cut_off = self.opened.is_some() && !matches!(error.problem, Problem::TimedOut(_));
+        let cut_off = self.opened.is_some() && !matches!(error.problem, CallFailure::TimedOut(_));
         if cut_off && self.contact.elapsed() < IDLE_LIMIT {
             self.contact = Instant::now();
         }

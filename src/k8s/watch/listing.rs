@@ -17,7 +17,7 @@ use super::{
     health::{CHECK_LIMIT, Restart, WATCH_SECONDS, WatchHealth},
 };
 use crate::{
-    k8s::{Action, Api},
+    k8s::{Api, Permission},
     model::ResourceVersion,
 };
 
@@ -130,7 +130,7 @@ async fn is_ahead<K: Listed>(api: &Api, resource: &'static str, position: Resour
     let nothing = ListParams::default().fields("metadata.name=_absent_");
     let request = Request::new(K::url_path(&(), None)).list(&nothing);
     let api = api.within(CHECK_LIMIT);
-    let list = api.get::<List>(Action::new("list", resource), request).await;
+    let list = api.get::<List>(Permission::new("list", resource), request).await;
     let version = list.ok().and_then(|it| ResourceVersion::parse(&it.metadata.resource_version?));
     version.is_some_and(|version| version < position)
 }

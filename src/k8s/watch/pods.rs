@@ -12,7 +12,7 @@ use crate::{
     engine::{Input, PodEvent, WatchKind},
     k8s::{
         Api, ApiError,
-        client::{api::or_protobuf, error::Problem},
+        client::{api::or_protobuf, error::CallFailure},
         decode::{ApiPod, Detail},
         reads::list_pods,
     },
@@ -80,7 +80,7 @@ async fn watch(
         let next = timeout(IDLE_LIMIT, events.next()).await;
         let next = next.map_err(|_| ApiError {
             action: watching(health.resource()),
-            problem: Problem::TimedOut(IDLE_LIMIT),
+            problem: CallFailure::TimedOut(IDLE_LIMIT),
         })?;
         let (version, event) = match next.map_err(|error| client_error(health.resource(), error))? {
             None => return Ok(Restart::Resume),

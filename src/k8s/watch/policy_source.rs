@@ -15,7 +15,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use crate::{
-    k8s::{Action, Api, writes::access_review},
+    k8s::{Api, Permission, writes::access_review},
     model::{InputError, text},
     policy::{Policy, PolicyFile},
     process::policy_file::read_bytes,
@@ -196,7 +196,7 @@ impl PolicySource {
         };
         let (namespaces, none) = (Request::new("/api/v1/namespaces"), "metadata.name=_absent_");
         let list = namespaces.list(&ListParams::default().fields(none));
-        let mut error = self.api.get_bytes(Action::new("list", "namespaces"), list).await.err();
+        let mut error = self.api.get_bytes(Permission::new("list", "namespaces"), list).await.err();
         if error.is_none()
             && let Ok(watch) =
                 namespaces.watch(&WatchParams::default().fields(none).timeout(1), "0")

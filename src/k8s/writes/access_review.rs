@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::replace_first::PATCH;
 use crate::k8s::{
-    Action, Api, ApiError,
-    replace_first::survey::{
+    Api, ApiError, Permission,
+    replace_first::read_workload::{
         GET_CLAIM, GET_DEPLOYMENT, GET_REPLICA_SET, LIST_BUDGETS, LIST_SERVICES,
     },
 };
 
 /// Each with its API group.
-const NEEDED: [(&str, Action); 6] = [
+const NEEDED: [(&str, Permission); 6] = [
     ("", PATCH),
     ("apps", GET_REPLICA_SET),
     ("apps", GET_DEPLOYMENT),
@@ -22,7 +22,7 @@ const NEEDED: [(&str, Action); 6] = [
 ];
 
 /// The first right that is not granted in all namespaces.
-pub async fn missing_right(api: &Api) -> Result<Option<Action>, ApiError> {
+pub async fn missing_right(api: &Api) -> Result<Option<Permission>, ApiError> {
     for (group, action) in NEEDED {
         if !is_allowed(api, group, action).await? {
             return Ok(Some(action));
@@ -32,12 +32,13 @@ pub async fn missing_right(api: &Api) -> Result<Option<Action>, ApiError> {
 }
 
 /// Any account may ask this about itself, and nothing is stored.
-pub async fn is_allowed(api: &Api, group: &str, action: Action) -> Result<bool, ApiError> {
+pub async fn is_allowed(api: &Api, group: &str, action: Permission) -> Result<bool, ApiError> {
     let attributes = json!({"group": group, "verb": action.verb, "resource": action.resource});
     let body = json!({"spec": {"resourceAttributes": attributes}}).to_string();
     let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
     let request = reviews.create(&PostParams::default(), body.into());
-    let review: Value =
-        api.write_and_decode(Action::new("create", "selfsubjectaccessreviews"), request).await?;
+    let review: Value = api
+        .write_and_decode(Permission::new("create", "selfsubjectaccessreviews"), request)
+        .await?;
     Ok(review["status"]["allowed"] == true)
 }

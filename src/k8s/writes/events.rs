@@ -7,16 +7,16 @@ use kube::{api::PostParams, core::Request};
 use serde_json::{Value, json};
 
 use crate::{
-    k8s::{Action, Api, ApiError},
+    k8s::{Api, ApiError, Permission},
     model::{NodeName, Pod, Timestamp, Uid},
 };
 
-const CREATE: Action = Action::new("create", "events");
+const CREATE: Permission = Permission::new("create", "events");
 
 /// An Event that waits to be written.
 #[derive(Debug)]
 pub struct EventNote {
-    pub subject: Subject,
+    pub subject: Regarding,
     pub kind: EventKind,
     pub message: String,
     pub at: Timestamp,
@@ -24,12 +24,12 @@ pub struct EventNote {
 
 /// The object that an Event is on.
 #[derive(Debug)]
-pub enum Subject {
+pub enum Regarding {
     Pod(Arc<Pod>),
     Node(NodeName, Uid),
 }
 
-impl Subject {
+impl Regarding {
     pub fn name(&self) -> &str {
         match self {
             Self::Pod(pod) => &pod.name,

@@ -14,12 +14,12 @@ use kube::{
 
 use crate::{
     engine::election::{Lease, LeaseCall, LeaseReply, Record},
-    k8s::{Action, Api, ApiError},
+    k8s::{Api, ApiError, Permission},
 };
 
-const GET: Action = Action::new("get", "leases");
-const CREATE: Action = Action::new("create", "leases");
-const UPDATE: Action = Action::new("update", "leases");
+const GET: Permission = Permission::new("get", "leases");
+const CREATE: Permission = Permission::new("create", "leases");
+const UPDATE: Permission = Permission::new("update", "leases");
 
 /// By this label, `status` finds the Lease wherever the controller is installed.
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
@@ -67,7 +67,7 @@ impl LeaseClient {
     /// Creating is a PUT too, because RBAC can restrict that to one name, and cannot a POST.
     async fn write(
         &self,
-        action: Action,
+        action: Permission,
         lease: LeaseObject,
     ) -> Result<LeaseReply<LeaseObject>, ApiError> {
         let body = serde_json::to_vec(&lease).map_err(|error| ApiError::broken(action, &error))?;

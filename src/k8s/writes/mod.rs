@@ -10,18 +10,18 @@ pub(super) mod replace_first;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::{Action, Api, ApiError, client::api::Built};
+use super::{Api, ApiError, Permission, client::api::Built};
 
 impl Api {
     /// Sends `request`, and returns the whole body of a successful reply.
-    async fn write(&self, action: Action, request: Built) -> Result<Bytes, ApiError> {
+    async fn write(&self, action: Permission, request: Built) -> Result<Bytes, ApiError> {
         let request = request.map_err(|error| ApiError::broken(action, &error))?;
         self.send_any_method(action, request.map(Into::into)).await
     }
 
     async fn write_and_decode<T: DeserializeOwned>(
         &self,
-        action: Action,
+        action: Permission,
         request: Built,
     ) -> Result<T, ApiError> {
         let body = self.write(action, request).await?;

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     engine::{Outcome, PodCall, Precondition, Step},
     k8s::{
-        Action, Api, ApiError,
+        Api, ApiError, Permission,
         decode::{ApiPod, DELETION_REASON, SIGNATURE},
         reads::{incomplete, pods_beside},
         replies,
@@ -15,10 +15,10 @@ use crate::{
     model::{Pod, ResourceVersion},
 };
 
-const GET_POD: Action = Action::new("get", "pods");
-pub(super) const EVICT: Action = Action::new("create", "pods/eviction");
-const PATCH_STATUS: Action = Action::new("patch", "pods/status");
-const DELETE: Action = Action::new("delete", "pods");
+const GET_POD: Permission = Permission::new("get", "pods");
+pub(super) const EVICT: Permission = Permission::new("create", "pods/eviction");
+const PATCH_STATUS: Permission = Permission::new("patch", "pods/status");
+const DELETE: Permission = Permission::new("delete", "pods");
 
 pub(in crate::k8s) async fn take_step(api: &Api, call: &PodCall) -> Outcome {
     let pod = &call.pod;
@@ -28,9 +28,9 @@ pub(in crate::k8s) async fn take_step(api: &Api, call: &PodCall) -> Outcome {
             return evict(api, pod).await.unwrap_or_else(replies::eviction_failed);
         }
         Step::Read => read(api, pod).await,
-        Step::Mark => mark(api, call, version).await,
+        Step::SetDisruptionTarget => set_disruption_target(api, call, version).await,
         Step::Delete => delete(api, pod, version).await,
-        Step::Unmark => unmark(api, pod).await,
+        Step::ClearDisruptionTarget => clear_disruption_target(api, pod).await,
     };
     result.unwrap_or_else(replies::call_failed)
 }
@@ -53,15 +53,18 @@ async fn read(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     }
 }
 
-async fn mark(
+async fn set_disruption_target(
     api: &Api,
     call: &PodCall,
     version: Option<ResourceVersion>,
 ) -> Result<Outcome, ApiError> {
     let message = format!("deleting because of the taint {}", call.taint);
     let condition = ["True", DELETION_REASON, &message];
-    let marked = set_condition(api, &call.pod, version, condition).await?;
-    marked.into_model(api.detail).map(Outcome::Marked).ok_or_else(|| incomplete(PATCH_STATUS))
+    let patched = set_condition(api, &call.pod, version, condition).await?;
+    patched
+        .into_model(api.detail)
+        .map(Outcome::DisruptionTargetSet)
+        .ok_or_else(|| incomplete(PATCH_STATUS))
 }
 
 async fn delete(
@@ -74,8 +77,8 @@ async fn delete(
     Ok(Outcome::Deleted)
 }
 
-/// Reads the pod first: the mark may never have landed, or may have become someone else's.
-async fn unmark(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
+/// Reads the pod first: the condition may never have landed, or may have become someone else's.
+async fn clear_disruption_target(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     let Some(read) = get(api, pod).await? else {
         return Ok(Outcome::Gone);
     };
@@ -84,7 +87,7 @@ async fn unmark(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
         let condition = ["False", "DeletionCancelled", "no longer deleting"];
         set_condition(api, pod, Some(staying.version), condition).await?;
     }
-    Ok(Outcome::Unmarked)
+    Ok(Outcome::DisruptionTargetCleared)
 }
 
 /// The pod as it is now; `None` if a namesake has taken its place.

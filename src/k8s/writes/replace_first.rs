@@ -8,7 +8,7 @@ use super::removal::EVICT;
 use crate::{
     engine::{Answer, Outcome, Precondition, Refusal},
     k8s::{
-        Action, Api,
+        Api, Permission,
         decode::ApiPod,
         reads::{incomplete, pods_beside},
         replies,
@@ -16,7 +16,7 @@ use crate::{
     model::{Detachment, HASH_LABEL, Pod, Timestamp},
 };
 
-pub const PATCH: Action = Action::new("patch", "pods");
+pub const PATCH: Permission = Permission::new("patch", "pods");
 
 /// The owner reference stays, so that the pod is still deleted with its `ReplicaSet`.
 pub fn detach(pod: &Pod, hash: &str, at: Timestamp, precondition: Precondition) -> Value {
@@ -48,16 +48,16 @@ fn stamp(at: Timestamp) -> String {
     at.to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
-pub async fn probe(api: &Api, pod: &Pod) -> Answer {
+pub async fn dry_run_eviction(api: &Api, pod: &Pod) -> Answer {
     let post_options = PostParams { dry_run: true, ..PostParams::default() };
     let request =
         pods_beside(pod).evict(&pod.name, &EvictParams { post_options, delete_options: None });
     match api.write(EVICT, request).await.map_err(replies::eviction_failed) {
         Err(Outcome::Gone) => Answer::Gone,
         Err(Outcome::Failed(failure)) => Answer::Failed(failure),
-        result => {
-            Answer::Probed { refused: matches!(result, Err(Outcome::Refused(Refusal::Budget(_)))) }
-        }
+        result => Answer::DryRunAnswered {
+            refused: matches!(result, Err(Outcome::Refused(Refusal::Budget(_)))),
+        },
     }
 }
 

@@ -178,7 +178,7 @@ impl WireRule {
             self.pdb_timeout.map(|it| Value::PdbTimeout(it.0.0)),
             self.settle.map(|it| Value::Settle(it.0)),
             self.default_toleration.map(|it| Value::DefaultToleration(it.0)),
-            self.deadline.map(|it| Value::Deadline(it.0.0)),
+            self.deadline.map(|it| Value::NodeDeadline(it.0.0)),
             self.delete_spacing.map(|it| Value::DeleteSpacing(it.0)),
             self.honor_opt_outs.map(Value::HonorOptOuts),
             self.ignore.map(Value::Ignore),

@@ -15,7 +15,7 @@ use super::{
     exchange::{self, Reply},
 };
 use crate::k8s::{
-    Action, Api, ApiError,
+    Api, ApiError, Permission,
     writes::lease::{NAME, NAME_LABEL},
 };
 
@@ -174,7 +174,7 @@ impl Resource {
 
     async fn find(self, api: &Api, namespace: &str, name: &str) -> Result<Option<Value>, ApiError> {
         let request = self.requests(Some(namespace)).get(name, &GetParams::default());
-        api.find(Action::new("get", self.name), request).await
+        api.find(Permission::new("get", self.name), request).await
     }
 
     /// From the watch cache, as etcd would scan every object for the label.
@@ -186,7 +186,7 @@ impl Resource {
     ) -> Result<Vec<Value>, ApiError> {
         let request =
             self.requests(namespace).list(&ListParams::default().labels(label).match_any());
-        let mut list: Value = api.get(Action::new("list", self.name), request).await?;
+        let mut list: Value = api.get(Permission::new("list", self.name), request).await?;
         Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
 }

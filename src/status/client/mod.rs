@@ -32,7 +32,7 @@ pub enum Route {
 
 /// Which part of the status is wanted.
 #[derive(Clone, Copy)]
-pub enum Scope<'a> {
+pub enum StatusQuery<'a> {
     Settings,
     Nodes(&'a BTreeSet<NodeName>),
     All,
@@ -89,7 +89,7 @@ impl StatusError {
 
 impl Route {
     /// Returns the report, and the name of the controller that gave it.
-    pub async fn ask(&self, scope: Scope<'_>) -> Result<(StatusReport, String), StatusError> {
+    pub async fn ask(&self, scope: StatusQuery<'_>) -> Result<(StatusReport, String), StatusError> {
         let path = scope.path();
         let (controller, reply) = match self {
             Self::Direct(endpoint) => {
@@ -122,7 +122,7 @@ impl Route {
     }
 }
 
-impl Scope<'_> {
+impl StatusQuery<'_> {
     fn path(self) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         match self {

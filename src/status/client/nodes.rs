@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    k8s::{Action, Api, ApiError, ApiNode, Collection, Pages, read_node},
+    k8s::{Api, ApiError, ApiNode, Collection, Pages, Permission, read_node},
     model::Node,
 };
 
@@ -20,7 +20,7 @@ pub async fn nodes_matching(api: &Api, selector: &str) -> Result<Vec<Node>, ApiE
     let (mut pages, mut nodes) = (Pages::of(api, Collection::NODES, Some(selector)), Vec::new());
     while let Some(object) = pages.next_object().await? {
         let read: ApiNode = serde_json::from_value(object)
-            .map_err(|error| ApiError::broken(Action::new("list", "nodes"), &error))?;
+            .map_err(|error| ApiError::broken(Permission::new("list", "nodes"), &error))?;
         nodes.extend(read.node);
     }
     Ok(nodes)

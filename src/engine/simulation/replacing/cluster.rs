@@ -7,7 +7,7 @@ use chrono::SubsecRound;
 use crate::{
     engine::{
         Answer, Call, Input, Outcome, PodCall, PodEvent, PodList, Precondition, Refusal,
-        ReplacementCall, ReplacementStep, Reply, Step, Survey,
+        ReplacementCall, ReplacementStep, Reply, Step, WorkloadState,
     },
     fixtures::labels,
     model::{
@@ -120,7 +120,7 @@ impl Cluster {
         let name = format!("{set}-{:04}", self.version.0);
         let pod = Pod {
             uid: name.as_str().into(),
-            settled: Some(self.wall().trunc_subsecs(0)),
+            tolerating_since: Some(self.wall().trunc_subsecs(0)),
             labels: Some(labels("pod-template-hash=h").into()),
             ready: !node.is_empty(),
             replica_set: Some(Arc::new(ReplicaSetRef {
@@ -245,12 +245,14 @@ impl Cluster {
             && stored.pod.version != call.pod.version;
         match call.step {
             Step::Read => Outcome::Read(stored.pod.clone()),
-            Step::Unmark => Outcome::Unmarked,
+            Step::ClearDisruptionTarget => Outcome::DisruptionTargetCleared,
             Step::Evict if self.refuses(stored) => {
                 Outcome::Refused(Refusal::Budget(stored.set.into()))
             }
             _ if is_stale => Outcome::Stale,
-            Step::Mark => Outcome::Marked(self.write_pod(&call.pod.name, |_| {})),
+            Step::SetDisruptionTarget => {
+                Outcome::DisruptionTargetSet(self.write_pod(&call.pod.name, |_| {}))
+            }
             step => {
                 self.write_pod(&call.pod.name, |it| it.terminating = true);
                 if step == Step::Evict { Outcome::Evicted } else { Outcome::Deleted }
@@ -264,14 +266,18 @@ impl Cluster {
                 let pods = self.pods.values().map(|it| it.pod.clone());
                 return Answer::Found(pods.filter(|it| it.detachment.is_some()).collect());
             }
-            ReplacementCall::Survey { replica_set, .. } => return self.survey(&replica_set.name),
+            ReplacementCall::ReadWorkload { replica_set, .. } => {
+                return self.read_workload(&replica_set.name);
+            }
             ReplacementCall::Pod(pod, step) => (pod, step),
         };
         let Some(stored) = self.pods.get(&pod.name) else {
             return Answer::Gone;
         };
         let (marks, timed_out) = match step {
-            ReplacementStep::Probe => return Answer::Probed { refused: self.refuses(stored) },
+            ReplacementStep::DryRunEviction => {
+                return Answer::DryRunAnswered { refused: self.refuses(stored) };
+            }
             ReplacementStep::Detach { precondition: Precondition::UidAndVersion, .. }
                 if stored.pod.version != pod.version =>
             {
@@ -294,7 +300,7 @@ impl Cluster {
         })))
     }
 
-    fn survey(&self, name: &str) -> Answer {
+    fn read_workload(&self, name: &str) -> Answer {
         let stamp = |at: Duration| Some((Timestamp::UNIX_EPOCH + at).trunc_subsecs(0));
         let replica = |it: &StoredPod| Replica {
             pod: it.pod.clone(),
@@ -305,7 +311,7 @@ impl Cluster {
         self.sets.get(name).map_or(Answer::Gone, |set| {
             let mut workload = set.workload.clone();
             workload.replica_set.failure = (!set.has_quota).then(|| "exceeded quota".into());
-            Answer::Surveyed(Box::new(Survey {
+            Answer::WorkloadRead(Box::new(WorkloadState {
                 workload,
                 replicas: self.pods_of(name).map(replica).collect(),
             }))

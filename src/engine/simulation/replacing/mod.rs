@@ -58,7 +58,7 @@ fn play(seed: u64, fault: Option<Fault>) -> [u64; 2] {
     let count =
         |which: fn(&Progress) -> bool| world.told.iter().filter(|it| which(&it.1)).count() as u64;
     let gave_up =
-        count(|it| matches!(it, Progress::TimedOut(_) | Progress::Skipped(Obstacle::NoTurn)));
+        count(|it| matches!(it, Progress::TimedOut(_) | Progress::Skipped(Obstacle::NoSurgeSlot)));
     for (name, set) in world.cluster.sets.iter().filter(|_| gentle && gave_up == 0) {
         assert!(world.fewest[name] >= set.replicas(), "{name} was short of a Ready pod");
     }

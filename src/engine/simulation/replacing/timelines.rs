@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{cluster::Set, is_at_rest, world::World};
 use crate::{
     engine::{
-        Control, Haste, NodeLimit, Obstacle, Progress, Reason, ReplacementCall, ReplacementStep,
-        Shortfall, Step,
+        Control, NodeLimit, Obstacle, Progress, Reason, ReplacementCall, ReplacementStep,
+        Shortfall, Step, UrgentReason,
     },
     fixtures::tolerations,
     model::{HoldUntil, OptOut, Selector, Timestamp, UNREACHABLE},
@@ -198,9 +198,9 @@ fn a_scale_down_puts_the_pod_back_and_a_scale_up_makes_it_wait_for_all() {
 
 #[test]
 fn a_dead_node_a_deadline_or_another_taint_removes_the_pod_while_it_is_detached() {
-    for (key, haste, leaves) in [
-        (UNREACHABLE, Some(Haste::DeadNode), 12.0),
-        ("spot", Some(Haste::Deadline), 17.0),
+    for (key, urgent_reason, leaves) in [
+        (UNREACHABLE, Some(UrgentReason::DeadNode), 12.0),
+        ("spot", Some(UrgentReason::NodeDeadline), 17.0),
         ("now", None, 12.0),
     ] {
         let (mut world, pod) = waiting();
@@ -209,7 +209,7 @@ fn a_dead_node_a_deadline_or_another_taint_removes_the_pod_while_it_is_detached(
         world.run_to(19);
         assert_eq!(
             (world.story(&pod), world.left(&pod).unwrap().0),
-            (vec![Progress::CutShort(haste)], leaves)
+            (vec![Progress::CutShort(urgent_reason)], leaves)
         );
         assert_eq!(world.cluster.pods.len(), 1);
     }
@@ -289,7 +289,7 @@ fn nothing_is_detached_while_a_control_applies() {
 #[test]
 fn without_a_right_the_pod_takes_the_ordinary_path() {
     let denials: [fn(&ReplacementCall) -> bool; 2] = [
-        |it| matches!(it, ReplacementCall::Survey { .. }),
+        |it| matches!(it, ReplacementCall::ReadWorkload { .. }),
         |it| matches!(it, ReplacementCall::Pod(_, ReplacementStep::Detach { .. })),
     ];
     for denies in denials {
@@ -351,7 +351,7 @@ fn the_pods_in_line_do_not_time_out_with_the_one_before_them_but_do_if_nothing_m
     world.run_to(100);
     assert_eq!(
         (world.story(&pod), world.left(&pod)),
-        (vec![Progress::Skipped(Obstacle::NoTurn)], Some((60.0, Step::Evict)))
+        (vec![Progress::Skipped(Obstacle::NoSurgeSlot)], Some((60.0, Step::Evict)))
     );
 }
 
@@ -379,7 +379,7 @@ fn scaling_down_again_and_again_does_not_renew_the_time_out() {
 fn one_denied_survey_does_not_throw_a_replacement_away_and_two_do() {
     for (until, stays_detached) in [(17, true), (22, false)] {
         let (mut world, pod) = waiting();
-        world.denies = |it| matches!(it, ReplacementCall::Survey { .. });
+        world.denies = |it| matches!(it, ReplacementCall::ReadWorkload { .. });
         world.run_to(until);
         world.denies = |_| false;
         world.run_to(25);

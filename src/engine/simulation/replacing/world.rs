@@ -257,10 +257,10 @@ impl World {
                 self.removed
                     .insert(call.pod.name.clone(), (self.cluster.time.as_secs_f64(), call.step));
             }
-            Reply::Replacement(_, Answer::Surveyed(survey))
+            Reply::Replacement(_, Answer::WorkloadRead(read_workload))
                 if self.fault == Some(Fault::SurveysShowAllReady) =>
             {
-                survey.replicas.iter_mut().for_each(|it| it.pod.ready = true);
+                read_workload.replicas.iter_mut().for_each(|it| it.pod.ready = true);
             }
             Reply::Replacement(
                 ReplacementCall::Pod(pod, ReplacementStep::Detach { .. }),
@@ -283,7 +283,7 @@ impl World {
         let (cluster, pod) = (&self.cluster, &call.pod);
         if call.taint.effect != Effect::NoExecute {
             assert!(
-                matches!(call.step, Step::Evict | Step::Read | Step::Unmark),
+                matches!(call.step, Step::Evict | Step::Read | Step::ClearDisruptionTarget),
                 "{pod} is deleted for a drain"
             );
             assert!(

@@ -1,4 +1,4 @@
-//! `ReplicaSet`s on paper, for the pods that are replaced first. A stand-in is placed while the old pod
+//! `ReplicaSet`s on paper, for the pods that are replaced first. A replacement is placed while the old pod
 //! is still there, and is available at once if it fits.
 
 use std::{
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     engine::{
         Answer, Call, Engine, Failure, FailureKind, Input, PodEvent, Progress, ReplacementCall,
-        ReplacementStep, Reply, Survey, dry_run::DryRun,
+        ReplacementStep, Reply, WorkloadState, dry_run::DryRun,
     },
     forecast::{
         owner::{Owner, OwnerKind},
@@ -24,7 +24,7 @@ use crate::{
     policy::RuleNames,
 };
 
-pub struct StandIns<'a> {
+pub struct ReplicaSets<'a> {
     lookup: &'a Lookup<'a>,
     pub replacements: Replacements<'a>,
     /// The pods of each `ReplicaSet` that the engine has asked about.
@@ -35,7 +35,7 @@ pub struct StandIns<'a> {
     version: ResourceVersion,
 }
 
-impl<'a> StandIns<'a> {
+impl<'a> ReplicaSets<'a> {
     pub fn new(lookup: &'a Lookup<'a>, replacements: Replacements<'a>) -> Self {
         let (sets, gone, outcomes, version) = Default::default();
         Self { lookup, replacements, sets, gone, outcomes, version }
@@ -47,9 +47,9 @@ impl<'a> StandIns<'a> {
         while let Some(Call::Replacement(call)) = dry_run.engine.poll_replacement(now) {
             let answer = match &call {
                 ReplacementCall::Search { .. } => Answer::Found(Vec::new()),
-                ReplacementCall::Survey { namespace, replica_set, .. } => {
+                ReplacementCall::ReadWorkload { namespace, replica_set, .. } => {
                     self.follow(namespace, replica_set, &mut dry_run.engine, now);
-                    self.survey(namespace, replica_set)
+                    self.read_workload(namespace, replica_set)
                 }
                 ReplacementCall::Pod(pod, step) => self.take_step(pod, step, dry_run, now),
             };
@@ -59,7 +59,7 @@ impl<'a> StandIns<'a> {
         any
     }
 
-    /// This comes before [`Self::left`], which may make room for a stand-in that had none.
+    /// This comes before [`Self::left`], which may make room for a replacement that had none.
     pub fn note_outcomes(&mut self, engine: &mut Engine) {
         while let Some(notice) = engine.poll_replacement_notice() {
             if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
@@ -70,7 +70,7 @@ impl<'a> StandIns<'a> {
         }
     }
 
-    /// The pod was evicted or deleted. A stand-in that leaves is not followed further.
+    /// The pod was evicted or deleted. A replacement that leaves is not followed further.
     pub fn left(&mut self, pod: &Pod) {
         if let Some(pods) = self.set_of(pod) {
             pods.retain(|it| it.uid != pod.uid);
@@ -119,28 +119,28 @@ impl<'a> StandIns<'a> {
         };
         let snapshot = self.lookup.snapshot;
         self.version.0 += 1;
-        let stand_in = Pod {
+        let replacement = Pod {
             uid: uid_at(snapshot.pods.len() + position),
             version: self.version,
             node: snapshot.nodes[node].node.name.clone(),
-            settled: Some(Timestamp::MAX_UTC),
+            tolerating_since: Some(Timestamp::MAX_UTC),
             ready: !made.problem.is_some_and(Problem::prevents_start),
             detachment: None,
             ..self.lookup.pod_at(position)
         };
-        if let Some(pods) = self.set_of(&stand_in) {
-            pods.push(stand_in.clone());
-            engine.handle(Input::Pod(PodEvent::Changed(stand_in)), now);
+        if let Some(pods) = self.set_of(&replacement) {
+            pods.push(replacement.clone());
+            engine.handle(Input::Pod(PodEvent::Changed(replacement)), now);
         }
     }
 
-    fn survey(&self, namespace: &Arc<str>, owner: &ReplicaSetRef) -> Answer {
+    fn read_workload(&self, namespace: &Arc<str>, owner: &ReplicaSetRef) -> Answer {
         let not_read = |what: &str| {
             let cause = format!("{what} is not in the snapshot, so that cannot be foretold");
             Answer::Failed(Failure::new(FailureKind::Denied, &cause))
         };
         let replica = |pod: &Pod| Replica {
-            created: pod.settled,
+            created: pod.tolerating_since,
             ready_since: Some(Timestamp::UNIX_EPOCH),
             unschedulable: None,
             pod: pod.clone(),
@@ -148,7 +148,7 @@ impl<'a> StandIns<'a> {
         match self.lookup.snapshot.workloads.get(&(namespace.clone(), owner.name.clone())) {
             None => not_read(&format!("ReplicaSet {}", owner.name)),
             Some(Err(what)) => not_read(what),
-            Some(Ok(workload)) => Answer::Surveyed(Box::new(Survey {
+            Some(Ok(workload)) => Answer::WorkloadRead(Box::new(WorkloadState {
                 workload: workload.clone(),
                 replicas: self.sets[&owner.uid].iter().map(replica).collect(),
             })),
@@ -162,8 +162,8 @@ impl<'a> StandIns<'a> {
         dry_run: &mut DryRun,
         now: Now,
     ) -> Answer {
-        if *step == ReplacementStep::Probe {
-            return Answer::Probed { refused: dry_run.eviction_api.would_refuse(pod) };
+        if *step == ReplacementStep::DryRunEviction {
+            return Answer::DryRunAnswered { refused: dry_run.eviction_api.would_refuse(pod) };
         }
         let Some(owner) = &pod.replica_set else {
             return Answer::Gone;

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::{
     Progress, Reason, Shortfall,
-    group::Knowledge,
+    group::Observed,
     member::{Detached, Member},
-    replicas::{Cover, Replicas},
+    replicas::{Availability, Replicas},
 };
 use crate::{
     engine::{
-        BrakeState, Control, Haste, Obstacle,
-        controls::{ActiveControls, Turn},
+        BrakeState, Control, Obstacle, UrgentReason,
+        controls::{ActiveControls, RateLimitTurn},
         countdowns::{Countdowns, DuePod, Mode},
         pod_lists::PodLists,
     },
@@ -22,35 +22,39 @@ use crate::{
 /// its budget still counts that.
 pub const ADOPTION: Duration = Duration::from_secs(2);
 
-/// A pod is detached only on a survey, and under a drain on a refusal, that is this fresh.
-const FRESH_SURVEY: Duration = Duration::from_secs(2);
+/// A pod is detached only on a read, and under a drain on a refusal, that is this fresh.
+const FRESH_READ: Duration = Duration::from_secs(2);
 const FRESH_REFUSAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Course {
+pub enum Action {
     /// Replacing first has no part in what becomes of it.
     Ordinary,
     Skip(Obstacle),
-    Probe,
-    /// It waits for something that no survey would show.
+    DryRunEviction,
+    /// It waits for something that no read would show.
     Pause,
     Await,
-    /// It would be detached or skipped, on a fresher survey.
-    Survey,
+    /// It would be detached or skipped, on a fresher read.
+    ReadWorkload,
     Detach,
-    /// It is a stand-in that has to leave, and a detached pod serves meanwhile.
+    /// It is a replacement that has to leave, and a detached pod serves meanwhile.
     Covered,
     /// It is evicted while it is detached.
     Leave(Progress),
     Reattach(Reason),
 }
 
-impl Course {
+impl Action {
     /// Whether the time counts towards the time-out of a pod that waits to be detached.
     pub fn is_in_line(&self) -> bool {
         matches!(
             self,
-            Self::Probe | Self::Await | Self::Survey | Self::Detach | Self::Skip(Obstacle::NoTurn)
+            Self::DryRunEviction
+                | Self::Await
+                | Self::ReadWorkload
+                | Self::Detach
+                | Self::Skip(Obstacle::NoSurgeSlot)
         )
     }
 }
@@ -63,15 +67,15 @@ pub struct View<'a> {
     pub nodes_found: bool,
 }
 
-/// Sets the course of one member after another: the detached first, and then in the order of their
-/// deadlines.
-pub struct Pilot<'a> {
+/// Decides on one member after another: the detached first, and then in the order of their
+/// due times.
+pub struct Reconciler<'a> {
     pub view: &'a View<'a>,
-    pub knowledge: &'a Knowledge,
-    pub cover: Option<Cover<'a>>,
+    pub observed: &'a Observed,
+    pub availability: Option<Availability<'a>>,
     /// The pods that are detached, or about to be.
     pub surge: usize,
-    /// The detached pods that can serve until another stand-in is available.
+    /// The detached pods that can serve until another replacement is available.
     pub lasting: usize,
     /// A pod is on its way out, so the count of the others is about to change.
     pub one_is_leaving: bool,
@@ -80,136 +84,139 @@ pub struct Pilot<'a> {
     pub now: Moment,
 }
 
-impl Pilot<'_> {
-    pub fn course(&mut self, member: &Member) -> Course {
+impl Reconciler<'_> {
+    pub fn reconcile(&mut self, member: &Member) -> Action {
         match (&member.due, &member.detached) {
-            _ if member.left => Course::Ordinary,
-            (None, None) => Course::Ordinary,
+            _ if member.left => Action::Ordinary,
+            (None, None) => Action::Ordinary,
             (None, Some(_))
                 if !self.view.nodes_found || self.view.lists.is_listing(&member.pod.node) =>
             {
-                Course::Pause
+                Action::Pause
             }
-            (None, Some(_)) => Course::Reattach(Reason::NotDue),
+            (None, Some(_)) => Action::Reattach(Reason::NotDue),
             (Some(due), Some(attempt)) => self.while_detached(member, due, attempt),
             (Some(due), None) => self.while_attached(member, due),
         }
     }
 
-    fn while_detached(&mut self, member: &Member, due: &DuePod, attempt: &Detached) -> Course {
+    fn while_detached(&mut self, member: &Member, due: &DuePod, attempt: &Detached) -> Action {
         let time_out = member.time_out_from(attempt.since);
         let (is_over, is_drain) = (time_out <= self.now, due.is_drained());
         if is_drain && is_over {
-            return Course::Reattach(Reason::Obstacle(Obstacle::TimedOut));
+            return Action::Reattach(Reason::Obstacle(Obstacle::TimedOut));
         }
         let is_refused = time_out <= attempt.refused && !due.is_urgent();
         if due.cannot_wait() && !is_refused {
-            return Course::Leave(Progress::CutShort(due.haste.or(Some(Haste::DeadNode))));
+            return Action::Leave(Progress::CutShort(
+                due.urgent_reason.or(Some(UrgentReason::DeadNode)),
+            ));
         }
         match self.control_over(due) {
-            Some(control) if !is_over && self.is_in_doubt(control) => return Course::Pause,
-            Some(control) => return Course::Reattach(Reason::Delayed(control)),
+            Some(control) if !is_over && self.is_in_doubt(control) => return Action::Pause,
+            Some(control) => return Action::Reattach(Reason::Delayed(control)),
             None => {}
         }
         if due.mode == Mode::Ordinary {
-            return Course::Reattach(Reason::RuleGone);
+            return Action::Reattach(Reason::RuleGone);
         }
         let obstacle = due.opt_out().map(Obstacle::OptOut).or_else(|| self.obstacle_to_all());
         let obstacle = obstacle.or(is_refused.then_some(Obstacle::TimedOut));
         if let Some(obstacle) = obstacle {
-            return Course::Reattach(Reason::Obstacle(obstacle));
+            return Action::Reattach(Reason::Obstacle(obstacle));
         }
         if self
             .replicas()
             .is_some_and(|it| it.workload.replica_set.replicas < attempt.most_replicas)
         {
-            return Course::Reattach(Reason::ScaledDown);
+            return Action::Reattach(Reason::ScaledDown);
         }
         if due.mode == Mode::Overtaken {
-            return Course::Leave(Progress::CutShort(None));
+            return Action::Leave(Progress::CutShort(None));
         }
-        match self.take_stand_in(member, attempt) {
-            Some(ready) => Course::Leave(ready),
-            None if is_over => Course::Leave(Progress::TimedOut(self.shortfall())),
+        match self.take_replacement(member, attempt) {
+            Some(ready) => Action::Leave(ready),
+            None if is_over => Action::Leave(Progress::TimedOut(self.shortfall())),
             None => {
                 // Another replacement may take as long as all the wait so far.
-                let left = time_out.min(due.milestones.last_call).since(self.now);
+                let left = time_out.min(due.times.must_leave_by).since(self.now);
                 // Once it has been let go, its eviction may be on its way.
                 let is_staying = member.pod.ready && attempt.told.is_none();
                 self.lasting += usize::from(is_staying && self.now.since(attempt.since) <= left);
-                Course::Await
+                Action::Await
             }
         }
     }
 
-    fn while_attached(&mut self, member: &Member, due: &DuePod) -> Course {
+    fn while_attached(&mut self, member: &Member, due: &DuePod) -> Action {
         let is_drain = due.is_drained();
         if due.cannot_wait() {
-            return Course::Ordinary;
+            return Action::Ordinary;
         }
         if self.now < member.reattached + ADOPTION {
-            return Course::Pause;
+            return Action::Pause;
         }
         if !due.mode.replaces() || (is_drain && !member.pod.ready) {
-            return Course::Ordinary;
+            return Action::Ordinary;
         }
-        if due.deadline.at <= member.timed_out {
-            return Course::Skip(Obstacle::TimedOut);
+        if due.due_time.at <= member.timed_out {
+            return Action::Skip(Obstacle::TimedOut);
         }
         if self.control_over(due).is_some() {
-            return Course::Pause;
+            return Action::Pause;
         }
         if let Some(cause) =
             member.calls.denied.as_ref().filter(|_| !member.calls.may_send(self.now))
         {
-            return Course::Skip(Obstacle::Denied(cause.clone()));
+            return Action::Skip(Obstacle::Denied(cause.clone()));
         }
-        if is_drain && member.next_probe() <= self.now {
-            return Course::Probe;
+        if is_drain && member.next_dry_run() <= self.now {
+            return Action::DryRunEviction;
         }
-        if is_drain && member.probed.is_some_and(|(_, refused)| !refused) {
-            return Course::Ordinary;
+        if is_drain && member.last_dry_run.is_some_and(|(_, refused)| !refused) {
+            return Action::Ordinary;
         }
         if let Some(obstacle) = self.obstacle_to(member, due) {
             // The gate is not opened on old news, nor shut again for each poll.
-            let is_open = matches!(member.course, Course::Skip(_));
-            return if !is_open && self.is_survey_old() {
-                Course::Survey
+            let is_open = matches!(member.action, Action::Skip(_));
+            return if !is_open && self.is_read_old() {
+                Action::ReadWorkload
             } else {
-                Course::Skip(obstacle)
+                Action::Skip(obstacle)
             };
         }
-        if self.take_cover(member) {
-            return Course::Covered;
+        if self.take_detached_cover(member) {
+            return Action::Covered;
         }
-        if !self.take_turn(member) {
-            let time_out = member.turn_given_up(self.progress);
+        if !self.take_surge_slot(member) {
+            let time_out = member.surge_slot_given_up(self.progress);
             return if time_out <= self.now {
-                Course::Skip(Obstacle::NoTurn)
+                Action::Skip(Obstacle::NoSurgeSlot)
             } else {
-                Course::Await
+                Action::Await
             };
         }
-        if is_drain && member.probed.is_some_and(|(at, _)| self.now.since(at) > FRESH_REFUSAL) {
-            Course::Probe
-        } else if self.is_survey_old() {
-            Course::Survey
+        if is_drain && member.last_dry_run.is_some_and(|(at, _)| self.now.since(at) > FRESH_REFUSAL)
+        {
+            Action::DryRunEviction
+        } else if self.is_read_old() {
+            Action::ReadWorkload
         } else {
-            Course::Detach
+            Action::Detach
         }
     }
 
     /// Whether it is old, and nothing says that a new one cannot be had.
-    fn is_survey_old(&self) -> bool {
-        self.replicas().is_some_and(|it| !it.stale && self.now.since(it.surveyed) > FRESH_SURVEY)
+    fn is_read_old(&self) -> bool {
+        self.replicas().is_some_and(|it| !it.stale && self.now.since(it.read_at) > FRESH_READ)
     }
 
     pub fn shortfall(&self) -> Shortfall {
-        self.cover.as_ref().and_then(|it| it.shortfall.clone()).unwrap_or(Shortfall::Unknown)
+        self.availability.as_ref().and_then(|it| it.shortfall.clone()).unwrap_or(Shortfall::Unknown)
     }
 
     fn control_over(&self, due: &DuePod) -> Option<Control> {
-        Some(self.view.controls.delay(&due.milestones, Turn::NotNeeded, self.now)?.control)
+        Some(self.view.controls.delay(&due.times, RateLimitTurn::NotNeeded, self.now)?.control)
     }
 
     /// Whether it only waits for a list, which is no cause to throw a replacement away.
@@ -220,20 +227,20 @@ impl Pilot<'_> {
     }
 
     fn replicas(&self) -> Option<&Replicas> {
-        self.knowledge.replicas()
+        self.observed.replicas()
     }
 
-    /// Whether the survey can be acted on: it is current, and no controller is about to change it.
+    /// Whether the read can be acted on: it is current, and no controller is about to change it.
     fn is_steady(&self) -> bool {
-        self.replicas().is_some_and(|it| !it.stale && it.workload.is_settled())
-            && self.cover.as_ref().is_some_and(|it| !it.surplus)
+        self.replicas().is_some_and(|it| !it.stale && it.workload.is_stable())
+            && self.availability.as_ref().is_some_and(|it| !it.surplus)
     }
 
     fn obstacle_to_all(&self) -> Option<Obstacle> {
-        match self.knowledge {
-            Knowledge::None => None,
-            Knowledge::Obstacle(obstacle) => Some(obstacle.clone()),
-            Knowledge::Replicas(it) => Obstacle::in_workload(&it.workload),
+        match self.observed {
+            Observed::None => None,
+            Observed::Obstacle(obstacle) => Some(obstacle.clone()),
+            Observed::Replicas(it) => Obstacle::in_workload(&it.workload),
         }
     }
 
@@ -246,33 +253,34 @@ impl Pilot<'_> {
         own.or_else(|| self.obstacle_to_all()).or_else(in_place)
     }
 
-    /// The news that `member` is replaced, if it is. Each stand-in is named once.
-    fn take_stand_in(&mut self, member: &Member, attempt: &Detached) -> Option<Progress> {
+    /// The news that `member` is replaced, if it is. Each replacement is named once.
+    fn take_replacement(&mut self, member: &Member, attempt: &Detached) -> Option<Progress> {
         let is_counted = self.is_steady() && self.replicas()?.labels_of(&member.pod.uid).is_some();
-        let cover = self.cover.as_mut().filter(|it| is_counted && it.shortfall.is_none())?;
-        let stand_in = cover.stand_ins.pop()?;
+        let availability =
+            self.availability.as_mut().filter(|it| is_counted && it.shortfall.is_none())?;
+        let replacement = availability.replacements.pop()?;
         self.one_is_leaving = true;
-        let (name, node) = (stand_in.name.clone(), stand_in.node.clone());
+        let (name, node) = (replacement.name.clone(), replacement.node.clone());
         Some(Progress::Ready { name, node, took: self.now.since(attempt.since) })
     }
 
-    /// Whether `member` is a stand-in that can go as it is, as a detached pod will serve in its place.
-    fn take_cover(&mut self, member: &Member) -> bool {
-        let is_stand_in = |cover: &Cover| {
-            matches!(cover.shortfall, Some(Shortfall::MustLeave(..)))
-                && cover.stand_ins.iter().any(|it| it.uid == member.pod.uid)
+    /// Whether `member` is a replacement that can go as it is, as a detached pod will serve in its place.
+    fn take_detached_cover(&mut self, member: &Member) -> bool {
+        let is_replacement = |availability: &Availability| {
+            matches!(availability.shortfall, Some(Shortfall::MustLeave(..)))
+                && availability.replacements.iter().any(|it| it.uid == member.pod.uid)
         };
         let may = self.lasting > 0
             && self.is_steady()
             && !member.is_drained()
-            && self.cover.as_ref().is_some_and(is_stand_in);
+            && self.availability.as_ref().is_some_and(is_replacement);
         self.lasting -= usize::from(may);
         self.one_is_leaving |= may;
         may
     }
 
     /// Whether `member` may be detached, for all that the others do.
-    fn take_turn(&mut self, member: &Member) -> bool {
+    fn take_surge_slot(&mut self, member: &Member) -> bool {
         if member.is_detaching() {
             return true;
         }

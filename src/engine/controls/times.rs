@@ -1,10 +1,10 @@
 //! The moments at which the way to treat a due pod changes.
 
-use crate::{engine::Haste, model::Moment};
+use crate::{engine::UrgentReason, model::Moment};
 
 /// Each is [`Moment::NEVER`] if it does not come.
 #[derive(Clone, Copy, Debug)]
-pub struct Milestones {
+pub struct PodTimes {
     /// It is due under a taint that has settled.
     pub settled: Moment,
     /// The wait for the labels that a rule reads is over.
@@ -18,13 +18,13 @@ pub struct Milestones {
     /// It is due under `out-of-service`, so no control delays it.
     pub machine_off: Moment,
     /// It is due, and has no more than its grace period left before a rule's `deadline`.
-    pub last_call: Moment,
+    pub must_leave_by: Moment,
     /// Its replacement has yet to be available, which no clock foretells.
     pub awaits_replacement: bool,
 }
 
-impl Milestones {
-    /// Those of a pod that only a hold on its node delays, and that is never in haste.
+impl PodTimes {
+    /// Those of a pod that only a hold on its node delays, and that is never urgent.
     pub fn unhurried(node_hold_ends: Moment) -> Self {
         Self {
             settled: Moment::LONG_AGO,
@@ -33,20 +33,20 @@ impl Milestones {
             node_hold_ends,
             dead_node: Moment::NEVER,
             machine_off: Moment::NEVER,
-            last_call: Moment::NEVER,
+            must_leave_by: Moment::NEVER,
             awaits_replacement: false,
         }
     }
 
     /// From when no control delays the pod.
     pub fn controls_end(&self) -> Moment {
-        self.machine_off.min(self.last_call)
+        self.machine_off.min(self.must_leave_by)
     }
 
-    pub fn haste(&self, now: Moment) -> Option<Haste> {
-        // On a dead node a control still delays the pod, and then it is the deadline that tells.
-        let last_call = (self.last_call <= now).then_some(Haste::Deadline);
-        last_call.or((self.dead_node <= now).then_some(Haste::DeadNode))
+    pub fn urgent_reason(&self, now: Moment) -> Option<UrgentReason> {
+        // On a dead node a control still delays the pod, and then it is the due time that tells.
+        let must_leave_by = (self.must_leave_by <= now).then_some(UrgentReason::NodeDeadline);
+        must_leave_by.or((self.dead_node <= now).then_some(UrgentReason::DeadNode))
     }
 
     pub fn next_after(&self, now: Moment) -> Option<Moment> {
@@ -57,7 +57,7 @@ impl Milestones {
             self.backoff_ends,
             self.dead_node,
             self.machine_off,
-            self.last_call,
+            self.must_leave_by,
         ];
         all.into_iter().filter(|&at| now < at && at < Moment::NEVER).min()
     }

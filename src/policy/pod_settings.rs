@@ -18,7 +18,7 @@ pub enum Setting {
     ReplaceFirst,
     ReplaceTimeout,
     UnblockDrain,
-    Deadline,
+    NodeDeadline,
 }
 
 /// A setting with its value. `None` is "never".
@@ -33,12 +33,12 @@ pub enum Value {
     ReplaceFirst(bool),
     ReplaceTimeout(Duration),
     UnblockDrain(bool),
-    Deadline(Option<Duration>),
+    NodeDeadline(Option<Duration>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a setting of its own")]
-pub struct Terms {
+pub struct PodSettings {
     pub ignore: bool,
     pub defaults: Defaults,
     pub settle: Duration,
@@ -48,13 +48,13 @@ pub struct Terms {
     pub replace_first: bool,
     pub replace_timeout: Duration,
     pub unblock_drain: bool,
-    pub deadline: Option<Duration>,
+    pub node_deadline: Option<Duration>,
     /// The rule that gave `deadline` has `taints`, so it counts even while the pod tolerates this one.
-    pub deadline_names_taint: bool,
+    pub node_deadline_names_taint: bool,
     /// A rule that would change them if it matched, and that reads a label which is not known yet.
     pub undecided_by: Option<Arc<str>>,
     /// For each [`Setting`], the rule that gave it.
-    sources: [Option<Arc<str>>; Setting::Deadline as usize + 1],
+    sources: [Option<Arc<str>>; Setting::NodeDeadline as usize + 1],
 }
 
 /// The rules behind something that happened to a pod, each named once.
@@ -74,7 +74,7 @@ impl Setting {
             Self::ReplaceFirst => "replaceFirst",
             Self::ReplaceTimeout => "replaceTimeout",
             Self::UnblockDrain => "unblockDrain",
-            Self::Deadline => "deadline",
+            Self::NodeDeadline => "deadline",
         }
     }
 }
@@ -91,12 +91,12 @@ impl Value {
             Self::ReplaceFirst(_) => Setting::ReplaceFirst,
             Self::ReplaceTimeout(_) => Setting::ReplaceTimeout,
             Self::UnblockDrain(_) => Setting::UnblockDrain,
-            Self::Deadline(_) => Setting::Deadline,
+            Self::NodeDeadline(_) => Setting::NodeDeadline,
         }
     }
 }
 
-impl Terms {
+impl PodSettings {
     /// Those that hold where no rule says otherwise.
     pub fn of_flags(defaults: Defaults, settle: Duration, pdb_timeout: Option<Duration>) -> Self {
         Self {
@@ -109,8 +109,8 @@ impl Terms {
             replace_first: false,
             replace_timeout: REPLACE_TIMEOUT,
             unblock_drain: false,
-            deadline: None,
-            deadline_names_taint: false,
+            node_deadline: None,
+            node_deadline_names_taint: false,
             undecided_by: None,
             sources: Default::default(),
         }
@@ -140,7 +140,7 @@ impl Terms {
             Value::ReplaceFirst(it) => self.replace_first = it,
             Value::ReplaceTimeout(it) => self.replace_timeout = it,
             Value::UnblockDrain(it) => self.unblock_drain = it,
-            Value::Deadline(it) => self.deadline = it,
+            Value::NodeDeadline(it) => self.node_deadline = it,
         }
     }
 

@@ -14,22 +14,22 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
 
 use crate::{
-    engine::Survey,
+    engine::WorkloadState,
     k8s::{
-        Action, Api, ApiBudget, ApiError,
+        Api, ApiBudget, ApiError, Permission,
         decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
         reads::{cached, list_some_pods},
     },
     model::{ReplicaSetRef, ResourceVersion, Selector, Workload},
 };
 
-pub const GET_REPLICA_SET: Action = Action::new("get", "replicasets");
-pub const GET_DEPLOYMENT: Action = Action::new("get", "deployments");
-pub const GET_CLAIM: Action = Action::new("get", "persistentvolumeclaims");
-pub const LIST_SERVICES: Action = Action::new("list", "services");
-pub const LIST_BUDGETS: Action = Action::new("list", "poddisruptionbudgets");
+pub const GET_REPLICA_SET: Permission = Permission::new("get", "replicasets");
+pub const GET_DEPLOYMENT: Permission = Permission::new("get", "deployments");
+pub const GET_CLAIM: Permission = Permission::new("get", "persistentvolumeclaims");
+pub const LIST_SERVICES: Permission = Permission::new("list", "services");
+pub const LIST_BUDGETS: Permission = Permission::new("list", "poddisruptionbudgets");
 
-/// The surveys of one namespace share a list of its Services and budgets for this long.
+/// The reads of one namespace share a list of its Services and budgets for this long.
 const SHARED_FOR: Duration = Duration::from_secs(5);
 
 type HashSelectors = Arc<[(String, Selector)]>;
@@ -50,13 +50,13 @@ struct Namespace<'a> {
 }
 
 /// `None` if the `ReplicaSet` is gone, or is no Deployment's kind.
-pub async fn survey(
+pub async fn read_workload(
     api: &Api,
     namespace: &str,
     owner: &ReplicaSetRef,
     not_older_than: ResourceVersion,
     selectors: &Selectors,
-) -> Result<Option<Survey>, ApiError> {
+) -> Result<Option<WorkloadState>, ApiError> {
     let namespace = Namespace { api, name: namespace };
     let read: Option<ApiReplicaSet> =
         namespace.find("/apis/apps/v1", GET_REPLICA_SET, &owner.name).await?;
@@ -80,7 +80,7 @@ pub async fn survey(
     let own = pods
         .into_replicas()
         .filter(|it| it.pod.replica_set.as_ref().is_some_and(|it| it.uid == owner.uid));
-    Ok(Some(Survey { workload, replicas: own.collect() }))
+    Ok(Some(WorkloadState { workload, replicas: own.collect() }))
 }
 
 impl Selectors {
@@ -115,7 +115,7 @@ impl Namespace<'_> {
     async fn find<T: DeserializeOwned>(
         &self,
         root: &str,
-        action: Action,
+        action: Permission,
         name: &str,
     ) -> Result<Option<T>, ApiError> {
         self.api
@@ -126,7 +126,7 @@ impl Namespace<'_> {
     async fn list<T: DeserializeOwned, M>(
         &self,
         root: &str,
-        action: Action,
+        action: Permission,
         model: fn(T) -> M,
     ) -> Result<Vec<M>, ApiError> {
         let request =

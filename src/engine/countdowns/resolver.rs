@@ -1,4 +1,4 @@
-//! The policy in force, the labels that it reads, and the terms that follow for each pod.
+//! The policy in force, the labels that it reads, and the settings that follow for each pod.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -6,25 +6,25 @@ use super::{Countdowns, FollowedPod, Update, namespaces::Namespaces, tainted_nod
 use crate::{
     engine::{Failure, NamespaceEvent, Settings, Shift},
     model::{Labels, Moment, Pod, Pool, Taint, Uid, tolerations},
-    policy::{KnownLabels, Policy, Setting, Subject, Terms},
+    policy::{KnownLabels, PodSettings, Policy, Setting, Subject},
 };
 
-pub struct Rulebook {
+pub struct PolicyResolver {
     pub policy: Arc<Policy>,
-    pub flags: Arc<Terms>,
+    pub flags: Arc<PodSettings>,
     pub namespaces: Namespaces,
-    terms: Pool<Terms>,
+    pod_settings: Pool<PodSettings>,
     pod_labels: Pool<Labels>,
 }
 
-impl Rulebook {
+impl PolicyResolver {
     pub fn new(settings: &Settings) -> Self {
         let Settings { defaults, controls, pdb_timeout, .. } = *settings;
         Self {
             policy: Arc::default(),
-            flags: Arc::new(Terms::of_flags(defaults, controls.taint_settle, pdb_timeout)),
+            flags: Arc::new(PodSettings::of_flags(defaults, controls.taint_settle, pdb_timeout)),
             namespaces: Namespaces::default(),
-            terms: Pool::default(),
+            pod_settings: Pool::default(),
             pod_labels: Pool::default(),
         }
     }
@@ -35,12 +35,12 @@ impl Rulebook {
         pod.labels = kept.filter(|it| !it.is_empty()).map(|it| self.pod_labels.keep(it));
     }
 
-    pub fn terms(
+    pub fn pod_settings(
         &mut self,
         followed: &FollowedPod,
         node: &TaintedNode,
         taint: &Taint,
-    ) -> Arc<Terms> {
+    ) -> Arc<PodSettings> {
         let pod = &*followed.pod;
         let namespace = self.namespaces.labels_of(&pod.namespace);
         let subject = Subject {
@@ -50,40 +50,42 @@ impl Rulebook {
             node_labels: KnownLabels::Some(Some(&node.node.labels), &node.label_keys),
             namespace_labels: namespace.map_or(KnownLabels::None, KnownLabels::All),
         };
-        let Some(mut terms) = self.policy.resolve(&subject, &self.flags) else {
+        let Some(mut pod_settings) = self.policy.resolve(&subject, &self.flags) else {
             return self.flags.clone();
         };
-        if terms.undecided_by.is_some() {
+        if pod_settings.undecided_by.is_some() {
             self.namespaces.want(&pod.namespace);
         }
-        let limit =
-            |terms: &Terms| tolerations::limit(&terms.defaults.apply(&pod.tolerations), taint);
-        if terms.source(Setting::DefaultToleration).is_some() && limit(&terms) == limit(&self.flags)
+        let limit = |pod_settings: &PodSettings| {
+            tolerations::limit(&pod_settings.defaults.apply(&pod.tolerations), taint)
+        };
+        if pod_settings.source(Setting::DefaultToleration).is_some()
+            && limit(&pod_settings) == limit(&self.flags)
         {
-            terms.forget_source(Setting::DefaultToleration);
+            pod_settings.forget_source(Setting::DefaultToleration);
         }
         if pod.opt_out.is_none() || taint.means_dead_node() {
-            terms.forget_source(Setting::HonorOptOuts);
+            pod_settings.forget_source(Setting::HonorOptOuts);
         }
-        self.terms.keep(terms)
+        self.pod_settings.keep(pod_settings)
     }
 }
 
 impl Countdowns {
     pub fn policy(&self) -> &Policy {
-        &self.rulebook.policy
+        &self.resolver.policy
     }
 
     /// Judges every pod afresh. Running clocks are kept.
     pub fn policy_changed(&mut self, policy: Arc<Policy>, now: Moment) {
         if policy.reader_of_namespaces().is_none() {
-            self.rulebook.namespaces.forget_all();
+            self.resolver.namespaces.forget_all();
         }
-        if !policy.pod_keys.is_subset(&self.rulebook.policy.pod_keys) {
+        if !policy.pod_keys.is_subset(&self.resolver.policy.pod_keys) {
             self.updates.push_back(Update::PodLabelsNeeded);
         }
         self.nodes.values_mut().for_each(|it| it.keep_labels(&policy.node_keys));
-        self.rulebook.policy = policy;
+        self.resolver.policy = policy;
         self.judge_pods_in(|_| true, now);
     }
 
@@ -91,15 +93,15 @@ impl Countdowns {
         if self.policy().reader_of_namespaces().is_none() {
             return;
         }
-        let known = &mut self.rulebook.namespaces;
+        let known = &mut self.resolver.namespaces;
         match event {
             NamespaceEvent::Listed(all) => {
                 let all: HashMap<_, _> = all.into_iter().collect();
                 let old = known.listed(all.clone());
                 // A namespace that is in neither has to be read.
-                let is_settled =
+                let is_unchanged =
                     |name: &str| all.get(name).is_some_and(|it| old.get(name) == Some(it));
-                self.judge_pods_in(|name| !is_settled(name), now);
+                self.judge_pods_in(|name| !is_unchanged(name), now);
             }
             NamespaceEvent::Changed(name, labels) => {
                 if known.set(name.clone(), labels) {
@@ -115,7 +117,7 @@ impl Countdowns {
     }
 
     pub fn poll_namespace_read(&mut self) -> Option<Arc<str>> {
-        self.rulebook.namespaces.poll_read()
+        self.resolver.namespaces.poll_read()
     }
 
     pub fn namespace_read(
@@ -124,7 +126,7 @@ impl Countdowns {
         result: Result<Option<Labels>, Failure>,
         now: Moment,
     ) {
-        let known = &mut self.rulebook.namespaces;
+        let known = &mut self.resolver.namespaces;
         let Ok(labels) = result else {
             return known.read_failed(name, now);
         };
