@@ -41,8 +41,8 @@ use crate::{
 pub mod benchmark {
     pub use crate::{
         engine::{
-            Call, Controls, Engine, Input, OnRestart, Outcome, PodEvent, PodList, Reply, Settings,
-            WatchKind,
+            Answer, Call, Controls, Engine, Input, OnRestart, Outcome, PodEvent, PodList, Reply,
+            Role, Settings, WatchKind,
         },
         model::{
             Defaults, Effect, Labels, Moment, Node, Now, Pod, ResourceVersion, Taint, Timestamp,

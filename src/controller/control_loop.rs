@@ -12,13 +12,13 @@ use tracing::{info, warn};
 use super::{
     RunFlags,
     admin::{HEARTBEAT_PERIOD, Heartbeat},
-    leadership::{Leadership, Role},
+    leadership::Leadership,
     reporting::{Reporter, log_reply},
     service::Service,
     status_route::{LoopState, Question},
 };
 use crate::{
-    engine::{Engine, Reminders},
+    engine::{Engine, Notice, Reminders, Role},
     k8s::{Api, Calls, PolicyHealth, PolicySource, Warmer, Watches},
     model::Now,
     process::{clock::Clock, shutdown::Shutdown},
@@ -164,60 +164,36 @@ impl ControlLoop {
     fn act(&mut self) {
         let now = self.clock.now();
         self.engine.advance(now.moment);
-        while let Some(list) = self.engine.poll_list(now.moment) {
-            self.calls.send(&self.api, list);
-        }
         let role = self.leadership.role();
-        let leader = role != Role::Standby;
-        if role == Role::NewLeader {
-            self.engine.take_over(now.moment);
+        self.engine.set_role(role, now.moment);
+        while let Some(call) = self.engine.poll_call(self.clock.now()) {
+            let api = if call.is_for_any_role() { &self.api } else { &self.leader_api };
+            self.calls.send(api, call);
         }
 
-        while leader && let Some(call) = self.engine.poll_removal(self.clock.moment()) {
-            self.calls.send(&self.leader_api, call);
-        }
-        while leader && let Some(call) = self.engine.poll_replacement(self.clock.now()) {
-            self.calls.send(&self.leader_api, call);
-        }
-        if leader && let Some(uid) = self.engine.poll_abandoned(now.moment) {
-            self.calls.abandon(&uid);
-        }
-
+        let leader = role == Role::Leader;
         let status = self.engine.status(now.moment);
         if leader && status.in_sync && status.due.pods + status.held.pods == 0 {
             self.warmer.tend(now.moment);
         }
         let election_idle = self.leadership.campaign(status.watching);
         self.reporter.status(&status, leader);
-        self.tell(leader, now);
+        self.tell(role, now);
         self.heartbeat.send_replace(Heartbeat { at: now.moment, status, leader });
         let engine_idle = self.engine.next_wake().since(self.clock.moment());
         self.idle = engine_idle.min(election_idle).min(HEARTBEAT_PERIOD);
     }
 
-    fn tell(&mut self, leader: bool, now: Now) {
-        while let Some(notice) = self.engine.poll_replacement_notice() {
-            if leader {
-                self.reporter.replacement(notice, now);
-            }
-        }
+    fn tell(&mut self, role: Role, now: Now) {
         while let Some(notice) = self.engine.poll_notice() {
-            self.reminders.note(&notice, now.moment);
-            self.reporter.notice(notice, leader, now);
-        }
-        for notice in self.reminders.due(&self.engine, now.moment) {
-            if leader {
-                self.reporter.record(notice, now);
+            if let Notice::Pod(notice) = &notice {
+                self.reminders.note(notice, now.moment);
             }
+            self.reporter.notice(notice, role, now);
         }
-        while let Some(notice) = self.engine.poll_node_notice() {
-            if leader {
-                self.reporter.node(notice, now);
-            }
-        }
-        while let Some(warning) = self.engine.poll_warning() {
-            if leader {
-                self.reporter.unreadable_hold(warning, now);
+        for reminder in self.reminders.due(&self.engine, now.moment) {
+            if role == Role::Leader {
+                self.reporter.record(reminder, now);
             }
         }
     }

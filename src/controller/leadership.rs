@@ -9,7 +9,10 @@ use tokio::{
 use tracing::{info, warn};
 
 use crate::{
-    engine::election::{Election, ElectionSettings, LeaseReply},
+    engine::{
+        Role,
+        election::{Election, ElectionSettings, LeaseReply},
+    },
     k8s::{Api, ApiError, LeaseClient, LeaseGuard, LeaseObject},
     model::Moment,
     process::{clock::Clock, logging::LogLimiter},
@@ -22,13 +25,6 @@ pub struct Leadership {
     lease_guard: watch::Sender<Moment>,
     /// The role at the last [`Self::role`].
     was_leader: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    NewLeader,
-    Leader,
-    Standby,
 }
 
 struct Contest {
@@ -58,11 +54,7 @@ impl Leadership {
         if let Some(contest) = self.contest.as_ref().filter(|_| changed) {
             contest.log_change(leads);
         }
-        match (leads, changed) {
-            (true, true) => Role::NewLeader,
-            (true, false) => Role::Leader,
-            (false, _) => Role::Standby,
-        }
+        if leads { Role::Leader } else { Role::Standby }
     }
 
     /// Reads the clock, so the answer is right even straight after the process was frozen.

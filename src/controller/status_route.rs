@@ -13,7 +13,10 @@ use super::admin::PodsRoute;
 use crate::{
     engine::Engine,
     model::{Moment, NodeName},
-    status::report::{Overview, RunSettings},
+    status::{
+        report::{Overview, RunSettings},
+        rows::rows_of_node,
+    },
 };
 
 const NODES_AT_ONCE: usize = 8;
@@ -101,7 +104,7 @@ impl StatusBody {
         let names: Vec<NodeName> = self.nodes.by_ref().take(NODES_AT_ONCE).collect();
         let with_clocks = self.with_clocks;
         let nodes: Vec<_> = ask(&self.questions, move |view| {
-            let status = |name| view.engine.node_status(name, with_clocks, view.now);
+            let status = |name| rows_of_node(view.engine, name, with_clocks, view.now);
             names.iter().filter_map(status).collect()
         })
         .await?;

@@ -6,9 +6,9 @@ use super::{
     Answer, ReplacementCall,
     removals::{Lane, QueueKey},
 };
-use crate::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint};
+use crate::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint, Uid};
 
-/// A call to make now. Each must be answered with its [`Reply`].
+/// A call to make now. Each but [`Call::Abandon`] must be answered with its [`Reply`].
 #[derive(Clone, Debug)]
 pub enum Call {
     ListPods(ListPods),
@@ -17,6 +17,24 @@ pub enum Call {
     ReadNode(ReadNode),
     Pod(PodCall),
     Replacement(ReplacementCall),
+    /// Give up the [`PodCall`] that is in flight on this pod, and answer it with [`Failure::abandoned`].
+    Abandon(Uid),
+}
+
+impl Call {
+    /// How long to wait for the reply, if less than usual.
+    pub fn time_limit(&self) -> Option<Duration> {
+        match self {
+            Self::ListPods(call) => call.time_limit,
+            Self::Pod(call) => call.time_limit,
+            _ => None,
+        }
+    }
+
+    /// Whether a standby makes it too.
+    pub fn is_for_any_role(&self) -> bool {
+        matches!(self, Self::ListPods(_) | Self::ReadNamespace(_))
+    }
 }
 
 /// A call, handed back with its result.
@@ -169,7 +187,7 @@ impl Failure {
         Self { kind, cause: cause.to_owned(), retry_after: None }
     }
 
-    /// The reply to a call that [`super::Engine::poll_abandoned`] named.
+    /// The reply to a call that [`Call::Abandon`] named.
     pub fn abandoned() -> Self {
         Self::new(FailureKind::Abandoned, "the call was slow, and another pod needed its slot")
     }

@@ -1,8 +1,14 @@
 //! The controller's decisions, as a state machine with no I/O and no clock of its own.
 //!
-//! Feed it with [`Engine::handle`] and [`Engine::finish`], call [`Engine::advance`] by
-//! [`Engine::next_wake`], and drain it with the `poll_*` methods. A call is decided only when it is
-//! polled, so there is never queued work to cancel.
+//! Whoever drives it, in production or in a test, goes round the same loop:
+//!
+//! 1. Hand in what has happened: [`Engine::handle`] for news, [`Engine::finish`] for replies.
+//! 2. Say what time it is, and who leads: [`Engine::advance`], [`Engine::set_role`].
+//! 3. Make each call of [`Engine::poll_call`], and tell each notice of [`Engine::poll_notice`].
+//! 4. Wait for more to happen, until [`Engine::next_wake`] at the latest.
+//!
+//! A call is decided only when it is polled, so there is never queued work to cancel.
+//! [`Engine::outlook`] says where a pod stands, and changes nothing.
 
 mod backoff;
 mod call;
@@ -12,14 +18,13 @@ mod countdowns;
 pub mod dry_run;
 pub mod election;
 mod input;
-mod inspection;
 mod liveness;
 mod node_index;
 mod node_tallies;
 mod notice;
+mod outlook;
 mod pacer;
 mod pod_lists;
-mod pod_state;
 mod propagation;
 mod reminders;
 mod removals;
@@ -41,10 +46,11 @@ pub use self::{
     countdowns::restart::{OnRestart, surely_after},
     input::{Input, NamespaceEvent, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
-    node_index::UnreadableHold,
-    node_tallies::{NodeNotice, NodeNoticeKind},
-    notice::{DeleteReason, DueTime, Method, Notice, NoticeKind, UrgentReason},
-    pod_state::{PodState, Shift},
+    notice::{
+        DeleteReason, DueTime, Method, NodeNotice, NodeNoticeKind, Notice, NoticeKind, PodNotice,
+        UrgentReason,
+    },
+    outlook::{NodeOutlook, PodOutlook, Shift, Wait},
     reminders::Reminders,
     replace_first::{
         Answer, Obstacle, Progress, Reason, ReplacementCall, ReplacementNotice, ReplacementStep,
@@ -52,21 +58,30 @@ pub use self::{
     },
     settings::Settings,
     status::{Overdue, Status},
+    terminating::TerminatingPod,
 };
 use self::{
     countdowns::Countdowns,
     liveness::Liveness,
     node_index::NodeIndex,
     node_tallies::NodeTallies,
-    pod_lists::PodLists,
+    pod_lists::{PodLists, Source},
     removals::{NodeCheck, Removals},
     replace_first::Replacements,
     terminating::Terminating,
 };
-use crate::model::{Moment, Node, NodeName, Now, Pod, Uid};
+use crate::model::{Moment, Node, NodeName, Now, Pod};
 
 /// Losing the API server for longer than this is an outage, which the recovery grace follows.
 pub const OUTAGE: Duration = Duration::from_secs(30);
+
+/// Whether a replica may write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It only reads, and keeps the same clocks as the leader.
+    Standby,
+    Leader,
+}
 
 /// Decides which pod leaves when, and by which calls.
 pub struct Engine {
@@ -79,16 +94,17 @@ pub struct Engine {
     removals: Removals,
     terminating: Terminating,
     tallies: NodeTallies,
-    notices: VecDeque<Notice>,
+    notices: VecDeque<PodNotice>,
+    role: Role,
     nodes_found: bool,
     /// It has seen a node whose pods a leader might remove.
     has_seen_taint: bool,
-    has_led: bool,
+    has_taken_over: bool,
     winding_down: bool,
 }
 
 impl Engine {
-    /// An engine that has seen nothing. `seed` drives its jitter.
+    /// A standby that has seen nothing. `seed` drives its jitter.
     pub fn new(settings: Settings, seed: u64) -> Self {
         let mut backoff = Backoff::new(seed);
         Self {
@@ -102,9 +118,10 @@ impl Engine {
             terminating: Terminating::default(),
             tallies: NodeTallies::default(),
             notices: VecDeque::new(),
+            role: Role::Standby,
             nodes_found: false,
             has_seen_taint: false,
-            has_led: false,
+            has_taken_over: false,
             winding_down: false,
         }
     }
@@ -113,7 +130,8 @@ impl Engine {
     pub fn handle(&mut self, input: Input, now: Now) {
         self.replacements.set_clock(now);
         self.note_outage(now.moment);
-        let catching_up = matches!(input, Input::NodesListed { .. });
+        let source =
+            if matches!(input, Input::NodesListed { .. }) { Source::List } else { Source::Watch };
         if let Some(kind) = input.sign_of_life() {
             self.liveness.heard(kind, now.moment);
         }
@@ -125,12 +143,12 @@ impl Engine {
             }
             Input::NodeChanged(node) => {
                 let node = self.as_allowed(node);
-                if self.node_index.admit(&node, false) {
+                if self.node_index.changed(&node) {
                     self.countdowns.node_changed(node, now);
                 }
             }
             Input::NodeDeleted(node) => {
-                if self.node_index.admit(&node, true) {
+                if self.node_index.deleted(&node) {
                     self.countdowns.node_deleted(&node.name, now.moment);
                 }
             }
@@ -146,7 +164,7 @@ impl Engine {
             }
             Input::Namespaces(event) => self.countdowns.namespaces_changed(event, now.moment),
         }
-        self.propagate(catching_up, now.moment);
+        self.propagate_from(source, now.moment);
     }
 
     /// Takes the reply to a call.
@@ -202,7 +220,7 @@ impl Engine {
                 self.replacements.finish(&call, answer, now);
             }
         }
-        self.propagate(false, now.moment);
+        self.propagate(now.moment);
     }
 
     /// Fires the timers that have run out.
@@ -211,7 +229,7 @@ impl Engine {
         self.countdowns.advance(now);
         self.removals.controls.brake.advance(now);
         // A control that applies from now on must be in place before anything is let go.
-        self.propagate(false, now);
+        self.propagate(now);
         self.steer(now, |_, _| ());
         self.removals.advance(now);
     }
@@ -222,85 +240,33 @@ impl Engine {
         timers.min(self.lists.next_wake()).min(self.replacements.next_wake())
     }
 
-    /// The next list to make. There is none while a watch is down.
-    pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
-        let may = self.liveness.is_live(now) && !self.winding_down;
-        let pods = may.then(|| self.lists.poll())?.map(Call::ListPods);
-        pods.or_else(|| self.countdowns.poll_namespace_read().map(Call::ReadNamespace))
-    }
-
-    /// The next call of a removal. There is none while a watch is down or every slot is taken.
-    ///
-    /// A standby never asks, and keeps the same clocks all the same.
-    pub fn poll_removal(&mut self, now: Moment) -> Option<Call> {
-        self.steer(now, |_, _| ());
-        let is_listed = |node: &NodeName| self.lists.is_listed(node);
-        let call = self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?;
-        if let Some(Call::Pod(call)) = &call {
-            self.tallies.sent(&call.pod, &self.countdowns);
+    /// Says whether this replica leads. It is enough to say so when that changes.
+    pub fn set_role(&mut self, role: Role, now: Moment) {
+        if std::mem::replace(&mut self.role, role) == Role::Standby && role == Role::Leader {
+            self.take_over(now);
         }
-        call
     }
 
-    /// The next call to replace a pod first, or to put one back. A standby never asks.
-    pub fn poll_replacement(&mut self, now: Now) -> Option<Call> {
-        let may = self.liveness.is_live(now.moment) && !self.winding_down;
-        let call = self.steer(now.moment, |replacements, view| {
-            may.then(|| replacements.poll_call(view, now))?
-        })?;
-        if let ReplacementCall::Pod(pod, ReplacementStep::Detach { .. }) = &call {
-            self.tallies.begin(pod, &self.countdowns);
+    /// The next call to make. There is none while a watch is down, and a standby only reads.
+    pub fn poll_call(&mut self, now: Now) -> Option<Call> {
+        let read = self.next_read(now.moment);
+        if read.is_some() || self.role == Role::Standby {
+            return read;
         }
-        Some(Call::Replacement(call))
+        self.next_removal_call(now.moment)
+            .or_else(|| self.next_replacement_call(now))
+            // Deciding on a replacement can let a pod go.
+            .or_else(|| self.next_removal_call(now.moment))
+            .or_else(|| self.next_call_to_abandon(now.moment))
     }
 
-    /// The pod whose call in flight is to be given up, and answered with [`Failure::abandoned`].
-    pub fn poll_abandoned(&mut self, now: Moment) -> Option<Uid> {
-        (self.liveness.is_live(now) && !self.winding_down)
-            .then(|| self.removals.poll_abandoned())?
-    }
-
-    /// This replica has become the leader. Time-outs and spacing start again, since it cannot know
-    /// what another has done. It looks for detached pods, and gives notice again of all that lasts,
-    /// which nobody may have been there to tell: countdowns, delays and unreadable holds.
-    pub fn take_over(&mut self, now: Moment) {
-        self.has_led = true;
-        if self.has_seen_taint {
-            self.removals.restart_spacing(now);
-        }
-        self.removals.restart_time_outs(now);
-        self.replacements.take_over(now);
-        self.gather_notices();
-        self.notices.retain(|notice| !notice.kind.lasts());
-        self.notices.extend(self.countdowns.lasting_notices());
-        self.repeat_delays();
-        self.node_index.repeat_warnings();
-    }
-
-    /// Gives notice again of each pod that a control delays.
-    pub fn repeat_delays(&mut self) {
-        self.notices.extend(self.removals.delayed());
-    }
-
-    /// The next thing to tell people about a pod.
+    /// The next thing to tell people. A pod's replacement is told of before its removal.
     pub fn poll_notice(&mut self) -> Option<Notice> {
         self.gather_notices();
-        self.notices.pop_front()
-    }
-
-    /// The same, about its replacement. These come before the notices of the same moment.
-    pub fn poll_replacement_notice(&mut self) -> Option<ReplacementNotice> {
-        self.replacements.poll_notice()
-    }
-
-    /// The next beginning or end of a node's removals.
-    pub fn poll_node_notice(&mut self) -> Option<NodeNotice> {
-        self.tallies.poll_notice()
-    }
-
-    /// The next hold that cannot be read.
-    pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
-        self.node_index.poll_warning()
+        let replacement = self.replacements.poll_notice().map(Notice::Replacement);
+        replacement.or_else(|| self.notices.pop_front().map(Notice::Pod)).or_else(|| {
+            self.tallies.poll_notice().or_else(|| self.node_index.poll_notice()).map(Notice::Node)
+        })
     }
 
     /// Begins no more removals. Those that are between their two writes are still finished.
@@ -322,6 +288,58 @@ impl Engine {
             backlog: live && removals.backlog,
             ..removals
         }
+    }
+
+    /// The list of a node's pods, or the read of a namespace.
+    fn next_read(&mut self, now: Moment) -> Option<Call> {
+        let pods = self.may_begin_calls(now).then(|| self.lists.poll())?.map(Call::ListPods);
+        pods.or_else(|| self.countdowns.poll_namespace_read().map(Call::ReadNamespace))
+    }
+
+    fn next_removal_call(&mut self, now: Moment) -> Option<Call> {
+        self.steer(now, |_, _| ());
+        let is_listed = |node: &NodeName| self.lists.is_listed(node);
+        let call = self.liveness.is_live(now).then(|| self.removals.poll_call(now, is_listed))?;
+        if let Some(Call::Pod(call)) = &call {
+            self.tallies.sent(&call.pod, &self.countdowns);
+        }
+        call
+    }
+
+    /// A call to replace a pod first, or to put one back.
+    fn next_replacement_call(&mut self, now: Now) -> Option<Call> {
+        let may = self.may_begin_calls(now.moment);
+        let call = self.steer(now.moment, |replacements, view| {
+            may.then(|| replacements.poll_call(view, now))?
+        })?;
+        if let ReplacementCall::Pod(pod, ReplacementStep::Detach { .. }) = &call {
+            self.tallies.begin(pod, &self.countdowns);
+        }
+        Some(Call::Replacement(call))
+    }
+
+    fn next_call_to_abandon(&mut self, now: Moment) -> Option<Call> {
+        self.may_begin_calls(now).then(|| self.removals.poll_abandoned())?.map(Call::Abandon)
+    }
+
+    fn may_begin_calls(&self, now: Moment) -> bool {
+        self.liveness.is_live(now) && !self.winding_down
+    }
+
+    /// Time-outs and spacing start again, since a new leader cannot know what another has done. It
+    /// looks for detached pods, and gives notice again of all that lasts, which nobody may have been
+    /// there to tell: countdowns, delays and unreadable holds.
+    fn take_over(&mut self, now: Moment) {
+        if self.has_seen_taint {
+            self.removals.restart_spacing(now);
+        }
+        self.has_taken_over = true;
+        self.removals.restart_time_outs(now);
+        self.replacements.take_over(now);
+        self.gather_notices();
+        self.notices.retain(|notice| !notice.kind.lasts());
+        self.notices.extend(self.countdowns.lasting_notices().chain(self.removals.delayed()));
+        self.node_index.repeat_notices();
     }
 
     fn pod_written(&mut self, event: PodEvent, now: Now) {
@@ -346,7 +364,7 @@ impl Engine {
         if starting {
             self.countdowns.nodes_found(nodes, self.settings.on_restart, now);
             // With no election, it leads before it has seen what the last process left.
-            if self.has_led && self.countdowns.tainted_nodes() > 0 {
+            if self.has_taken_over && self.countdowns.tainted_nodes() > 0 {
                 self.removals.restart_spacing(now.moment);
             }
         } else {

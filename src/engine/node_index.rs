@@ -2,23 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
-use crate::model::{HoldUntil, Node, NodeName, ResourceVersion, Uid};
-
-/// A node whose `taint-evictor/hold-until` annotation is not a time.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct UnreadableHold {
-    pub node: NodeName,
-    pub uid: Uid,
-    pub value: String,
-}
+use super::{NodeNotice, NodeNoticeKind};
+use crate::model::{HoldUntil, Node, NodeName, ResourceVersion};
 
 /// The names of the nodes, the node watch's position, and the holds that cannot be read.
 #[derive(Default)]
 pub struct NodeIndex {
     names: HashSet<NodeName>,
     position: ResourceVersion,
-    unreadable: BTreeMap<NodeName, UnreadableHold>,
-    warnings: VecDeque<UnreadableHold>,
+    unreadable: BTreeMap<NodeName, NodeNotice>,
+    notices: VecDeque<NodeNotice>,
 }
 
 impl NodeIndex {
@@ -32,18 +25,23 @@ impl NodeIndex {
     }
 
     /// Takes a watch event, and returns false if it is an old one over again.
-    pub fn admit(&mut self, node: &Node, deleted: bool) -> bool {
-        if node.version < self.position {
-            return false;
+    pub fn changed(&mut self, node: &Node) -> bool {
+        let is_news = node.version >= self.position;
+        if is_news {
+            self.note(node);
         }
-        if deleted {
+        is_news
+    }
+
+    /// Takes a watch event, and returns false if it is an old one over again.
+    pub fn deleted(&mut self, node: &Node) -> bool {
+        let is_news = node.version >= self.position;
+        if is_news {
             self.position = node.version;
             self.names.remove(&node.name);
             self.unreadable.remove(&node.name);
-        } else {
-            self.note(node);
         }
-        true
+        is_news
     }
 
     pub fn nodes(&self) -> usize {
@@ -54,12 +52,12 @@ impl NodeIndex {
         self.position
     }
 
-    pub fn poll_warning(&mut self) -> Option<UnreadableHold> {
-        self.warnings.pop_front()
+    pub fn poll_notice(&mut self) -> Option<NodeNotice> {
+        self.notices.pop_front()
     }
 
-    pub fn repeat_warnings(&mut self) {
-        self.warnings = self.unreadable.values().cloned().collect();
+    pub fn repeat_notices(&mut self) {
+        self.notices = self.unreadable.values().cloned().collect();
     }
 
     fn note(&mut self, node: &Node) {
@@ -69,10 +67,10 @@ impl NodeIndex {
             self.unreadable.remove(&node.name);
             return;
         };
-        let warning =
-            UnreadableHold { node: node.name.clone(), uid: node.uid.clone(), value: value.clone() };
-        if self.unreadable.insert(node.name.clone(), warning.clone()).as_ref() != Some(&warning) {
-            self.warnings.push_back(warning);
+        let kind = NodeNoticeKind::UnreadableHold(value.clone());
+        let notice = NodeNotice { node: node.name.clone(), uid: node.uid.clone(), kind };
+        if self.unreadable.insert(node.name.clone(), notice.clone()).as_ref() != Some(&notice) {
+            self.notices.push_back(notice);
         }
     }
 }

@@ -1,28 +1,9 @@
 //! Counts the removals of each node, to tell when they begin and when they are done.
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    sync::Arc,
-};
+use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::{Outcome, countdowns::Countdowns};
-use crate::model::{NodeName, Pod, Taint, Uid};
-
-/// Something that happened to a node.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeNotice {
-    pub node: NodeName,
-    pub uid: Uid,
-    pub kind: NodeNoticeKind,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum NodeNoticeKind {
-    /// The first call went out for one of its pods.
-    Began { taints: Vec<Arc<Taint>>, leaving: usize, staying: usize },
-    /// None of its pods has a due time any more.
-    Finished { evicted: usize, deleted: usize, still_tainted: bool },
-}
+use super::{NodeNotice, NodeNoticeKind, Outcome, countdowns::Countdowns};
+use crate::model::{NodeName, Pod, Uid};
 
 #[derive(Default)]
 pub struct NodeTallies {

@@ -2,11 +2,35 @@
 
 use std::sync::Arc;
 
-use super::{Control, Delay, Refusal};
+use super::{Control, Delay, Refusal, ReplacementNotice};
 use crate::{
-    model::{Moment, Pod, Taint},
+    model::{Moment, NodeName, Pod, Taint, Uid},
     policy::{PodSettings, RuleNames, Setting},
 };
+
+pub enum Notice {
+    Pod(PodNotice),
+    Replacement(ReplacementNotice),
+    Node(NodeNotice),
+}
+
+/// Something that happened to a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeNotice {
+    pub node: NodeName,
+    pub uid: Uid,
+    pub kind: NodeNoticeKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeNoticeKind {
+    /// The first call went out for one of its pods.
+    Began { taints: Vec<Arc<Taint>>, leaving: usize, staying: usize },
+    /// None of its pods has a due time any more.
+    Finished { evicted: usize, deleted: usize, still_tainted: bool },
+    /// Its `taint-evictor/hold-until` annotation has this value, which is not a time.
+    UnreadableHold(String),
+}
 
 /// When a pod must leave, and which taint says so.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +41,7 @@ pub struct DueTime {
 
 /// Something that happened to a pod.
 #[derive(Clone, Debug)]
-pub struct Notice {
+pub struct PodNotice {
     pub pod: Arc<Pod>,
     /// The due time that it concerns; for a cancellation, the one that no longer holds.
     pub due_time: DueTime,
@@ -26,14 +50,14 @@ pub struct Notice {
     pub pod_settings: Option<Arc<PodSettings>>,
 }
 
-impl Notice {
+impl PodNotice {
     /// The rules that have a part in it.
     pub fn rules(&self) -> RuleNames {
         self.pod_settings.as_ref().map(|it| self.kind.rules(it)).unwrap_or_default()
     }
 }
 
-/// The kinds of [`Notice`].
+/// The kinds of [`PodNotice`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoticeKind {
     /// A countdown began, or its end moved.

@@ -29,8 +29,16 @@ pub struct PodLists {
     retries: Wheel<NodeName>,
     position: ResourceVersion,
     in_flight: usize,
-    tickets: u64,
+    lists_sent: u64,
     backoff: Backoff,
+}
+
+/// How a node came to be known as one to follow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Watch,
+    /// Its taint may be old, so the view is not in sync until its pods are listed.
+    List,
 }
 
 struct FollowedNode {
@@ -59,14 +67,15 @@ impl PodLists {
             retries: Wheel::default(),
             position: ResourceVersion::default(),
             in_flight: 0,
-            tickets: 0,
+            lists_sent: 0,
             backoff,
         }
     }
 
-    /// Lists the pods of `node` and follows them. With `catching_up`, sync waits for that list.
-    pub fn follow(&mut self, node: NodeName, urgency: Urgency, catching_up: bool) {
+    /// Lists the pods of `node` and follows them.
+    pub fn follow(&mut self, node: NodeName, urgency: Urgency, source: Source) {
         self.forget(&node);
+        let catching_up = source == Source::List;
         if catching_up {
             self.behind.insert(node.clone());
         }
@@ -107,7 +116,7 @@ impl PodLists {
     pub fn list_again(&mut self) {
         self.queue.clear();
         for (node, followed) in std::mem::take(&mut self.nodes) {
-            self.follow(node, followed.urgency, true);
+            self.follow(node, followed.urgency, Source::List);
         }
     }
 
@@ -143,13 +152,13 @@ impl PodLists {
             return None;
         }
         let (_, _, node) = self.queue.pop_first()?;
-        self.tickets += 1;
+        self.lists_sent += 1;
         let followed = self.nodes.get_mut(&node)?;
-        followed.state = ListState::InFlight { serial: self.tickets, events: Vec::new() };
+        followed.state = ListState::InFlight { serial: self.lists_sent, events: Vec::new() };
         self.in_flight += 1;
         let is_hurried = followed.urgency != Urgency::Planned && followed.failures == 0;
         let time_limit = is_hurried.then_some(FIRST_LIMIT_ON_DEAD_NODE);
-        Some(ListPods { node, not_older_than: self.position, time_limit, serial: self.tickets })
+        Some(ListPods { node, not_older_than: self.position, time_limit, serial: self.lists_sent })
     }
 
     /// Takes the answer to `call`, and gives the node's pods unless it failed or was overtaken.

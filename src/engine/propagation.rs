@@ -2,22 +2,28 @@
 //! replacements, to the removals.
 
 use super::{
-    Engine, Notice, NoticeKind,
+    Engine, NoticeKind, PodNotice,
     countdowns::{DuePod, Update},
+    pod_lists::Source,
     replace_first::{Order, Replacements, View},
 };
 use crate::model::{Moment, NodeName, Uid, Urgency};
 
 impl Engine {
     /// Carries the changes of the view to the lists, the brake, the replacements and the removals.
-    pub(super) fn propagate(&mut self, catching_up: bool, now: Moment) {
+    pub(super) fn propagate(&mut self, now: Moment) {
+        self.propagate_from(Source::Watch, now);
+    }
+
+    /// `source` is how any node that is newly followed came to be known.
+    pub(super) fn propagate_from(&mut self, source: Source, now: Moment) {
         self.gather_notices();
         while let Some(update) = self.countdowns.poll_update() {
             match update {
                 Update::NodeFollowed(node) => {
                     self.has_seen_taint = true;
                     let urgency = self.note_node(&node);
-                    self.lists.follow(node, urgency, catching_up);
+                    self.lists.follow(node, urgency, source);
                 }
                 Update::NodeRetainted(node) => {
                     self.note_node(&node);
@@ -86,7 +92,7 @@ impl Engine {
         }
     }
 
-    fn not_due(&mut self, notice: Notice, now: Moment) {
+    fn not_due(&mut self, notice: PodNotice, now: Moment) {
         let brake = &mut self.removals.controls.brake;
         match notice.kind {
             NoticeKind::Scheduled => brake.set_due_time(&notice.pod, notice.due_time.at, now),

@@ -4,7 +4,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{Control, Engine, Notice, NoticeKind, inspection::Wait, wheel::Wheel};
+use super::{Control, Engine, NoticeKind, PodNotice, wheel::Wheel};
 use crate::model::{Moment, Uid};
 
 /// Countdowns begin in storms, and their renewals must not come as one.
@@ -24,7 +24,7 @@ impl Reminders {
     }
 
     /// Takes a notice that is being told. A countdown that ends within the period costs no memory.
-    pub fn note(&mut self, notice: &Notice, now: Moment) {
+    pub fn note(&mut self, notice: &PodNotice, now: Moment) {
         let end = match &notice.kind {
             NoticeKind::Scheduled => notice.due_time.at,
             // These can outlast the end that was announced.
@@ -41,14 +41,15 @@ impl Reminders {
     }
 
     /// The notices that are to be told again by now, as things stand.
-    pub fn due(&mut self, engine: &Engine, now: Moment) -> Vec<Notice> {
+    pub fn due(&mut self, engine: &Engine, now: Moment) -> Vec<PodNotice> {
         self.line.extend(self.timers.expire(now));
         if self.line.is_empty() || now < self.next_batch {
             return Vec::new();
         }
         self.next_batch = now + Duration::from_secs(1);
         let batch = self.line.drain(..self.line.len().min(PER_SECOND));
-        let notices: Vec<_> = batch.filter_map(|it| engine.standing_notice(&it)).collect();
+        let notices = batch.filter_map(|uid| engine.outlook(&uid)?.notice());
+        let notices: Vec<_> = notices.filter(|it| !is_about_replacement(it)).collect();
         for notice in &notices {
             self.note(notice, now);
         }
@@ -56,14 +57,7 @@ impl Reminders {
     }
 }
 
-impl Engine {
-    fn standing_notice(&self, uid: &Uid) -> Option<Notice> {
-        let Some((due, wait)) = self.removals.standing(uid) else {
-            return self.countdowns.countdown_notice(uid);
-        };
-        // The replacements tell of their own wait.
-        let is_replacing =
-            matches!(wait, Wait::Delayed { delay, .. } if delay.control == Control::Replacement);
-        Some(due.notice(wait.notice_kind().filter(|_| !is_replacing)?))
-    }
+/// The replacements tell of their own wait.
+fn is_about_replacement(notice: &PodNotice) -> bool {
+    matches!(notice.kind, NoticeKind::Delayed(delay) if delay.control == Control::Replacement)
 }

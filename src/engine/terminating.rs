@@ -24,10 +24,18 @@ struct OnNode {
 }
 
 /// As little as names it, since a lost zone keeps all its pods here.
+#[derive(Clone)]
 pub struct TerminatingPod {
     pub namespace: Arc<str>,
     pub name: Box<str>,
     pub workload: Option<Arc<str>>,
+}
+
+impl From<&Pod> for TerminatingPod {
+    fn from(pod: &Pod) -> Self {
+        let (namespace, workload) = (pod.namespace.clone(), pod.workload.clone());
+        Self { namespace, name: pod.name.as_str().into(), workload }
+    }
 }
 
 impl Terminating {
@@ -68,9 +76,10 @@ impl Terminating {
     }
 
     fn record_of(&mut self, pod: &Pod) -> TerminatingPod {
-        let (mut namespace, mut workload) = (pod.namespace.clone(), pod.workload.clone());
-        workload.iter_mut().chain([&mut namespace]).for_each(|it| self.names.share(it));
-        TerminatingPod { namespace, name: pod.name.as_str().into(), workload }
+        let mut record = TerminatingPod::from(pod);
+        self.names.share(&mut record.namespace);
+        record.workload.iter_mut().for_each(|it| self.names.share(it));
+        record
     }
 
     fn change(&mut self, node: &NodeName, change: impl FnOnce(&mut OnNode)) {

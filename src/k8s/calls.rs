@@ -30,16 +30,41 @@ pub struct Calls {
 impl Calls {
     /// Makes `call`, once.
     pub fn send(&mut self, api: &Api, call: Call) {
-        let (wanted, abandoned) = oneshot::channel();
-        if let Call::Pod(call) = &call {
-            self.wanted.insert(call.pod.uid.clone(), wanted);
+        let api = call.time_limit().map_or_else(|| api.clone(), |limit| api.within(limit));
+        match call {
+            Call::ListPods(call) => self.spawn(async move {
+                let result = list_pods(&api, &call.node, call.not_older_than).await;
+                Reply::ListPods(call, result.map_err(Failure::from))
+            }),
+            Call::ReadNamespace(name) => self.spawn(async move {
+                let result = read_namespace(&api, &name).await;
+                Reply::ReadNamespace(name, result.map_err(Failure::from))
+            }),
+            Call::ReadNode(call) => self.spawn(async move {
+                let result = read_node(&api, &call.node).await;
+                Reply::ReadNode(call, result.map_err(Failure::from))
+            }),
+            Call::Pod(call) => {
+                let (wanted, abandoned) = oneshot::channel();
+                self.wanted.insert(call.pod.uid.clone(), wanted);
+                self.spawn(async move {
+                    let outcome = tokio::select! {
+                        biased;
+                        outcome = take_step(&api, &call) => outcome,
+                        _ = abandoned => Outcome::Failed(Failure::abandoned()),
+                    };
+                    Reply::Pod(call, outcome)
+                });
+            }
+            Call::Replacement(call) => {
+                let selectors = self.selectors.clone();
+                self.spawn(async move {
+                    let answer = replace_first::perform(&api, &call, &selectors).await;
+                    Reply::Replacement(call, answer)
+                });
+            }
+            Call::Abandon(uid) => drop(self.wanted.remove(&uid)),
         }
-        self.tasks.spawn(perform(api.clone(), call, abandoned, self.selectors.clone()));
-    }
-
-    /// Gives up the call on this pod. It still gets a reply.
-    pub fn abandon(&mut self, uid: &Uid) {
-        self.wanted.remove(uid);
     }
 
     /// Waits for a reply; `None` if no call is in flight. Cancelling loses nothing.
@@ -54,40 +79,8 @@ impl Calls {
     pub fn in_flight(&self) -> usize {
         self.tasks.len()
     }
-}
 
-async fn perform(
-    api: Api,
-    call: Call,
-    abandoned: oneshot::Receiver<()>,
-    selectors: Selectors,
-) -> Reply {
-    match call {
-        Call::ListPods(call) => {
-            let api = call.time_limit.map(|limit| api.within(limit)).unwrap_or(api);
-            let result = list_pods(&api, &call.node, call.not_older_than).await;
-            Reply::ListPods(call, result.map_err(Failure::from))
-        }
-        Call::ReadNamespace(name) => {
-            let result = read_namespace(&api, &name).await;
-            Reply::ReadNamespace(name, result.map_err(Failure::from))
-        }
-        Call::ReadNode(call) => {
-            let result = read_node(&api, &call.node).await;
-            Reply::ReadNode(call, result.map_err(Failure::from))
-        }
-        Call::Pod(call) => {
-            let api = call.time_limit.map(|limit| api.within(limit)).unwrap_or(api);
-            let outcome = tokio::select! {
-                biased;
-                outcome = take_step(&api, &call) => outcome,
-                _ = abandoned => Outcome::Failed(Failure::abandoned()),
-            };
-            Reply::Pod(call, outcome)
-        }
-        Call::Replacement(call) => {
-            let answer = replace_first::perform(&api, &call, &selectors).await;
-            Reply::Replacement(call, answer)
-        }
+    fn spawn(&mut self, call: impl Future<Output = Reply> + Send + 'static) {
+        self.tasks.spawn(call);
     }
 }

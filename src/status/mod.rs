@@ -3,6 +3,7 @@
 pub mod client;
 pub mod flags;
 pub mod report;
+pub mod rows;
 mod table;
 
 use std::{

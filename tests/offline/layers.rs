@@ -9,6 +9,22 @@ use std::{
 
 use testbed::manifests::project_file;
 
+/// From the top down. A file belongs to the first of these that it is in.
+const LAYERS: [&str; 12] = [
+    "cli/dispatch",
+    "forecast",
+    "compare",
+    "webhook",
+    "controller",
+    "status",
+    "cli",
+    "k8s",
+    "process",
+    "engine",
+    "policy",
+    "model",
+];
+
 const PURE: [&str; 3] = ["engine", "policy", "model"];
 
 /// What it takes to build a request other than a GET, and to send one.
@@ -115,6 +131,10 @@ fn collect_paths(text: &mut Peekable<Chars>, parent: &str, found: &mut Vec<Strin
     }
 }
 
+fn layer_of(path: &Path) -> Option<usize> {
+    LAYERS.iter().position(|layer| path.starts_with(layer))
+}
+
 /// Each of the product's files, by its path in `src`, with its text.
 fn product() -> Vec<(PathBuf, String)> {
     let root = project_file("src");
@@ -122,6 +142,17 @@ fn product() -> Vec<(PathBuf, String)> {
         (file.strip_prefix(&root).unwrap().to_owned(), fs::read_to_string(&file).unwrap())
     };
     sources(&root).into_iter().map(read).collect()
+}
+
+#[test]
+fn no_folder_imports_one_above_it_so_the_controller_uses_nothing_of_the_forecast() {
+    for (file, source) in product().iter().filter(|(file, _)| file.components().count() > 1) {
+        let own = layer_of(file).unwrap_or_else(|| panic!("{} is in no layer", file.display()));
+        for import in imports(source) {
+            let is_below = layer_of(import.as_ref()).is_some_and(|it| it >= own);
+            assert!(is_below, "{} imports {import}", file.display());
+        }
+    }
 }
 
 #[test]

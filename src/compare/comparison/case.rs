@@ -6,14 +6,14 @@ use chrono::SubsecRound;
 
 use super::report::{Finding, Verdict};
 use crate::{
-    engine::{Delay, NoticeKind, PodState, Refusal, Shift},
+    engine::{Delay, NoticeKind, PodOutlook, Refusal, Shift, Wait},
     model::{Exemption, Moment, Now, Pod},
 };
 
 /// Go's durations overflow beyond this, and the built-in controller's due time with them.
 const GO_DURATION_MAX: Duration = Duration::from_nanos(i64::MAX as u64);
 
-/// A pod that somebody has removed, in fact or on paper.
+/// A pod that somebody has removed, in fact or in the dry run.
 pub struct Case {
     pub pod: Arc<Pod>,
     /// When the shadow removed it.
@@ -23,7 +23,7 @@ pub struct Case {
     /// When someone else did.
     pub other: Option<Moment>,
     /// The engine's last word on the pod; `None` if it has no due time.
-    pub pod_state: Option<PodState>,
+    pub outlook: Option<PodOutlook>,
     /// Its budget allows an eviction once all its pods are healthy.
     pub budget_can_be_met: bool,
 }
@@ -39,14 +39,7 @@ pub struct Circumstances {
 
 impl Case {
     pub fn new(pod: Arc<Pod>) -> Self {
-        Self {
-            pod,
-            ours: None,
-            theirs: None,
-            other: None,
-            pod_state: None,
-            budget_can_be_met: false,
-        }
+        Self { pod, ours: None, theirs: None, other: None, outlook: None, budget_can_be_met: false }
     }
 
     pub fn finding(&self, circumstances: &Circumstances, now: Now) -> Finding {
@@ -66,11 +59,11 @@ impl Case {
 
     /// When the shadow removed the pod, or would if nothing changed.
     fn our_time(&self, circumstances: &Circumstances) -> Option<Moment> {
-        let pod_state = self.pod_state.as_ref();
+        let outlook = self.outlook.as_ref();
         if self.predates(circumstances) {
-            return pod_state.map(|it| it.due_time.at);
+            return outlook.map(|it| it.due_time.at);
         }
-        self.ours.or_else(|| pod_state?.leaves_at)
+        self.ours.or_else(|| outlook?.leaves_at())
     }
 
     fn predates(&self, circumstances: &Circumstances) -> bool {
@@ -90,9 +83,7 @@ impl Case {
             Some(theirs) if close(ours, theirs) => return undecided(TOO_SOON),
             // Its taint may not have reached the shadow yet.
             Some(theirs)
-                if self.pod_state.is_none()
-                    && self.pod.exemption.is_none()
-                    && close(theirs, now) =>
+                if self.outlook.is_none() && self.pod.exemption.is_none() && close(theirs, now) =>
             {
                 return undecided(TOO_SOON);
             }
@@ -118,23 +109,23 @@ impl Case {
         if self.pod.exemption == Some(Exemption::Mirror) {
             return Some("it is a mirror pod, which taint-evictor leaves alone".into());
         }
-        let pod_state = self.pod_state.as_ref()?;
+        let outlook = self.outlook.as_ref()?;
         let earlier = verdict == Verdict::BuiltinEarlier;
-        let pod_settings = &*pod_state.pod_settings;
-        if let Some(rules) = pod_state.ignored_by.as_ref().filter(|_| earlier) {
+        let pod_settings = &*outlook.pod_settings;
+        if let Some(rules) = outlook.ignored_by.as_ref().filter(|_| earlier) {
             return Some(format!("its taint is ignored{rules}"));
         }
-        if let Some(control) = pod_state.delayed_by.filter(|_| earlier) {
+        if let Some(control) = outlook.delayed_by().filter(|_| earlier) {
             let rules = NoticeKind::Delayed(Delay { control, until: None }).rules(pod_settings);
             return Some(format!(
                 "{} would have delayed it{rules}",
                 control.setting(Some(pod_settings))
             ));
         }
-        let words = match (&pod_state.held_by, pod_state.shift) {
-            (Some(by), _) if earlier => {
+        let words = match (&outlook.waits_for, outlook.shift) {
+            (Wait::Held { by, until }, _) if earlier => {
                 let rules = NoticeKind::Held { by: by.clone(), until: None }.rules(pod_settings);
-                let how_long = match pod_state.leaves_at {
+                let how_long = match until {
                     _ if self.budget_can_be_met && matches!(by, Refusal::Budget(_)) => {
                         "only until its other pods are Ready"
                     }
@@ -143,16 +134,16 @@ impl Case {
                 };
                 return Some(format!("{by} would have held it{rules}, {how_long}"));
             }
-            _ if earlier && pod_state.defaulted => "a default toleration applied",
-            _ if earlier && pod_state.in_grace => "the recovery grace applied",
+            _ if earlier && outlook.defaulted => "a default toleration applied",
+            _ if earlier && outlook.in_grace => "the recovery grace applied",
             (_, Some(Shift::Edited)) => "its tolerationSeconds were edited during the countdown",
             (_, Some(Shift::Sooner)) => "a stricter taint came during the countdown",
             (_, Some(Shift::Later)) => "a stricter taint went during the countdown",
             (_, Some(Shift::Policy)) => "the policy or a label changed during the countdown",
-            _ if pod_state.due_time.at.since(Moment::START) > GO_DURATION_MAX => {
+            _ if outlook.due_time.at.since(Moment::START) > GO_DURATION_MAX => {
                 "its tolerationSeconds overflow in the built-in controller"
             }
-            _ if pod_state.defaulted => "a default toleration applied",
+            _ if outlook.defaulted => "a default toleration applied",
             _ => return None,
         };
         Some(format!("{words}{}", pod_settings.rules([])))

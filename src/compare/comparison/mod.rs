@@ -1,6 +1,6 @@
 //! Runs the engine beside the built-in controller, and compares the two.
 //!
-//! The engine's calls are answered on paper, so nothing is written. A pod that the built-in
+//! The engine's calls are answered in a dry run, so nothing is written. A pod that the built-in
 //! controller removes lives on in the engine as a *ghost* for the length of the tolerance, to see
 //! what would have become of it.
 
@@ -26,7 +26,7 @@ pub use self::{
 };
 use crate::{
     engine::{
-        Call, Engine, Input, Outcome, PodEvent, PodState, Reply, Settings, Status,
+        Call, Input, Outcome, PodEvent, PodOutlook, Reply, Settings, Status,
         dry_run::{BudgetInput, DryRun, Protection},
         surely_after,
     },
@@ -56,7 +56,7 @@ pub struct Comparison {
 impl Comparison {
     pub fn new(settings: Settings, tolerance: Duration, keep: Keep, seed: u64) -> Self {
         Self {
-            dry_run: DryRun::new(Engine::new(settings, seed), BUDGET_MEMORY),
+            dry_run: DryRun::new(settings, seed, BUDGET_MEMORY),
             open: BTreeMap::new(),
             closing: VecDeque::new(),
             archive: Archive::new(keep),
@@ -77,7 +77,7 @@ impl Comparison {
             && let Some(ghost) = self.departed(pod, now.moment, now)
         {
             self.dry_run.engine.handle(Input::PodsReached(ghost.version), now);
-            self.dry_run.engine.suppose(ghost, now.moment);
+            self.dry_run.suppose(ghost, now.moment);
         } else {
             self.dry_run.engine.handle(Input::Pod(event), now);
         }
@@ -89,7 +89,7 @@ impl Comparison {
 
     /// The next list to make. These are the only real calls.
     pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
-        self.dry_run.engine.poll_list(now)
+        self.dry_run.poll_read(now)
     }
 
     /// Takes the reply to a list, in which the built-in controller may have been at work already.
@@ -106,7 +106,7 @@ impl Comparison {
         self.dry_run.engine.finish(reply, now);
     }
 
-    /// Fires timers, removes due pods on paper, and decides the cases whose time is up.
+    /// Fires timers, removes due pods in the dry run, and decides the cases whose time is up.
     pub fn advance(&mut self, now: Now) {
         self.note_gaps(now.moment);
         self.dry_run.engine.advance(now.moment);
@@ -114,18 +114,14 @@ impl Comparison {
         if self.watching {
             self.dry_run.remove_due_pods(now, |engine, call, outcome| {
                 if matches!(outcome, Outcome::Evicted | Outcome::Deleted) {
-                    removed.push((call.pod.clone(), engine.pod_state(&call.pod.uid)));
+                    removed.push((call.pod.clone(), engine.outlook(&call.pod.uid)));
                 }
             });
         }
-        for (pod, state) in removed {
-            self.removed_on_paper(&pod, state, now.moment);
+        for (pod, outlook) in removed {
+            self.removed_in_dry_run(&pod, outlook, now.moment);
         }
-        while self.dry_run.engine.poll_notice().is_some()
-            || self.dry_run.engine.poll_replacement_notice().is_some()
-            || self.dry_run.engine.poll_node_notice().is_some()
-            || self.dry_run.engine.poll_warning().is_some()
-        {}
+        while self.dry_run.engine.poll_notice().is_some() {}
         while let Some((_, uid)) = self.closing.pop_front_if(|(at, _)| *at <= now.moment) {
             self.close(uid, now);
         }
@@ -189,24 +185,24 @@ impl Comparison {
             }
             return None;
         }
-        let pod_state = self.dry_run.engine.pod_state(&pod.uid);
-        let has_due_time = pod_state.as_ref().is_some_and(|it| it.due_time.at < Moment::NEVER);
+        let outlook = self.dry_run.engine.outlook(&pod.uid);
+        let has_due_time = outlook.as_ref().is_some_and(|it| it.due_time.at < Moment::NEVER);
         if !by_built_in && !has_due_time && !self.open.contains_key(&pod.uid) {
             return None;
         }
         let case = self.case(&Pod { terminating: false, ..pod.clone() }, now.moment);
         if case.theirs.is_none() && case.other.is_none() {
             *if by_built_in { &mut case.theirs } else { &mut case.other } = Some(at);
-            case.pod_state = case.pod_state.take().or(pod_state);
+            case.outlook = case.outlook.take().or(outlook);
         }
         is_ghost(case).then(|| Pod::clone(&case.pod))
     }
 
-    fn removed_on_paper(&mut self, pod: &Pod, state: Option<PodState>, now: Moment) {
+    fn removed_in_dry_run(&mut self, pod: &Pod, outlook: Option<PodOutlook>, now: Moment) {
         if !self.archive.has_decided(&pod.uid) {
             let case = self.case(pod, now);
             if case.ours.is_none() {
-                (case.ours, case.pod_state) = (Some(now), state);
+                (case.ours, case.outlook) = (Some(now), outlook);
             }
         }
     }
@@ -222,7 +218,7 @@ impl Comparison {
         let Some(case) = self.open.remove(&uid) else {
             return;
         };
-        if is_ghost(&case) && self.dry_run.engine.is_listing(&case.pod.node) {
+        if is_ghost(&case) && self.dry_run.is_listing(&case.pod.node) {
             // The engine has not had its look at the pod yet.
             self.closing
                 .push_back((now.moment + self.circumstances.tolerance + SLACK, uid.clone()));
@@ -231,7 +227,7 @@ impl Comparison {
         }
         let finding = self.judge(&case, now);
         if case.theirs.is_some() {
-            self.dry_run.engine.forget(&uid, now.moment);
+            self.dry_run.forget(&uid, now.moment);
         }
         self.fresh.push_back(finding.clone());
         self.archive.file(finding);
@@ -241,11 +237,11 @@ impl Comparison {
         if !is_ghost(case) {
             return case.finding(&self.circumstances, now);
         }
-        let pod_state = self.dry_run.engine.pod_state(&case.pod.uid).or(case.pod_state.clone());
+        let outlook = self.dry_run.engine.outlook(&case.pod.uid).or(case.outlook.clone());
         let pod = case.pod.clone();
         let protection = self.dry_run.eviction_api.protection(&pod);
         let budget_can_be_met = matches!(protection, Protection::Budget(it) if it.can_be_met);
-        Case { pod, pod_state, budget_can_be_met, ..*case }.finding(&self.circumstances, now)
+        Case { pod, outlook, budget_can_be_met, ..*case }.finding(&self.circumstances, now)
     }
 
     fn note_gaps(&mut self, now: Moment) {

@@ -14,7 +14,7 @@ use super::metrics::Metrics;
 use crate::{
     engine::{
         BrakeState, Control, FailureKind, Method, NodeNotice, NodeNoticeKind, Notice, NoticeKind,
-        Outcome, ReplacementNotice, Reply, Status, UnreadableHold,
+        Outcome, PodNotice, ReplacementNotice, Reply, Role, Status,
     },
     k8s::{
         Api,
@@ -61,12 +61,21 @@ impl Reporter {
         }
     }
 
-    pub fn notice(&self, notice: Notice, leader: bool, now: Now) {
+    pub fn notice(&self, notice: Notice, role: Role, now: Now) {
+        match (notice, role) {
+            (Notice::Pod(notice), _) => self.pod(notice, role, now),
+            (Notice::Replacement(notice), Role::Leader) => self.replacement(notice, now),
+            (Notice::Node(notice), Role::Leader) => self.node(notice, now),
+            (_, Role::Standby) => {}
+        }
+    }
+
+    fn pod(&self, notice: PodNotice, role: Role, now: Now) {
         if matches!(notice.kind, NoticeKind::Scheduled | NoticeKind::Delayed(_)) {
             self.metrics.expect_removals(&notice.due_time.taint);
         }
         // The leader sees the same countdowns, and tells of them.
-        if !leader && (notice.kind.lasts() || notice.kind == NoticeKind::Cancelled) {
+        if role == Role::Standby && (notice.kind.lasts() || notice.kind == NoticeKind::Cancelled) {
             return;
         }
         log(&notice, now);
@@ -87,7 +96,7 @@ impl Reporter {
     }
 
     /// Only writes the notice's Event.
-    pub fn record(&self, notice: Notice, now: Now) {
+    pub fn record(&self, notice: PodNotice, now: Now) {
         let kind = match &notice.kind {
             NoticeKind::Scheduled => EventKind::Scheduled,
             NoticeKind::Cancelled => EventKind::Cancelled,
@@ -107,7 +116,7 @@ impl Reporter {
         });
     }
 
-    pub fn replacement(&self, notice: ReplacementNotice, now: Now) {
+    fn replacement(&self, notice: ReplacementNotice, now: Now) {
         if notice.is_outcome {
             self.metrics.replacement_ended(&notice.progress);
         }
@@ -121,7 +130,7 @@ impl Reporter {
         }
     }
 
-    pub fn node(&self, NodeNotice { node, uid, kind }: NodeNotice, now: Now) {
+    fn node(&self, NodeNotice { node, uid, kind }: NodeNotice, now: Now) {
         let message = wording::node_message(&kind);
         let kind = match kind {
             NodeNoticeKind::Began { leaving, staying, .. } => {
@@ -132,20 +141,13 @@ impl Reporter {
                 info!(node = &*node, evicted, deleted, "removals ended");
                 EventKind::NodeFinished
             }
+            NodeNoticeKind::UnreadableHold(_) => {
+                warn!(node = &*node, cause = message, "ignoring a hold");
+                EventKind::UnreadableHold
+            }
         };
         let subject = Regarding::Node(node, uid);
         self.events.record(EventNote { subject, kind, message, at: now.wall });
-    }
-
-    pub fn unreadable_hold(&self, hold: UnreadableHold, now: Now) {
-        let message = wording::unreadable_hold(&hold.value);
-        warn!(node = &*hold.node, cause = message, "ignoring a hold");
-        self.events.record(EventNote {
-            subject: Regarding::Node(hold.node, hold.uid),
-            kind: EventKind::UnreadableHold,
-            message,
-            at: now.wall,
-        });
     }
 
     /// Waits for the writer of Events to crash.
@@ -205,7 +207,7 @@ pub fn log_reply(reply: &Reply) {
     }
 }
 
-fn log(notice: &Notice, now: Now) {
+fn log(notice: &PodNotice, now: Now) {
     let (pod, node, taint) = (&notice.pod, &*notice.pod.node, &notice.due_time.taint);
     let (deadline, pod_settings) =
         (wording::time(notice.due_time.at, now), notice.pod_settings.as_deref());

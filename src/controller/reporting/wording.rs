@@ -4,7 +4,7 @@ use chrono::{Datelike, SecondsFormat};
 
 use crate::{
     engine::{
-        Control, DeleteReason, Method, NodeNoticeKind, Notice, NoticeKind, Refusal, UrgentReason,
+        Control, DeleteReason, Method, NodeNoticeKind, NoticeKind, PodNotice, Refusal, UrgentReason,
     },
     model::{
         Moment, Now,
@@ -14,11 +14,11 @@ use crate::{
 };
 
 /// The message of the Event for `notice`.
-pub fn event_message(notice: &Notice, now: Now) -> String {
+pub fn event_message(notice: &PodNotice, now: Now) -> String {
     format!("{}{}", sentence(notice, now), notice.rules())
 }
 
-fn sentence(notice: &Notice, now: Now) -> String {
+fn sentence(notice: &PodNotice, now: Now) -> String {
     let (node, taint, pod_settings) =
         (&notice.pod.node, &notice.due_time.taint, notice.pod_settings.as_deref());
     match &notice.kind {
@@ -105,15 +105,11 @@ pub fn node_message(kind: &NodeNoticeKind) -> String {
             let how = if *still_tainted { "are done" } else { "ended, as the taints are gone" };
             format!("Removals {how}: {} evicted and {deleted} deleted", counted(*evicted, "pod"))
         }
+        NodeNoticeKind::UnreadableHold(value) => format!(
+            "The annotation taint-evictor/hold-until holds nothing: {value:?} is not an RFC 3339 time, \
+             like 2030-01-31T18:00:00Z"
+        ),
     }
-}
-
-/// The message for a hold whose value is not a time.
-pub fn unreadable_hold(value: &str) -> String {
-    format!(
-        "The annotation taint-evictor/hold-until holds nothing: {value:?} is not an RFC 3339 time, \
-         like 2030-01-31T18:00:00Z"
-    )
 }
 
 /// Why a pod was deleted rather than evicted.

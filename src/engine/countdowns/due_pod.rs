@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    engine::{DueTime, Notice, NoticeKind, UrgentReason, controls::PodTimes},
+    engine::{DueTime, NoticeKind, PodNotice, UrgentReason, controls::PodTimes},
     model::{Moment, OptOut, Pod, Uid},
     policy::PodSettings,
 };
@@ -40,9 +40,9 @@ impl Mode {
 }
 
 impl DuePod {
-    pub fn notice(&self, kind: NoticeKind) -> Notice {
+    pub fn notice(&self, kind: NoticeKind) -> PodNotice {
         let Self { pod, due_time, pod_settings, .. } = self;
-        Notice {
+        PodNotice {
             pod: pod.clone(),
             due_time: due_time.clone(),
             kind,

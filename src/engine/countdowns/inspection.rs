@@ -1,47 +1,59 @@
 //! Where the pods of one node stand, and their clocks.
 
-use std::sync::Arc;
-
-use super::{Countdown, Countdowns, FollowedPod, tainted_node::ActiveTaint};
+use super::{Countdown, Countdowns, DuePod, FollowedPod, tainted_node::ActiveTaint};
 use crate::{
     engine::{
-        DueTime,
+        DueTime, PodOutlook, Wait,
         clock_readings::{Millis, PodClock, TaintClock},
+        controls::{ActiveControls, RateLimitTurn},
     },
     model::{Moment, NodeName, Pod, Uid},
-    policy::PodSettings,
 };
 
-/// What its clocks say of a pod, with its settings under the taint that decides.
-#[derive(Clone, Copy)]
-pub enum Prospect<'a> {
-    Stays,
-    Counting(&'a DueTime, Option<&'a Arc<PodSettings>>),
-    Due(&'a DueTime, Option<&'a Arc<PodSettings>>),
-    /// The watch has yet to show it terminating.
-    Left,
-}
-
 impl Countdowns {
+    /// The pod's outlook as far as its clocks go. `removal` is what the removals have of it, which
+    /// under a drain is all that says when it is due.
+    pub fn outlook(
+        &self,
+        uid: &Uid,
+        removal: Option<&DuePod>,
+        controls: &ActiveControls,
+    ) -> Option<PodOutlook> {
+        let FollowedPod { pod, clocks, countdown, shift, .. } = self.pods.get(uid)?;
+        let (due_time, waits_for) = match (countdown, removal) {
+            (Countdown::Left, _) => return None,
+            (_, Some(due)) => (due.due_time.clone(), Wait::Call),
+            (Countdown::Counting(due_time), None) => (due_time.clone(), Wait::Countdown),
+            (Countdown::Due(due_time), None) => (due_time.clone(), Wait::Call),
+            (Countdown::Tolerating, None) => {
+                (DueTime { at: Moment::NEVER, taint: clocks.ignored()?.0.clone() }, Wait::Nothing)
+            }
+        };
+        let pod_settings = removal.map(|it| &it.pod_settings);
+        let pod_settings = pod_settings.or_else(|| clocks.settings_under(&due_time.taint))?;
+        let node = self.nodes.get(&pod.node)?;
+        let times = clocks.times(pod, node, due_time.at);
+        let delay = controls.delay(&times, RateLimitTurn::NotNeeded, due_time.at);
+        Some(PodOutlook {
+            pod: pod.clone(),
+            pod_settings: pod_settings.clone(),
+            waits_for,
+            last_failure: None,
+            foreseen_delay: delay.filter(|it| it.control.is_foreseen()),
+            shift: *shift,
+            defaulted: clocks.is_defaulted(pod),
+            in_grace: node.is_end_of_grace(due_time.at),
+            ignored_by: clocks.ignored().map(|(_, pod_settings)| pod_settings.rules([])),
+            due_time,
+        })
+    }
+
     pub fn node_names(&self) -> Vec<NodeName> {
         self.nodes.keys().cloned().collect()
     }
 
-    pub fn prospects(&self, node: &NodeName) -> impl Iterator<Item = (&Pod, Prospect<'_>)> {
-        let uids = self.nodes.get(node).into_iter().flat_map(|it| &it.pods);
-        uids.filter_map(|uid| self.pods.get(uid)).map(
-            |FollowedPod { pod, clocks, countdown, .. }| {
-                let prospect = match countdown {
-                    Countdown::Tolerating => Prospect::Stays,
-                    Countdown::Counting(it) => {
-                        Prospect::Counting(it, clocks.settings_under(&it.taint))
-                    }
-                    Countdown::Due(it) => Prospect::Due(it, clocks.settings_under(&it.taint)),
-                    Countdown::Left => Prospect::Left,
-                };
-                (&**pod, prospect)
-            },
-        )
+    pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Pod> {
+        self.followed_on(node).map(|it| &*it.pod)
     }
 
     /// How many of the node's pods have a due time.
@@ -50,14 +62,17 @@ impl Countdowns {
     }
 
     pub fn staying(&self, node: &NodeName) -> usize {
-        self.prospects(node).filter(|(_, it)| matches!(it, Prospect::Stays)).count()
+        self.followed_on(node).filter(|it| matches!(it.countdown, Countdown::Tolerating)).count()
     }
 
     /// Whether a pod that stays for now may have to leave once a rule is decided.
     pub fn awaits_labels(&self, node: &NodeName) -> bool {
-        let uids = self.nodes.get(node).into_iter().flat_map(|it| &it.pods);
-        let mut pods = uids.filter_map(|uid| self.pods.get(uid));
-        pods.any(|it| matches!(it.countdown, Countdown::Tolerating) && it.clocks.is_undecided())
+        self.followed_on(node)
+            .any(|it| matches!(it.countdown, Countdown::Tolerating) && it.clocks.is_undecided())
+    }
+
+    pub fn has_left(&self, uid: &Uid) -> bool {
+        self.pods.get(uid).is_some_and(|it| matches!(it.countdown, Countdown::Left))
     }
 
     pub fn is_due(&self, uid: &Uid) -> bool {
@@ -99,5 +114,10 @@ impl Countdowns {
             followed.clocks.set(clocks, now);
             self.judge(uid, now, now);
         }
+    }
+
+    fn followed_on(&self, node: &NodeName) -> impl Iterator<Item = &FollowedPod> {
+        let uids = self.nodes.get(node).into_iter().flat_map(|it| &it.pods);
+        uids.filter_map(|uid| self.pods.get(uid))
     }
 }

@@ -2,46 +2,13 @@
 
 use super::{Countdown, Countdowns, DuePod, FollowedPod, Mode, Update, tainted_node::TaintedNode};
 use crate::{
-    engine::{
-        DueTime, Notice, NoticeKind, PodState, Shift,
-        controls::{ActiveControls, RateLimitTurn},
-    },
+    engine::{DueTime, NoticeKind, PodNotice, Shift},
     model::{Moment, NodeName, Uid, tolerations},
 };
 
 impl Countdowns {
-    /// The prospects of a pod that has a due time or is ignored, as far as its clocks go.
-    pub fn pod_state(&self, uid: &Uid, controls: &ActiveControls) -> Option<PodState> {
-        let FollowedPod { pod, clocks, countdown, shift, .. } = self.pods.get(uid)?;
-        let due_time = match countdown {
-            Countdown::Counting(due_time) | Countdown::Due(due_time) => due_time.clone(),
-            Countdown::Tolerating => {
-                DueTime { at: Moment::NEVER, taint: clocks.ignored()?.0.clone() }
-            }
-            Countdown::Left => return None,
-        };
-        let node = self.nodes.get(&pod.node)?;
-        let times = clocks.times(pod, node, due_time.at);
-        let delay = controls
-            .delay(&times, RateLimitTurn::NotNeeded, due_time.at)
-            .filter(|it| it.control.is_foreseen());
-        let leaves_at = delay.map_or(Some(due_time.at), |it| it.until);
-        Some(PodState {
-            leaves_at,
-            delayed_by: delay.map(|it| it.control),
-            free_at: leaves_at.unwrap_or(due_time.at),
-            held_by: None,
-            shift: *shift,
-            defaulted: clocks.is_defaulted(pod),
-            in_grace: node.is_end_of_grace(due_time.at),
-            pod_settings: clocks.settings_under(&due_time.taint)?.clone(),
-            ignored_by: clocks.ignored().map(|(_, pod_settings)| pod_settings.rules([])),
-            due_time,
-        })
-    }
-
     /// A notice for each countdown that is running, and each warning that holds.
-    pub fn lasting_notices(&self) -> impl Iterator<Item = Notice> {
+    pub fn lasting_notices(&self) -> impl Iterator<Item = PodNotice> {
         let pods =
             self.nodes.values().flat_map(|node| node.pods.iter().map(move |uid| (node, uid)));
         pods.filter_map(|(node, uid)| Some((node, self.pods.get(uid)?))).flat_map(
@@ -52,10 +19,6 @@ impl Countdowns {
                     .chain(followed.warnings(node).into_iter().flatten())
             },
         )
-    }
-
-    pub fn countdown_notice(&self, uid: &Uid) -> Option<Notice> {
-        self.pods.get(uid)?.countdown_notice()
     }
 
     pub(super) fn judge_pods_of(&mut self, name: &NodeName, now: Moment, cause: Option<Shift>) {
@@ -191,12 +154,12 @@ impl Countdowns {
 }
 
 impl FollowedPod {
-    fn notice(&self, due_time: DueTime, kind: NoticeKind) -> Notice {
+    fn notice(&self, due_time: DueTime, kind: NoticeKind) -> PodNotice {
         let pod_settings = self.clocks.settings_under(&due_time.taint).cloned();
-        Notice { pod: self.pod.clone(), due_time, kind, pod_settings }
+        PodNotice { pod: self.pod.clone(), due_time, kind, pod_settings }
     }
 
-    fn countdown_notice(&self) -> Option<Notice> {
+    fn countdown_notice(&self) -> Option<PodNotice> {
         match &self.countdown {
             Countdown::Counting(it) => Some(self.notice(it.clone(), NoticeKind::Scheduled)),
             _ => None,
@@ -204,7 +167,7 @@ impl FollowedPod {
     }
 
     /// Why a taint that might have removed the pod will not.
-    fn warnings(&self, node: &TaintedNode) -> [Option<Notice>; 2] {
+    fn warnings(&self, node: &TaintedNode) -> [Option<PodNotice>; 2] {
         let mut taints = node.taints.iter().map(|it| &it.taint);
         let in_doubt =
             taints.find(|it| tolerations::unknown_answer(&self.pod.tolerations, it).is_some());

@@ -18,12 +18,9 @@ use std::{
 
 use indexmap::IndexMap;
 
+pub use self::due_pod::{DuePod, Mode};
 use self::{clocks::Clocks, resolver::PolicyResolver, tainted_node::TaintedNode};
-pub use self::{
-    due_pod::{DuePod, Mode},
-    inspection::Prospect,
-};
-use super::{DueTime, Notice, OnRestart, Settings, Shift, wheel::Wheel};
+use super::{DueTime, OnRestart, PodNotice, Settings, Shift, wheel::Wheel};
 use crate::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, ReplicaSetRef, Toleration, Uid, Urgency},
     policy::LabelKeys,
@@ -42,9 +39,9 @@ pub enum Update {
     /// The policy reads labels that were not kept, so the pods have to be listed again.
     PodLabelsNeeded,
     /// The pod's due time was cancelled, or is new or has moved and lies ahead.
-    NotDue(Notice),
+    NotDue(PodNotice),
     /// Something to tell that moves no due time.
-    Warning(Notice),
+    Warning(PodNotice),
     /// The pod is due. This is repeated whenever the pod or its taints change.
     Due(DuePod),
     /// The pod was due under a drain, and no longer is.

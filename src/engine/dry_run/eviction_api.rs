@@ -1,4 +1,4 @@
-//! The Eviction API on paper: its check of budgets.
+//! A simulated Eviction API: its check of budgets.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -89,7 +89,7 @@ impl EvictionApi {
         protection(inputs, accounts.index.find(&inputs.labels).map(|it| &accounts.all[it].budget))
     }
 
-    /// Evicts `pod` on paper, unless the API server would refuse.
+    /// Counts `pod` as evicted, unless the API server would refuse.
     pub fn evict(&mut self, pod: &Pod, now: Moment) -> Result<(), Refusal> {
         let name = match self.protection(pod) {
             Protection::None => return Ok(()),

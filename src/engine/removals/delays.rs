@@ -5,7 +5,7 @@ use super::{
     state::{Attempt, CallState, Next, Refused, Removal, State},
 };
 use crate::{
-    engine::{BrakeState, Control, Delay, Notice, NoticeKind, controls::RateLimitTurn},
+    engine::{BrakeState, Control, Delay, NoticeKind, PodNotice, controls::RateLimitTurn},
     model::Moment,
 };
 
@@ -18,7 +18,7 @@ impl Removals {
     }
 
     /// A notice for each pod that a control is known to delay.
-    pub fn delayed(&self) -> impl Iterator<Item = Notice> {
+    pub fn delayed(&self) -> impl Iterator<Item = PodNotice> {
         let records = self.ledger.uids().into_iter().filter_map(|uid| self.ledger.get(&uid));
         records.filter_map(|(removal, state)| {
             let delay = state.control().and(removal.delay_told)?;

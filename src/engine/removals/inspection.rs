@@ -6,33 +6,37 @@ use super::{
 };
 use crate::{
     engine::{
-        Delay, Refusal,
+        Delay, Refusal, Wait,
         clock_readings::{HoldClock, Millis},
         countdowns::DuePod,
-        inspection::Wait,
     },
     model::{Moment, Uid},
 };
 
+/// What a removal adds to its pod's outlook.
+pub struct Standing<'a> {
+    pub due: &'a DuePod,
+    pub waits_for: Wait,
+    pub last_failure: Option<Box<str>>,
+}
+
 impl Removals {
     /// `None` if the pod is not being removed.
-    pub fn standing(&self, uid: &Uid) -> Option<(&DuePod, Wait<'_>)> {
+    pub fn standing(&self, uid: &Uid) -> Option<Standing<'_>> {
         let (removal, state) = self.ledger.get(uid).filter(|(_, state)| state.is_due())?;
-        let (due, failure) = (&removal.due, removal.last_failure.as_deref());
-        let wait = match (state.control(), state.held_by(due)) {
+        let due = &removal.due;
+        let waits_for = match (state.control(), state.held_by(due)) {
             (Some(control), _) => {
                 let told = removal.delay_told.filter(|it| it.control == control);
                 let delay = told.unwrap_or(Delay { control, until: None });
                 Wait::Delayed { delay, at_most: due.times.controls_end() }
             }
-            (None, Some(refused)) => Wait::Held {
-                by: &refused.refusal,
-                until: self.ledger.end_of(due, refused),
-                failure,
-            },
-            (None, None) => Wait::Call(failure),
+            (None, Some(refused)) => {
+                Wait::Held { by: refused.refusal.clone(), until: self.ledger.end_of(due, refused) }
+            }
+            (None, None) => Wait::Call,
         };
-        Some((due, wait))
+        Some(Standing { due, waits_for, last_failure: removal.last_failure.clone() })
     }
 
     pub fn hold_clock(&self, uid: &Uid, now: Moment) -> Option<HoldClock> {

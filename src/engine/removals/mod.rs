@@ -36,7 +36,7 @@ pub use self::{
     queue::{Lane, QueueKey},
 };
 use super::{
-    Backoff, Notice, Overdue, PodState, Refusal, Settings, Status, controls::ActiveControls,
+    Backoff, Overdue, PodNotice, Refusal, Settings, Status, controls::ActiveControls,
     countdowns::DuePod,
 };
 use crate::model::{Moment, NodeName, Pod, Uid};
@@ -48,7 +48,7 @@ pub struct Removals {
     slow_calls: SlowCalls,
     outage: Outage,
     backoff: Backoff,
-    notices: VecDeque<Notice>,
+    notices: VecDeque<PodNotice>,
     winding_down: bool,
 }
 
@@ -206,7 +206,7 @@ impl Removals {
         self.admit_next(now);
     }
 
-    pub fn poll_notice(&mut self) -> Option<Notice> {
+    pub fn poll_notice(&mut self) -> Option<PodNotice> {
         self.notices.pop_front()
     }
 
@@ -220,20 +220,6 @@ impl Removals {
 
     pub fn poll_abandoned(&mut self) -> Option<Uid> {
         self.ledger.queue.poll_abandoned()
-    }
-
-    /// Adds to `pod` whatever holds or delays it.
-    pub fn amend(&self, uid: &Uid, pod: &mut PodState) {
-        let Some((removal, state)) = self.ledger.get(uid) else {
-            return;
-        };
-        pod.pod_settings = removal.due.pod_settings.clone();
-        if let Some(control) = state.control().filter(|it| !it.is_foreseen()) {
-            (pod.delayed_by, pod.leaves_at) = (Some(control), None);
-        } else if let Some(refused) = state.held_by(&removal.due) {
-            (pod.held_by, pod.leaves_at) =
-                (Some(refused.refusal.clone()), self.ledger.end_of(&removal.due, refused));
-        }
     }
 
     /// The part of the status that is about due pods.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{queue::QueueKey, refusal_groups::Blocker};
 use crate::{
     engine::{
-        Control, Delay, DeleteReason, Notice, NoticeKind, Precondition, Refusal, Step,
+        Control, Delay, DeleteReason, NoticeKind, PodNotice, Precondition, Refusal, Step,
         countdowns::DuePod,
     },
     model::{Moment, Pod},
@@ -131,7 +131,7 @@ impl Removal {
         }
     }
 
-    pub fn notice(&self, kind: NoticeKind) -> Notice {
+    pub fn notice(&self, kind: NoticeKind) -> PodNotice {
         self.due.notice(kind)
     }
 }

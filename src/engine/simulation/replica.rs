@@ -13,8 +13,8 @@ use super::{
 use crate::{
     engine::{
         Answer, Call, Controls, Engine, Failure, FailureKind, Input, NamespaceEvent, Notice,
-        NoticeKind, Outcome, PodCall, PodEvent, Precondition, Refusal, Reply, Settings, Step,
-        WatchKind,
+        NoticeKind, Outcome, PodCall, PodEvent, PodNotice, Precondition, Refusal, Reply, Role,
+        Settings, Step, WatchKind,
         election::{Election, LeaseCall, LeaseReply, Timings},
         tests::sim::{server_error, settings},
     },
@@ -243,7 +243,7 @@ impl Replica {
         }
     }
 
-    fn take_notice(&mut self, Notice { pod, kind, .. }: Notice, time: Duration) {
+    fn take_notice(&mut self, PodNotice { pod, kind, .. }: PodNotice, time: Duration) {
         if let NoticeKind::Held { by: Refusal::OptOut(_), .. } = kind {
             self.opted_out.entry(pod.uid.clone()).or_insert(time);
         }
@@ -340,13 +340,19 @@ impl Replica {
             self.told = Some(Told::default());
             self.knows_of_taints_from =
                 if self.has_seen_taint { Duration::ZERO } else { self.booted };
-            if self.wiring.takes_over {
-                self.engine.take_over(now);
-            }
         }
-        while let Some(call) =
-            self.engine.poll_list(now).or_else(|| leader.then(|| self.engine.poll_removal(now))?)
-        {
+        if self.wiring.takes_over {
+            self.engine.set_role(if leader { Role::Leader } else { Role::Standby }, now);
+        } else {
+            self.engine.role = if leader { Role::Leader } else { Role::Standby };
+        }
+        while let Some(call) = self.engine.poll_call(self.now(server)) {
+            if let Call::Abandon(uid) = &call {
+                if let Some(index) = self.hanging.iter().position(|(_, it)| it.pod.uid == *uid) {
+                    self.fail_hanging(index, Failure::abandoned(), server);
+                }
+                continue;
+            }
             let grounds = match &call {
                 Call::Pod(call)
                     if !matches!(call.step, Step::Read | Step::ClearDisruptionTarget) =>
@@ -382,14 +388,10 @@ impl Replica {
                 stormy,
             );
         }
-        if leader
-            && let Some(uid) = self.engine.poll_abandoned(now)
-            && let Some(index) = self.hanging.iter().position(|(_, call)| call.pod.uid == uid)
-        {
-            self.fail_hanging(index, Failure::abandoned(), server);
-        }
         while let Some(notice) = self.engine.poll_notice() {
-            self.take_notice(notice, server.time);
+            if let Notice::Pod(notice) = notice {
+                self.take_notice(notice, server.time);
+            }
         }
         // An outage here is one that spares the Lease, as a flood of the other priority levels does.
         if (self.engine.status(now).watching || server.is_away())
@@ -476,7 +478,8 @@ fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<
             (Reply::Pod(call, outcome), None)
         }
         Call::ReadNamespace(_) => unreachable!("the list has every namespace"),
-        Call::Replacement(_) => unreachable!("it is not polled for"),
+        Call::Replacement(call) => (Reply::Replacement(call, Answer::Found(Vec::new())), None),
+        Call::Abandon(_) => unreachable!("it is not sent"),
     }
 }
 
@@ -487,5 +490,6 @@ pub fn failed(call: Call) -> Reply {
         Call::ReadNode(call) => Reply::ReadNode(call, Err(server_error())),
         Call::Pod(call) => Reply::Pod(call, Outcome::Failed(server_error())),
         Call::Replacement(call) => Reply::Replacement(call, Answer::Failed(server_error())),
+        Call::Abandon(_) => unreachable!("it is not sent"),
     }
 }

@@ -268,6 +268,6 @@ fn a_deadline_that_the_recovery_grace_moved_is_not_put_down_to_the_taints() {
     sim.pod("p", UNREACHABLE, 10);
     sim.taint(&[UNREACHABLE]);
     sim.relist(true);
-    let pod_state = sim.engine.pod_state(&sim.pods["p"].uid).unwrap();
-    assert_eq!((pod_state.in_grace, pod_state.shift), (true, None));
+    let outlook = sim.engine.outlook(&sim.pods["p"].uid).unwrap();
+    assert_eq!((outlook.in_grace, outlook.shift), (true, None));
 }

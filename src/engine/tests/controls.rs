@@ -7,7 +7,9 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim};
 use crate::{
-    engine::{BrakeState, Call, Control, Controls, Delay, NodeLimit, NoticeKind, Step},
+    engine::{
+        BrakeState, Call, Control, Controls, Delay, NodeLimit, NodeNoticeKind, NoticeKind, Step,
+    },
     model::{HoldUntil, Moment, NOT_READY, Node, OUT_OF_SERVICE, UNREACHABLE},
 };
 
@@ -114,10 +116,8 @@ fn an_unreadable_hold_is_warned_of_once_for_each_value_and_only_if_holds_are_all
             annotate(&mut sim, Some(HoldUntil::Unreadable(value.into())));
             sim.relist(false);
         }
-        assert_eq!(
-            std::iter::from_fn(|| Some(sim.engine.poll_warning()?.value)).collect::<Vec<_>>(),
-            want
-        );
+        let want = want.into_iter().map(|it| NodeNoticeKind::UnreadableHold(it.into()));
+        assert_eq!(sim.node_notices, Vec::from_iter(want));
     }
 }
 

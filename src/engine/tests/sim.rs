@@ -14,7 +14,7 @@ use testbed::objects::tolerating;
 use crate::{
     engine::{OnRestart, *},
     fixtures::{decode_tolerations, policy, taint},
-    model::{Defaults, Labels, Moment, Node, Now, Pod, ResourceVersion, Timestamp},
+    model::{Defaults, Labels, Moment, Node, Now, Pod, ResourceVersion, Timestamp, Uid},
     policy::Policy,
 };
 
@@ -50,7 +50,8 @@ pub struct Sim {
     /// While this is `Some`, watch events gather in it.
     pub frozen: Option<Vec<Input>>,
     pub calls: Vec<(f64, Call)>,
-    pub notices: Vec<(f64, Notice)>,
+    pub notices: Vec<(f64, PodNotice)>,
+    pub node_notices: Vec<NodeNoticeKind>,
     /// What the wall clock showed at second 0. Changing it makes the clock jump.
     pub epoch: Timestamp,
     removed: BTreeMap<String, f64>,
@@ -113,6 +114,7 @@ impl Sim {
             frozen: None,
             calls: Vec::new(),
             notices: Vec::new(),
+            node_notices: Vec::new(),
             epoch: "2030-01-01T00:00:00Z".parse().unwrap(),
             removed: BTreeMap::new(),
             time: Duration::ZERO,
@@ -124,28 +126,25 @@ impl Sim {
         sim
     }
 
-    /// Replaces the engine with one that has seen nothing.
+    /// Replaces the engine with one that has seen nothing, and leads from its start as with no election.
     pub fn restart(&mut self) {
-        self.boot();
-        self.sync();
+        let mut engine = Engine::new(self.settings, 1);
+        engine.set_role(Role::Leader, Moment::START);
+        self.restart_with(engine);
     }
 
-    /// The same for one that leads from its start, as with no election.
-    pub fn restart_as_leader(&mut self) {
-        self.boot();
-        self.engine.take_over(self.now().moment);
-        self.sync();
-    }
-
-    fn boot(&mut self) {
-        self.engine = Engine::new(self.settings, 1);
-        self.booted = self.time;
+    pub fn restart_with(&mut self, engine: Engine) {
+        (self.engine, self.booted) = (engine, self.time);
         self.held.clear();
-    }
-
-    fn sync(&mut self) {
         self.engine.handle(Input::Policy(self.policy.clone()), self.now());
         self.relist(false);
+    }
+
+    /// It loses the leadership, and wins it back at once.
+    pub fn lead_again(&mut self) {
+        for role in [Role::Standby, Role::Leader] {
+            self.engine.set_role(role, self.now().moment);
+        }
     }
 
     /// Puts this YAML list of rules in force.
@@ -327,29 +326,47 @@ impl Sim {
         let (now, second) = (self.now(), self.time.as_secs_f64());
         self.engine.advance(now.moment);
         let mut budget = 10_000;
-        while let Some(call) =
-            self.engine.poll_list(now.moment).or_else(|| self.engine.poll_removal(now.moment))
-        {
+        while let Some(call) = self.engine.poll_call(now) {
             budget -= 1;
             assert!(budget > 0, "the engine calls without end");
-            self.calls.push((second, call.clone()));
-            if (self.hold)(&call) {
-                self.held.push(call);
-            } else if let Call::Pod(call) = &call
-                && (self.hang)(call)
-            {
-                let limit = call.time_limit.unwrap_or(Duration::from_secs(34));
-                self.hanging.push((self.time + limit, call.clone()));
-            } else {
-                let reply = self.answer(call);
-                self.engine.finish(reply, now);
-                self.engine.advance(now.moment);
+            match call {
+                Call::Abandon(uid) => self.abandon(&uid),
+                // No pod is detached here, and none is ever replaced.
+                Call::Replacement(call @ ReplacementCall::Search { .. }) => {
+                    self.engine.finish(Reply::Replacement(call, Answer::Found(Vec::new())), now);
+                }
+                Call::Replacement(_) => {}
+                call => self.receive(call),
             }
         }
-        self.notices.extend(std::iter::from_fn(|| Some((second, self.engine.poll_notice()?))));
-        if let Some(uid) = self.engine.poll_abandoned(now.moment)
-            && let Some(index) = self.hanging.iter().position(|it| it.1.pod.uid == uid)
+        while let Some(notice) = self.engine.poll_notice() {
+            match notice {
+                Notice::Pod(notice) => self.notices.push((second, notice)),
+                Notice::Node(notice) => self.node_notices.push(notice.kind),
+                Notice::Replacement(_) => {}
+            }
+        }
+    }
+
+    fn receive(&mut self, call: Call) {
+        let now = self.now();
+        self.calls.push((self.time.as_secs_f64(), call.clone()));
+        if (self.hold)(&call) {
+            self.held.push(call);
+        } else if let Call::Pod(call) = &call
+            && (self.hang)(call)
         {
+            let limit = call.time_limit.unwrap_or(Duration::from_secs(34));
+            self.hanging.push((self.time + limit, call.clone()));
+        } else {
+            let reply = self.answer(call);
+            self.engine.finish(reply, now);
+            self.engine.advance(now.moment);
+        }
+    }
+
+    fn abandon(&mut self, uid: &Uid) {
+        if let Some(index) = self.hanging.iter().position(|it| it.1.pod.uid == *uid) {
             self.fail_hanging(index, Failure::abandoned());
         }
     }
@@ -382,7 +399,7 @@ impl Sim {
                 let outcome = (self.script)(&call).unwrap_or_else(|| self.take_step(&call));
                 Reply::Pod(call, outcome)
             }
-            Call::Replacement(_) => unreachable!("it is not polled for"),
+            Call::Replacement(_) | Call::Abandon(_) => unreachable!("it is not sent"),
         }
     }
 

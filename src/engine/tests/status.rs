@@ -7,14 +7,17 @@ use testbed::objects::tolerating;
 
 use super::sim::{NODE, Sim, denied};
 use crate::{
-    engine::{Call, NodeNoticeKind, NoticeKind, Outcome, Reminders},
+    engine::{Call, NodeNoticeKind, NoticeKind, Outcome, Reminders, dry_run::DryRun},
     fixtures::taint,
     model::{HoldUntil, Node, Taint, UNREACHABLE},
-    status::report::{NodeState, NodeStatus, PodStatus},
+    status::{
+        report::{NodeState, NodeStatus, PodStatus},
+        rows::rows_of_node,
+    },
 };
 
 fn status(sim: &Sim) -> (NodeStatus, Vec<PodStatus>) {
-    sim.engine.node_status(&NODE.into(), true, sim.now().moment).unwrap()
+    rows_of_node(&sim.engine, &NODE.into(), true, sim.now().moment).unwrap()
 }
 
 /// Each pod as `name state seconds-left held-by`.
@@ -29,7 +32,7 @@ fn rows(sim: &Sim) -> Vec<String> {
 }
 
 fn node_notices(sim: &mut Sim) -> Vec<NodeNoticeKind> {
-    std::iter::from_fn(|| Some(sim.engine.poll_node_notice()?.kind)).collect()
+    std::mem::take(&mut sim.node_notices)
 }
 
 /// A pod that leaves at once, one that counts down, one behind a budget, and one that stays.
@@ -185,12 +188,15 @@ fn an_engine_that_adopts_the_clocks_removes_each_pod_when_the_first_would_have()
         if let Some(second) = adopt_at {
             sim.run_to(second);
             let (node, pods) = status(&sim);
-            sim.restart();
+            let mut dry_run = DryRun::new(sim.settings, 1, Duration::ZERO);
+            sim.restart_with(dry_run.engine);
             let now = sim.now().moment;
-            sim.engine.adopt_taint_clocks(&node.name, &node.clocks.unwrap(), now);
+            dry_run.engine = sim.engine;
+            dry_run.adopt_taint_clocks(&node.name, &node.clocks.unwrap(), now);
             for (name, clocks) in pods.into_iter().filter_map(|it| Some((it.name, it.clocks?))) {
-                sim.engine.adopt_pod_clocks(&sim.pods[&name].uid, &clocks, now);
+                dry_run.adopt_pod_clocks(&sim.pods[&name].uid, &clocks, now);
             }
+            sim.engine = dry_run.engine;
             sim.settle();
         }
         sim.run_to(2000);

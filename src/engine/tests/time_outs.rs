@@ -74,7 +74,7 @@ fn a_change_of_leader_starts_the_time_out_and_the_spacing_again() {
     for (rules, at, want) in [(MINUTE, 50, [110.0; 3]), (spaced, 70, [60.0, 170.0, 270.0])] {
         let mut sim = held(rules, |_| {});
         sim.run_to(at);
-        sim.engine.take_over(sim.now().moment);
+        sim.lead_again();
         sim.settle();
         sim.run_to(300);
         assert_eq!(deletes(&sim), want);
@@ -85,7 +85,7 @@ fn a_change_of_leader_starts_the_time_out_and_the_spacing_again() {
 fn a_process_that_starts_among_taints_leaves_the_spacing_to_its_predecessors_last_delete() {
     let mut sim = held("[{name: r, pdbTimeout: 10s, deleteSpacing: 100s}]", |_| {});
     sim.run_to(20);
-    sim.restart_as_leader();
+    sim.restart();
     sim.run_to(300);
     assert_eq!(deletes(&sim), [10.0, 120.0, 220.0]);
 }

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     engine::{
-        Call, Control, Controls, Engine, Input, NamespaceEvent, NoticeKind, Outcome, PodList,
-        Refusal, Reply, Settings, WatchKind,
+        Call, Control, Controls, Input, NamespaceEvent, Notice, NoticeKind, Outcome, PodList,
+        PodNotice, Refusal, Reply, Settings, WatchKind,
         dry_run::{BudgetInput, DryRun, Protection},
     },
     forecast::{scheduler::Cluster, snapshot::NodeRecord},
@@ -90,7 +90,7 @@ struct EngineRun<'a> {
     /// For each pod that the engine has been shown.
     history: BTreeMap<Position, History>,
     ignored: HashMap<Position, RuleNames>,
-    /// The budgets that the Eviction API on paper has been given.
+    /// The budgets that the simulated Eviction API has been given.
     budgets: BTreeSet<usize>,
 }
 
@@ -203,10 +203,9 @@ impl<'a> EngineRun<'a> {
     ) -> Self {
         // The controller that will act has been running all along, and its calls take no time.
         let (recovery_grace, max_concurrent_removals) = (Duration::ZERO, NonZeroUsize::MAX);
-        let engine =
-            Engine::new(Settings { recovery_grace, max_concurrent_removals, ..settings }, 0);
+        let settings = Settings { recovery_grace, max_concurrent_removals, ..settings };
         // A budget is asked again when it is won back, and at no other time.
-        let dry_run = DryRun::new(engine.without_probes(), Duration::MAX);
+        let dry_run = DryRun::new(settings, 0, Duration::MAX).without_polling();
         let (history, ignored, budgets) = Default::default();
         let mut this = Self { lookup, dry_run, history, ignored, budgets };
 
@@ -244,53 +243,53 @@ impl<'a> EngineRun<'a> {
     }
 
     fn list_pods(&mut self, now: Now) {
-        let (lookup, DryRun { engine, eviction_api }) = (self.lookup, &mut self.dry_run);
+        let (lookup, dry_run) = (self.lookup, &mut self.dry_run);
         let mut budgets = BTreeSet::new();
-        while let Some(Call::ListPods(call)) = engine.poll_list(now.moment) {
+        while let Some(Call::ListPods(call)) = dry_run.poll_read(now.moment) {
             let positions = lookup.pods_on(&call.node);
             for &position in positions {
                 self.history.entry(position).or_default();
                 budgets.extend(lookup.budgets_of(position).filter(|&it| self.budgets.insert(it)));
             }
             let pods = positions.iter().map(|&it| lookup.pod_at(it)).collect();
-            engine.finish(
+            dry_run.engine.finish(
                 Reply::ListPods(call, Ok(PodList { version: ResourceVersion::default(), pods })),
                 now,
             );
         }
         for budget in budgets {
-            eviction_api
+            dry_run
+                .eviction_api
                 .handle(BudgetInput::Changed(lookup.snapshot.budgets[budget].clone()), now.moment);
         }
         // Only what holds once all the lists are in is a delay.
         if now.moment == Moment::START {
-            while engine.poll_notice().is_some() {}
-            engine.repeat_delays();
+            dry_run.keep_only_lasting_delays();
         }
     }
 
     fn note_ignored(&mut self, pods: &[Position]) {
         for &pod in pods.iter().filter(|_| !self.lookup.controller.policy.written().is_empty()) {
-            let rules = self.dry_run.engine.pod_state(&uid_at(pod)).and_then(|it| it.ignored_by);
+            let rules = self.dry_run.engine.outlook(&uid_at(pod)).and_then(|it| it.ignored_by);
             self.ignored.extend(rules.map(|it| (pod, it)));
         }
     }
 
     fn adopt_clocks(&mut self, now: Moment) {
-        let (engine, clocks) = (&mut self.dry_run.engine, &self.lookup.controller.clocks);
+        let (dry_run, clocks) = (&mut self.dry_run, &self.lookup.controller.clocks);
         for (node, clocks) in &clocks.nodes {
-            engine.adopt_taint_clocks(node, clocks, now);
+            dry_run.adopt_taint_clocks(node, clocks, now);
         }
         for &position in self.history.keys() {
             if let Some(clocks) = clocks.of_pod(&self.lookup.snapshot.pods[position].pod) {
-                engine.adopt_pod_clocks(&uid_at(position), clocks, now);
+                dry_run.adopt_pod_clocks(&uid_at(position), clocks, now);
             }
         }
     }
 
     /// Plays out one moment. Returns whether a pod left.
     fn play(&mut self, replica_sets: &mut ReplicaSets, now: Now) -> bool {
-        let mut any = false;
+        let (mut any, mut notices) = (false, Vec::new());
         loop {
             let mut removed = Vec::new();
             self.dry_run.remove_due_pods(now, |_, call, outcome| {
@@ -303,7 +302,7 @@ impl<'a> EngineRun<'a> {
                     history.left = has_left.then_some((now.moment, evicted));
                 }
             });
-            replica_sets.note_outcomes(&mut self.dry_run.engine);
+            self.sort_notices(replica_sets, &mut notices);
             // Pods that leave together are all gone, or terminating, before the first is replaced.
             removed.sort_by(|a, b| a.0.uid.cmp(&b.0.uid));
             for (pod, evicted) in &removed {
@@ -315,14 +314,26 @@ impl<'a> EngineRun<'a> {
             replica_sets.fill(&mut self.dry_run, now);
             any |= !removed.is_empty();
             if !replica_sets.answer(&mut self.dry_run, now) && removed.is_empty() {
-                self.take_notices(now.moment);
+                self.sort_notices(replica_sets, &mut notices);
+                self.take_notices(notices, now.moment);
                 return any;
             }
         }
     }
 
-    fn take_notices(&mut self, now: Moment) {
+    /// Those about replacements are taken at once. Those about pods wait for the end of the moment.
+    fn sort_notices(&mut self, replica_sets: &mut ReplicaSets, of_pods: &mut Vec<PodNotice>) {
         while let Some(notice) = self.dry_run.engine.poll_notice() {
+            match notice {
+                Notice::Replacement(notice) => replica_sets.note_outcome(notice),
+                Notice::Pod(notice) => of_pods.push(notice),
+                Notice::Node(_) => {}
+            }
+        }
+    }
+
+    fn take_notices(&mut self, notices: Vec<PodNotice>, now: Moment) {
+        for notice in notices {
             let Some(History { asked, delayed, held, pod_settings, rules, .. }) =
                 self.history.get_mut(&position_of(&notice.pod))
             else {
@@ -349,16 +360,16 @@ impl<'a> EngineRun<'a> {
     }
 
     fn departure(&self, pod: Position, mut history: History) -> Option<Departure> {
-        let state = self.dry_run.engine.pod_state(&uid_at(pod));
+        let outlook = self.dry_run.engine.outlook(&uid_at(pod));
         history.rules.extend(self.ignored.get(&pod).cloned().into_iter().flatten());
-        let stuck = state.filter(|it| it.due_time.at < Moment::NEVER);
+        let stuck = outlook.filter(|it| it.due_time.at < Moment::NEVER);
         let (at, taint) = history.asked.or_else(|| {
-            let state = stuck.as_ref()?;
-            Some((state.free_at.max(Moment::START), state.due_time.taint.clone()))
+            let outlook = stuck.as_ref()?;
+            Some((outlook.free_at().max(Moment::START), outlook.due_time.taint.clone()))
         })?;
         let pod_settings =
             history.pod_settings.or_else(|| Some(stuck.as_ref()?.pod_settings.clone()))?;
-        let braked = stuck.and_then(|it| it.delayed_by).filter(|&it| it == Control::Brake);
+        let braked = stuck.and_then(|it| it.delayed_by()).filter(|&it| it == Control::Brake);
         let (left_at, evicted) = history.left.unwrap_or((Moment::NEVER, false));
         let held_by = history.held.and_then(|(refusal, announced)| {
             let (name, rival) = match (

@@ -1,4 +1,4 @@
-//! `ReplicaSet`s on paper, for the pods that are replaced first. A replacement is placed while the old pod
+//! Simulated `ReplicaSet`s, for the pods that are replaced first. A replacement is placed while the old pod
 //! is still there, and is available at once if it fits.
 
 use std::{
@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     engine::{
-        Answer, Call, Engine, Failure, FailureKind, Input, PodEvent, Progress, ReplacementCall,
-        ReplacementStep, Reply, WorkloadState, dry_run::DryRun,
+        Answer, Engine, Failure, FailureKind, Input, PodEvent, Progress, ReplacementCall,
+        ReplacementNotice, ReplacementStep, Reply, WorkloadState, dry_run::DryRun,
     },
     forecast::{
         owner::{Owner, OwnerKind},
@@ -44,7 +44,7 @@ impl<'a> ReplicaSets<'a> {
     /// Answers the calls that are to be made at `now`. Returns whether there was any.
     pub fn answer(&mut self, dry_run: &mut DryRun, now: Now) -> bool {
         let mut any = false;
-        while let Some(Call::Replacement(call)) = dry_run.engine.poll_replacement(now) {
+        while let Some(call) = dry_run.poll_replacement_call(now) {
             let answer = match &call {
                 ReplacementCall::Search { .. } => Answer::Found(Vec::new()),
                 ReplacementCall::ReadWorkload { namespace, replica_set, .. } => {
@@ -60,13 +60,11 @@ impl<'a> ReplicaSets<'a> {
     }
 
     /// This comes before [`Self::left`], which may make room for a replacement that had none.
-    pub fn note_outcomes(&mut self, engine: &mut Engine) {
-        while let Some(notice) = engine.poll_replacement_notice() {
-            if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
-                let pod = position_of(&notice.pod);
-                let outcome = ReplaceFirst::of(&notice.progress, self.replacements.of(pod));
-                self.outcomes.insert(pod, (outcome, notice.rules));
-            }
+    pub fn note_outcome(&mut self, notice: ReplacementNotice) {
+        if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
+            let pod = position_of(&notice.pod);
+            let outcome = ReplaceFirst::of(&notice.progress, self.replacements.of(pod));
+            self.outcomes.insert(pod, (outcome, notice.rules));
         }
     }
 

@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use taint_evictor::benchmark::{
-    Call, Controls, Defaults, Effect, Engine, Input, Labels, Moment, Node, Now, OnRestart, Outcome,
-    Pod, PodEvent, PodList, Reply, ResourceVersion, Settings, Taint, Timestamp, Toleration,
-    WatchKind,
+    Answer, Call, Controls, Defaults, Effect, Engine, Input, Labels, Moment, Node, Now, OnRestart,
+    Outcome, Pod, PodEvent, PodList, Reply, ResourceVersion, Role, Settings, Taint, Timestamp,
+    Toleration, WatchKind,
 };
 use testbed::process::{self, memory_mib};
 
@@ -79,8 +79,8 @@ fn turn(engine: &mut Engine, now: Now) -> Result<()> {
     engine.handle(Input::Connected(WatchKind::Nodes), now);
     engine.handle(Input::Connected(WatchKind::Pods), now);
     engine.advance(now.moment);
-    while let Some(call) = engine.poll_list(now.moment).or_else(|| engine.poll_removal(now.moment))
-    {
+    engine.set_role(Role::Leader, now.moment);
+    while let Some(call) = engine.poll_call(now) {
         let reply = match call {
             Call::ListPods(call) => {
                 let first = call.node.parse::<u32>()? * PODS_PER_NODE;
@@ -92,7 +92,10 @@ fn turn(engine: &mut Engine, now: Now) -> Result<()> {
                 Reply::ReadNode(call, Ok(Some(read)))
             }
             Call::Pod(call) => Reply::Pod(call, Outcome::Evicted),
-            Call::ReadNamespace(_) | Call::Replacement(_) => unreachable!("there is no policy"),
+            Call::Replacement(call) => Reply::Replacement(call, Answer::Found(Vec::new())),
+            Call::ReadNamespace(_) | Call::Abandon(_) => {
+                unreachable!("no policy, and no slow call")
+            }
         };
         engine.finish(reply, now);
         while engine.poll_notice().is_some() {}

@@ -214,6 +214,7 @@ impl Cluster {
     pub fn answer(&mut self, call: Call) -> Reply {
         match call {
             Call::ReadNamespace(_) => unreachable!("no rule reads their labels"),
+            Call::Abandon(_) => unreachable!("it is not sent"),
             Call::ListPods(call) => {
                 let pods =
                     self.pods.values().map(|it| it.pod.clone()).filter(|it| it.node == call.node);

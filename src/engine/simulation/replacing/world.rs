@@ -9,8 +9,8 @@ use std::{
 use super::cluster::{Cluster, StoredPod};
 use crate::{
     engine::{
-        Answer, Call, Engine, Input, Outcome, PodCall, PodEvent, Progress, ReplacementCall,
-        ReplacementStep, Reply, Settings, Step, WatchKind,
+        Answer, Call, Engine, Input, Notice, Outcome, PodCall, PodEvent, Progress, ReplacementCall,
+        ReplacementStep, Reply, Role, Settings, Step, WatchKind,
         simulation::{TICK, replica::failed},
         tests::sim::{denied, server_error, settings},
     },
@@ -125,8 +125,6 @@ impl World {
             self.processes[0] = self.boot();
         }
         self.processes.swap(0, 1);
-        let now = self.processes[0].now(&self.cluster).moment;
-        self.processes[0].engine.take_over(now);
     }
 
     /// Ends any storm. What failed in it may take the longest back-off to be retried.
@@ -191,26 +189,22 @@ impl World {
         }
         process.engine.advance(now.moment);
         assert!(now.moment < process.engine.next_wake(), "the engine would spin");
-        while let Some(call) = {
-            let engine = &mut self.processes[index].engine;
-            let list = engine.poll_list(now.moment);
-            list.or_else(|| {
-                (index == 0).then(|| {
-                    engine.poll_removal(now.moment).or_else(|| engine.poll_replacement(now))
-                })?
-            })
-        } {
+        process.engine.set_role(if index == 0 { Role::Leader } else { Role::Standby }, now.moment);
+        while let Some(call) = self.processes[index].engine.poll_call(now) {
+            if matches!(call, Call::Abandon(_)) {
+                continue;
+            }
             if let Call::Pod(call) = &call {
                 self.assert_may_leave(call);
             }
             self.send(index, Ok(call));
         }
         let engine = &mut self.processes[index].engine;
-        while engine.poll_notice().is_some() {}
-        for notice in std::iter::from_fn(|| engine.poll_replacement_notice()).filter(|_| index == 0)
-        {
-            self.outcomes += usize::from(notice.is_outcome);
-            self.told.push((notice.pod.name.clone(), notice.progress));
+        while let Some(notice) = engine.poll_notice() {
+            if let (Notice::Replacement(notice), 0) = (notice, index) {
+                self.outcomes += usize::from(notice.is_outcome);
+                self.told.push((notice.pod.name.clone(), notice.progress));
+            }
         }
     }
 
