@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     Answer, ReplacementCall,
-    removals::{Lane, QueueKey},
+    removals::{Priority, QueueKey},
 };
 use crate::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint, Uid};
 
@@ -72,7 +72,7 @@ pub struct PodList {
 pub struct ReadNode {
     pub node: NodeName,
     pub(super) sent: Moment,
-    pub(super) lane: Lane,
+    pub(super) priority: Priority,
 }
 
 /// Take one step in the removal of a pod.
@@ -85,7 +85,7 @@ pub struct PodCall {
     pub precondition: Precondition,
     /// For an urgent removal, how long to wait for the reply.
     pub time_limit: Option<Duration>,
-    pub(super) lane: Lane,
+    pub(super) priority: Priority,
     pub(super) queue_key: QueueKey,
 }
 

@@ -12,6 +12,7 @@
 
 mod backoff;
 mod call;
+mod class;
 pub mod clock_readings;
 mod controls;
 mod countdowns;

@@ -25,7 +25,8 @@ pub struct PodLists {
     /// Nodes whose missing list means that the view is not in sync.
     behind: BTreeSet<NodeName>,
     /// Those of `nodes` that are not [`ListState::Listed`], and the dead ones among them.
-    unlisted: [HashSet<NodeName>; 2],
+    unlisted: HashSet<NodeName>,
+    unlisted_dead: HashSet<NodeName>,
     retries: Wheel<NodeName>,
     position: ResourceVersion,
     in_flight: usize,
@@ -39,6 +40,13 @@ pub enum Source {
     Watch,
     /// Its taint may be old, so the view is not in sync until its pods are listed.
     List,
+}
+
+/// How many nodes' pods are wanted, and not known yet.
+#[derive(Clone, Copy)]
+pub struct UnlistedNodes {
+    pub all: usize,
+    pub dead: usize,
 }
 
 struct FollowedNode {
@@ -63,7 +71,8 @@ impl PodLists {
             nodes: BTreeMap::new(),
             queue: BTreeSet::new(),
             behind: BTreeSet::new(),
-            unlisted: Default::default(),
+            unlisted: HashSet::new(),
+            unlisted_dead: HashSet::new(),
             retries: Wheel::default(),
             position: ResourceVersion::default(),
             in_flight: 0,
@@ -216,9 +225,8 @@ impl PodLists {
         self.nodes.contains_key(node) && !self.is_listed(node)
     }
 
-    /// How many nodes' pods are wanted, and not known yet; and how many of those are dead.
-    pub fn unlisted(&self) -> [usize; 2] {
-        self.unlisted.each_ref().map(HashSet::len)
+    pub fn unlisted(&self) -> UnlistedNodes {
+        UnlistedNodes { all: self.unlisted.len(), dead: self.unlisted_dead.len() }
     }
 
     pub fn is_caught_up(&self) -> bool {
@@ -227,13 +235,11 @@ impl PodLists {
 
     /// `None` if the node is listed, or not followed.
     fn note_unlisted(&mut self, node: &NodeName, urgency: Option<Urgency>) {
-        let belongs = [urgency.is_some(), urgency.is_some_and(|it| it != Urgency::Planned)];
-        for (set, belongs) in self.unlisted.iter_mut().zip(belongs) {
-            if belongs {
-                set.insert(node.clone());
-            } else {
-                set.remove(node);
-            }
+        self.unlisted.remove(node);
+        self.unlisted_dead.remove(node);
+        if let Some(urgency) = urgency {
+            self.unlisted.insert(node.clone());
+            self.unlisted_dead.extend((urgency != Urgency::Planned).then(|| node.clone()));
         }
     }
 }

@@ -5,6 +5,7 @@ use super::{
     Engine, NoticeKind, PodNotice,
     countdowns::{DuePod, Update},
     pod_lists::Source,
+    removals::Withdrawal,
     replace_first::{Order, Replacements, View},
 };
 use crate::model::{Moment, NodeName, Uid, Urgency};
@@ -41,10 +42,10 @@ impl Engine {
                 Update::Due(due) => self.due(due, now),
                 Update::NotDue(notice) => self.not_due(notice, now),
                 Update::Warning(notice) => self.notices.push_back(notice),
-                Update::Undrained(uid) => self.withdraw(&uid, false, now),
+                Update::Undrained(uid) => self.withdraw(&uid, Withdrawal::NotDue, now),
                 Update::Gone(uid) => {
                     self.removals.controls.brake.clear_due_time(&uid);
-                    self.withdraw(&uid, true, now);
+                    self.withdraw(&uid, Withdrawal::PodGone, now);
                 }
             }
         }
@@ -77,7 +78,7 @@ impl Engine {
                         self.removals.ask_again(&uid, now);
                     }
                 }
-                Order::Withdraw(uid) => self.removals.withdraw(&uid, false, now),
+                Order::Withdraw(uid) => self.removals.withdraw(&uid, Withdrawal::NotDue, now),
             }
         }
         result
@@ -99,13 +100,13 @@ impl Engine {
             _ => brake.clear_due_time(&notice.pod.uid),
         }
         self.replacements.touch(&notice.pod);
-        self.withdraw(&notice.pod.uid, false, now);
+        self.withdraw(&notice.pod.uid, Withdrawal::NotDue, now);
         self.notices.push_back(notice);
     }
 
-    fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
+    fn withdraw(&mut self, uid: &Uid, why: Withdrawal, now: Moment) {
         self.replacements.withdraw(uid);
-        self.removals.withdraw(uid, gone, now);
+        self.removals.withdraw(uid, why, now);
     }
 
     /// The node's taints have changed.

@@ -7,7 +7,11 @@ use std::{
 
 use super::NodeLimit;
 use crate::{
-    engine::wheel::Wheel,
+    engine::{
+        class::{ByClass, Class},
+        pod_lists::UnlistedNodes,
+        wheel::Wheel,
+    },
     model::{Moment, NodeName, Pod, Uid, Urgency},
 };
 
@@ -38,8 +42,7 @@ pub struct Brake {
     /// The nodes that are dead, and how many of them are affected.
     dead: HashSet<NodeName>,
     dead_affected: usize,
-    /// For planned removals, and for failovers.
-    states: [BrakeState; 2],
+    states: ByClass<BrakeState>,
 }
 
 impl Brake {
@@ -51,7 +54,7 @@ impl Brake {
             affected: HashMap::new(),
             dead: HashSet::new(),
             dead_affected: 0,
-            states: Default::default(),
+            states: ByClass::default(),
         }
     }
 
@@ -105,14 +108,12 @@ impl Brake {
         }
     }
 
-    pub fn state(&self, failover: bool) -> BrakeState {
-        self.states[usize::from(failover)]
+    pub fn state(&self, class: Class) -> BrakeState {
+        self.states[class]
     }
 
     /// Works out the states in a cluster of `nodes`, and returns whether either changed.
-    ///
-    /// `unlisted` counts the tainted nodes whose pods are not known, and the dead ones among them.
-    pub fn update(&mut self, [unlisted, dead_unlisted]: [usize; 2], nodes: usize) -> bool {
+    pub fn update(&mut self, unlisted: UnlistedNodes, nodes: usize) -> bool {
         let exceeded_by =
             |count| self.limit.is_some_and(|limit| limit.is_exceeded_by(count, nodes));
         let state = |affected, unlisted| {
@@ -124,8 +125,10 @@ impl Brake {
                 BrakeState::Released
             }
         };
-        let states =
-            [state(self.affected.len(), unlisted), state(self.dead_affected, dead_unlisted)];
+        let states = ByClass {
+            planned: state(self.affected.len(), unlisted.all),
+            urgent: state(self.dead_affected, unlisted.dead),
+        };
         std::mem::replace(&mut self.states, states) != states
     }
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 use self::{brake::Brake, rate_limit::RateLimit};
 pub use self::{brake::BrakeState, times::PodTimes};
 use crate::{
+    engine::class::Class,
     model::Moment,
     policy::{PodSettings, Setting},
 };
@@ -157,7 +158,8 @@ impl ActiveControls {
             Control::AwaitingLabels => until(pod.decided),
             Control::LoopBackoff => until(pod.backoff_ends),
             Control::Brake => {
-                so_long_as(self.brake.state(pod.dead_node <= at) != BrakeState::Released)
+                let class = if pod.dead_node <= at { Class::Urgent } else { Class::Planned };
+                so_long_as(self.brake.state(class) != BrakeState::Released)
             }
             Control::Replacement => so_long_as(pod.awaits_replacement),
             Control::RateLimit => so_long_as(match turn {

@@ -3,10 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    engine::{DueTime, NoticeKind, PodNotice, UrgentReason, controls::PodTimes},
+    engine::{DueTime, NoticeKind, PodNotice, UrgentReason, class::Class, controls::PodTimes},
     model::{Moment, OptOut, Pod, Uid},
     policy::PodSettings,
 };
+
+/// A pod's due time, with what breaks a tie.
+pub type Rank = (Moment, Uid);
 
 #[derive(Clone, Debug)]
 pub struct DuePod {
@@ -63,13 +66,17 @@ impl DuePod {
         self.mode.replaces() && !self.cannot_wait()
     }
 
-    pub fn rank(&self) -> (Moment, Uid) {
+    pub fn rank(&self) -> Rank {
         (self.due_time.at, self.pod.uid.clone())
     }
 
     /// Whether it leaves as in a failover: first, and whoever refuses.
     pub fn is_urgent(&self) -> bool {
         self.urgent_reason.is_some()
+    }
+
+    pub fn class(&self) -> Class {
+        if self.is_urgent() { Class::Urgent } else { Class::Planned }
     }
 
     /// Its opt-out, if that is to be honoured. A pod that has finished has no work left to protect.

@@ -1,9 +1,11 @@
 //! Works out where each pod stands, and says so when that changes.
 
+use std::sync::Arc;
+
 use super::{Countdown, Countdowns, DuePod, FollowedPod, Mode, Update, tainted_node::TaintedNode};
 use crate::{
     engine::{DueTime, NoticeKind, PodNotice, Shift},
-    model::{Moment, NodeName, Uid, tolerations},
+    model::{Moment, NodeName, Taint, Uid, tolerations},
 };
 
 impl Countdowns {
@@ -11,14 +13,15 @@ impl Countdowns {
     pub fn lasting_notices(&self) -> impl Iterator<Item = PodNotice> {
         let pods =
             self.nodes.values().flat_map(|node| node.pods.iter().map(move |uid| (node, uid)));
-        pods.filter_map(|(node, uid)| Some((node, self.pods.get(uid)?))).flat_map(
-            |(node, followed)| {
-                followed
-                    .countdown_notice()
-                    .into_iter()
-                    .chain(followed.warnings(node).into_iter().flatten())
-            },
-        )
+        pods.filter_map(|(node, uid)| Some((node, self.pods.get(uid)?)))
+            .flat_map(|(node, followed)| {
+                [
+                    followed.countdown_notice(),
+                    followed.unknown_toleration(node),
+                    followed.ignored_taint(),
+                ]
+            })
+            .flatten()
     }
 
     pub(super) fn judge_pods_of(&mut self, name: &NodeName, now: Moment, cause: Option<Shift>) {
@@ -58,11 +61,7 @@ impl Countdowns {
             .map(|it| (it, self.resolver.pod_settings(followed, node, &it.taint)));
         followed.clocks = followed.clocks.updated(&pod, taints, not_before, now);
 
-        for (warning, told) in followed.warnings(node).into_iter().zip(&mut followed.remarked) {
-            if !std::mem::replace(told, warning.is_some()) {
-                self.updates.extend(warning.map(Update::Warning));
-            }
-        }
+        self.updates.extend(followed.new_warnings(node).map(Update::Warning));
 
         let due_time = followed.clocks.due_time();
         followed.shift = match (&followed.countdown, &due_time) {
@@ -166,16 +165,29 @@ impl FollowedPod {
         }
     }
 
-    /// Why a taint that might have removed the pod will not.
-    fn warnings(&self, node: &TaintedNode) -> [Option<PodNotice>; 2] {
+    /// The warnings that hold now, and did not at the last call.
+    fn new_warnings(&mut self, node: &TaintedNode) -> impl Iterator<Item = PodNotice> + use<> {
+        let if_new = |warning: Option<PodNotice>, told: &mut bool| {
+            let was_told = std::mem::replace(told, warning.is_some());
+            warning.filter(|_| !was_told)
+        };
+        let unknown = if_new(self.unknown_toleration(node), &mut self.told_of_unknown_toleration);
+        unknown.into_iter().chain(if_new(self.ignored_taint(), &mut self.told_of_ignored_taint))
+    }
+
+    fn unknown_toleration(&self, node: &TaintedNode) -> Option<PodNotice> {
         let mut taints = node.taints.iter().map(|it| &it.taint);
-        let in_doubt =
-            taints.find(|it| tolerations::unknown_answer(&self.pod.tolerations, it).is_some());
-        let ignored = self.clocks.ignored().map(|(taint, _)| taint);
-        [(in_doubt, NoticeKind::UnknownToleration), (ignored, NoticeKind::Ignored)].map(
-            |(taint, kind)| {
-                Some(self.notice(DueTime { at: Moment::NEVER, taint: taint?.clone() }, kind))
-            },
-        )
+        let taint =
+            taints.find(|it| tolerations::unknown_answer(&self.pod.tolerations, it).is_some())?;
+        Some(self.warning(taint, NoticeKind::UnknownToleration))
+    }
+
+    fn ignored_taint(&self) -> Option<PodNotice> {
+        Some(self.warning(self.clocks.ignored()?.0, NoticeKind::Ignored))
+    }
+
+    /// Why a taint that might have removed the pod will not.
+    fn warning(&self, taint: &Arc<Taint>, kind: NoticeKind) -> PodNotice {
+        self.notice(DueTime { at: Moment::NEVER, taint: taint.clone() }, kind)
     }
 }

@@ -18,7 +18,7 @@ use std::{
 
 use indexmap::IndexMap;
 
-pub use self::due_pod::{DuePod, Mode};
+pub use self::due_pod::{DuePod, Mode, Rank};
 use self::{clocks::Clocks, resolver::PolicyResolver, tainted_node::TaintedNode};
 use super::{DueTime, OnRestart, PodNotice, Settings, Shift, wheel::Wheel};
 use crate::{
@@ -77,8 +77,9 @@ struct FollowedPod {
     clocks: Clocks,
     countdown: Countdown,
     shift: Option<Shift>,
-    /// Which of the warnings on it hold, and have been told.
-    remarked: [bool; 2],
+    /// These warnings hold, and have been told.
+    told_of_unknown_toleration: bool,
+    told_of_ignored_taint: bool,
     /// It is due under a drain.
     drained: bool,
 }
@@ -387,7 +388,8 @@ impl Countdowns {
                 clocks,
                 countdown: Countdown::Tolerating,
                 shift: None,
-                remarked: [false; 2],
+                told_of_unknown_toleration: false,
+                told_of_ignored_taint: false,
                 drained: false,
             };
             self.pods.insert(uid.clone(), followed);

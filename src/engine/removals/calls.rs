@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     QueueKey, Removals,
-    failover::DELETE_LIMITS,
+    dispatcher::FIRST_DELETE_LIMIT,
     state::{Attempt, CallState, Next, Removal, State},
 };
 use crate::{
@@ -25,7 +25,7 @@ impl Removals {
         is_listed: impl Fn(&NodeName) -> bool,
     ) -> Option<Call> {
         loop {
-            let (queue_key, uid) = self.ledger.queue.next()?;
+            let (queue_key, uid) = self.ledger.dispatcher.next()?;
             let (mut removal, state) = self.ledger.take(&uid)?;
             let (state, call) = if let State::Removing(attempt, _) = state {
                 let listed = is_listed(&removal.due.pod.node);
@@ -64,12 +64,12 @@ impl Removals {
             return (self.set_aside(removal, attempt, delay, now), None);
         }
         if attempt.next.call().0 != Step::Read {
-            let (node, lane) = (removal.due.pod.node.clone(), queue_key.lane(&removal.due));
+            let (node, priority) = (removal.due.pod.node.clone(), queue_key.priority(&removal.due));
             let check = self.ledger.checks.of(&node);
             if !(listed && check.is_good(now)) {
                 let call = (listed && check.begin_read(now)).then(|| {
-                    self.ledger.queue.slots.node_read_sent(lane);
-                    Call::ReadNode(ReadNode { node, sent: now, lane })
+                    self.ledger.dispatcher.node_read_sent(priority);
+                    Call::ReadNode(ReadNode { node, sent: now, priority })
                 });
                 return (State::Removing(attempt, CallState::AwaitingNode(queue_key)), call);
             }
@@ -103,9 +103,7 @@ impl Removals {
         while let (step @ (Step::Evict | Step::SetDisruptionTarget), _) = attempt.next.call()
             && let Some(urgent_reason) = due.urgent_reason
         {
-            let oldest = self.ledger.queue.oldest_failover().min(queue_key.since);
-            let limit =
-                self.slow_calls.time_limit(step, &due.pod.namespace, queue_key.since, oldest, now);
+            let limit = self.ledger.dispatcher.time_limit(step, &due.pod.namespace, queue_key, now);
             if limit.is_some() {
                 return limit;
             }
@@ -118,7 +116,10 @@ impl Removals {
             };
         }
         let is_delete = due.is_urgent() && attempt.next.call().0 == Step::Delete;
-        DELETE_LIMITS.get(usize::from(attempt.deletes_timed_out)).copied().filter(|_| is_delete)
+        FIRST_DELETE_LIMIT
+            .get(usize::from(attempt.deletes_timed_out))
+            .copied()
+            .filter(|_| is_delete)
     }
 
     fn send(
@@ -129,9 +130,10 @@ impl Removals {
         queue_key: QueueKey,
         now: Moment,
     ) -> Call {
-        let (pod, taint, lane) = (due.pod.clone(), due.due_time.taint.clone(), queue_key.lane(due));
-        let call = PodCall { pod, taint, step, precondition, time_limit, lane, queue_key };
-        self.ledger.queue.slots.pod_call_sent(&call, now);
+        let (pod, taint, priority) =
+            (due.pod.clone(), due.due_time.taint.clone(), queue_key.priority(due));
+        let call = PodCall { pod, taint, step, precondition, time_limit, priority, queue_key };
+        self.ledger.dispatcher.pod_call_sent(&call, now);
         Call::Pod(call)
     }
 }

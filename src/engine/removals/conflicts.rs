@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::{
     QueueKey, Removals,
-    failover::STEP_LIMIT,
+    dispatcher::STEP_LIMIT,
     state::{Attempt, CallState, DeleteStep, Next, Removal, State},
 };
 use crate::{
@@ -22,6 +22,14 @@ const ALLOWANCE: Duration = Duration::from_secs(60);
 
 /// This many conflicts that lead nowhere count as a refusal, which has a time-out.
 const MOST_CONFLICTS: u32 = 3;
+
+/// What a write's conflict was about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Conflict {
+    Pod,
+    /// Its budget, say.
+    Other,
+}
 
 impl Attempt {
     /// The eviction is being sent.
@@ -50,13 +58,13 @@ impl Attempt {
 }
 
 impl Removals {
-    /// The call `last` met a conflict: about the pod, or else about its budget.
+    /// The call `last` met a conflict.
     pub(super) fn conflicted(
         &mut self,
         removal: &Removal,
         mut attempt: Attempt,
         last: Next,
-        about_pod: bool,
+        about: Conflict,
         queue_key: QueueKey,
         now: Moment,
     ) -> State {
@@ -73,7 +81,7 @@ impl Removals {
                 Next::Delete(reason, DeleteStep::ReadThenDelete)
             }
             Next::Delete(reason, _) => Next::Delete(reason, DeleteStep::ReadThenSetCondition),
-            Next::Evict if about_pod => {
+            Next::Evict if about == Conflict::Pod => {
                 self.note_release(&attempt, now);
                 Next::Delete(DeleteReason::Allowed, DeleteStep::ReadThenSetCondition)
             }

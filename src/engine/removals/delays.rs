@@ -87,7 +87,7 @@ impl Removals {
         if attempt.turn.is_some() || !counts_against_rate(removal, attempt, now) {
             return Ok(());
         }
-        let own = (!removal.due.is_urgent(), &removal.due.rank());
+        let own = (removal.due.class(), &removal.due.rank());
         let is_next = self.ledger.next_for_a_turn().is_none_or(|next| own < next);
         let turn = if is_next { RateLimitTurn::Next } else { RateLimitTurn::Behind };
         if let Some(delay) = self.controls.delay(&removal.due.times, turn, now) {
@@ -167,7 +167,7 @@ impl Removals {
         since: Moment,
     ) -> State {
         let in_doubt = delay.control == Control::Brake
-            && self.controls.brake.state(removal.due.is_urgent()) == BrakeState::Unsure;
+            && self.controls.brake.state(removal.due.class()) == BrakeState::Unsure;
         if delay.control == Control::Replacement {
             // The replacements tell of it themselves.
             removal.delay_told = None;

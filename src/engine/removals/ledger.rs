@@ -5,15 +5,20 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
+    dispatcher::Dispatcher,
     node_checks::NodeChecks,
-    queue::{Queue, Rank},
     refusal_groups::RefusalGroups,
     retries::{Retries, Retry, RetryKind, RetryLine},
     spacing::Spacing,
     state::{CallState, Refused, Removal, State},
 };
 use crate::{
-    engine::{Backoff, Control, Settings, countdowns::DuePod, wheel::Wheel},
+    engine::{
+        Backoff, Control, Settings,
+        class::{ByClass, Class},
+        countdowns::{DuePod, Rank},
+        wheel::Wheel,
+    },
     model::{Moment, Uid},
 };
 
@@ -21,13 +26,12 @@ use crate::{
 pub struct Ledger {
     /// Boxed, since a table that grows holds up to three times the room of its entries.
     records: HashMap<Uid, Box<(Removal, State)>>,
-    pub queue: Queue,
+    pub dispatcher: Dispatcher,
     pub checks: NodeChecks,
     pub groups: RefusalGroups,
     pub spacing: Spacing,
-    /// Apart, so that no planned removal takes a failover's turn.
-    pub urgent_retries: Retries,
-    pub planned_retries: Retries,
+    /// Apart, so that no planned removal takes an urgent one's turn.
+    pub retries: ByClass<Retries>,
     /// The ends of back-offs and of budgets' time-outs.
     pub timers: Wheel<Uid>,
     /// The due pods that no refusal holds and no control delays.
@@ -37,7 +41,7 @@ pub struct Ledger {
     pub delayed: [BTreeSet<Rank>; Control::ALL.len()],
     /// The pods that are due under a dead node's taint, whatever their state, by since when.
     pub stranded: BTreeSet<Rank>,
-    /// The failovers among those that wait on the rate limit.
+    /// The urgent ones among those that wait on the rate limit.
     urgent_turns: BTreeSet<Rank>,
 }
 
@@ -45,12 +49,11 @@ impl Ledger {
     pub fn new(settings: &Settings, jitter: Backoff) -> Self {
         Self {
             records: HashMap::new(),
-            queue: Queue::new(settings.max_concurrent_removals),
+            dispatcher: Dispatcher::new(settings.max_concurrent_removals),
             checks: NodeChecks::default(),
             groups: RefusalGroups::new(jitter),
             spacing: Spacing::default(),
-            urgent_retries: Retries::default(),
-            planned_retries: Retries::default(),
+            retries: ByClass::default(),
             timers: Wheel::default(),
             due: BTreeSet::new(),
             held: BTreeSet::new(),
@@ -58,10 +61,6 @@ impl Ledger {
             stranded: BTreeSet::new(),
             urgent_turns: BTreeSet::new(),
         }
-    }
-
-    pub fn retries_of(&mut self, due: &DuePod) -> &mut Retries {
-        if due.is_urgent() { &mut self.urgent_retries } else { &mut self.planned_retries }
     }
 
     /// When the time-out ends, as things stand; `None` if there is none.
@@ -82,10 +81,13 @@ impl Ledger {
         tallies.flatten().map(|(_, uid)| uid.clone()).collect()
     }
 
-    /// The pod that gets the rate limit's next turn, after whether its removal is a planned one.
-    pub fn next_for_a_turn(&self) -> Option<(bool, &Rank)> {
+    /// The pod that gets the rate limit's next turn.
+    pub fn next_for_a_turn(&self) -> Option<(Class, &Rank)> {
         let any = self.delayed[Control::RateLimit as usize].first();
-        self.urgent_turns.first().map(|it| (false, it)).or(any.map(|it| (true, it)))
+        self.urgent_turns
+            .first()
+            .map(|it| (Class::Urgent, it))
+            .or(any.map(|it| (Class::Planned, it)))
     }
 
     pub fn get(&self, uid: &Uid) -> Option<&(Removal, State)> {
@@ -115,7 +117,7 @@ impl Ledger {
             }
         }
         match state.call_state() {
-            Some(CallState::Queued(queue_key)) => self.queue.insert(&removal.due, queue_key),
+            Some(CallState::Queued(queue_key)) => self.dispatcher.enqueue(&removal.due, queue_key),
             Some(CallState::AwaitingNode(_)) => {
                 self.checks.of(&removal.due.pod.node).waiting.insert(uid.clone());
             }
@@ -124,7 +126,7 @@ impl Ledger {
             }
             Some(CallState::Paced(since)) => {
                 let retry = Retry::Pod(uid.clone());
-                self.retries_of(&removal.due).insert(line_of(&removal), since, retry);
+                self.retries[removal.due.class()].insert(line_of(&removal), since, retry);
             }
             Some(CallState::InFlight) | None => {}
         }
@@ -149,7 +151,7 @@ impl Ledger {
             self.timers.cancel(uid);
         }
         match state.call_state() {
-            Some(CallState::Queued(queue_key)) => self.queue.remove(&removal.due, queue_key),
+            Some(CallState::Queued(queue_key)) => self.dispatcher.dequeue(&removal.due, queue_key),
             Some(CallState::AwaitingNode(_)) => {
                 if let Some(check) = self.checks.get(&removal.due.pod.node) {
                     check.waiting.remove(uid);
@@ -158,7 +160,7 @@ impl Ledger {
             Some(CallState::Postponed(_) | CallState::BackingOff(_)) => self.timers.cancel(uid),
             Some(CallState::Paced(since)) => {
                 let retry = Retry::Pod(uid.clone());
-                self.retries_of(&removal.due).remove(&line_of(&removal), since, retry);
+                self.retries[removal.due.class()].remove(&line_of(&removal), since, retry);
             }
             Some(CallState::InFlight) | None => {}
         }

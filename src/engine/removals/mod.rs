@@ -2,50 +2,54 @@
 //!
 //! Each removal is in one [`State`]. [`calls`] says which call comes next, [`outcomes`] what follows
 //! from its reply, [`refusals`] how a refused pod waits, [`conflicts`] how a pod that keeps changing
-//! leaves, [`pacing`] when it may ask again, and [`delays`] how the controls bear on all that.
+//! leaves, [`pacing`] when it may ask again, and [`delays`] how the controls bear on all that. The
+//! [`dispatcher`] says whose call is next.
 
 mod calls;
 mod conflicts;
 mod delays;
-mod failover;
+mod dispatcher;
 mod inspection;
 mod ledger;
 mod node_checks;
 mod outcomes;
 mod pacing;
-mod queue;
 mod refusal_groups;
 mod refusals;
 mod retries;
-mod slots;
 mod spacing;
 mod state;
-mod throttle;
 
 use std::collections::{BTreeSet, VecDeque};
 
+pub use self::{
+    dispatcher::{Priority, QueueKey},
+    outcomes::NodeCheck,
+};
 use self::{
-    failover::SlowCalls,
     ledger::Ledger,
     node_checks::Outage,
-    queue::Rank,
     state::{Attempt, CallState, Next, Removal, State},
 };
-pub use self::{
-    outcomes::NodeCheck,
-    queue::{Lane, QueueKey},
-};
 use super::{
-    Backoff, Overdue, PodNotice, Refusal, Settings, Status, controls::ActiveControls,
-    countdowns::DuePod,
+    Backoff, Overdue, PodNotice, Refusal, Settings, Status,
+    class::Class,
+    controls::ActiveControls,
+    countdowns::{DuePod, Rank},
 };
 use crate::model::{Moment, NodeName, Pod, Uid};
+
+/// Why a removal is no longer wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Withdrawal {
+    NotDue,
+    PodGone,
+}
 
 /// The removals under way.
 pub struct Removals {
     pub controls: ActiveControls,
     ledger: Ledger,
-    slow_calls: SlowCalls,
     outage: Outage,
     backoff: Backoff,
     notices: VecDeque<PodNotice>,
@@ -58,7 +62,6 @@ impl Removals {
             controls: ActiveControls::new(&settings.controls),
             ledger: Ledger::new(settings, backoff.fork()),
             backoff,
-            slow_calls: SlowCalls::default(),
             outage: Outage::default(),
             notices: VecDeque::new(),
             winding_down: false,
@@ -99,7 +102,7 @@ impl Removals {
             // A failover does not wait out what the planned removal had run into.
             (failures, was_paced) = (0, false);
             if state.call_state() == Some(CallState::InFlight) {
-                self.ledger.queue.slots.supersede(&due.pod.uid);
+                self.ledger.dispatcher.supersede(&due.pod.uid);
             } else {
                 state = state.at(CallState::Queued(first));
             }
@@ -107,8 +110,9 @@ impl Removals {
         self.file(Removal { due, failures, was_paced, ..removal }, state, now);
     }
 
-    /// The pod is no longer due, or is `gone`. One that stays has its condition set back.
-    pub fn withdraw(&mut self, uid: &Uid, gone: bool, now: Moment) {
+    /// Ends a removal. A pod that stays has its condition set back.
+    pub fn withdraw(&mut self, uid: &Uid, why: Withdrawal, now: Moment) {
+        let gone = why == Withdrawal::PodGone;
         // Another's eviction, or one of ours whose reply was lost, may be what took it.
         if gone
             && let Some(blocker) = self.ledger.get(uid).and_then(|it| it.1.waiting_for().cloned())
@@ -192,7 +196,7 @@ impl Removals {
 
     /// Ends the back-offs and time-outs that have run out, and sends out the probes that are due.
     pub fn advance(&mut self, now: Moment) {
-        self.ledger.queue.slots.advance(now);
+        self.ledger.dispatcher.advance(now);
         for uid in self.ledger.timers.expire(now) {
             self.change(&uid, now, |this, removal, state| match state {
                 State::Held(refused) => Some(this.hold_ran_out(removal, refused, now)),
@@ -211,15 +215,15 @@ impl Removals {
     }
 
     pub fn next_wake(&self) -> Moment {
-        let Ledger { timers, queue, groups, urgent_retries, planned_retries, .. } = &self.ledger;
+        let Ledger { timers, dispatcher, groups, retries, .. } = &self.ledger;
         let controls = self.controls.brake.next_wake().min(self.next_admission());
         let retries =
-            groups.next_wake().min(urgent_retries.next_wake()).min(planned_retries.next_wake());
-        timers.next_wake().min(queue.slots.next_wake()).min(retries).min(controls)
+            groups.next_wake().min(retries.urgent.next_wake()).min(retries.planned.next_wake());
+        timers.next_wake().min(dispatcher.next_wake()).min(retries).min(controls)
     }
 
     pub fn poll_abandoned(&mut self) -> Option<Uid> {
-        self.ledger.queue.poll_abandoned()
+        self.ledger.dispatcher.poll_abandoned()
     }
 
     /// The part of the status that is about due pods.
@@ -233,8 +237,8 @@ impl Removals {
             held: count(&self.ledger.held),
             delayed: self.ledger.delayed.each_ref().map(count),
             on_dead_nodes: count(&self.ledger.stranded),
-            brake: self.controls.brake.state(false),
-            backlog: self.ledger.queue.has_backlog(),
+            brake: self.controls.brake.state(Class::Planned),
+            backlog: self.ledger.dispatcher.has_backlog(),
             ..Status::default()
         }
     }

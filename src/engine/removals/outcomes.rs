@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::{
     QueueKey, Removals,
+    conflicts::Conflict,
     state::{Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::{
     engine::{
         DeleteReason, Failure, FailureKind, Method, NoticeKind, Outcome, PodCall, ReadNode,
-        Refusal, Step, UrgentReason,
+        Refusal, Step, UrgentReason, class::Class,
     },
     model::Moment,
 };
@@ -42,7 +43,7 @@ impl Removals {
     /// reads.
     pub fn node_read(&mut self, call: &ReadNode, result: &NodeCheck, now: Moment) -> bool {
         let failure = if let NodeCheck::Failed(failure) = result { Some(failure) } else { None };
-        self.ledger.queue.slots.node_read_ended(call.lane, failure, now);
+        self.ledger.dispatcher.node_read_ended(call.priority, failure, now);
         let ended_outage = self.outage.ends_with(failure, call.sent, now);
         if now.since(call.sent) >= STALLED_READ {
             self.note_outage(now);
@@ -57,7 +58,7 @@ impl Removals {
         }
         let failures = check.unconfirmed(now);
         // One wait for all, so that one read serves them all again.
-        let wait = self.wait_after(failure, failures, call.lane.failover);
+        let wait = self.wait_after(failure, failures, call.priority.class);
         for uid in self.ledger.checks.waiting_on(&call.node) {
             self.change(&uid, now, |this, removal, mut state| {
                 this.tell_of_denial(removal, failure, now);
@@ -74,13 +75,13 @@ impl Removals {
 
     /// Takes the outcome of a call on a pod.
     pub fn pod_call_ended(&mut self, call: &PodCall, outcome: Outcome, now: Moment) {
-        let was_slow = self.ledger.queue.slots.pod_call_ended(call, outcome.failure(), now);
-        self.slow_calls.note(call, was_slow, now);
+        self.ledger.dispatcher.pod_call_ended(call, outcome.failure(), now);
         self.change(&call.pod.uid, now, |this, removal, state| match state {
             State::Removing(attempt, _) => {
                 removal.last_failure = outcome.failure().map(|it| it.cause.as_str().into());
                 let attempt = this.unless_ended(removal, attempt, &outcome, now)?;
-                let queue_key = if removal.due.is_urgent() && !call.lane.failover {
+                let queue_key = if removal.due.is_urgent() && call.priority.class == Class::Planned
+                {
                     QueueKey::first(now)
                 } else {
                     call.queue_key
@@ -198,8 +199,12 @@ impl Removals {
             Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod) => {
                 self.pod_seen(removal, attempt, (last, &pod), queue_key, now)
             }
-            Outcome::Stale => self.conflicted(removal, attempt, last, true, queue_key, now),
-            Outcome::Contended => self.conflicted(removal, attempt, last, false, queue_key, now),
+            Outcome::Stale => {
+                self.conflicted(removal, attempt, last, Conflict::Pod, queue_key, now)
+            }
+            Outcome::Contended => {
+                self.conflicted(removal, attempt, last, Conflict::Other, queue_key, now)
+            }
             Outcome::Failed(failure) => {
                 self.failed(removal, attempt, (last, failure), queue_key, now)
             }
@@ -295,7 +300,7 @@ impl Removals {
     ) -> CallState {
         removal.failures = removal.failures.saturating_add(1);
         self.tell_of_denial(removal, failure, now);
-        let until = now + self.wait_after(failure, removal.failures, removal.due.is_urgent());
+        let until = now + self.wait_after(failure, removal.failures, removal.due.class());
         match failure.map(|it| it.kind) {
             // The throttle paces the first, and the second has kept a slot for seconds.
             Some(FailureKind::Overloaded | FailureKind::Abandoned) => CallState::Postponed(until),
@@ -303,9 +308,11 @@ impl Removals {
         }
     }
 
-    fn wait_after(&mut self, failure: Option<&Failure>, failures: u32, failover: bool) -> Duration {
+    fn wait_after(&mut self, failure: Option<&Failure>, failures: u32, class: Class) -> Duration {
         match failure {
-            Some(Failure { kind: FailureKind::Denied, .. }) if failover => DENIED_FAILOVER_RETRY,
+            Some(Failure { kind: FailureKind::Denied, .. }) if class == Class::Urgent => {
+                DENIED_FAILOVER_RETRY
+            }
             Some(Failure { kind: FailureKind::Denied, .. }) => DENIED_RETRY,
             _ => self.backoff.after(failures, failure.and_then(|it| it.retry_after)),
         }

@@ -5,7 +5,7 @@ use super::{
     retries::Retry,
     state::{CallState, Removal, State},
 };
-use crate::model::Moment;
+use crate::{engine::class::Class, model::Moment};
 
 /// A retry that succeeds sends this many more at once, so that a recovery takes moments.
 const FOLLOWERS: usize = 2;
@@ -14,15 +14,13 @@ impl Removals {
     /// Puts the probes that are due in line, and sends what has its turn.
     pub(super) fn pace_retries(&mut self, now: Moment) {
         for (line, blocker) in self.ledger.groups.due_probes(now) {
-            self.ledger.planned_retries.insert(line, now, Retry::Probe(blocker));
+            self.ledger.retries.planned.insert(line, now, Retry::Probe(blocker));
         }
-        while let Some(retry) = self.ledger.urgent_retries.pop(now) {
-            let calls = self.send_retry(retry, now);
-            self.ledger.urgent_retries.charge(calls, now);
-        }
-        while let Some(retry) = self.ledger.planned_retries.pop(now) {
-            let calls = self.send_retry(retry, now);
-            self.ledger.planned_retries.charge(calls, now);
+        for class in Class::ALL {
+            while let Some(retry) = self.ledger.retries[class].pop(now) {
+                let calls = self.send_retry(retry, now);
+                self.ledger.retries[class].charge(calls, now);
+            }
         }
     }
 
@@ -31,7 +29,7 @@ impl Removals {
         let mut wanted = if removal.was_paced { FOLLOWERS } else { 0 };
         while wanted > 0
             && let Some(retry) =
-                self.ledger.retries_of(&removal.due).pop_near(&removal.due.pod.namespace)
+                self.ledger.retries[removal.due.class()].pop_near(&removal.due.pod.namespace)
         {
             // A probe finds nobody to send if all of its group are out asking.
             wanted -= usize::from(self.send_retry(retry, now) > 0);

@@ -9,12 +9,11 @@ use std::{
 };
 
 use super::{
-    queue::Rank,
     retries::{RetryKind, RetryLine},
     state::Refused,
 };
 use crate::{
-    engine::{Backoff, Refusal, wheel::Wheel},
+    engine::{Backoff, Refusal, countdowns::Rank, wheel::Wheel},
     model::{Moment, Pod, Uid},
 };
 

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::{queue::QueueKey, refusal_groups::Blocker};
+use super::{dispatcher::QueueKey, refusal_groups::Blocker};
 use crate::{
     engine::{
         Control, Delay, DeleteReason, NoticeKind, PodNotice, Precondition, Refusal, Step,

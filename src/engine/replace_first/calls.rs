@@ -29,7 +29,7 @@ impl Replacements {
             return Some(ReplacementCall::Search { not_older_than: position, if_allowed });
         }
         loop {
-            let key = self.line.next()?;
+            let key = self.call_queue.next()?;
             self.review(&key, view, now.moment);
             let spacing = self.poll_spacing();
             let Some(group) = self.groups.get_mut(&key) else {
@@ -46,7 +46,7 @@ impl Replacements {
                 Some(ReplacementCall::ReadWorkload { namespace, replica_set, not_older_than })
             });
             if call.is_some() {
-                self.line.sent(&group.namespace);
+                self.call_queue.sent(&group.namespace);
                 self.changed.insert(key);
                 return call;
             }
@@ -64,7 +64,7 @@ impl Replacements {
                 }
             }
             ReplacementCall::ReadWorkload { namespace, replica_set, .. } => {
-                self.line.ended(namespace);
+                self.call_queue.ended(namespace);
                 if let Some(group) = self.groups.get_mut(&replica_set.uid) {
                     group.reads.ended(&answer, &mut self.backoff, now.moment);
                     group.workload_read(answer, now);
@@ -72,7 +72,7 @@ impl Replacements {
                 }
             }
             ReplacementCall::Pod(pod, step) => {
-                self.line.ended(&pod.namespace);
+                self.call_queue.ended(&pod.namespace);
                 self.pod_call_ended(&pod.uid, step, &answer, now.moment);
                 match answer {
                     Answer::Patched(pod) if !pod.terminating => {

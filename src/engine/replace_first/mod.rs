@@ -6,10 +6,10 @@
 //! latest read. Nothing that it needs is only here, so a new leader goes on where the last stopped.
 
 mod call;
+mod call_queue;
 mod calls;
 mod gate;
 mod group;
-mod line;
 mod member;
 mod notice;
 mod obstacle;
@@ -30,8 +30,8 @@ pub use self::{
     reconcile::View,
 };
 use self::{
+    call_queue::{CallQueue, Need},
     group::{Observed, PollSpacing, ReplicaSetGroup},
-    line::{CallQueue, Need},
     member::{CallHistory, Member},
 };
 use super::{Backoff, Overdue, PodEvent, countdowns::DuePod, wheel::Wheel};
@@ -49,7 +49,7 @@ pub struct Replacements {
     timers: Wheel<Uid>,
     /// The groups that have detached pods.
     detached: BTreeMap<Uid, Overdue>,
-    line: CallQueue,
+    call_queue: CallQueue,
     /// Pods may have been detached that the watch has not shown.
     search_wanted: bool,
     searches: CallHistory,
@@ -69,7 +69,7 @@ impl Replacements {
             changed: BTreeSet::new(),
             timers: Wheel::default(),
             detached: BTreeMap::new(),
-            line: CallQueue::default(),
+            call_queue: CallQueue::default(),
             search_wanted: false,
             searches: CallHistory::default(),
             polls: true,
@@ -238,16 +238,16 @@ impl Replacements {
             (pods, oldest) => self.detached.insert(key.clone(), Overdue { pods, oldest }),
         };
         if group.members.is_empty() && !group.reads.in_flight {
-            self.line.leave(&group.namespace, key);
+            self.call_queue.leave(&group.namespace, key);
             self.groups.remove(key);
             return self.timers.cancel(key);
         }
         let (read, mut wake) = (group.next_read(spacing), group.next_change(self.polls, now));
         if group.caller(now).is_some() {
-            self.line.join(Need::PodCall, &group.namespace, key);
+            self.call_queue.join(Need::PodCall, &group.namespace, key);
         }
         if read <= now {
-            self.line.join(Need::ReadWorkload, &group.namespace, key);
+            self.call_queue.join(Need::ReadWorkload, &group.namespace, key);
         } else {
             wake = wake.min(read);
         }

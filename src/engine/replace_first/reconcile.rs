@@ -11,6 +11,7 @@ use super::{
 use crate::{
     engine::{
         BrakeState, Control, Obstacle, UrgentReason,
+        class::Class,
         controls::{ActiveControls, RateLimitTurn},
         countdowns::{Countdowns, DuePod, Mode},
         pod_lists::PodLists,
@@ -223,7 +224,7 @@ impl Reconciler<'_> {
     fn is_in_doubt(&self, control: Control) -> bool {
         control == Control::AwaitingLabels
             || (control == Control::Brake
-                && self.view.controls.brake.state(false) == BrakeState::Unsure)
+                && self.view.controls.brake.state(Class::Planned) == BrakeState::Unsure)
     }
 
     fn replicas(&self) -> Option<&Replicas> {

@@ -12,7 +12,7 @@ const MOST: usize = 16;
 const MOST_IN_NAMESPACE: usize = 12;
 
 /// Writes go before reads, whose freshness they depend on.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     PodCall,
     ReadWorkload,
@@ -21,19 +21,24 @@ pub enum Need {
 #[derive(Default)]
 pub struct CallQueue {
     /// For each [`Need`], the groups of each namespace.
-    waiting: [BTreeMap<Arc<str>, BTreeSet<Uid>>; 2],
+    waiting: BTreeMap<Need, BTreeMap<Arc<str>, BTreeSet<Uid>>>,
     last_served: Arc<str>,
     in_flight: HashMap<Arc<str>, usize>,
 }
 
 impl CallQueue {
     pub fn join(&mut self, need: Need, namespace: &Arc<str>, group: &Uid) {
-        self.waiting[need as usize].entry(namespace.clone()).or_default().insert(group.clone());
+        self.waiting
+            .entry(need)
+            .or_default()
+            .entry(namespace.clone())
+            .or_default()
+            .insert(group.clone());
     }
 
     /// A standby takes no turns, so its line would only grow.
     pub fn leave(&mut self, namespace: &Arc<str>, group: &Uid) {
-        for waiting in &mut self.waiting {
+        for waiting in self.waiting.values_mut() {
             if waiting.get_mut(namespace).is_some_and(|it| it.remove(group) && it.is_empty()) {
                 waiting.remove(namespace);
             }
@@ -47,7 +52,7 @@ impl CallQueue {
         }
         let has_room =
             |it: &&Arc<str>| self.in_flight.get(*it).is_none_or(|&it| it < MOST_IN_NAMESPACE);
-        let (waiting, namespace) = self.waiting.iter_mut().find_map(|waiting| {
+        let (waiting, namespace) = self.waiting.values_mut().find_map(|waiting| {
             let later = waiting.range::<Arc<str>, _>((Excluded(&self.last_served), Unbounded));
             let namespace = later.map(|it| it.0).chain(waiting.keys()).find(has_room)?.clone();
             Some((waiting, namespace))

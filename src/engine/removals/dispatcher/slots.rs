@@ -8,11 +8,14 @@ use std::{
 };
 
 use super::{
-    queue::Lane,
+    queue::Priority,
     throttle::{Throttle, Throttles, TimeOuts},
 };
 use crate::{
-    engine::{Failure, FailureKind, PodCall},
+    engine::{
+        Failure, FailureKind, PodCall,
+        class::{ByClass, Class},
+    },
     model::{Moment, Uid},
 };
 
@@ -28,13 +31,12 @@ const SLOW_FOR: Duration = Duration::from_secs(120);
 /// The slots that a namespace has, and when it last got one.
 pub type Share = (usize, Moment);
 
-/// A namespace's failovers are counted apart from its planned removals.
-type TenantKey = (bool, Arc<str>);
+/// A namespace's urgent removals are counted apart from its planned ones.
+type TenantKey = (Class, Arc<str>);
 
 pub struct Slots {
     most: usize,
-    /// Those of the planned removals, and of the failovers.
-    throttles: [Throttles; 2],
+    throttles: ByClass<Throttles>,
     time_outs: TimeOuts,
     /// The calls on pods. A read of a node is no namespace's, and only takes a slot.
     calls: HashMap<Uid, InFlight>,
@@ -47,13 +49,13 @@ pub struct Slots {
 }
 
 struct InFlight {
-    lane: Lane,
+    priority: Priority,
     tenant: TenantKey,
     sent: Moment,
     stalls_at: Moment,
     /// When its pod got in line, if the call has a time limit.
     hurried_since: Option<Moment>,
-    /// Its pod's node has died since it was sent.
+    /// Its pod's removal has become urgent since it was sent.
     superseded: bool,
 }
 
@@ -67,10 +69,10 @@ struct Tenant {
 impl Slots {
     pub fn new(most: usize) -> Self {
         let throttles =
-            |_| Throttles { all: Throttle::new(most), retries: Throttle::new(most.div_ceil(2)) };
+            || Throttles { all: Throttle::new(most), retries: Throttle::new(most.div_ceil(2)) };
         Self {
             most,
-            throttles: [false, true].map(throttles),
+            throttles: ByClass { urgent: throttles(), planned: throttles() },
             time_outs: TimeOuts::default(),
             calls: HashMap::new(),
             young: BTreeSet::new(),
@@ -81,33 +83,40 @@ impl Slots {
     }
 
     pub fn are_all_taken(&self) -> bool {
-        self.throttles.iter().map(|it| it.all.in_flight()).sum::<usize>() >= self.most
+        self.throttles.urgent.all.in_flight() + self.throttles.planned.all.in_flight() >= self.most
     }
 
-    pub fn has_room_in(&self, lane: Lane) -> bool {
-        let throttles = self.throttles_of(lane);
-        throttles.all.has_room() && (!lane.retry || throttles.has_room_for_retry())
+    pub fn has_room_in(&self, priority: Priority) -> bool {
+        let throttles = &self.throttles[priority.class];
+        throttles.all.has_room() && (!priority.is_retry || throttles.has_room_for_retry())
     }
 
-    /// The namespace's share, if it is slow, or has three quarters of the lane and would begin on
+    /// The namespace's share, if it is slow, or has three quarters of its line's slots and would begin on
     /// another pod. While a call has stalled, any other may too, and the slots are shared evenly.
-    pub fn overuse(&self, lane: Lane, namespace: &Arc<str>, continued: bool) -> Option<Share> {
-        let tenant = self.tenants.get(&(lane.failover, namespace.clone()))?;
-        let Throttles { all, retries } = self.throttles_of(lane);
-        let window = if lane.retry { retries } else { all }.window();
+    pub fn overuse(
+        &self,
+        priority: Priority,
+        namespace: &Arc<str>,
+        continued: bool,
+    ) -> Option<Share> {
+        let tenant = self.tenants.get(&(priority.class, namespace.clone()))?;
+        let Throttles { all, retries } = &self.throttles[priority.class];
+        let window = if priority.is_retry { retries } else { all }.window();
         let has_most = !continued && tenant.in_flight >= window - window / 4;
         (tenant.slow || !self.stalled.is_empty() || has_most)
             .then_some((tenant.in_flight, tenant.last_sent))
     }
 
-    pub fn is_slow(&self, failover: bool, namespace: &Arc<str>) -> bool {
-        self.tenants.get(&(failover, namespace.clone())).is_some_and(|it| it.slow)
+    pub fn is_slow(&self, class: Class, namespace: &Arc<str>) -> bool {
+        self.tenants.get(&(class, namespace.clone())).is_some_and(|it| it.slow)
     }
 
-    /// How the slots of the slow namespaces' failovers compare with three quarters of all. Beyond
+    /// How the slots of the slow namespaces' urgent removals compare with three quarters of all. Beyond
     /// that they do not go before planned removals.
-    pub fn slow_failovers(&self) -> Ordering {
-        let is_slow = |call: &&InFlight| call.lane.failover && self.is_slow(true, &call.tenant.1);
+    pub fn slow_urgent_calls(&self) -> Ordering {
+        let is_slow = |call: &&InFlight| {
+            call.priority.class == Class::Urgent && self.is_slow(Class::Urgent, &call.tenant.1)
+        };
         self.calls.values().filter(is_slow).count().cmp(&(self.most - self.most / 4))
     }
 
@@ -115,13 +124,9 @@ impl Slots {
         self.calls.values().filter_map(|it| it.hurried_since)
     }
 
-    pub fn node_read_sent(&mut self, lane: Lane) {
-        self.take(lane);
-    }
-
     pub fn pod_call_sent(&mut self, call: &PodCall, now: Moment) {
-        self.take(call.lane);
-        let (uid, tenant) = (&call.pod.uid, (call.lane.failover, call.pod.namespace.clone()));
+        self.take(call.priority);
+        let (uid, tenant) = (&call.pod.uid, (call.priority.class, call.pod.namespace.clone()));
         let new = Tenant { in_flight: 0, last_sent: now, slow: false };
         let share = self.tenants.entry(tenant.clone()).or_insert(new);
         (share.in_flight, share.last_sent) = (share.in_flight + 1, now);
@@ -131,7 +136,7 @@ impl Slots {
         self.calls.insert(
             uid.clone(),
             InFlight {
-                lane: call.lane,
+                priority: call.priority,
                 tenant,
                 sent: now,
                 stalls_at,
@@ -141,10 +146,6 @@ impl Slots {
         );
     }
 
-    pub fn node_read_ended(&mut self, lane: Lane, failure: Option<&Failure>, now: Moment) {
-        self.free(lane, None, failure, now);
-    }
-
     /// Returns whether the call was slow.
     pub fn pod_call_ended(
         &mut self,
@@ -152,7 +153,7 @@ impl Slots {
         failure: Option<&Failure>,
         now: Moment,
     ) -> bool {
-        self.free(call.lane, Some(&call.pod.namespace), failure, now);
+        self.free(call.priority, Some(&call.pod.namespace), failure, now);
         self.abandoned.take_if(|it| *it == call.pod.uid);
         let Some((uid, InFlight { tenant, sent, stalls_at, .. })) =
             self.calls.remove_entry(&call.pod.uid)
@@ -178,7 +179,6 @@ impl Slots {
         was_slow
     }
 
-    /// The pod's node has died, so its call in flight is not to be waited for for long.
     pub fn supersede(&mut self, uid: &Uid) {
         if let Some(call) = self.calls.get_mut(uid) {
             call.superseded = true;
@@ -193,33 +193,34 @@ impl Slots {
         self.stalled_calls().find(|(_, call)| call.superseded).map(|(uid, _)| uid.clone())
     }
 
-    /// A stalled call whose slot would let a pod of `namespace` go in `lane`, and is owed to it.
+    /// A stalled call whose slot would let a pod of `namespace` go in `priority`, and is owed to it.
     ///
-    /// Between a failover and a planned removal, [`Self::slow_failovers`] decides. Otherwise the
+    /// Between an urgent and a planned removal, [`Self::slow_urgent_calls`] decides. Otherwise the
     /// other namespace must have so many more that it does not claim the slot back.
-    pub fn victim_for(&self, lane: Lane, namespace: &Arc<str>) -> Option<Uid> {
-        if self.has_room_in(lane) && !self.are_all_taken() {
+    pub fn victim_for(&self, priority: Priority, namespace: &Arc<str>) -> Option<Uid> {
+        if self.has_room_in(priority) && !self.are_all_taken() {
             return None;
         }
         let load = |tenant: &TenantKey| self.tenants.get(tenant).map_or(0, |it| it.in_flight);
-        let own = (lane.failover, namespace.clone());
-        let (is_quick, slow_failovers) =
-            (!self.is_slow(lane.failover, namespace), self.slow_failovers());
-        let margin = if lane.failover && is_quick { 1 } else { 2 };
-        let is_owed = |call: &InFlight| match (lane.failover, call.lane.failover) {
-            (true, false) => is_quick || slow_failovers.is_lt(),
-            (false, true) => slow_failovers.is_gt(),
+        let own = (priority.class, namespace.clone());
+        let (is_quick, slow_urgent_calls) =
+            (!self.is_slow(priority.class, namespace), self.slow_urgent_calls());
+        let margin = if priority.class == Class::Urgent && is_quick { 1 } else { 2 };
+        let is_owed = |call: &InFlight| match (priority.class, call.priority.class) {
+            (Class::Urgent, Class::Planned) => is_quick || slow_urgent_calls.is_lt(),
+            (Class::Planned, Class::Urgent) => slow_urgent_calls.is_gt(),
             _ => load(&call.tenant) >= load(&own) + margin,
         };
-        let throttles = self.throttles_of(lane);
+        let throttles = &self.throttles[priority.class];
         let makes_room = |call: &InFlight| {
-            if lane.retry && !throttles.has_room_for_retry() {
-                return call.lane == lane;
+            if priority.is_retry && !throttles.has_room_for_retry() {
+                return call.priority == priority;
             }
-            throttles.all.has_room() || call.lane.failover == lane.failover
+            throttles.all.has_room() || call.priority.class == priority.class
         };
         let victims = self.stalled_calls().filter(|(_, call)| is_owed(call) && makes_room(call));
-        let victim = victims.max_by_key(|(_, call)| (!call.lane.failover, load(&call.tenant)));
+        let victim = victims
+            .max_by_key(|(_, call)| (call.priority.class == Class::Planned, load(&call.tenant)));
         victim.map(|(uid, _)| uid.clone())
     }
 
@@ -229,7 +230,8 @@ impl Slots {
 
     /// Notes the calls that have stalled, and ends the pauses that a 429 began.
     pub fn advance(&mut self, now: Moment) {
-        for Throttles { all, retries } in &mut self.throttles {
+        for class in Class::ALL {
+            let Throttles { all, retries } = &mut self.throttles[class];
             all.advance(now);
             retries.advance(now);
         }
@@ -248,19 +250,15 @@ impl Slots {
 
     pub fn next_wake(&self) -> Moment {
         let stall = self.young.first().map_or(Moment::NEVER, |(at, _)| *at);
-        self.throttles
-            .iter()
+        [&self.throttles.urgent, &self.throttles.planned]
+            .into_iter()
             .flat_map(|it| [&it.all, &it.retries])
             .map(Throttle::next_wake)
             .fold(stall, Moment::min)
     }
 
-    fn throttles_of(&self, lane: Lane) -> &Throttles {
-        &self.throttles[usize::from(lane.failover)]
-    }
-
-    fn take(&mut self, lane: Lane) {
-        self.throttles[usize::from(lane.failover)].each(lane).for_each(Throttle::sent);
+    pub fn take(&mut self, priority: Priority) {
+        self.throttles[priority.class].each(priority).for_each(Throttle::sent);
     }
 
     fn forget_idle(&mut self, now: Moment) {
@@ -271,19 +269,20 @@ impl Slots {
         self.stalled.iter().filter_map(|(_, uid)| self.calls.get_key_value(uid))
     }
 
-    fn free(
+    /// A read of a node has no `namespace`.
+    pub fn free(
         &mut self,
-        lane: Lane,
+        priority: Priority,
         namespace: Option<&Arc<str>>,
         failure: Option<&Failure>,
         now: Moment,
     ) {
-        let throttles = &mut self.throttles[usize::from(lane.failover)];
-        throttles.each(lane).for_each(Throttle::ended);
-        let own = if lane.retry { &mut throttles.retries } else { &mut throttles.all };
+        let throttles = &mut self.throttles[priority.class];
+        throttles.each(priority).for_each(Throttle::ended);
+        let own = if priority.is_retry { &mut throttles.retries } else { &mut throttles.all };
         match failure.map(|it| (it.kind, it.retry_after)) {
             None | Some((FailureKind::Denied, _)) => {
-                throttles.each(lane).for_each(Throttle::answered);
+                throttles.each(priority).for_each(Throttle::answered);
             }
             Some((FailureKind::Overloaded, retry_after)) => own.overloaded(retry_after, now),
             Some((FailureKind::TimedOut, _)) if self.time_outs.mean_overload(namespace, now) => {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, iter, sync::Arc, time::Duration};
 
-use super::Lane;
+use super::Priority;
 use crate::model::Moment;
 
 /// The pause when a 429 names none. It is what the API server asks for.
@@ -95,9 +95,9 @@ impl Throttles {
         self.retries.has_room() && self.retries.in_flight() < self.all.window().div_ceil(2)
     }
 
-    /// Those that a call of `lane` counts in.
-    pub fn each(&mut self, lane: Lane) -> impl Iterator<Item = &mut Throttle> {
-        iter::once(&mut self.all).chain(lane.retry.then_some(&mut self.retries))
+    /// Those that a call of `priority` counts in.
+    pub fn each(&mut self, priority: Priority) -> impl Iterator<Item = &mut Throttle> {
+        iter::once(&mut self.all).chain(priority.is_retry.then_some(&mut self.retries))
     }
 }
 

@@ -1,7 +1,7 @@
-//! How long a dead node's pod waits for its eviction and its condition, which it can do without.
+//! How long an urgent removal waits for each of its calls.
 //!
-//! Each gets 5 s. When they are slow, the time in line behind them counts too, or a hundred pods would
-//! wait out their 5 s one slot after another.
+//! It can do without its eviction and its condition, which get 5 s each. When they are slow, the time in
+//! line behind them counts too, or a hundred pods would wait out their 5 s one slot after another.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ pub const STEP_LIMIT: Duration = Duration::from_secs(5);
 
 /// The time limits of the first deletes. One that was lost is soon sent again, and one that a webhook
 /// only slows gets through in the end, since later ones have the usual time.
-pub const DELETE_LIMITS: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(12)];
+pub const FIRST_DELETE_LIMIT: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(12)];
 
 /// No call is sent with less time than this.
 const SHORTEST: Duration = Duration::from_secs(1);
@@ -62,6 +62,10 @@ impl SlowCalls {
     /// that it is not worth sending.
     ///
     /// A pod that got in line at `oldest` is still under way, and may need this slot next.
+    ///
+    /// Say 100 pods get in line at second 0 for 32 slots, and a webhook hangs each eviction. The first
+    /// 32 get 5 s. At second 5 the others have no time left and the last eviction was slow, so they get
+    /// `None` and go on to their delete. A pod whose own namespace last answered quickly gets its 5 s.
     pub fn time_limit(
         &self,
         step: Step,
@@ -80,7 +84,7 @@ impl SlowCalls {
                 .filter(|it| now.since(it.at) < STEP_LIMIT)
                 .map(|it| it.was_slow)
         };
-        let [own, any] = [Some(namespace.clone()), None].map(was_slow);
+        let (own, any) = (was_slow(Some(namespace.clone())), was_slow(None));
         let steps_so_far = if step == Step::Evict { 1 } else { 2 };
         let left = if self.last_slow <= since {
             STEP_LIMIT
