@@ -87,6 +87,16 @@ fn comparable(mut objects: Objects) -> Objects {
             "ValidatingAdmissionPolicy/taint-evictor-replace-first" => {
                 remove(object, "/spec", &["matchConditions"]);
             }
+            // The tree names its own namespace in a selector, which overlays patch, and the chart in a condition.
+            "MutatingWebhookConfiguration/taint-evictor" => {
+                let webhook = object["webhooks"][0].as_object_mut().unwrap();
+                if let Some(selector) = webhook.remove("namespaceSelector") {
+                    let exempt = &selector["matchExpressions"][0]["values"];
+                    let expression = format!("!(request.namespace in {exempt})");
+                    let condition = json!({"name": "not-an-exempt-namespace", "expression": expression});
+                    webhook.insert("matchConditions".into(), json!([condition]));
+                }
+            }
             "ConfigMap/taint-evictor-policy" => {
                 object["data"]["policy.yaml"] =
                     yaml(object["data"]["policy.yaml"].as_str().unwrap());

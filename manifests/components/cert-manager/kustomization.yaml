@@ -11,9 +11,12 @@ patches:
         name: taint-evictor
         annotations:
           cert-manager.io/inject-ca-from: $(WEBHOOK_NAMESPACE)/$(WEBHOOK_SERVICE)
-# WEBHOOK_NAMESPACE comes from the webhook component.
+# Unlike replacements, vars are filled in after the `namespace:` of any overlay.
 vars:
   - name: WEBHOOK_SERVICE
     objref: {apiVersion: v1, kind: Service, name: taint-evictor-webhook}
+  - name: WEBHOOK_NAMESPACE
+    objref: {apiVersion: v1, kind: Service, name: taint-evictor-webhook}
+    fieldref: {fieldPath: metadata.namespace}
 configurations:
   - references.yaml

@@ -4,10 +4,3 @@ kind: Component
 resources:
   - deployment.yaml
   - registration.yaml
-# Unlike replacements, vars are filled in after the `namespace:` of any overlay.
-vars:
-  - name: WEBHOOK_NAMESPACE
-    objref: {apiVersion: v1, kind: Service, name: taint-evictor-webhook}
-    fieldref: {fieldPath: metadata.namespace}
-configurations:
-  - references.yaml

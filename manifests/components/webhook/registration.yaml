@@ -31,10 +31,9 @@ webhooks:
         namespace: taint-evictor
         name: taint-evictor-webhook
         path: /mutate
-    # Not a namespaceSelector: AKS writes to that field, and a server-side apply would conflict with it.
-    matchConditions:
-      - name: not-an-exempt-namespace
-        expression: '!(request.namespace in ["$(WEBHOOK_NAMESPACE)"])'
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [taint-evictor]}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]

@@ -1,2 +1,0 @@
-varReference:
-  - {kind: MutatingWebhookConfiguration, path: webhooks/matchConditions/expression}
