@@ -93,7 +93,8 @@ fn comparable(mut objects: Objects) -> Objects {
                 if let Some(selector) = webhook.remove("namespaceSelector") {
                     let exempt = &selector["matchExpressions"][0]["values"];
                     let expression = format!("!(request.namespace in {exempt})");
-                    let condition = json!({"name": "not-an-exempt-namespace", "expression": expression});
+                    let condition =
+                        json!({"name": "not-an-exempt-namespace", "expression": expression});
                     webhook.insert("matchConditions".into(), json!([condition]));
                 }
             }

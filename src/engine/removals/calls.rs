@@ -116,10 +116,7 @@ impl Removals {
             };
         }
         let is_delete = due.is_urgent() && attempt.next.call().0 == Step::Delete;
-        FIRST_DELETE_LIMIT
-            .get(usize::from(attempt.deletes_timed_out))
-            .copied()
-            .filter(|_| is_delete)
+        (is_delete && !attempt.has_lost_a_delete).then_some(FIRST_DELETE_LIMIT)
     }
 
     fn send(

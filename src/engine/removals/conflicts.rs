@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{
     QueueKey, Removals,
     dispatcher::STEP_LIMIT,
-    state::{Attempt, CallState, DeleteStep, Next, Removal, State},
+    state::{Attempt, CallState, DeleteStep, Next, Removal, State, Unanswered},
 };
 use crate::{
     engine::{DeleteReason, Precondition, Refusal, Step},
@@ -35,7 +35,8 @@ impl Attempt {
     /// The eviction is being sent.
     pub fn ask(&mut self, now: Moment) {
         self.allowance_ends = Some(now + ALLOWANCE);
-        self.unanswered.get_or_insert(now);
+        let first = self.unanswered.map_or(now, |it| it.first);
+        self.unanswered = Some(Unanswered { first, latest: now });
     }
 
     pub fn note_edit(&mut self, before: &Pod, after: &Pod) {

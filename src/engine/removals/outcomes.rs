@@ -65,7 +65,7 @@ impl Removals {
                 removal.last_failure = failure.map(|it| it.cause.as_str().into());
                 if let State::Removing(attempt, _) = &mut state {
                     attempt.turn = None;
-                    this.note_failure(attempt, now);
+                    this.note_failure(removal, attempt, now);
                 }
                 Some(state.at(CallState::Postponed(now + wait)))
             });
@@ -229,7 +229,7 @@ impl Removals {
     ) -> State {
         let (urgent_reason, at_once) = (removal.due.urgent_reason, CallState::Queued(queue_key));
         if last.call().0 == Step::Delete && failure.kind == FailureKind::TimedOut {
-            attempt.deletes_timed_out = attempt.deletes_timed_out.saturating_add(1);
+            attempt.has_lost_a_delete = true;
         }
         let next = match (last, failure.kind) {
             (Next::Evict, FailureKind::Abandoned) if urgent_reason.is_some() => {
@@ -264,7 +264,7 @@ impl Removals {
         };
         // The server may have acted, so the turn is spent.
         (attempt.turn, attempt.conflicts) = (None, 0);
-        self.note_failure(&attempt, now);
+        self.note_failure(removal, &attempt, now);
         attempt.then(next, self.retry(removal, Some(&failure), now))
     }
 

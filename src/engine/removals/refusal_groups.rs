@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     retries::{RetryKind, RetryLine},
-    state::Refused,
+    state::{Refused, Unanswered},
 };
 use crate::{
     engine::{Backoff, Refusal, countdowns::Rank, wheel::Wheel},
@@ -33,7 +33,11 @@ pub enum Blocker {
         name: Arc<str>,
     },
     /// A refusal that names no budget says nothing about other pods, so this one waits alone.
-    Unnamed(Uid),
+    Unnamed {
+        namespace: Arc<str>,
+        workload: Option<Arc<str>>,
+        pod: Uid,
+    },
     /// The watch shows the end of an opt-out, so there is nothing to ask, and no group.
     OptOut(Uid),
 }
@@ -44,7 +48,11 @@ impl Blocker {
             Refusal::Budget(name) => {
                 Self::Budget { namespace: pod.namespace.clone(), name: name.clone() }
             }
-            Refusal::Other(_) => Self::Unnamed(pod.uid.clone()),
+            Refusal::Other(_) => Self::Unnamed {
+                namespace: pod.namespace.clone(),
+                workload: pod.workload.clone(),
+                pod: pod.uid.clone(),
+            },
             Refusal::OptOut(_) => Self::OptOut(pod.uid.clone()),
         }
     }
@@ -96,8 +104,7 @@ impl RefusalGroups {
         self.probing = false;
     }
 
-    /// `unanswered` is when the pod's eviction was sent, if it has had no answer.
-    pub fn join(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Moment>) {
+    pub fn join(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Unanswered>) {
         let Refused { blocker, at, .. } = refused;
         if matches!(blocker, Blocker::OptOut(_)) {
             return;
@@ -109,15 +116,18 @@ impl RefusalGroups {
             self.groups.entry(blocker.clone()).or_insert_with(|| RefusalGroup::new(pod, *at));
         group.members += 1;
         group.workloads.extend(pod.workload.clone());
-        group.unanswered.extend(unanswered.map(|sent| (sent, pod.uid.clone())));
+        if let Some(Unanswered { first, latest }) = unanswered {
+            group.unanswered.extend([first, latest].map(|sent| (sent, pod.uid.clone())));
+        }
     }
 
     /// An empty group lasts until its next probe, so a member that is put back finds it as it was.
-    pub fn leave(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Moment>) {
+    pub fn leave(&mut self, refused: &Refused, pod: &Pod, unanswered: Option<Unanswered>) {
         if let Some(group) = self.groups.get_mut(&refused.blocker) {
             group.members -= 1;
-            if let Some(sent) = unanswered {
-                group.unanswered.remove(&(sent, pod.uid.clone()));
+            if let Some(Unanswered { first, latest }) = unanswered {
+                group.unanswered.remove(&(first, pod.uid.clone()));
+                group.unanswered.remove(&(latest, pod.uid.clone()));
             }
         }
     }
@@ -157,9 +167,12 @@ impl RefusalGroups {
         refused.at < self.last_outage
     }
 
-    /// A member's eviction, or the read of its node, failed.
-    pub fn note_failure(&mut self, blocker: &Blocker, now: Moment) {
-        if let Some(group) = self.groups.get_mut(blocker) {
+    /// A member's eviction, or the read of its node, failed. That costs the group a probe only if the
+    /// member was making it, or no other is left to.
+    pub fn note_failure(&mut self, blocker: &Blocker, member: &Uid, now: Moment) {
+        if let Some(group) = self.groups.get_mut(blocker)
+            && (group.prober.as_ref() == Some(member) || group.parked.is_empty())
+        {
             group.last_failure = now;
         }
     }
@@ -185,8 +198,8 @@ impl RefusalGroups {
         }
     }
 
-    /// `pod` was evicted. No reply names the budget that allowed that, but if the pod was Ready, it
-    /// was the one that holds others of its workload.
+    /// `pod` was evicted. No reply names the budget or the admission rule that allowed that, but if the
+    /// pod was Ready, it was the one that holds others of its workload.
     pub fn note_eviction(&mut self, pod: &Pod, now: Moment) {
         let Some(workload) = pod.workload.as_ref().filter(|_| pod.ready) else {
             return;
@@ -198,6 +211,13 @@ impl RefusalGroups {
         for (_, group) in budgets.filter(|(_, it)| it.workloads.contains(workload)) {
             group.last_release = now;
         }
+        let (namespace, workload) = (pod.namespace.clone(), pod.workload.clone());
+        let first = Blocker::Unnamed { namespace, workload, pod: Uid::default() };
+        let replicas = self.groups.range_mut(first..).take_while(|(it, _)| {
+            matches!(it, Blocker::Unnamed { namespace, workload, .. }
+                if *namespace == pod.namespace && *workload == pod.workload)
+        });
+        replicas.for_each(|(_, group)| group.last_release = now);
     }
 
     /// Whether the blocker may have refused only because it had just let another member go.

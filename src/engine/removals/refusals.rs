@@ -86,9 +86,9 @@ impl Removals {
         }
     }
 
-    pub(super) fn note_failure(&mut self, attempt: &Attempt, now: Moment) {
+    pub(super) fn note_failure(&mut self, removal: &Removal, attempt: &Attempt, now: Moment) {
         if let Some(refused) = &attempt.refused {
-            self.ledger.groups.note_failure(&refused.blocker, now);
+            self.ledger.groups.note_failure(&refused.blocker, &removal.due.pod.uid, now);
         }
     }
 

@@ -100,7 +100,7 @@ fn peers_of(blocker: &Blocker, pod: &Pod) -> impl Iterator<Item = Peers> {
         || Peers::OfWorkload { namespace: pod.namespace.clone(), workload: pod.workload.clone() };
     let peers = match blocker {
         Blocker::Budget { .. } => [Some(budget()), pod.workload.is_some().then(workload)],
-        Blocker::Unnamed(_) => [None, Some(workload())],
+        Blocker::Unnamed { .. } => [None, Some(workload())],
         // Its time-out ends in an eviction, not a delete.
         Blocker::OptOut(_) => [None, None],
     };

@@ -61,10 +61,16 @@ pub struct Attempt {
     pub turn: Option<Moment>,
     /// Until when a yes to the last eviction would hold. An edit that it depends on ends that.
     pub allowance_ends: Option<Moment>,
-    /// When the first of its evictions was sent that may have gone through unheard.
-    pub unanswered: Option<Moment>,
+    pub unanswered: Option<Unanswered>,
     pub conflicts: u32,
-    pub deletes_timed_out: u8,
+    pub has_lost_a_delete: bool,
+}
+
+/// When a pod's evictions were sent that may have gone through unheard.
+#[derive(Clone, Copy)]
+pub struct Unanswered {
+    pub first: Moment,
+    pub latest: Moment,
 }
 
 /// The next call of an [`Attempt`], or the one in flight.
@@ -187,7 +193,7 @@ impl State {
         }
     }
 
-    pub fn unanswered(&self) -> Option<Moment> {
+    pub fn unanswered(&self) -> Option<Unanswered> {
         match self {
             Self::Removing(attempt, _) | Self::Cancelled(attempt) => attempt.unanswered,
             _ => None,

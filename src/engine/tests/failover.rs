@@ -19,7 +19,7 @@ fn dying(set_up: impl FnOnce(&mut Sim)) -> Sim {
 }
 
 #[test]
-fn any_failure_of_the_eviction_or_of_the_mark_leads_to_the_delete() {
+fn any_failure_of_the_eviction_or_of_the_condition_leads_to_the_delete() {
     for failure in [server_error(), denied()] {
         let fail = move |call: &PodCall| {
             (call.step != Step::Delete).then(|| Outcome::Failed(failure.clone()))
@@ -37,7 +37,7 @@ fn the_servers_own_429_is_waited_out() {
 }
 
 #[test]
-fn the_eviction_and_the_mark_get_five_seconds_each_and_then_the_node_is_read_again() {
+fn the_eviction_and_the_condition_get_five_seconds_each_and_then_the_node_is_read_again() {
     for (untainted, want) in [(false, Some(10.0)), (true, None)] {
         let mut sim = dying(|sim| sim.hang = |call| call.step != Step::Delete);
         sim.run_to(9.9);
@@ -190,6 +190,6 @@ fn a_delete_with_no_reply_is_soon_sent_again_and_in_the_end_gets_all_the_time_it
             _ => None,
         })
         .collect();
-    assert_eq!(limits, [Some(4), Some(12), None]);
-    assert!(sim.times("p", Step::Delete)[1] < 5.0);
+    assert_eq!(limits, [Some(11), None]);
+    assert!(sim.times("p", Step::Delete)[1] < 12.0);
 }

@@ -202,3 +202,44 @@ fn a_held_pod_that_finishes_is_offered_again_at_once() {
     sim.edit("web2", |pod| pod.finished = true);
     assert_eq!(sim.states(), [0, 0, 2]);
 }
+
+#[test]
+fn an_admission_rule_that_lets_one_replica_go_starts_the_others_time_outs_again() {
+    let mut sim = held(MINUTE, replica);
+    sim.script = Box::new(|it| (it.step == Step::Evict).then(unnamed));
+    sim.run_to(40);
+    sim.bind_with("web3", "other", &json!([]), replica);
+    sim.edit("web3", |pod| pod.evicted = true);
+    sim.run_to(200);
+    assert_eq!(deletes(&sim), [100.0; 3]);
+}
+
+#[test]
+fn one_pod_whose_evictions_fail_keeps_no_other_while_hundreds_of_budgets_share_the_probes() {
+    let mut sim = held("[{name: r, pdbTimeout: 300s}]", |_| {});
+    for number in 0..300 {
+        sim.budgets.insert(format!("other{number:03}"), 0);
+        sim.bind(&format!("other{number:03}"), NODE, &json!([]));
+    }
+    sim.script = Box::new(|it| (it.pod.name == "web0").then(|| Outcome::Failed(server_error())));
+    sim.set_rules("[{name: r, pdbTimeout: 300s, match: {volumeClaims: true}}, {name: rest, pdbTimeout: never}]");
+    for name in PODS {
+        sim.edit(name, |pod| pod.has_volume_claim = true);
+    }
+    sim.run_to(450);
+    assert_eq!(deletes(&sim).len(), 2);
+}
+
+#[test]
+fn an_eviction_in_flight_delays_a_delete_though_its_pod_has_been_failing_for_long() {
+    let mut sim = held(MINUTE, |_| {});
+    sim.script = Box::new(|it| (it.pod.name == "web0").then(|| Outcome::Failed(server_error())));
+    sim.run_to(54);
+    sim.hold = |call| matches!(call, Call::Pod(it) if it.pod.name == "web0");
+    sim.run_to(80);
+    sim.script = Box::new(|_| None);
+    sim.budgets.insert("web".into(), 1);
+    sim.release();
+    sim.run_to(200);
+    assert_eq!((sim.left("web0"), deletes(&sim)), (Some(80.0), vec![140.0; 2]));
+}

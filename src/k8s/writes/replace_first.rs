@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::removal::EVICT;
 use crate::{
-    engine::{Answer, Outcome, Precondition, Refusal},
+    engine::{Answer, Failure, FailureKind, Outcome, Precondition, Refusal},
     k8s::{
         Api, Permission,
         decode::ApiPod,
@@ -70,6 +70,9 @@ pub async fn patch(api: &Api, pod: &Pod, body: Value) -> Answer {
         Ok(pod) => Answer::Patched(Box::new(pod)),
         Err(Outcome::Gone) => Answer::Gone,
         Err(Outcome::Failed(failure)) => Answer::Failed(failure),
+        Err(Outcome::NamespaceTerminating) => {
+            Answer::Failed(Failure::new(FailureKind::Denied, "the pod's namespace has gone"))
+        }
         Err(_) => Answer::Stale,
     }
 }

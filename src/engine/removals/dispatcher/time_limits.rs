@@ -12,9 +12,9 @@ use crate::{
 
 pub const STEP_LIMIT: Duration = Duration::from_secs(5);
 
-/// The time limits of the first deletes. One that was lost is soon sent again, and one that a webhook
-/// only slows gets through in the end, since later ones have the usual time.
-pub const FIRST_DELETE_LIMIT: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(12)];
+/// A first DELETE that is lost is sent again within a failover's 15 s. One that a webhook keeps for its
+/// default 10 s still gets through, and later ones have the usual time.
+pub const FIRST_DELETE_LIMIT: Duration = Duration::from_secs(11);
 
 /// No call is sent with less time than this.
 const SHORTEST: Duration = Duration::from_secs(1);
