@@ -243,8 +243,10 @@ impl Engine {
 
     /// Says whether this replica leads. It is enough to say so when that changes.
     pub fn set_role(&mut self, role: Role, now: Moment) {
-        if std::mem::replace(&mut self.role, role) == Role::Standby && role == Role::Leader {
-            self.take_over(now);
+        match (std::mem::replace(&mut self.role, role), role) {
+            (Role::Standby, Role::Leader) => self.take_over(now),
+            (Role::Leader, Role::Standby) => self.replacements.touch_detached(),
+            _ => {}
         }
     }
 

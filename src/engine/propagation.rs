@@ -66,6 +66,7 @@ impl Engine {
             controls: &self.removals.controls,
             lists: &self.lists,
             nodes_found: self.nodes_found,
+            role: self.role,
         };
         self.replacements.advance(&view, now);
         let result = then(&mut self.replacements, &view);

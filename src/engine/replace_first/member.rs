@@ -131,6 +131,10 @@ impl Member {
             && (self.reattached == Moment::LONG_AGO || self.pod.version <= position)
     }
 
+    pub fn is_to_be_put_back(&self) -> bool {
+        self.due.is_none() && self.detached.is_some()
+    }
+
     pub fn is_drained(&self) -> bool {
         self.due.as_ref().is_some_and(DuePod::is_drained)
     }

@@ -34,7 +34,7 @@ use self::{
     group::{Observed, PollSpacing, ReplicaSetGroup},
     member::{CallHistory, Member},
 };
-use super::{Backoff, Overdue, PodEvent, countdowns::DuePod, wheel::Wheel};
+use super::{Backoff, Overdue, PodEvent, Role, countdowns::DuePod, wheel::Wheel};
 use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
 
 /// All groups of one kind together are polled no more often than this.
@@ -227,7 +227,12 @@ impl Replacements {
             return;
         };
         group.review(view, now, &mut self.orders, &mut self.notices);
-        for (uid, _) in group.members.extract_if(.., |_, it| it.is_done(view.lists.position(), now))
+        // If a standby's watch missed the end of such a pod, no call would show it. A new leader searches.
+        let is_the_leaders =
+            |member: &Member| view.role == Role::Standby && member.is_to_be_put_back();
+        let position = view.lists.position();
+        for (uid, _) in
+            group.members.extract_if(.., |_, it| it.is_done(position, now) || is_the_leaders(it))
         {
             self.homes.remove(&uid);
         }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{
-        BrakeState, Control, Obstacle, UrgentReason,
+        BrakeState, Control, Obstacle, Role, UrgentReason,
         class::Class,
         controls::{ActiveControls, RateLimitTurn},
         countdowns::{Countdowns, DuePod, Mode},
@@ -66,6 +66,7 @@ pub struct View<'a> {
     pub controls: &'a ActiveControls,
     pub lists: &'a PodLists,
     pub nodes_found: bool,
+    pub role: Role,
 }
 
 /// Decides on one member after another: the detached first, and then in the order of their
