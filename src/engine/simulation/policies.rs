@@ -3,15 +3,20 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
-    server::{KEYS, NodeFacts},
+    server::{KEYS, NodeFacts, Server},
     tenants::NAMESPACES,
+    workloads::{NO_WAIT, SPOT},
 };
 use crate::{
-    model::{Labels, OptOut, Pod, Selector},
+    model::{Detachment, HASH_LABEL, Labels, OptOut, Pod, Selector, UNSCHEDULABLE},
     policy::{Match, Pattern, Policy, Rule, Value},
 };
 
+/// A pod with this digest, or a multiple of it, has opted out.
+pub const OPTED_OUT: u64 = 5;
+
 pub const SPACING: Duration = Duration::from_secs(10);
+pub const REPLACE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Default)]
 pub struct Draft {
@@ -28,6 +33,8 @@ pub struct Draft {
 pub struct Regime {
     pub rules: Vec<Draft>,
     pub labelled: BTreeSet<&'static str>,
+    /// These come before `rules`.
+    pub replacing_rules: Vec<Draft>,
 }
 
 pub fn labels(labelled: bool) -> Labels {
@@ -37,11 +44,18 @@ pub fn labels(labelled: bool) -> Labels {
 /// All that rules and budgets look at in a pod follows from its digest.
 pub fn dress(pod: &mut Pod, digest: u64) {
     pod.pdb_digest = digest;
-    pod.labels = Some(labels(digest.is_multiple_of(2)).into());
-    pod.opt_out = digest.is_multiple_of(5).then_some(OptOut::DoNotDisrupt);
+    let hash = if pod.detachment.is_some() { Detachment::MARKER } else { "h" };
+    let label = digest.is_multiple_of(2).then_some(("label", "on"));
+    let all = [("other", "x"), (HASH_LABEL, hash)].into_iter().chain(label);
+    pod.labels = Some(Arc::new(all.collect()));
+    pod.opt_out = digest.is_multiple_of(OPTED_OUT).then_some(OptOut::DoNotDisrupt);
 }
 
 impl Draft {
+    pub fn for_all(values: &[Value]) -> Self {
+        Self { values: values.to_vec(), ..Self::default() }
+    }
+
     fn random(rng: &mut fastrand::Rng) -> Self {
         let mut seconds = |choices: &[u64]| Duration::from_secs(*rng.choice(choices).unwrap());
         let mut values = vec![
@@ -79,7 +93,30 @@ impl Draft {
     }
 }
 
+impl Server {
+    /// Puts the rules of replacing first in force, with that turned on or off.
+    pub fn set_replacing(&mut self, on: bool) {
+        let under = |taint, value| Draft { taint: Some(taint), ..Draft::for_all(&[value]) };
+        self.regime.replacing_rules = vec![
+            under(UNSCHEDULABLE, Value::UnblockDrain(on)),
+            under(SPOT, Value::NodeDeadline(Some(Duration::from_secs(35)))),
+            under(NO_WAIT, Value::ReplaceFirst(false)),
+            Draft::for_all(&[Value::ReplaceFirst(on), Value::ReplaceTimeout(REPLACE_TIMEOUT)]),
+        ];
+        *self.reloads.get_or_insert(0) += 1;
+    }
+
+    pub fn set_regime(&mut self, regime: Regime) {
+        self.regime = regime;
+        *self.reloads.get_or_insert(0) += 1;
+    }
+}
+
 impl Regime {
+    pub fn replaces(&self) -> bool {
+        self.drafts().any(|it| it.values.contains(&Value::ReplaceFirst(true)))
+    }
+
     pub fn redraft(&mut self, rng: &mut fastrand::Rng) {
         self.rules = (0..rng.usize(0..5)).map(|_| Draft::random(rng)).collect();
         // By chance alone, few histories would have two deletes at one budget's time-out.
@@ -89,8 +126,12 @@ impl Regime {
     }
 
     pub fn space_deletes(&mut self) {
-        let values = vec![Value::PdbTimeout(Some(SPACING / 10)), Value::DeleteSpacing(SPACING)];
-        self.rules.push(Draft { values, ..Draft::default() });
+        let values = [Value::PdbTimeout(Some(SPACING / 10)), Value::DeleteSpacing(SPACING)];
+        self.rules.push(Draft::for_all(&values));
+    }
+
+    fn drafts(&self) -> impl Iterator<Item = &Draft> {
+        self.replacing_rules.iter().chain(&self.rules)
     }
 
     /// Whether any rule reads the labels of namespaces, of nodes and of pods.
@@ -100,7 +141,7 @@ impl Regime {
 
     /// The policy, with only the settings that are `kept`.
     pub fn policy(&self, kept: fn(&Value) -> bool) -> Arc<Policy> {
-        let mut rules: Vec<_> = self.rules.iter().map(Draft::rule).collect();
+        let mut rules: Vec<_> = self.drafts().map(Draft::rule).collect();
         for rule in &mut rules {
             rule.values.retain(kept);
         }
@@ -120,7 +161,7 @@ impl Regime {
             node.labelled,
             pod.pdb_digest.is_multiple_of(2),
         ];
-        let matching = self.rules.iter().filter(|rule| {
+        let matching = self.drafts().filter(|rule| {
             rule.taint.is_none_or(|it| it == key)
                 && rule.namespace.is_none_or(|it| *it == *pod.namespace)
                 && rule.labelled.iter().zip(has).all(|(needed, has)| has || !needed)

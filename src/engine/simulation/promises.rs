@@ -7,20 +7,20 @@ use std::{
 
 use super::{
     policies::{Regime, dress},
-    server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, PLANNED, Server},
+    server::{DEFAULT_TOLERATION, NodeFacts, Server},
     tenants::Writes,
     time_outs::Stuck,
 };
 use crate::{
     engine::{NodeLimit, PodCall, Precondition, Step},
-    model::{NodeName, OUT_OF_SERVICE, Pod, STOCK_SECONDS, Timestamp, Uid},
+    model::{Effect, NodeName, OUT_OF_SERVICE, Pod, STOCK_SECONDS, Timestamp, UNREACHABLE, Uid},
     policy::Value,
 };
 
 /// How late a pod may be on a dead node or at a `deadline`, while the server would accept its DELETE.
 const MOST_LATE: Duration = Duration::from_secs(15);
 
-/// After a restore, clocks may start again: the longest toleration, with the second that
+/// After a restore or a restart, clocks may start again: the longest toleration, with the second that
 /// timestamps add.
 const RESTART: Duration = Duration::from_secs(5);
 
@@ -60,7 +60,9 @@ macro_rules! setting {
 impl Case<'_> {
     /// When the pod has spent its seconds on the node under this taint.
     fn due_time(self, key: &str) -> Option<Duration> {
-        let seconds = self.pod.tolerations.iter().find(|it| it.key == key)?.seconds?;
+        let unwritten = if key == UNREACHABLE { STOCK_SECONDS } else { 0 };
+        let toleration = self.pod.tolerations.iter().find(|it| it.key == key);
+        let seconds = toleration.map_or(Some(unwritten), |it| it.seconds)?;
         let limit = match seconds {
             STOCK_SECONDS => setting!(self, key, DefaultToleration).unwrap_or(DEFAULT_TOLERATION),
             _ => Duration::from_secs(seconds.unsigned_abs()),
@@ -77,7 +79,8 @@ impl Case<'_> {
     /// Those of them that have settled, or need not.
     fn settled_under(self) -> impl Iterator<Item = &'static str> {
         self.due_under().filter(move |&key| {
-            let settle = setting!(self, key, Settle).unwrap_or(self.server.controls.taint_settle);
+            let settle =
+                setting!(self, key, Settle).unwrap_or(self.server.settings.controls.taint_settle);
             key == OUT_OF_SERVICE || self.node.arrivals[key] + settle <= self.server.time
         })
     }
@@ -96,26 +99,36 @@ impl Case<'_> {
     }
 
     fn is_urgent(self) -> bool {
-        self.settled_under().any(|key| key != PLANNED) || self.is_at_deadline()
+        self.settled_under().any(means_dead_node) || self.is_at_deadline()
     }
 
     fn is_node_held(self) -> bool {
-        let Server { controls, time, .. } = self.server;
-        controls.allow_holds && *time < self.node.held_until && !self.is_past_controls()
+        let Server { settings, time, .. } = self.server;
+        settings.controls.allow_holds && *time < self.node.held_until && !self.is_past_controls()
     }
 
-    /// Only the planned taint lets a pod be held, so its rules are the ones that count.
+    /// Only a planned taint lets a pod be held, so those are the ones whose rules count.
+    fn planned_taints(self) -> impl Iterator<Item = &'static str> {
+        self.node.arrivals.keys().copied().filter(|key| !means_dead_node(key))
+    }
+
     fn timeout(self) -> Duration {
-        setting!(self, PLANNED, PdbTimeout).flatten().unwrap_or(PDB_TIMEOUT)
+        let flag = self.server.settings.pdb_timeout.unwrap();
+        let under = |key| setting!(self, key, PdbTimeout).flatten().unwrap_or(flag);
+        self.planned_taints().map(under).min().unwrap_or(flag)
     }
 
     fn is_spaced(self) -> bool {
-        setting!(self, PLANNED, DeleteSpacing).is_some()
+        self.planned_taints().all(|key| setting!(self, key, DeleteSpacing).is_some())
+    }
+
+    fn honors_opt_outs(self) -> bool {
+        self.planned_taints().all(|key| setting!(self, key, HonorOptOuts) == Some(true))
     }
 
     /// Whether the brake keeps the pod, as a replica whose view is up to date must see it.
     pub fn is_braked(self) -> bool {
-        let Some(NodeLimit::Count(most)) = self.server.controls.max_affected_nodes else {
+        let Some(NodeLimit::Count(most)) = self.server.settings.controls.max_affected_nodes else {
             return false;
         };
         let failover = self.is_urgent();
@@ -128,9 +141,13 @@ impl Case<'_> {
 }
 
 impl NodeFacts {
-    fn is_dead(&self) -> bool {
-        self.arrivals.keys().any(|&it| it != PLANNED)
+    pub fn is_dead(&self) -> bool {
+        self.arrivals.keys().copied().any(means_dead_node)
     }
+}
+
+fn means_dead_node(key: &str) -> bool {
+    [UNREACHABLE, OUT_OF_SERVICE].contains(&key)
 }
 
 impl Server {
@@ -144,7 +161,8 @@ impl Server {
 
     /// The pods that have a due time.
     fn pending(&self) -> impl Iterator<Item = Case<'_>> {
-        let cases = self.etcd.pods.values().map(|it| self.case(&it.pod));
+        let bound = self.etcd.pods.values().filter(|it| !it.pod.node.is_empty());
+        let cases = bound.map(|it| self.case(&it.pod));
         cases.filter(|it| {
             !it.pod.terminating && it.node.arrivals.keys().any(|key| it.due_time(key).is_some())
         })
@@ -157,6 +175,10 @@ impl Server {
         let twice =
             self.etcd.pods[&pod.name].pod.terminating && call.precondition != Precondition::Uid;
         assert!(!twice, "{pod} is removed twice");
+        if call.taint.effect != Effect::NoExecute {
+            assert!(case.node.cordoned, "{pod} goes for a drain that has ended, at {time:?}");
+            return assert!(!case.is_node_held(), "{pod} goes while its node is held, at {time:?}");
+        }
         assert!(case.due_under().next().is_some(), "{pod} is early, or the wrong pod, at {time:?}");
         let settled = case.settled_under().next().is_some() || case.is_at_deadline();
         assert!(settled, "{pod} goes for a taint that has not settled, at {time:?}");
@@ -164,7 +186,7 @@ impl Server {
         if case.is_urgent() {
             return;
         }
-        let opts_out = pod.opt_out.is_some() && setting!(case, PLANNED, HonorOptOuts) == Some(true);
+        let opts_out = pod.opt_out.is_some() && case.honors_opt_outs();
         let has_had_its_time = grounds.opted_out.is_some_and(|at| at + case.timeout() <= time);
         assert!(!opts_out || has_had_its_time, "{pod} goes though it has opted out, at {time:?}");
         let allowed = self.allowed.contains(&(pod.uid.clone(), pod.pdb_digest));
@@ -202,19 +224,20 @@ impl Lateness {
         let dead = server.etcd.nodes.iter().filter(|(_, (_, it))| it.is_dead());
         let dead_before =
             std::mem::replace(&mut self.dead, dead.map(|(name, _)| name.clone()).collect());
-        let may_brake =
-            server.controls.max_affected_nodes.is_some() && !self.dead.is_subset(&dead_before);
+        let may_brake = server.settings.controls.max_affected_nodes.is_some()
+            && !self.dead.is_subset(&dead_before);
         for case in
             server.pending().filter(|it| reads_more || (may_brake && !it.is_past_controls()))
         {
             self.since.remove(&(case.pod.uid.clone(), case.pod.tolerating_since));
         }
         let is_free = |case: &Case| {
-            let paced = server.controls.removal_interval.is_some() && !case.is_past_controls();
+            let paced =
+                server.settings.controls.removal_interval.is_some() && !case.is_past_controls();
             case.is_urgent()
                 && !(paced || case.is_node_held() || case.is_braked())
                 && !server.tenants[&*case.pod.namespace].deletes_hang
-                && server.restored.is_none_or(|at| at + RESTART < server.time)
+                && server.disturbed_until.is_none_or(|at| at + RESTART < server.time)
         };
         let since = |Case { pod, .. }: Case| {
             let key = (pod.uid.clone(), pod.tolerating_since);

@@ -1,28 +1,28 @@
 //! One replica, wired as the control loop wires it, and its unreliable line to the server.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     TICK,
     policies::labels,
     promises::Grounds,
-    server::{DEFAULT_TOLERATION, NodeFacts, PDB_TIMEOUT, Server},
+    server::{NodeFacts, Server},
     tenants::{NAMESPACES, Reception},
     time_outs::Told,
 };
 use crate::{
     engine::{
         Answer, Call, Controls, Engine, Failure, FailureKind, Input, NamespaceEvent, Notice,
-        NoticeKind, Outcome, PodCall, PodEvent, PodNotice, Precondition, Refusal, Reply, Role,
-        Settings, Step, WatchKind,
+        NoticeKind, Outcome, PodCall, PodEvent, PodNotice, Precondition, Refusal, ReplacementCall,
+        ReplacementStep, Reply, Role, Settings, Status, Step, WatchKind,
         election::{Election, LeaseCall, LeaseReply, Timings},
-        tests::sim::{server_error, settings},
+        tests::sim::{denied, server_error},
     },
-    model::{Defaults, Moment, NodeName, Now, Pod, ResourceVersion, Uid},
+    model::{Moment, NodeName, Now, Pod, ResourceVersion, Uid},
     policy::{Policy, Value},
 };
 
-const TIMINGS: Timings = Timings {
+pub const TIMINGS: Timings = Timings {
     lease_duration: Duration::from_secs(3),
     renew_deadline: Duration::from_secs(2),
     retry_period: Duration::from_millis(500),
@@ -30,6 +30,9 @@ const TIMINGS: Timings = Timings {
 
 /// How long a silent webhook keeps a call that has no time limit of its own.
 const HANG: Duration = Duration::from_secs(20);
+
+/// How long a denied call waits to be made again.
+const DENIED_RETRY: Duration = Duration::from_mins(1);
 
 /// What a replica is started with.
 #[derive(Clone, Copy)]
@@ -41,9 +44,11 @@ pub struct Wiring {
     pub takes_over: bool,
     /// It tells the engine when a watch is down, and when a call has failed.
     pub admits_outages: bool,
-    /// These change each pod and each outcome on its way to the engine.
+    pub sends_reattaches: bool,
+    /// These change each pod, outcome and answer on its way to the engine.
     pub pods: fn(&mut Pod),
     pub outcomes: fn(&PodCall, &mut Outcome),
+    pub answers: fn(&mut Answer),
 }
 
 impl Wiring {
@@ -65,10 +70,21 @@ impl Wiring {
             obeys: |_| true,
             takes_over: true,
             admits_outages: true,
+            sends_reattaches: true,
+            answers: |_| {},
             pods: |_| {},
             outcomes: |_, _| {},
         }
     }
+}
+
+/// What the network does to a call.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Delivered,
+    RequestLost,
+    ReplyLost,
+    Repeated,
 }
 
 enum Message {
@@ -95,8 +111,9 @@ pub struct Replica {
     wiring: Wiring,
     identity: String,
     booted: Duration,
-    frozen_until: Duration,
-    watches: [Watch; 2],
+    pub frozen_until: Duration,
+    node_watch: Watch,
+    pod_watch: Watch,
     /// Messages on their way, each with the time at which it arrives.
     network: Vec<(Duration, Message)>,
     /// The last read of each node, and when its reply came.
@@ -104,7 +121,7 @@ pub struct Replica {
     /// When it sent each eviction that went through and counts against the rate limit.
     paced: Vec<Duration>,
     /// The calls that a silent webhook has, each with the time at which it times out.
-    hanging: Vec<(Duration, PodCall)>,
+    hanging: Vec<(Duration, Call)>,
     /// The pods whose last reply showed them as they were.
     fresh: Vec<Uid>,
     policy: Arc<Policy>,
@@ -121,18 +138,7 @@ pub struct Replica {
 
 impl Replica {
     pub fn new(wiring: Wiring, server: &Server, mut rng: fastrand::Rng) -> Self {
-        let settings = Settings {
-            pdb_timeout: Some(PDB_TIMEOUT),
-            recovery_grace: Duration::from_secs(2),
-            max_concurrent_removals: NonZeroUsize::new(rng.usize(1..5)).unwrap(),
-            controls: wiring.controls,
-            defaults: Defaults {
-                unreachable_seconds: DEFAULT_TOLERATION.as_secs().cast_signed(),
-                override_stock: true,
-                ..Defaults::STOCK
-            },
-            ..settings()
-        };
+        let settings = Settings { controls: wiring.controls, ..server.settings };
         let identity = rng.u64(..).to_string();
         Self {
             engine: Engine::new(settings, rng.u64(..)),
@@ -141,7 +147,8 @@ impl Replica {
             identity,
             booted: server.time,
             frozen_until: Duration::ZERO,
-            watches: Default::default(),
+            node_watch: Watch::default(),
+            pod_watch: Watch::default(),
             network: Vec::new(),
             reads: BTreeMap::new(),
             paced: Vec::new(),
@@ -162,10 +169,10 @@ impl Replica {
         self.now(server).moment < self.election.leads_until()
     }
 
-    pub fn tick(&mut self, server: &mut Server, stormy: bool) {
+    pub fn tick(&mut self, server: &mut Server) {
         match self.rng.u8(0..100) {
-            0 if stormy => *self = Self::new(self.wiring, server, self.rng.fork()),
-            1 if stormy => self.frozen_until = server.time + TICK * self.rng.u32(1..20),
+            0 if server.stormy => *self = Self::new(self.wiring, server, self.rng.fork()),
+            1 if server.stormy => self.frozen_until = server.time + TICK * self.rng.u32(1..20),
             _ => {}
         }
         let is_cut_off = server.is_away() && self.wiring.admits_outages;
@@ -176,12 +183,11 @@ impl Replica {
             self.fail_hanging(index, Failure::new(FailureKind::TimedOut, "no reply"), server);
         }
         let awake = server.time >= self.frozen_until;
+        let watches = [WatchKind::Nodes, WatchKind::Pods].into_iter().filter(|_| !is_cut_off);
         if awake {
             self.follow_policy(server);
-            for kind in [WatchKind::Nodes, WatchKind::Pods].into_iter().filter(|_| !is_cut_off) {
-                self.watch(kind, server, stormy);
-            }
-            self.act(server, stormy);
+            watches.clone().for_each(|kind| self.watch(kind, server, server.stormy));
+            self.act(server);
         }
         let receivable = |message: &Message| {
             awake || matches!(message, Message::Call(..) | Message::LeaseCall(_))
@@ -193,17 +199,24 @@ impl Replica {
             let (_, message) = self.network.remove(index);
             messages += 1;
             assert!(messages < 1000, "the replica calls without end");
-            self.deliver(message, server, stormy);
+            self.deliver(message, server);
+            if awake && server.watches_are_prompt {
+                watches.clone().for_each(|kind| self.watch(kind, server, false));
+            }
             if awake {
-                self.act(server, stormy);
+                self.act(server);
             }
         }
     }
 
+    pub fn status(&self, server: &Server) -> Status {
+        self.engine.status(self.now(server).moment)
+    }
+
     pub fn is_at_rest(&self, server: &Server, braked: usize) -> bool {
-        let status = self.engine.status(self.now(server).moment);
+        let status = self.status(server);
         status.in_sync
-            && status.pods() == braked
+            && (status.pods(), status.detached.pods) == (braked, 0)
             && self.network.is_empty()
             && self.hanging.is_empty()
     }
@@ -214,7 +227,7 @@ impl Replica {
 
     /// The watches break, and so everything is listed again.
     fn lose_the_server(&mut self, server: &Server) {
-        self.watches = Default::default();
+        (self.node_watch, self.pod_watch) = Default::default();
         for kind in [WatchKind::Nodes, WatchKind::Pods] {
             self.engine.handle(Input::Lost(kind), self.now(server));
         }
@@ -227,8 +240,9 @@ impl Replica {
             self.reloads = server.reloads;
             let old = std::mem::replace(&mut self.policy, server.regime.policy(self.wiring.obeys));
             self.engine.handle(Input::Policy(self.policy.clone()), now);
-            if !self.policy.node_keys.is_subset(&old.node_keys) {
-                self.watches[WatchKind::Nodes as usize] = Watch::default();
+            let reads_more = !self.policy.node_keys.is_subset(&old.node_keys);
+            if reads_more || self.policy.drain_taints != old.drain_taints {
+                self.node_watch = Watch::default();
                 self.engine.handle(Input::Lost(WatchKind::Nodes), now);
             }
             if old.reader_of_namespaces().is_none() && self.policy.reader_of_namespaces().is_some()
@@ -243,9 +257,15 @@ impl Replica {
         }
     }
 
-    fn take_notice(&mut self, PodNotice { pod, kind, .. }: PodNotice, time: Duration) {
-        if let NoticeKind::Held { by: Refusal::OptOut(_), .. } = kind {
-            self.opted_out.entry(pod.uid.clone()).or_insert(time);
+    fn take_notice(&mut self, notice: Notice, role: Role, server: &mut Server) {
+        match notice {
+            Notice::Pod(PodNotice {
+                pod,
+                kind: NoticeKind::Held { by: Refusal::OptOut(_), .. },
+                ..
+            }) => drop(self.opted_out.entry(pod.uid.clone()).or_insert(server.time)),
+            Notice::Replacement(notice) if role == Role::Leader => server.note_replacement(notice),
+            _ => {}
         }
     }
 
@@ -256,37 +276,40 @@ impl Replica {
                 (self.wiring.pods)(pod)
             }
             Reply::Pod(call, outcome) => (self.wiring.outcomes)(call, outcome),
+            Reply::Replacement(_, answer) => (self.wiring.answers)(answer),
             _ => {}
         }
     }
 
     fn fail_hanging(&mut self, index: usize, failure: Failure, server: &Server) {
-        let reply = Reply::Pod(self.hanging.remove(index).1, Outcome::Failed(failure));
+        let reply = failed(self.hanging.remove(index).1, failure);
         self.network.push((server.time, Message::Reply(reply, None)));
+    }
+
+    fn watches(&self) -> [&Watch; 2] {
+        [&self.node_watch, &self.pod_watch]
     }
 
     fn is_up_to_date(&self, server: &Server) -> bool {
         self.namespaces_due.is_none()
-            && self.watches[WatchKind::Pods as usize].position >= Some(server.etcd.relabelled)
-            && self.watches.iter().all(|it| it.up && server.time >= it.silent_until)
+            && self.pod_watch.position >= Some(server.etcd.relabelled)
+            && self.watches().iter().all(|it| it.up && server.time >= it.silent_until)
     }
 
     fn note_eviction(&mut self, sent: Duration, server: &Server) {
-        let interval = server.controls.removal_interval.unwrap_or_default();
+        let interval = server.settings.controls.removal_interval.unwrap_or_default();
         let spaced = self.paced.iter().all(|other| other.abs_diff(sent) >= interval);
         assert!(spaced, "the eviction at {sent:?} is over the rate");
         self.paced.push(sent);
     }
 
-    fn watch(&mut self, kind: WatchKind, server: &Server, stormy: bool) {
+    fn watch(&mut self, kind: WatchKind, server: &Server, has_faults: bool) {
         let now = self.now(server);
-        let watch = &mut self.watches[kind as usize];
-        let events = if kind == WatchKind::Nodes {
-            &server.etcd.node_events
-        } else {
-            &server.etcd.pod_events
+        let (watch, events) = match kind {
+            WatchKind::Nodes => (&mut self.node_watch, &server.etcd.node_events),
+            WatchKind::Pods => (&mut self.pod_watch, &server.etcd.pod_events),
         };
-        match if stormy { self.rng.u8(0..60) } else { u8::MAX } {
+        match if has_faults { self.rng.u8(0..60) } else { u8::MAX } {
             0..3 => watch.silent_until = server.time + TICK * self.rng.u32(1..16),
             fault @ (3 | 4) => {
                 // The connection drops, and in one case of two the position has expired by the
@@ -330,137 +353,195 @@ impl Replica {
         }
     }
 
-    fn act(&mut self, server: &Server, stormy: bool) {
-        let (now, leader) = (self.now(server).moment, self.is_leader(server));
-        self.engine.advance(now);
-        self.has_seen_taint |= self.engine.status(now).tainted_nodes > 0;
-        if !leader {
+    /// One turn of the control loop.
+    fn act(&mut self, server: &mut Server) {
+        let now = self.now(server);
+        self.engine.advance(now.moment);
+        assert!(now.moment < self.engine.next_wake(), "the engine would spin");
+        let role = if self.is_leader(server) { Role::Leader } else { Role::Standby };
+        self.note_role(role, server);
+        if !self.wiring.takes_over {
+            self.engine.role = role;
+        }
+        self.engine.set_role(role, now.moment);
+        while let Some(call) = self.engine.poll_call(now) {
+            self.make_call(call, server);
+        }
+        while let Some(notice) = self.engine.poll_notice() {
+            self.take_notice(notice, role, server);
+        }
+        // An outage here is one that spares the Lease, as a flood of the other priority levels does.
+        if (self.status(server).watching || server.is_away())
+            && let Some(call) = self.election.poll_call(now.moment)
+        {
+            self.send(Message::LeaseCall(call), server);
+        }
+    }
+
+    fn note_role(&mut self, role: Role, server: &Server) {
+        self.has_seen_taint |= self.status(server).tainted_nodes > 0;
+        if role == Role::Standby {
             self.told = None;
         } else if self.told.is_none() {
             self.told = Some(Told::default());
             self.knows_of_taints_from =
                 if self.has_seen_taint { Duration::ZERO } else { self.booted };
         }
-        if self.wiring.takes_over {
-            self.engine.set_role(if leader { Role::Leader } else { Role::Standby }, now);
-        } else {
-            self.engine.role = if leader { Role::Leader } else { Role::Standby };
-        }
-        while let Some(call) = self.engine.poll_call(self.now(server)) {
-            if let Call::Abandon(uid) = &call {
-                if let Some(index) = self.hanging.iter().position(|(_, it)| it.pod.uid == *uid) {
+    }
+
+    fn make_call(&mut self, call: Call, server: &Server) {
+        let grounds = match &call {
+            Call::Abandon(uid) => {
+                let is_it = |call: &Call| matches!(call, Call::Pod(it) if it.pod.uid == *uid);
+                if let Some(index) = self.hanging.iter().position(|(_, call)| is_it(call)) {
                     self.fail_hanging(index, Failure::abandoned(), server);
                 }
-                continue;
+                return;
             }
-            let grounds = match &call {
-                Call::Pod(call)
-                    if !matches!(call.step, Step::Read | Step::ClearDisruptionTarget) =>
-                {
-                    let (facts, at) = self.reads[&call.pod.node].clone();
-                    assert!(server.time < at + Duration::from_secs(1), "the read is stale");
-                    let braked = self.is_up_to_date(server) && server.case(&call.pod).is_braked();
-                    let blind = call.precondition == Precondition::Uid
-                        && !self.fresh.contains(&call.pod.uid);
-                    assert!(!blind, "{} is written to with no version and no read", call.pod);
-                    assert!(!braked, "{} goes past the brake at {:?}", call.pod, server.time);
-                    Grounds {
-                        node: facts,
-                        regime: server.regime.clone(),
-                        sent: server.time,
-                        opted_out: self.opted_out.get(&call.pod.uid).copied(),
-                        stuck: self.told.as_ref().and_then(|it| it.stuck_since(&call.pod)),
-                        knows_of_taints_from: self.knows_of_taints_from,
-                    }
-                }
-                // A pod that opts out has its condition cleared before its hold is told.
-                Call::Pod(call)
-                    if call.step == Step::ClearDisruptionTarget && call.pod.opt_out.is_some() =>
-                {
-                    self.opted_out.entry(call.pod.uid.clone()).or_insert(server.time);
-                    Grounds::default()
-                }
-                _ => Grounds::default(),
-            };
-            self.send(
-                Message::Call(call, Grounds { sent: server.time, ..grounds }),
-                server,
-                stormy,
-            );
+            Call::Pod(call) => self.grounds_for(call, server),
+            _ => Grounds::default(),
+        };
+        self.send(Message::Call(call, Grounds { sent: server.time, ..grounds }), server);
+    }
+
+    /// Checks what can be known as `call` is sent, and gives what the server is to judge it by.
+    fn grounds_for(&mut self, call: &PodCall, server: &Server) -> Grounds {
+        let (pod, time) = (&call.pod, server.time);
+        let is_current = self.watches().iter().all(|it| it.position == Some(server.etcd.version));
+        server.assert_may_leave(call, is_current);
+        // A pod that opts out has its condition cleared before its hold is told.
+        if call.step == Step::ClearDisruptionTarget && pod.opt_out.is_some() {
+            self.opted_out.entry(pod.uid.clone()).or_insert(time);
         }
-        while let Some(notice) = self.engine.poll_notice() {
-            if let Notice::Pod(notice) = notice {
-                self.take_notice(notice, server.time);
-            }
+        if matches!(call.step, Step::Read | Step::ClearDisruptionTarget) {
+            return Grounds::default();
         }
-        // An outage here is one that spares the Lease, as a flood of the other priority levels does.
-        if (self.engine.status(now).watching || server.is_away())
-            && let Some(call) = self.election.poll_call(now)
-        {
-            self.send(Message::LeaseCall(call), server, stormy);
+        let (facts, read_at) = self.reads[&pod.node].clone();
+        assert!(time < read_at + Duration::from_secs(1), "the read is stale");
+        let is_blind = call.precondition == Precondition::Uid && !self.fresh.contains(&pod.uid);
+        assert!(!is_blind, "{pod} is written to with no version and no read");
+        let is_known = self.is_up_to_date(server) && server.etcd.pods.contains_key(&pod.name);
+        assert!(
+            !(is_known && server.case(pod).is_braked()),
+            "{pod} goes past the brake at {time:?}"
+        );
+        Grounds {
+            node: facts,
+            regime: server.regime.clone(),
+            sent: time,
+            opted_out: self.opted_out.get(&pod.uid).copied(),
+            stuck: self.told.as_ref().and_then(|it| it.stuck_since(pod)),
+            knows_of_taints_from: self.knows_of_taints_from,
         }
     }
 
-    fn send(&mut self, message: Message, server: &Server, stormy: bool) {
-        let ticks = if stormy && self.rng.u8(0..5) == 0 { self.rng.u32(1..8) } else { 0 };
+    fn send(&mut self, message: Message, server: &Server) {
+        let ticks = if server.stormy && self.rng.u8(0..5) == 0 { self.rng.u32(1..8) } else { 0 };
         self.network.push((server.time + TICK * ticks, message));
     }
 
-    fn deliver(&mut self, message: Message, server: &mut Server, stormy: bool) {
-        let now = self.now(server);
-        let fate = if stormy { self.rng.u8(0..24) } else { u8::MAX };
-        let (request_lost, reply_lost, repeated) = (fate == 0, fate == 1, fate == 2);
-        let reply = match message {
-            Message::LeaseReply(reply) => return self.election.finish(reply, now.moment),
-            Message::Reply(mut reply, read) => {
-                if let (Reply::ReadNode(call, _), Some(facts)) = (&reply, read) {
-                    self.reads.insert(call.node.clone(), (facts, server.time));
-                }
-                if let Reply::Pod(call, outcome) = &reply {
-                    self.fresh.retain(|it| *it != call.pod.uid);
-                    let shown =
-                        matches!(outcome, Outcome::Read(_) | Outcome::DisruptionTargetSet(_));
-                    self.fresh.extend(shown.then(|| call.pod.uid.clone()));
-                    self.told.iter_mut().for_each(|it| it.reply(call, outcome, server.time));
-                }
-                self.distort(&mut reply);
-                return self.engine.finish(reply, now);
-            }
-            Message::LeaseCall(call) => {
-                let reply =
-                    (!request_lost).then(|| server.lease.answer(&self.identity, &call, TIMINGS));
-                Message::LeaseReply(reply.filter(|_| !reply_lost).unwrap_or(LeaseReply::Failed))
-            }
-            Message::Call(call, _) if request_lost => Message::Reply(failed(call), None),
-            Message::Call(call, _) if server.is_away() && self.wiring.admits_outages => {
-                Message::Reply(failed(call), None)
-            }
-            Message::Call(Call::Pod(call), Grounds { sent, .. })
-                if server.tenants[&*call.pod.namespace].reception(call.step)
-                    == Reception::Hangs =>
-            {
-                let limit = call.time_limit.filter(|_| self.wiring.keeps_time_limits);
-                return self.hanging.push((sent + limit.unwrap_or(HANG), call));
-            }
-            Message::Call(call, grounds) => {
-                if repeated {
-                    answer(server, call.clone(), &grounds);
-                }
-                let (reply, read) = answer(server, call.clone(), &grounds);
-                if let Reply::Pod(call, Outcome::Evicted) = &reply
-                    && !server.case_on(&call.pod, &grounds).is_past_controls()
-                {
-                    self.note_eviction(grounds.sent, server);
-                }
-                if reply_lost {
-                    Message::Reply(failed(call), None)
-                } else {
-                    Message::Reply(reply, read)
-                }
-            }
+    fn deliver(&mut self, message: Message, server: &mut Server) {
+        let fate = match if server.stormy { self.rng.u8(0..24) } else { u8::MAX } {
+            0 => Fate::RequestLost,
+            1 => Fate::ReplyLost,
+            2 => Fate::Repeated,
+            _ => Fate::Delivered,
         };
-        self.send(reply, server, stormy);
+        let reply = match message {
+            Message::LeaseReply(reply) => {
+                return self.election.finish(reply, self.now(server).moment);
+            }
+            Message::Reply(reply, read) => return self.take_reply(reply, read, server),
+            Message::LeaseCall(call) => {
+                let answer = || server.lease.answer(&self.identity, &call, TIMINGS);
+                let reply = (fate != Fate::RequestLost).then(answer);
+                let reply = reply.filter(|_| fate != Fate::ReplyLost);
+                Some(Message::LeaseReply(reply.unwrap_or(LeaseReply::Failed)))
+            }
+            Message::Call(call, grounds) => self.reach_server(call, &grounds, fate, server),
+        };
+        if let Some(reply) = reply {
+            self.send(reply, server);
+        }
     }
+
+    /// The reply to `call`, or `None` if it hangs.
+    fn reach_server(
+        &mut self,
+        call: Call,
+        grounds: &Grounds,
+        fate: Fate,
+        server: &mut Server,
+    ) -> Option<Message> {
+        let fails = |call, failure| Some(Message::Reply(failed(call, failure), None));
+        let is_cut_off = server.is_away() && self.wiring.admits_outages;
+        let is_dropped = is_reattach(&call) && !self.wiring.sends_reattaches;
+        if fate == Fate::RequestLost || is_cut_off || is_dropped {
+            return fails(call, server_error());
+        }
+        let reception = server.reception(&call);
+        if reception != Reception::Normal {
+            let is_denied = matches!(reception, Reception::Fails(FailureKind::Denied));
+            let wait = if is_denied { DENIED_RETRY } else { HANG + Duration::from_secs(5) };
+            let excused_until = match call {
+                Call::Replacement(_) => &mut server.replacing.patches_excused_until,
+                _ => &mut server.replacing.removals_excused_until,
+            };
+            *excused_until = (server.time + wait).max(*excused_until);
+        }
+        match (reception, &call) {
+            (Reception::Hangs, _) => {
+                let limit = call.time_limit().filter(|_| self.wiring.keeps_time_limits);
+                self.hanging.push((grounds.sent + limit.unwrap_or(HANG), call));
+                return None;
+            }
+            (Reception::Fails(kind), Call::Replacement(_)) => {
+                return fails(call, Failure { kind, ..denied() });
+            }
+            _ => {}
+        }
+        if fate == Fate::Repeated {
+            answer(server, call.clone(), grounds);
+        }
+        let (reply, read) = answer(server, call.clone(), grounds);
+        if let Reply::Pod(call, Outcome::Evicted) = &reply
+            && !server.case_on(&call.pod, grounds).is_past_controls()
+        {
+            self.note_eviction(grounds.sent, server);
+        }
+        if fate == Fate::ReplyLost {
+            return fails(call, server_error());
+        }
+        Some(Message::Reply(reply, read))
+    }
+
+    fn take_reply(&mut self, mut reply: Reply, read: Option<NodeFacts>, server: &mut Server) {
+        match (&reply, read) {
+            (Reply::ReadNode(call, _), Some(facts)) => {
+                self.reads.insert(call.node.clone(), (facts, server.time));
+            }
+            (Reply::Pod(call, outcome), _) => {
+                self.fresh.retain(|it| *it != call.pod.uid);
+                let shown = matches!(outcome, Outcome::Read(_) | Outcome::DisruptionTargetSet(_));
+                self.fresh.extend(shown.then(|| call.pod.uid.clone()));
+                self.told.iter_mut().for_each(|it| it.reply(call, outcome, server.time));
+            }
+            (
+                Reply::Replacement(
+                    ReplacementCall::Pod(pod, ReplacementStep::Reattach { .. }),
+                    Answer::Failed(_),
+                ),
+                _,
+            ) => drop(server.replacing.stuck.insert(pod.name.clone())),
+            _ => {}
+        }
+        self.distort(&mut reply);
+        self.engine.finish(reply, self.now(server));
+    }
+}
+
+fn is_reattach(call: &Call) -> bool {
+    matches!(call, Call::Replacement(ReplacementCall::Pod(_, ReplacementStep::Reattach { .. })))
 }
 
 fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<NodeFacts>) {
@@ -477,19 +558,22 @@ fn answer(server: &mut Server, call: Call, grounds: &Grounds) -> (Reply, Option<
             let outcome = server.take_step(&call, grounds);
             (Reply::Pod(call, outcome), None)
         }
+        Call::Replacement(call) => {
+            let answer = server.answer_replacement(&call);
+            (Reply::Replacement(call, answer), None)
+        }
         Call::ReadNamespace(_) => unreachable!("the list has every namespace"),
-        Call::Replacement(call) => (Reply::Replacement(call, Answer::Found(Vec::new())), None),
         Call::Abandon(_) => unreachable!("it is not sent"),
     }
 }
 
-pub fn failed(call: Call) -> Reply {
+fn failed(call: Call, failure: Failure) -> Reply {
     match call {
-        Call::ListPods(call) => Reply::ListPods(call, Err(server_error())),
-        Call::ReadNamespace(name) => Reply::ReadNamespace(name, Err(server_error())),
-        Call::ReadNode(call) => Reply::ReadNode(call, Err(server_error())),
-        Call::Pod(call) => Reply::Pod(call, Outcome::Failed(server_error())),
-        Call::Replacement(call) => Reply::Replacement(call, Answer::Failed(server_error())),
+        Call::ListPods(call) => Reply::ListPods(call, Err(failure)),
+        Call::ReadNamespace(name) => Reply::ReadNamespace(name, Err(failure)),
+        Call::ReadNode(call) => Reply::ReadNode(call, Err(failure)),
+        Call::Pod(call) => Reply::Pod(call, Outcome::Failed(failure)),
+        Call::Replacement(call) => Reply::Replacement(call, Answer::Failed(failure)),
         Call::Abandon(_) => unreachable!("it is not sent"),
     }
 }

@@ -10,42 +10,50 @@ use std::{
 use chrono::SubsecRound;
 
 use super::{
+    histories::Counts,
     policies::{Regime, dress, labels},
     promises::Grounds,
+    replacing::Replacing,
     tenants::{NAMESPACES, Tenant, Writes},
+    workloads::{CORDON, Set},
 };
 use crate::{
     engine::{
-        Controls, Input, Outcome, PodCall, PodEvent, PodList, Precondition, Refusal, Step,
-        election::tests::Store,
+        Input, Outcome, PodCall, PodEvent, PodList, Precondition, Refusal, ReplacementCall,
+        Settings, Step, election::tests::Store, tests::sim,
     },
     fixtures::taint,
     model::{
-        Effect, HoldUntil, Node, NodeName, OUT_OF_SERVICE, Pod, ResourceVersion, STOCK_SECONDS,
-        Timestamp, Toleration, UNREACHABLE, Uid,
+        Defaults, Effect, HoldUntil, Node, NodeName, OUT_OF_SERVICE, Pod, ResourceVersion,
+        STOCK_SECONDS, Taint, Timestamp, Toleration, UNREACHABLE, Uid,
     },
 };
 
-pub const PDB_TIMEOUT: Duration = Duration::from_secs(3);
 /// What the flags make of the stock toleration.
 pub const DEFAULT_TOLERATION: Duration = Duration::from_secs(3);
 pub const PLANNED: &str = "planned";
 
-const NODES: [&str; 3] = ["l", "m", "n"];
+pub const NODES: [&str; 4] = ["a", "b", "c", "d"];
+/// The taints that bare pods meet.
 pub const KEYS: [&str; 3] = [PLANNED, UNREACHABLE, OUT_OF_SERVICE];
-const PODS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+const BARE_PODS: [&str; 6] = ["p0", "p1", "p2", "p3", "p4", "p5"];
 
 #[derive(Clone, Default)]
 pub struct NodeFacts {
-    /// For each taint, when it came.
+    /// For each `NoExecute` taint, when it came.
     pub arrivals: BTreeMap<&'static str, Duration>,
+    pub cordoned: bool,
     pub held_until: Duration,
     pub labelled: bool,
 }
 
 pub struct Server {
     pub time: Duration,
-    pub controls: Controls,
+    pub settings: Settings,
+    /// The network and the replicas have faults.
+    pub stormy: bool,
+    /// A write reaches the watches before the next reply does, and not only in the next tick.
+    pub watches_are_prompt: bool,
     pub regime: Regime,
     /// Counts the changes of `regime`. With `None` there is no policy file.
     pub reloads: Option<u32>,
@@ -62,9 +70,15 @@ pub struct Server {
     /// The last delete at a time-out in each namespace that was to be spaced, and when it was sent.
     pub last_spaced: BTreeMap<Arc<str>, (Uid, Duration)>,
     /// All pods are in one namespace and behind its budget, and every taint is planned.
-    is_maintenance: bool,
-    /// Pods evicted, and pods deleted.
-    pub removals: [u64; 2],
+    pub has_one_budget: bool,
+    /// Until then the replicas may have had no leader, or a view that has been restored.
+    pub disturbed_until: Option<Duration>,
+    /// The calls for which RBAC has no permission.
+    pub forbids: fn(&ReplacementCall) -> bool,
+    pub replacing: Replacing,
+    pub counts: Counts,
+    /// No restore takes this back, so no two pods share a UID.
+    pub pods_made: u32,
     rng: fastrand::Rng,
 }
 
@@ -78,19 +92,48 @@ pub struct Etcd {
     pub pod_events: Vec<(ResourceVersion, Input)>,
     pub nodes: BTreeMap<NodeName, (Node, NodeFacts)>,
     pub pods: BTreeMap<String, StoredPod>,
+    pub sets: BTreeMap<&'static str, Set>,
 }
 
 #[derive(Clone)]
 pub struct StoredPod {
     pub pod: Pod,
+    /// `None` for a bare pod.
+    pub set: Option<&'static str>,
+    pub created: Duration,
     pub bound: Duration,
+    /// When it was last bound, became Ready or not, or began to terminate.
+    pub since: Duration,
+}
+
+impl Etcd {
+    /// The watch passes on only the version of a pod that has no node.
+    fn record(&mut self, event: PodEvent) {
+        let is_bound = !event.pod().node.is_empty();
+        let input = if is_bound { Input::Pod(event) } else { Input::PodsReached(self.version) };
+        self.pod_events.push((self.version, input));
+    }
 }
 
 impl Server {
-    pub fn new(controls: Controls, is_maintenance: bool, rng: fastrand::Rng) -> Self {
+    /// With no control, and no recovery grace.
+    pub fn settings(pdb_timeout: Duration) -> Settings {
+        let defaults = Defaults {
+            unreachable_seconds: DEFAULT_TOLERATION.as_secs().cast_signed(),
+            override_stock: true,
+            ..Defaults::STOCK
+        };
+        let (pdb_timeout, recovery_grace) = (Some(pdb_timeout), Duration::ZERO);
+        Settings { defaults, recovery_grace, pdb_timeout, ..sim::settings() }
+    }
+
+    /// It has its nodes, and no pod yet.
+    pub fn new(settings: Settings, rng: fastrand::Rng) -> Self {
         let mut server = Self {
             time: Duration::ZERO,
-            controls,
+            settings,
+            stormy: false,
+            watches_are_prompt: true,
             regime: Regime::default(),
             reloads: None,
             lease: Store::default(),
@@ -101,39 +144,46 @@ impl Server {
             allowed: BTreeSet::new(),
             outages: Vec::new(),
             last_spaced: BTreeMap::new(),
-            is_maintenance,
-            removals: [0; 2],
+            has_one_budget: false,
+            disturbed_until: None,
+            forbids: |_| false,
+            replacing: Replacing::default(),
+            counts: Counts::default(),
+            pods_made: 0,
             rng,
         };
         for name in NODES {
             server.write_node(name, NodeFacts::default());
         }
-        for name in PODS {
-            server.bind(name);
-        }
         server
+    }
+
+    pub fn add_bare_pods(&mut self) {
+        for name in BARE_PODS {
+            self.bind(name);
+        }
     }
 
     pub fn wall(&self) -> Timestamp {
         Timestamp::UNIX_EPOCH + self.time
     }
 
-    /// Perhaps changes a taint, a hold or a pod.
+    /// The wall clock as objects record it.
+    pub fn stamp(&self) -> Timestamp {
+        self.wall().trunc_subsecs(0)
+    }
+
+    /// Perhaps changes a taint, a hold or a bare pod.
     pub fn meddle(&mut self) {
-        let node = NODES[self.rng.usize(0..NODES.len())];
+        let node = self.node_for_bare_pods();
         let key = KEYS[[0, 0, 1, 1, 2][self.rng.usize(0..5)]];
-        let key = if self.is_maintenance { PLANNED } else { key };
-        let name = PODS[self.rng.usize(0..PODS.len())];
-        let (now, (stored, facts)) = (Some(self.wall().trunc_subsecs(0)), &self.etcd.nodes[node]);
-        let mut facts = facts.clone();
+        let key = if self.has_one_budget { PLANNED } else { key };
+        let name = BARE_PODS[self.rng.usize(0..BARE_PODS.len())];
+        let (now, mut facts) = (Some(self.stamp()), self.etcd.nodes[node].1.clone());
         match self.rng.u8(0..12) {
-            // Timestamps cannot tell two writes in one second apart, which `docs/safety.md` lists as
-            // a limit.
-            0..3 if stored.taints_written != now => {
-                if facts.arrivals.remove(key).is_none() {
-                    facts.arrivals.insert(key, self.time);
-                }
-                self.write_node(node, facts);
+            0..3 => {
+                let keys = facts.arrivals.into_keys().collect::<BTreeSet<_>>();
+                self.taint_if_stamps_can_tell(node, &Vec::from_iter(&keys ^ &[key].into()));
             }
             3 | 4 => self.bind(name),
             5 => {
@@ -145,8 +195,8 @@ impl Server {
             6 => self.touch(name, Writes::Annotations),
             7 => self.touch(name, Writes::Labels),
             8 if self.rng.u8(0..3) == 0 => {
-                facts.held_until = self.time + Duration::from_secs(self.rng.u64(0..5));
-                self.write_node(node, facts);
+                let span = Duration::from_secs(self.rng.u64(0..5));
+                self.hold(node, span);
             }
             9 if self.rng.u8(0..3) == 0 => {
                 facts.labelled ^= true;
@@ -158,12 +208,12 @@ impl Server {
     }
 
     /// Perhaps the budget allows a disruption, an admission rule comes or goes, or an outage begins.
-    pub fn meddle_with_budget(&mut self, may_go_away: bool) {
+    pub fn meddle_with_budget(&mut self) {
         let (is_away, tenant) = (self.is_away(), self.tenants.get_mut(NAMESPACES[0]).unwrap());
         match self.rng.u8(0..100) {
             0..3 => tenant.allowance = 1,
             3 => tenant.toggle_refusals(),
-            4 if may_go_away && !is_away => {
+            4 if !self.stormy && !is_away => {
                 let length = Duration::from_secs(self.rng.u64(6..12));
                 self.outages.push(self.time..self.time + length);
             }
@@ -171,11 +221,35 @@ impl Server {
         }
     }
 
-    /// Begins with every node tainted.
-    pub fn taint_all(&mut self) {
-        for name in NODES {
-            let arrivals = [(PLANNED, self.time)].into();
-            self.write_node(name, NodeFacts { arrivals, ..NodeFacts::default() });
+    /// Replaces the node's taints. [`CORDON`] stands for one, and any other key is `NoExecute`.
+    pub fn taint(&mut self, node: &str, keys: &[&'static str]) {
+        let old = self.etcd.nodes[node].1.clone();
+        let arrival = |&key: &&'static str| (key, *old.arrivals.get(key).unwrap_or(&self.time));
+        let arrivals = keys.iter().filter(|&&it| it != CORDON).map(arrival).collect();
+        self.write_node(node, NodeFacts { arrivals, cordoned: keys.contains(&CORDON), ..old });
+    }
+
+    /// Timestamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a limit.
+    pub fn taint_if_stamps_can_tell(&mut self, node: &str, keys: &[&'static str]) {
+        if self.etcd.nodes[node].0.taints_written != Some(self.stamp()) {
+            self.taint(node, keys);
+        }
+    }
+
+    pub fn hold(&mut self, node: &str, span: Duration) {
+        let old = self.etcd.nodes[node].1.clone();
+        self.write_node(node, NodeFacts { held_until: self.time + span, ..old });
+    }
+
+    /// For so long from now, and while they catch up after that, the replicas need not be prompt.
+    pub fn disturb(&mut self, span: Duration) {
+        self.disturbed_until = self.disturbed_until.max(Some(self.time + span));
+    }
+
+    /// Ends any storm. What failed in it may take the longest back-off to be retried.
+    pub fn calm_down(&mut self) {
+        if std::mem::take(&mut self.stormy) {
+            self.disturb(Duration::from_secs(7));
         }
     }
 
@@ -201,6 +275,7 @@ impl Server {
             (1, Some(_)) => {
                 self.etcd = self.backup.take().unwrap();
                 self.restored = Some(self.time);
+                self.disturb(Duration::ZERO);
             }
             _ => {}
         }
@@ -217,6 +292,9 @@ impl Server {
 
     pub fn take_step(&mut self, call: &PodCall, grounds: &Grounds) -> Outcome {
         let (name, tenant) = (call.pod.name.as_str(), self.tenants[&*call.pod.namespace]);
+        if !self.etcd.pods.contains_key(name) {
+            return Outcome::Gone;
+        }
         self.touch(name, tenant.writes);
         let pod = self.etcd.pods[name].pod.clone();
         let is_stale = pod.uid != call.pod.uid
@@ -242,8 +320,11 @@ impl Server {
 
     /// Whether the budget, which selects pods by their labels, lets the pod go.
     fn take_disruption(&mut self, pod: &Pod) -> bool {
+        if self.etcd.pods[&pod.name].set.is_some() {
+            return !self.budget_refuses(&pod.name);
+        }
         let allowance = &mut self.tenants.get_mut(&*pod.namespace).unwrap().allowance;
-        let is_guarded = self.is_maintenance || pod.pdb_digest.is_multiple_of(3);
+        let is_guarded = self.has_one_budget || pod.pdb_digest.is_multiple_of(3);
         !is_guarded || allowance.checked_sub(1).map(|left| *allowance = left).is_some()
     }
 
@@ -257,12 +338,18 @@ impl Server {
             self.write_pod(name, |pod| pod.evicted = true);
         }
         self.write_pod(name, |pod| pod.terminating = true);
-        self.removals[usize::from(call.step == Step::Delete)] += 1;
-        if call.step == Step::Evict { Outcome::Evicted } else { Outcome::Deleted }
+        self.replacing.removed.insert(name.clone(), (self.time.as_secs_f64(), call.step));
+        if call.step == Step::Evict {
+            self.counts.evicted += 1;
+            Outcome::Evicted
+        } else {
+            self.counts.deleted += 1;
+            Outcome::Deleted
+        }
     }
 
-    fn touch(&mut self, name: &str, writes: Writes) {
-        let digest = self.rng.u64(..);
+    pub fn touch(&mut self, name: &str, writes: Writes) {
+        let digest = self.rng.u32(..).into();
         match writes {
             Writes::None => {}
             Writes::Annotations => drop(self.write_pod(name, |_| {})),
@@ -274,15 +361,18 @@ impl Server {
     }
 
     fn write_node(&mut self, name: &str, facts: NodeFacts) {
-        let (now, etcd) = (self.wall().trunc_subsecs(0), &mut self.etcd);
+        let (now, etcd) = (self.stamp(), &mut self.etcd);
         etcd.version.0 += 1;
-        let unchanged = etcd.nodes.get(name).filter(|(_, old)| old.arrivals == facts.arrivals);
+        let unchanged = etcd
+            .nodes
+            .get(name)
+            .filter(|(_, old)| (&old.arrivals, old.cordoned) == (&facts.arrivals, facts.cordoned));
         let node = Node {
             name: name.into(),
             uid: name.into(),
             version: etcd.version,
             taints: facts.arrivals.keys().map(|key| taint(key)).collect(),
-            no_schedule: Vec::new(),
+            no_schedule: facts.cordoned.then(Taint::cordon).into_iter().collect(),
             taints_written: unchanged.map_or(Some(now), |it| it.0.taints_written),
             hold: Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + facts.held_until)),
             labels: labels(facts.labelled),
@@ -291,40 +381,60 @@ impl Server {
         etcd.nodes.insert(name.into(), (node, facts));
     }
 
-    /// Binds a new pod, in place of any namesake. A name keeps its namespace.
+    /// Binds a new bare pod, in place of any of that name. A name keeps its namespace.
     fn bind(&mut self, name: &str) {
-        let namespaces = if self.is_maintenance { 1 } else { NAMESPACES.len() };
-        let namespace = NAMESPACES[usize::from(name.as_bytes()[0]) % namespaces];
+        let namespaces = if self.has_one_budget { 1 } else { NAMESPACES.len() };
+        let namespace = NAMESPACES[usize::from(name.as_bytes()[1]) % namespaces];
         let mut pod = Pod {
             uid: self.rng.u64(..).to_string().into(),
             tolerations: self.tolerations().into(),
-            tolerating_since: Some(self.wall().trunc_subsecs(0)),
             workload: Some("Deployment/web".into()),
             ready: true,
             grace_seconds: self.rng.u32(0..2),
             has_volume_claim: self.rng.bool(),
-            ..Pod::new(namespace.into(), name.into(), NODES[self.rng.usize(0..NODES.len())].into())
+            ..Pod::new(namespace.into(), name.into(), self.node_for_bare_pods().into())
         };
         dress(&mut pod, self.rng.u64(..));
-        let etcd = &mut self.etcd;
-        if let Some(StoredPod { mut pod, .. }) =
-            etcd.pods.insert(name.into(), StoredPod { pod, bound: self.time })
-        {
-            etcd.version.0 += 1;
-            pod.version = etcd.version;
-            etcd.pod_events.push((etcd.version, Input::Pod(PodEvent::Deleted(pod))));
-        }
-        self.write_pod(name, |_| {});
+        self.delete_pod(name);
+        self.create_pod(pod, None);
     }
 
-    fn write_pod(&mut self, name: &str, change: impl FnOnce(&mut Pod)) -> Pod {
-        let etcd = &mut self.etcd;
-        etcd.version.0 += 1;
-        let pod = &mut etcd.pods.get_mut(name).unwrap().pod;
+    /// They share three nodes, so that they meet.
+    fn node_for_bare_pods(&mut self) -> &'static str {
+        NODES[self.rng.usize(0..3)]
+    }
+
+    pub fn create_pod(&mut self, pod: Pod, set: Option<&'static str>) {
+        let (name, now, stamp) = (pod.name.clone(), self.time, self.stamp());
+        let stored = StoredPod { pod, set, created: now, bound: now, since: now };
+        self.etcd.pods.insert(name.clone(), stored);
+        self.write_pod(&name, |pod| pod.tolerating_since = Some(stamp));
+    }
+
+    pub fn write_pod(&mut self, name: &str, change: impl FnOnce(&mut Pod)) -> Pod {
+        let StoredPod { pod, bound, since, .. } = self.etcd.pods.get_mut(name).unwrap();
+        let before = pod.clone();
         change(pod);
-        pod.version = etcd.version;
-        etcd.pod_events.push((etcd.version, Input::Pod(PodEvent::Changed(pod.clone()))));
-        pod.clone()
+        self.etcd.version.0 += 1;
+        pod.version = self.etcd.version;
+        if pod.node != before.node {
+            *bound = self.time;
+        }
+        if (&pod.node, pod.ready, pod.terminating)
+            != (&before.node, before.ready, before.terminating)
+        {
+            *since = self.time;
+        }
+        let pod = pod.clone();
+        self.etcd.record(PodEvent::Changed(pod.clone()));
+        pod
+    }
+
+    pub fn delete_pod(&mut self, name: &str) {
+        if let Some(StoredPod { pod, .. }) = self.etcd.pods.remove(name) {
+            self.etcd.version.0 += 1;
+            self.etcd.record(PodEvent::Deleted(Pod { version: self.etcd.version, ..pod }));
+        }
     }
 
     fn tolerations(&mut self) -> [Toleration; KEYS.len()] {

@@ -1,6 +1,7 @@
 //! What each namespace does to the calls on its pods.
 
-use crate::engine::{Failure, FailureKind, Outcome, Refusal, Step};
+use super::server::Server;
+use crate::engine::{Call, Failure, FailureKind, Outcome, Refusal, ReplacementCall, Step};
 
 pub const NAMESPACES: [&str; 3] = ["x", "y", "z"];
 
@@ -29,7 +30,9 @@ pub enum Writes {
 #[derive(Clone, Copy, Default)]
 pub struct Tenant {
     evictions: Reception,
-    marks: Reception,
+    conditions: Reception,
+    /// Those that detach a pod and put it back.
+    patches: Reception,
     pub deletes_hang: bool,
     pub writes: Writes,
     /// The disruptions that its budget allows.
@@ -50,7 +53,7 @@ impl Tenant {
             2 => Reception::Fails(kinds[rng.usize(0..3 + usize::from(overload))]),
             _ => Reception::Normal,
         };
-        (self.evictions, self.marks) = (reception(), reception());
+        (self.evictions, self.conditions, self.patches) = (reception(), reception(), reception());
         match rng.u8(0..10) {
             0 => self.evictions = Reception::Contended,
             1 => self.evictions = Reception::Refuses,
@@ -69,8 +72,23 @@ impl Tenant {
     pub fn reception(self, step: Step) -> Reception {
         match step {
             Step::Evict => self.evictions,
-            Step::SetDisruptionTarget => self.marks,
+            Step::SetDisruptionTarget => self.conditions,
             Step::Delete if self.deletes_hang => Reception::Hangs,
+            _ => Reception::Normal,
+        }
+    }
+}
+
+impl Server {
+    pub fn reception(&self, call: &Call) -> Reception {
+        match call {
+            Call::Pod(call) => self.tenants[&*call.pod.namespace].reception(call.step),
+            Call::Replacement(call) if (self.forbids)(call) => {
+                Reception::Fails(FailureKind::Denied)
+            }
+            Call::Replacement(ReplacementCall::Pod(pod, _)) => {
+                self.tenants[&*pod.namespace].patches
+            }
             _ => Reception::Normal,
         }
     }

@@ -44,8 +44,9 @@ impl Told {
         }
     }
 
+    /// A budget lets a pod that is not Ready go whatever its state.
     pub fn eviction(&mut self, pod: &Pod, time: Duration) {
-        self.releases.insert(pod.namespace.clone(), time);
+        self.releases.extend(pod.ready.then(|| (pod.namespace.clone(), time)));
     }
 
     /// Since when whoever refused the pod last has been stuck.

@@ -3,6 +3,7 @@
 mod budgets;
 mod cases;
 mod clocks;
+mod coincidences;
 mod conflicts;
 mod controls;
 mod failover;

@@ -308,16 +308,3 @@ fn the_rule_behind_a_failover_is_named_beside_a_planned_taint() {
     sim.run_to(100);
     assert_eq!((sim.left("web"), &*named(&sim, "web")), (Some(30.0), "r"));
 }
-
-#[test]
-fn an_opt_out_holds_a_pod_between_its_evictions_conflict_and_the_delete() {
-    let mut sim = under("[]");
-    sim.bind_with("p", NODE, &json!([]), |pod| pod.opt_out = Some(OptOut::DoNotDisrupt));
-    sim.writes = Some(|_| {});
-    sim.hold = |call| matches!(call, Call::Pod(it) if it.step == Step::Read);
-    sim.taint(&["k"]);
-    sim.set_rules("[{name: r, honorOptOuts: true, pdbTimeout: 50s}]");
-    sim.release();
-    sim.run_to(100);
-    assert_eq!(sim.left("p"), Some(50.0));
-}

@@ -2,24 +2,37 @@
 
 use std::time::Duration;
 
-use super::{cluster::Set, is_at_rest, world::World};
+use super::{
+    policies::{Draft, OPTED_OUT, Regime, dress},
+    replica::Wiring,
+    server::Server,
+    tenants::NAMESPACES,
+    workloads::Set,
+    world::World,
+};
 use crate::{
     engine::{
         Control, NodeLimit, Obstacle, Progress, Reason, ReplacementCall, ReplacementStep,
         Shortfall, Step, UrgentReason,
     },
     fixtures::tolerations,
-    model::{HoldUntil, OptOut, Selector, Timestamp, UNREACHABLE},
+    model::{OptOut, Selector, UNREACHABLE},
+    policy::Value,
 };
 
 const NEVER: Duration = Duration::from_secs(1000);
 
 /// A set with a pod on each of `nodes`, and the name of the first.
 fn with(nodes: &[&str], change: impl FnOnce(&mut Set)) -> (World, String) {
-    let (mut world, mut set) = (World::new(1), Set::of(nodes.len()));
+    let mut settings = Server::settings(Duration::from_secs(30));
+    settings.controls.allow_holds = true;
+    let mut server = Server::new(settings, fastrand::Rng::with_seed(1));
+    let mut set = Set::of(NAMESPACES[0], nodes.len());
     change(&mut set);
-    world.cluster.sets.insert("web", set);
-    let pods: Vec<_> = nodes.iter().map(|it| world.cluster.create("web", it)).collect();
+    let pods = server.add_set("web", set, nodes);
+    server.set_replacing(true);
+    let mut world =
+        World::new(server, Wiring::sound(settings.controls), fastrand::Rng::with_seed(1));
     world.run_to(10);
     (world, pods[0].clone())
 }
@@ -27,7 +40,7 @@ fn with(nodes: &[&str], change: impl FnOnce(&mut Set)) -> (World, String) {
 /// One replica behind a budget, detached at second 10 for a replacement that is slow to start.
 fn waiting() -> (World, String) {
     let (mut world, pod) = with(&["a"], |it| (it.max_unavailable, it.start_up) = (Some(0), NEVER));
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(12);
     assert!(world.is_detached(&pod));
     (world, pod)
@@ -35,21 +48,21 @@ fn waiting() -> (World, String) {
 
 impl World {
     fn web(&mut self) -> &mut Set {
-        self.cluster.sets.get_mut("web").unwrap()
+        self.server.etcd.sets.get_mut("web").unwrap()
     }
 
     fn is_detached(&self, pod: &str) -> bool {
-        self.cluster.pods.get(pod).is_some_and(|it| it.pod.detachment.is_some())
+        self.server.etcd.pods.get(pod).is_some_and(|it| it.pod.detachment.is_some())
     }
 
     /// What was told of the pod, apart from its being detached.
     fn story(&self, pod: &str) -> Vec<Progress> {
-        let own = self.told.iter().filter(|it| it.0 == pod).map(|it| it.1.clone());
+        let own = self.server.replacing.told.iter().filter(|it| it.0 == pod).map(|it| it.1.clone());
         own.filter(|it| !matches!(it, Progress::Requested { .. })).collect()
     }
 
     fn left(&self, pod: &str) -> Option<(f64, Step)> {
-        self.removed.get(pod).copied()
+        self.server.replacing.removed.get(pod).copied()
     }
 }
 
@@ -58,9 +71,9 @@ fn a_pod_is_evicted_once_its_replacement_is_available_and_counts_once() {
     for (min_ready, leaves) in [(0, 12.5), (5, 17.0)] {
         let (mut world, pod) =
             with(&["a"], |it| it.workload.replica_set.min_ready = Duration::from_secs(min_ready));
-        world.cluster.taint("a", &["planned"]);
+        world.server.taint("a", &["planned"]);
         world.run_to(12);
-        let status = world.leader().0.status(world.leader().1);
+        let status = world.leader_status();
         assert_eq!(
             (status.delayed[Control::Replacement as usize].pods, status.detached.pods),
             (1, 1)
@@ -68,10 +81,14 @@ fn a_pod_is_evicted_once_its_replacement_is_available_and_counts_once() {
         world.run_to(30);
         assert!(matches!(&world.story(&pod)[..], [Progress::Ready { node, .. }] if **node == *"b"));
         assert_eq!(
-            (world.left(&pod), world.fewest["web"], world.outcomes),
+            (
+                world.left(&pod),
+                world.server.replacing.fewest["web"],
+                world.server.replacing.outcomes
+            ),
             (Some((leaves, Step::Evict)), 1, 1)
         );
-        assert!(is_at_rest(&world));
+        assert!(world.is_at_rest());
     }
 }
 
@@ -80,16 +97,17 @@ fn ten_replicas_go_in_waves_of_max_surge_however_long_that_takes() {
     let (mut world, _) = with(&["a"; 10], |it| {
         (it.deployment().max_surge, it.start_up) = (Some(3), Duration::from_secs(15));
     });
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(100);
-    let mut waves: Vec<_> = world.removed.values().map(|it| it.0.to_string()).collect();
+    let mut waves: Vec<_> =
+        world.server.replacing.removed.values().map(|it| it.0.to_string()).collect();
     waves.sort();
     assert_eq!(waves.chunk_by(|a, b| a == b).map(<[_]>::len).collect::<Vec<_>>(), [3, 3, 3, 1]);
-    assert_eq!(world.fewest["web"], 10);
+    assert_eq!(world.server.replacing.fewest["web"], 10);
 }
 
 #[test]
-fn a_pod_of_which_two_copies_must_not_run_takes_the_ordinary_path_at_once() {
+fn a_pod_of_which_two_copies_must_not_run_is_evicted_without_waiting_at_once() {
     let table: [(fn(&mut Set), _); 9] = [
         (|it| it.workload.deployment = None, Obstacle::NoDeployment),
         (|it| it.deployment().revision = Some("2".into()), Obstacle::Rollout),
@@ -115,7 +133,7 @@ fn a_pod_of_which_two_copies_must_not_run_takes_the_ordinary_path_at_once() {
     ];
     for (change, obstacle) in table {
         let (mut world, pod) = with(&["a"], change);
-        world.cluster.taint("a", &["planned"]);
+        world.server.taint("a", &["planned"]);
         world.run_to(11);
         assert_eq!(
             (world.story(&pod), world.left(&pod)),
@@ -129,7 +147,7 @@ fn a_cordon_lets_a_pod_that_tolerates_the_taint_for_a_while_be_replaced_first() 
     let (mut world, pod) = with(&["a"], |it| {
         it.workload.replica_set.tolerations = tolerations("[{key: planned}]").into();
     });
-    world.cluster.taint("a", &["planned", "cordon"]);
+    world.server.taint("a", &["planned", "cordon"]);
     world.run_to(20);
     assert!(matches!(world.story(&pod)[..], [Progress::Ready { .. }]));
 }
@@ -137,31 +155,26 @@ fn a_cordon_lets_a_pod_that_tolerates_the_taint_for_a_while_be_replaced_first() 
 #[test]
 fn a_pod_is_put_back_when_its_reason_goes() {
     let table: [(fn(&mut World), _); 7] = [
-        (|it| it.cluster.taint("a", &[]), Reason::NotDue),
-        (|it| it.set_replacing(false), Reason::RuleGone),
+        (|it| it.server.taint("a", &[]), Reason::NotDue),
+        (|it| it.server.set_replacing(false), Reason::RuleGone),
         (|it| it.web().deployment().has_old_pods = true, Reason::Obstacle(Obstacle::Rollout)),
         (|it| it.web().scale(0), Reason::Obstacle(Obstacle::ScaledToZero)),
+        (|it| it.server.hold("a", NEVER), Reason::Delayed(Control::NodeHold)),
         (
             |it| {
-                it.cluster.write_node("a", |it| {
-                    it.hold = Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + NEVER));
-                });
-            },
-            Reason::Delayed(Control::NodeHold),
-        ),
-        (
-            |it| {
-                it.cluster.taint("a", &[]);
-                it.set_rules("[]");
+                it.server.taint("a", &[]);
+                it.server.set_regime(Regime::default());
                 it.restart();
             },
             Reason::NotDue,
         ),
         (
             |it| {
-                it.set_rules("[{name: r, replaceFirst: true, honorOptOuts: true}]");
-                let pod = it.told[0].0.clone();
-                it.cluster.write_pod(&pod, |it| it.opt_out = Some(OptOut::DoNotDisrupt));
+                let rules =
+                    vec![Draft::for_all(&[Value::ReplaceFirst(true), Value::HonorOptOuts(true)])];
+                it.server.set_regime(Regime { rules, ..Regime::default() });
+                let pod = it.server.replacing.told[0].0.clone();
+                it.server.write_pod(&pod, |it| dress(it, OPTED_OUT));
             },
             Reason::Obstacle(Obstacle::OptOut(OptOut::DoNotDisrupt)),
         ),
@@ -172,24 +185,24 @@ fn a_pod_is_put_back_when_its_reason_goes() {
         world.run_to(19);
         assert_eq!(world.story(&pod)[0], Progress::Cancelled(reason));
         assert!(!world.is_detached(&pod) && world.left(&pod).is_none());
-        assert_eq!(world.cluster.pods_of("web").count(), world.web().replicas());
+        assert_eq!(world.server.replicas_of("web").count(), world.web().replicas());
     }
 }
 
 #[test]
 fn a_scale_down_puts_the_pod_back_and_a_scale_up_makes_it_wait_for_all() {
     let (mut world, pod) = with(&["a", "b", "b"], |it| it.start_up = Duration::from_secs(8));
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(12);
     world.web().scale(2);
     world.run_to(40);
     assert_eq!(
-        (&world.story(&pod)[0], world.fewest["web"]),
+        (&world.story(&pod)[0], world.server.replacing.fewest["web"]),
         (&Progress::Cancelled(Reason::ScaledDown), 2)
     );
 
     let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(8));
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(14);
     world.web().scale(2);
     world.run_to(40);
@@ -205,13 +218,13 @@ fn a_dead_node_a_deadline_or_another_taint_removes_the_pod_while_it_is_detached(
     ] {
         let (mut world, pod) = waiting();
         world.web().max_unavailable = None;
-        world.cluster.taint("a", &["planned", key]);
+        world.server.taint("a", &["planned", key]);
         world.run_to(19);
         assert_eq!(
             (world.story(&pod), world.left(&pod).unwrap().0),
             (vec![Progress::CutShort(urgent_reason)], leaves)
         );
-        assert_eq!(world.cluster.pods.len(), 1);
+        assert_eq!(world.server.etcd.pods.len(), 1);
     }
 }
 
@@ -231,7 +244,7 @@ fn at_the_time_out_the_pod_is_evicted_detached_and_told_what_was_lacking() {
     ];
     for (change, is_right) in table {
         let (mut world, pod) = with(&["a"], change);
-        world.cluster.taint("a", &["planned"]);
+        world.server.taint("a", &["planned"]);
         world.run_to(20);
         // The time-out counts from the mark, whoever made it.
         world.restart();
@@ -252,50 +265,52 @@ fn a_refusal_at_the_time_out_puts_the_pod_back_for_good_even_across_a_restart() 
         [Progress::TimedOut(_), Progress::Cancelled(Reason::Obstacle(Obstacle::TimedOut))]
     ));
     assert_eq!(
-        (world.told.len(), world.outcomes, world.left(&pod)),
+        (world.server.replacing.told.len(), world.server.replacing.outcomes, world.left(&pod)),
         (3, 1, Some((65.0, Step::Delete)))
     );
 }
 
 #[test]
-fn a_stand_in_whose_node_is_tainted_goes_first_and_the_old_pod_waits_for_the_next() {
+fn a_replacement_whose_node_is_tainted_goes_first_and_the_old_pod_waits_for_the_next() {
     let (mut world, pod) = waiting();
-    let stand_in = world.cluster.pods.keys().find(|it| **it != pod).unwrap().clone();
-    world.cluster.write_pod(&stand_in, |it| it.ready = true);
-    world.cluster.taint("b", &["planned"]);
+    let replacement = world.server.etcd.pods.keys().find(|it| **it != pod).unwrap().clone();
+    world.server.write_pod(&replacement, |it| it.ready = true);
+    world.server.taint("b", &["planned"]);
     world.web().start_up = Duration::from_secs(2);
     world.run_to(20);
-    assert!(world.left(&stand_in).unwrap().0 < world.left(&pod).unwrap().0);
-    assert!(world.fewest["web"] == 1 && is_at_rest(&world));
+    assert!(world.left(&replacement).unwrap().0 < world.left(&pod).unwrap().0);
+    assert!(world.server.replacing.fewest["web"] == 1 && world.is_at_rest());
 }
 
 #[test]
 fn nothing_is_detached_while_a_control_applies() {
     let (mut world, pod) = with(&["a", "b"], |_| {});
-    world.settings.controls.max_affected_nodes = Some(NodeLimit::Count(1));
-    world.settings.controls.taint_settle = Duration::from_secs(5);
+    let controls = &mut world.server.settings.controls;
+    controls.max_affected_nodes = Some(NodeLimit::Count(1));
+    controls.taint_settle = Duration::from_secs(5);
+    world.wiring.controls = *controls;
     world.restart();
     world.run_to(11);
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(15);
-    world.cluster.taint("b", &["planned"]);
+    world.server.taint("b", &["planned"]);
     world.run_to(60);
-    assert_eq!((world.told.len(), world.removed.len()), (0, 0));
-    world.cluster.taint("b", &[]);
+    assert_eq!((world.server.replacing.told.len(), world.server.replacing.removed.len()), (0, 0));
+    world.server.taint("b", &[]);
     world.run_to(65);
     assert!(matches!(world.story(&pod)[..], [Progress::Ready { .. }]));
 }
 
 #[test]
-fn without_a_right_the_pod_takes_the_ordinary_path() {
+fn without_a_permission_the_pod_is_evicted_without_waiting() {
     let denials: [fn(&ReplacementCall) -> bool; 2] = [
         |it| matches!(it, ReplacementCall::ReadWorkload { .. }),
         |it| matches!(it, ReplacementCall::Pod(_, ReplacementStep::Detach { .. })),
     ];
     for denies in denials {
         let (mut world, pod) = with(&["a"], |_| {});
-        world.denies = denies;
-        world.cluster.taint("a", &["planned"]);
+        world.server.forbids = denies;
+        world.server.taint("a", &["planned"]);
         world.run_to(11);
         assert_eq!(world.story(&pod), [Progress::Skipped(Obstacle::Denied("no".into()))]);
         assert_eq!(world.left(&pod), Some((10.0, Step::Evict)));
@@ -306,48 +321,48 @@ fn without_a_right_the_pod_takes_the_ordinary_path() {
 fn a_drain_moves_only_a_pod_that_its_budget_would_refuse_and_only_after_five_seconds() {
     for (budget, leaves) in [(None, None), (Some(1), None), (Some(0), Some((17.5, Step::Evict)))] {
         let (mut world, pod) = with(&["a"], |it| it.max_unavailable = budget);
-        world.cluster.taint("a", &["cordon"]);
+        world.server.taint("a", &["cordon"]);
         world.run_to(15);
         assert_eq!(
-            (world.told.len(), world.leader().0.status(world.leader().1).tainted_nodes),
+            (world.server.replacing.told.len(), world.leader_status().tainted_nodes),
             (0, 0)
         );
         world.run_to(100);
-        assert_eq!((world.left(&pod), world.fewest["web"]), (leaves, 1));
+        assert_eq!((world.left(&pod), world.server.replacing.fewest["web"]), (leaves, 1));
     }
 }
 
 #[test]
 fn a_drains_time_out_only_puts_the_label_back() {
     let (mut world, pod) = with(&["a"], |it| (it.max_unavailable, it.has_room) = (Some(0), false));
-    world.cluster.taint("a", &["cordon"]);
+    world.server.taint("a", &["cordon"]);
     world.run_to(700);
     assert!(matches!(world.story(&pod)[..], [Progress::TimedOut(_), Progress::Cancelled(_)]));
-    assert!(world.removed.is_empty() && is_at_rest(&world));
+    assert!(world.server.replacing.removed.is_empty() && world.is_at_rest());
 }
 
 #[test]
-fn a_late_stand_in_that_must_leave_outlasts_the_pod_whose_time_is_nearly_up() {
+fn a_late_replacement_that_must_leave_outlasts_the_pod_whose_time_is_nearly_up() {
     let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(12));
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(22);
-    let stand_in = world.cluster.pods.keys().find(|it| **it != pod).unwrap().clone();
-    world.cluster.write_pod(&stand_in, |it| it.ready = true);
-    world.cluster.taint("b", &["planned"]);
+    let replacement = world.server.etcd.pods.keys().find(|it| **it != pod).unwrap().clone();
+    world.server.write_pod(&replacement, |it| it.ready = true);
+    world.server.taint("b", &["planned"]);
     world.run_to(60);
-    assert!(world.left(&pod).unwrap().0 < world.left(&stand_in).unwrap().0);
-    assert!(world.fewest["web"] == 1 && is_at_rest(&world));
+    assert!(world.left(&pod).unwrap().0 < world.left(&replacement).unwrap().0);
+    assert!(world.server.replacing.fewest["web"] == 1 && world.is_at_rest());
 }
 
 #[test]
 fn the_pods_in_line_do_not_time_out_with_the_one_before_them_but_do_if_nothing_moves() {
     let (mut world, _) = with(&["a"; 3], |it| it.start_up = Duration::from_secs(25));
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(100);
-    assert!(world.fewest["web"] == 2 && is_at_rest(&world));
+    assert!(world.server.replacing.fewest["web"] == 2 && world.is_at_rest());
 
     let (mut world, pod) = with(&["a"], |it| it.deployment().observed = false);
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     world.run_to(100);
     assert_eq!(
         (world.story(&pod), world.left(&pod)),
@@ -358,7 +373,7 @@ fn the_pods_in_line_do_not_time_out_with_the_one_before_them_but_do_if_nothing_m
 #[test]
 fn a_pod_that_another_taint_cannot_remove_is_still_put_back_at_its_time_out() {
     let (mut world, pod) = waiting();
-    world.cluster.taint("a", &["planned", "now"]);
+    world.server.taint("a", &["planned", "now"]);
     world.run_to(33);
     assert!(!world.is_detached(&pod) && world.left(&pod).is_none());
 }
@@ -366,7 +381,7 @@ fn a_pod_that_another_taint_cannot_remove_is_still_put_back_at_its_time_out() {
 #[test]
 fn scaling_down_again_and_again_does_not_renew_the_time_out() {
     let (mut world, pod) = with(&["a"], |it| it.has_room = false);
-    world.cluster.taint("a", &["planned"]);
+    world.server.taint("a", &["planned"]);
     for second in (12..60).step_by(6) {
         world.web().scale(if second % 12 == 0 { 2 } else { 1 });
         world.run_to(second + 6);
@@ -376,12 +391,12 @@ fn scaling_down_again_and_again_does_not_renew_the_time_out() {
 }
 
 #[test]
-fn one_denied_survey_does_not_throw_a_replacement_away_and_two_do() {
+fn one_denied_read_does_not_throw_a_replacement_away_and_two_do() {
     for (until, stays_detached) in [(17, true), (22, false)] {
         let (mut world, pod) = waiting();
-        world.denies = |it| matches!(it, ReplacementCall::ReadWorkload { .. });
+        world.server.forbids = |it| matches!(it, ReplacementCall::ReadWorkload { .. });
         world.run_to(until);
-        world.denies = |_| false;
+        world.server.forbids = |_| false;
         world.run_to(25);
         assert_eq!(world.is_detached(&pod), stays_detached);
     }
@@ -391,23 +406,23 @@ fn one_denied_survey_does_not_throw_a_replacement_away_and_two_do() {
 fn a_taint_that_overtakes_a_drain_keeps_the_replacements_head_start() {
     let (mut world, pod) =
         with(&["a"], |it| (it.max_unavailable, it.start_up) = (Some(0), Duration::from_secs(6)));
-    world.cluster.taint("a", &["cordon"]);
+    world.server.taint("a", &["cordon"]);
     world.run_to(17);
-    world.cluster.taint("a", &["cordon", "now"]);
+    world.server.taint("a", &["cordon", "now"]);
     world.run_to(30);
     assert_eq!(world.story(&pod), [Progress::CutShort(None)]);
-    assert!(world.fewest["web"] == 1 && is_at_rest(&world));
+    assert!(world.server.replacing.fewest["web"] == 1 && world.is_at_rest());
 }
 
 #[test]
-fn an_obstacle_that_has_ended_since_the_last_survey_skips_nothing() {
+fn an_obstacle_that_has_ended_since_the_last_read_skips_nothing() {
     let (mut world, pod) =
         with(&["a"], |it| (it.max_unavailable, it.deployment().has_old_pods) = (Some(0), true));
-    world.cluster.taint("a", &["cordon"]);
+    world.server.taint("a", &["cordon"]);
     world.run_to(16);
     (world.web().max_unavailable, world.web().deployment().has_old_pods) = (None, false);
     world.run_to(40);
-    world.cluster.taint("a", &["cordon", "planned"]);
+    world.server.taint("a", &["cordon", "planned"]);
     world.run_to(50);
     assert!(matches!(
         world.story(&pod)[..],
