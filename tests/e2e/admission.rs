@@ -10,19 +10,19 @@ use testbed::{
     secs, wait_until,
 };
 
-use crate::stage::Stage;
+use crate::test_cluster::TestCluster;
 
 pub const ADMISSION: &str = "apiVersion: admissionregistration.k8s.io/v1";
 
 /// Waits until a dry run of an eviction (`CREATE`) or a delete of this pod is not let through.
-pub async fn wait_until_refused(stage: &Stage, pod: &str, operation: &str) -> Result<()> {
+pub async fn wait_until_refused(cluster: &TestCluster, pod: &str, operation: &str) -> Result<()> {
     let (method, path, body) = match operation {
         "CREATE" => (Method::POST, "/eviction", json!({"metadata": {"name": pod}})),
         _ => (Method::DELETE, "", Value::Null),
     };
     let path = format!("{}{path}?dryRun=All", pod_path(pod));
     wait_until("an admission rule to take effect", async || {
-        let reply = stage.client.send(method.clone(), &path, "application/json", &body);
+        let reply = cluster.client.send(method.clone(), &path, "application/json", &body);
         match tokio::time::timeout(secs(2.0), reply).await {
             Ok(answered) => Ok(![200, 201, 404].contains(&answered?.0.as_u16())),
             Err(_hanging) => Ok(true),
@@ -32,21 +32,26 @@ pub async fn wait_until_refused(stage: &Stage, pod: &str, operation: &str) -> Re
 }
 
 /// Has a policy deny evictions (`CREATE`) or deletes of this pod. Returns the policy's binding.
-pub async fn deny(stage: &Stage, pod: &str, operation: &str, reason: &str) -> Result<Value> {
-    stage.client.create(&yaml(&format!(
+pub async fn deny(
+    cluster: &TestCluster,
+    pod: &str,
+    operation: &str,
+    reason: &str,
+) -> Result<Value> {
+    cluster.client.create(&yaml(&format!(
         "{{{ADMISSION}, kind: ValidatingAdmissionPolicy, metadata: {{name: {pod}}}, spec: {{
            matchConstraints: {{resourceRules: [{{apiGroups: [''], apiVersions: [v1], operations: [{operation}],
                                                 resources: [pods, pods/eviction], resourceNames: [{pod}]}}]}},
            validations: [{{expression: 'false', reason: {reason}, message: not today}}]}}}}"
     ))).await?;
-    let binding = stage
+    let binding = cluster
         .client
         .create(&yaml(&format!(
             "{{{ADMISSION}, kind: ValidatingAdmissionPolicyBinding, metadata: {{name: {pod}}},
            spec: {{policyName: {pod}, validationActions: [Deny]}}}}"
         )))
         .await?;
-    wait_until_refused(stage, pod, operation).await?;
+    wait_until_refused(cluster, pod, operation).await?;
     Ok(binding)
 }
 
@@ -66,11 +71,11 @@ impl<'a> DeadWebhook<'a> {
     }
 
     /// It may take a moment to come into force.
-    pub async fn register(&self, stage: &Stage) -> Result<TcpListener> {
+    pub async fn register(&self, cluster: &TestCluster) -> Result<TcpListener> {
         let Self { prefix, kind, resource, seconds, on_failure } = self;
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let address = listener.local_addr()?;
-        stage.client.create(&yaml(&format!(
+        cluster.client.create(&yaml(&format!(
             "{{{ADMISSION}, kind: {kind}WebhookConfiguration, metadata: {{generateName: dead-}}, webhooks: [{{
                name: dead.taint-evictor.test, clientConfig: {{url: 'https://{address}'}}, timeoutSeconds: {seconds},
                sideEffects: None, admissionReviewVersions: [v1], failurePolicy: {on_failure},
@@ -82,8 +87,8 @@ impl<'a> DeadWebhook<'a> {
 }
 
 /// Has evictions hang for this long, of the pod with this name and those whose names begin so.
-pub async fn dead_webhook(stage: &Stage, pod: &str, seconds: u32) -> Result<TcpListener> {
-    let listener = DeadWebhook::on_evictions(pod, seconds).register(stage).await?;
-    wait_until_refused(stage, pod, "CREATE").await?;
+pub async fn dead_webhook(cluster: &TestCluster, pod: &str, seconds: u32) -> Result<TcpListener> {
+    let listener = DeadWebhook::on_evictions(pod, seconds).register(cluster).await?;
+    wait_until_refused(cluster, pod, "CREATE").await?;
     Ok(listener)
 }

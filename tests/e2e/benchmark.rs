@@ -3,7 +3,7 @@
 use anyhow::Result;
 use testbed::{cargo::cargo, process::run};
 
-use crate::stage::{binary, seat};
+use crate::test_cluster::{binary, seat};
 
 #[tokio::test]
 async fn a_tiny_run_of_the_benchmark_prints_a_figure_for_every_target() -> Result<()> {

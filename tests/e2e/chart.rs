@@ -17,8 +17,8 @@ use testbed::{
     wait_until,
 };
 
-use crate::stage::{
-    COUNTING, DELETED, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before, binary,
+use crate::test_cluster::{
+    COUNTING, DELETED, EVICTED, NODE, PLANNED, TestCluster, UNREACHABLE, assert_not_before, binary,
 };
 
 const LEADER: &str = "taint_evictor_leader";
@@ -26,18 +26,26 @@ const IMAGE: &str = "--set image.repository=example.com/taint-evictor";
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 /// The names of its objects of these kinds.
-fn made_by_the_chart(stage: &Stage, kinds: &str) -> Result<String> {
-    stage.plane.kubectl(&["get", kinds, "-A", "-l=app.kubernetes.io/name=taint-evictor", "-o=name"])
+fn made_by_the_chart(cluster: &TestCluster, kinds: &str) -> Result<String> {
+    cluster.plane.kubectl(&[
+        "get",
+        kinds,
+        "-A",
+        "-l=app.kubernetes.io/name=taint-evictor",
+        "-o=name",
+    ])
 }
 
 /// The command of a workload's pod, with its account's token and its policy.
-async fn command_of(stage: &Stage, path: &str) -> Result<Command> {
-    let (plane, workload) = (&stage.plane, stage.client.get(path).await?);
+async fn command_of(cluster: &TestCluster, path: &str) -> Result<Command> {
+    let (plane, workload) = (&cluster.plane, cluster.client.get(path).await?);
     let namespace = workload["metadata"]["namespace"].as_str().unwrap();
     let spec = &workload["spec"]["template"]["spec"];
     if let Some(name) = spec["volumes"][0]["configMap"]["name"].as_str() {
-        let map =
-            stage.client.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await?;
+        let map = cluster
+            .client
+            .get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}"))
+            .await?;
         fs::write(plane.dir().join("policy.yaml"), map["data"]["policy.yaml"].as_str().unwrap())?;
     }
     let account = spec["serviceAccountName"].as_str().unwrap();
@@ -48,38 +56,38 @@ async fn command_of(stage: &Stage, path: &str) -> Result<Command> {
     Ok(command)
 }
 
-async fn start(stage: &Stage, deployment: &str) -> Result<Controller> {
-    Controller::start(&mut command_of(stage, deployment).await?, stage.plane.dir())
+async fn start(cluster: &TestCluster, deployment: &str) -> Result<Controller> {
+    Controller::start(&mut command_of(cluster, deployment).await?, cluster.plane.dir())
         .await?
         .ready()
         .await
 }
 
 /// Does to a webhook what AKS does, as a field manager of its own. Returns the selector that results.
-async fn add_to_the_namespace_selector(stage: &Stage, path: &str) -> Result<Value> {
-    let mut webhooks = stage.client.get(path).await?["webhooks"].take();
+async fn add_to_the_namespace_selector(cluster: &TestCluster, path: &str) -> Result<Value> {
+    let mut webhooks = cluster.client.get(path).await?["webhooks"].take();
     let terms = &mut webhooks[0]["namespaceSelector"]["matchExpressions"];
     let added = yaml("{key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}");
     *terms = terms.as_array().into_iter().flatten().cloned().chain([added]).collect();
     let as_aks = format!("{path}?fieldManager=admissionsenforcer");
-    let mut patched = stage.client.patch(&as_aks, &json!({"webhooks": webhooks})).await?;
+    let mut patched = cluster.client.patch(&as_aks, &json!({"webhooks": webhooks})).await?;
     Ok(patched["webhooks"][0]["namespaceSelector"].take())
 }
 
 #[tokio::test]
 async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leaves_nothing()
 -> Result<()> {
-    let stage = Stage::new().await?;
-    let (plane, client) = (&stage.plane, &stage.client);
+    let cluster = TestCluster::new().await?;
+    let (plane, client) = (&cluster.plane, &cluster.client);
     let restricted = "{apiVersion: v1, kind: Namespace, metadata: {name: '404', labels: {pod-security.kubernetes.io/warn: restricted}}}";
     client.create(&yaml(restricted)).await?;
     let deployment = "/apis/apps/v1/namespaces/404/deployments/r7-up-taint-evictor";
     let installed =
         printed(&mut plane.helm(&format!("install 7.up chart -n 404 {IMAGE} --set mode=shadow"))?);
     assert_eq!((installed.code, &*installed.err), (0, ""));
-    let shadow = start(&stage, deployment).await?;
-    let pod = stage.pod("p", 0).await?;
-    stage.taint(PLANNED).await?;
+    let shadow = start(&cluster, deployment).await?;
+    let pod = cluster.pod("p", 0).await?;
+    cluster.taint(PLANNED).await?;
     shadow.logged("the controllers differ").await?;
     drop(shadow);
     assert!(!client.is_terminating("p").await?);
@@ -89,29 +97,29 @@ async fn the_chart_goes_from_shadow_mode_to_taking_over_under_any_name_and_leave
         &mut plane.helm(&format!("upgrade 7.up chart -n 404 --reuse-values --set {values}"))?,
     );
     assert_eq!((upgraded.code, &*upgraded.err), (0, ""));
-    let controller = start(&stage, deployment).await?;
-    stage.leaves(&pod, EVICTED).await?;
+    let controller = start(&cluster, deployment).await?;
+    cluster.leaves(&pod, EVICTED).await?;
     let status = controller.admin.get("/status").await?;
     assert_eq!(status["settings"]["flags"]["pdb-timeout"], "1h");
     let lease = "/apis/coordination.k8s.io/v1/namespaces/404/leases/r7-up-taint-evictor";
     let holder = client.get(lease).await?["spec"]["holderIdentity"].take();
     let webhook = format!("{WEBHOOKS}/r7-up-taint-evictor");
-    let selector = add_to_the_namespace_selector(&stage, &webhook).await?;
+    let selector = add_to_the_namespace_selector(&cluster, &webhook).await?;
     run(&mut plane.helm("upgrade 7.up chart -n 404 --reuse-values --set replicas=3")?)?;
     assert_eq!(client.get(&webhook).await?["webhooks"][0]["namespaceSelector"], selector);
     assert!(holder.is_string() && client.get(lease).await?["spec"]["holderIdentity"] == holder);
-    let said = printed(&mut stage.command_as(ADMIN, "status")?).err;
+    let said = printed(&mut cluster.command_as(ADMIN, "status")?).err;
     assert!(said.contains("the holder of the Lease r7-up-taint-evictor, is no pod"), "{said}");
 
     drop(controller);
     run(&mut plane.helm("uninstall 7.up -n 404")?)?;
     let kinds = "deploy,svc,cm,sa,lease,pdb,netpol,role,clusterrole,clusterrolebinding,flowschema,pc,mutatingwebhookconfiguration";
-    assert_eq!(made_by_the_chart(&stage, kinds)?, "");
+    assert_eq!(made_by_the_chart(&cluster, kinds)?, "");
     Ok(())
 }
 
 /// An admission policy that stands in for a managed cluster's own. It denies what fails `expression`.
-async fn restrict(stage: &Stage, name: &str, rules: &str, expression: &str) -> Result<()> {
+async fn restrict(cluster: &TestCluster, name: &str, rules: &str, expression: &str) -> Result<()> {
     let policy = json!({
         "matchConstraints": {"resourceRules": yaml(rules)},
         "validations": [{"expression": expression, "message": name}],
@@ -123,16 +131,16 @@ async fn restrict(stage: &Stage, name: &str, rules: &str, expression: &str) -> R
         let version = "admissionregistration.k8s.io/v1";
         let object =
             json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
-        stage.client.create(&object).await?;
+        cluster.client.create(&object).await?;
     }
     Ok(())
 }
 
 /// Waits until a dry run of this kubectl command is denied with these words.
-async fn is_denied(stage: &Stage, command: &[&str], words: &str) -> Result<()> {
+async fn is_denied(cluster: &TestCluster, command: &[&str], words: &str) -> Result<()> {
     let args = [command, &["--dry-run=server"]].concat();
     wait_until(words, async || {
-        Ok(stage.plane.kubectl(&args).is_err_and(|error| error.to_string().contains(words)))
+        Ok(cluster.plane.kubectl(&args).is_err_and(|error| error.to_string().contains(words)))
     })
     .await
 }
@@ -140,8 +148,8 @@ async fn is_denied(stage: &Stage, command: &[&str], words: &str) -> Result<()> {
 #[tokio::test]
 async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_forbids_wildcards()
 -> Result<()> {
-    let stage = Stage::new().await?;
-    let (plane, client) = (&stage.plane, &stage.client);
+    let cluster = TestCluster::new().await?;
+    let (plane, client) = (&cluster.plane, &cluster.client);
     let (ours, theirs) = (
         "system:serviceaccount:ops:taint-evictor",
         "system:serviceaccount:kube-system:node-controller",
@@ -149,13 +157,13 @@ async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_for
     let writes = "[{apiGroups: [''], apiVersions: [v1], resources: ['*/*'], operations: ['*'], scope: Namespaced}]";
     let elsewhere =
         format!("request.namespace != 'kube-system' || request.userInfo.username != '{ours}'");
-    restrict(&stage, "managed-namespace", writes, &elsewhere).await?;
+    restrict(&cluster, "managed-namespace", writes, &elsewhere).await?;
     let workloads = "[{apiGroups: [apps, batch], apiVersions: [v1], resources: [deployments, jobs], operations: [CREATE]}]";
     let keyed = "object.spec.template.spec.?tolerations.orValue([]).all(it, has(it.key))";
-    restrict(&stage, "no-wildcard", workloads, keyed).await?;
+    restrict(&cluster, "no-wildcard", workloads, keyed).await?;
     let base = project_file("manifests/base/deployment.yaml");
     client.add_namespace("taint-evictor").await?;
-    is_denied(&stage, &["create", "-f", &base.to_string_lossy()], "no-wildcard").await?;
+    is_denied(&cluster, &["create", "-f", &base.to_string_lossy()], "no-wildcard").await?;
     let values = "standDown.enabled=true,standDown.exceptNamespaces={kube-system,kube-public},\
         policy.rules[0].name=all,policy.rules[0].ignore=false --set-json wildcardTolerations=[]";
     let install =
@@ -163,21 +171,25 @@ async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_for
     run(&mut plane.helm(&install)?)?;
 
     let system = with(pod("dns", NODE, &json!([])), "metadata: {namespace: kube-system}");
-    let (system, app) = (client.run_pod(&system).await?, stage.pod("app", 0).await?);
-    is_denied(&stage, &["delete", "pod/dns", "-n=kube-system", "--as", ours], "managed-namespace")
-        .await?;
-    is_denied(&stage, &["delete", "pod/app", "--as", theirs], "taint-evictor removes").await?;
+    let (system, app) = (client.run_pod(&system).await?, cluster.pod("app", 0).await?);
+    is_denied(
+        &cluster,
+        &["delete", "pod/dns", "-n=kube-system", "--as", ours],
+        "managed-namespace",
+    )
+    .await?;
+    is_denied(&cluster, &["delete", "pod/app", "--as", theirs], "taint-evictor removes").await?;
     let controller =
-        start(&stage, "/apis/apps/v1/namespaces/ops/deployments/taint-evictor").await?;
+        start(&cluster, "/apis/apps/v1/namespaces/ops/deployments/taint-evictor").await?;
     let plan = format!(
         "plan --like-controller --endpoint http://{} --node {NODE} --taint {PLANNED} -o wide",
         controller.address
     );
-    let planned = printed(&mut stage.command_as(ADMIN, &plan)?);
+    let planned = printed(&mut cluster.command_as(ADMIN, &plan)?);
     assert!(planned.out.contains("The policy ignores its taint"), "{}{}", planned.out, planned.err);
 
     client.set_taints(NODE, &[PLANNED, UNREACHABLE]).await?;
-    stage.leaves(&app, EVICTED).await?;
+    cluster.leaves(&app, EVICTED).await?;
     let ignored = controller.logged("taint ignored").await?;
     assert_eq!(
         [&ignored["pod"], &ignored["rule"]],
@@ -185,15 +197,15 @@ async fn the_chart_takes_over_a_cluster_that_guards_its_system_namespace_and_for
     );
     // Only now, or it could win a race and hide that. Its start ends when it has deleted a pod of kube-public.
     let _built_in = plane.start_built_in(&["--use-service-account-credentials"]).await?;
-    stage.leaves(&system, DELETED).await?;
+    cluster.leaves(&system, DELETED).await?;
     assert_eq!(controller.metric("taint_evictor_removals_denied_total").await?, Some(0.0));
     Ok(())
 }
 
 #[tokio::test]
 async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stopped() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (plane, client) = (&stage.plane, &stage.client);
+    let cluster = TestCluster::new().await?;
+    let (plane, client) = (&cluster.plane, &cluster.client);
     let rule = "--set policy.rules[0].name=all,policy.rules[0].replaceFirst=true,nameOverride=te";
     run(&mut plane
         .helm(&format!("install ops chart -n infra --create-namespace {IMAGE} {rule}"))?)?;
@@ -227,7 +239,7 @@ async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stoppe
     wait_until("the hook", async || helm.ensure_running().and(Ok(client.is_ok(job).await))).await?;
     is_confined("ops-te-reattach").await?;
     let mut hook =
-        Process::start(&mut command_of(&stage, job).await?, &plane.dir().join("hook.log"))?;
+        Process::start(&mut command_of(&cluster, job).await?, &plane.dir().join("hook.log"))?;
     let hash = async || -> Result<Value> {
         Ok(client.get(&pod_path("stored")).await?["metadata"]["labels"]["pod-template-hash"].take())
     };
@@ -246,21 +258,22 @@ async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stoppe
     client.patch(&format!("{job}/status"), &json!({"status": done})).await?;
     assert!(helm.exit().await?.success(), "{}", helm.log());
     let kinds = "job,sa,clusterrole,clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding";
-    assert_eq!(made_by_the_chart(&stage, kinds)?, "");
+    assert_eq!(made_by_the_chart(&cluster, kinds)?, "");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_countdown_outlasts_going_from_the_first_manifests_to_these_and_on_to_the_chart()
 -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     let deployment = "/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor";
-    let apply = |flag, path: &Path| stage.plane.kubectl(&["apply", flag, &path.to_string_lossy()]);
+    let apply =
+        |flag, path: &Path| cluster.plane.kubectl(&["apply", flag, &path.to_string_lossy()]);
     apply("-f", &project_file("tests/cases/first-manifests.yaml"))?;
-    let uid = stage.client.get(deployment).await?["metadata"]["uid"].take();
-    let mut leader = start(&stage, deployment).await?;
-    let pod = stage.pod("p", 3600).await?;
-    let tainted = stage.taint(PLANNED).await?;
+    let uid = cluster.client.get(deployment).await?["metadata"]["uid"].take();
+    let mut leader = start(&cluster, deployment).await?;
+    let pod = cluster.pod("p", 3600).await?;
+    let tainted = cluster.taint(PLANNED).await?;
     leader.wait_for_metric(COUNTING, 1).await?;
     let end = leader.logged("eviction scheduled").await?["deadline"].take();
 
@@ -269,11 +282,11 @@ async fn a_countdown_outlasts_going_from_the_first_manifests_to_these_and_on_to_
     );
     for is_chart in [false, true] {
         if is_chart {
-            run(&mut stage.plane.helm(&take_over)?)?;
+            run(&mut cluster.plane.helm(&take_over)?)?;
         } else {
             apply("-k", &project_file("manifests"))?;
         }
-        let next = start(&stage, deployment).await?;
+        let next = start(&cluster, deployment).await?;
         assert_eq!(
             (leader.metric(LEADER).await?, next.metric(LEADER).await?),
             (Some(1.0), Some(0.0))
@@ -286,11 +299,15 @@ async fn a_countdown_outlasts_going_from_the_first_manifests_to_these_and_on_to_
         let [end, told] = [&end, &told].map(|it| it.as_str().unwrap().parse::<DateTime<Utc>>());
         assert!((-1..=1).contains(&(told? - end?).num_seconds()));
     }
-    assert_eq!(stage.client.get(deployment).await?["metadata"]["uid"], uid);
+    assert_eq!(cluster.client.get(deployment).await?["metadata"]["uid"], uid);
 
     // The same clock now has to run for only a little longer than it has.
     let seconds = tainted.elapsed().as_secs() + 2;
-    stage.client.set_tolerations("p", &tolerating("", Some(seconds.try_into()?))).await?;
-    assert_not_before(stage.leaves(&pod, EVICTED).await?.at, tainted, Duration::from_secs(seconds));
+    cluster.client.set_tolerations("p", &tolerating("", Some(seconds.try_into()?))).await?;
+    assert_not_before(
+        cluster.leaves(&pod, EVICTED).await?.at,
+        tainted,
+        Duration::from_secs(seconds),
+    );
     Ok(())
 }

@@ -19,7 +19,7 @@ use testbed::{
 };
 
 use crate::{
-    stage::{EVICTED, NODE, PLANNED, Stage, seat},
+    test_cluster::{EVICTED, NODE, PLANNED, TestCluster, seat},
     webhook,
 };
 
@@ -46,9 +46,9 @@ fn assert_closed_by(mut stream: TcpStream, deadline: Instant) -> Result<()> {
 
 #[tokio::test]
 async fn a_flood_on_the_metrics_port_costs_neither_memory_nor_the_file_descriptors() -> Result<()> {
-    let mut stage = Stage::new().await?;
-    let pod = stage.pod("p", 0).await?;
-    let controller = stage.start_direct(&[]).await?;
+    let mut cluster = TestCluster::new().await?;
+    let pod = cluster.pod("p", 0).await?;
+    let controller = cluster.start_direct(&[]).await?;
     let files = Rlimit { current: Some(1024), maximum: Some(1024) };
     prlimit(Pid::from_raw(controller.process.id().try_into()?), Resource::Nofile, files)?;
     let before = controller.process.memory_mib("VmHWM")?;
@@ -57,10 +57,10 @@ async fn a_flood_on_the_metrics_port_costs_neither_memory_nor_the_file_descripto
     let _unfinished = connect(&controller.address, 1500, endless_head.as_bytes())?;
     let (mut idle, opened) = (connect(&controller.address, 1100, b"")?, Instant::now());
     assert!(Client::plain(&controller.address)?.is_ok("/healthz").await);
-    stage.plane.restart_api_server().await?;
-    stage.departures = Departures::watch(&stage.client).await?;
-    stage.taint(PLANNED).await?;
-    stage.leaves(&pod, EVICTED).await?;
+    cluster.plane.restart_api_server().await?;
+    cluster.departures = Departures::watch(&cluster.client).await?;
+    cluster.taint(PLANNED).await?;
+    cluster.leaves(&pod, EVICTED).await?;
     assert!(controller.process.memory_mib("VmHWM")? < before + 20.0);
     assert_closed_by(idle.pop().unwrap(), opened + secs(35.0))
 }
@@ -101,24 +101,26 @@ async fn huge_and_unfinished_reviews_leave_the_webhook_under_its_memory_limit() 
 #[tokio::test]
 async fn with_a_log_that_nobody_reads_evictions_go_on_and_dropped_lines_are_counted() -> Result<()>
 {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     let names: Vec<_> = (0..300).map(|n| format!("p{n}")).collect();
     for batch in names.chunks(30) {
-        try_join_all(batch.iter().map(|name| stage.pod(name, 600))).await?;
+        try_join_all(batch.iter().map(|name| cluster.pod(name, 600))).await?;
     }
     let (reader, writer) = std::io::pipe()?;
-    let mut command = stage.command();
-    command.args(["--listen=127.0.0.1:0", "--kubeconfig"]).arg(stage.plane.kubeconfig(CONTROLLER)?);
-    let mut process = Process::start_with_own_output(command.stderr(writer), stage.plane.dir())?;
+    let mut command = cluster.command();
+    command
+        .args(["--listen=127.0.0.1:0", "--kubeconfig"])
+        .arg(cluster.plane.kubeconfig(CONTROLLER)?);
+    let mut process = Process::start_with_own_output(command.stderr(writer), cluster.plane.dir())?;
     let (mut reader, mut first_line) = (BufReader::new(reader), String::new());
     reader.read_line(&mut first_line)?;
     let admin = Client::plain(first_line.split("listen=").nth(1).unwrap().trim())?;
 
     // Each round begins and cancels every countdown.
     wait_until("lines to be dropped", async || {
-        stage.taint(PLANNED).await?;
+        cluster.taint(PLANNED).await?;
         tokio::time::sleep(secs(0.3)).await;
-        stage.client.clear_taints(NODE).await?;
+        cluster.client.clear_taints(NODE).await?;
         Ok(!admin
             .fetch("/metrics")
             .await?
@@ -127,9 +129,9 @@ async fn with_a_log_that_nobody_reads_evictions_go_on_and_dropped_lines_are_coun
     })
     .await?;
     assert!(admin.fetch("/metrics").await?.1.contains("\ntaint_evictor_log_lines_dropped_total "));
-    let pod = stage.pod("due", 0).await?;
-    stage.taint(PLANNED).await?;
-    stage.leaves(&pod, EVICTED).await?;
+    let pod = cluster.pod("due", 0).await?;
+    cluster.taint(PLANNED).await?;
+    cluster.leaves(&pod, EVICTED).await?;
     assert!(admin.is_ok("/healthz").await);
     process.signal(Signal::TERM)?;
     assert!(process.exit().await?.success());

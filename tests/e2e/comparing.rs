@@ -23,7 +23,7 @@ use testbed::{
 
 use crate::{
     policies::{POLICY, set_rules},
-    stage::{DELETED, NODE, PLANNED, REMOVED, Stage, UNREACHABLE, binary},
+    test_cluster::{DELETED, NODE, PLANNED, REMOVED, TestCluster, UNREACHABLE, binary},
     timing::Run,
 };
 
@@ -35,22 +35,22 @@ struct Compare {
 
 /// Applies the shadow overlay, and returns a kubeconfig for its account that goes through the
 /// proxy.
-async fn read_only_kubeconfig(stage: &Stage) -> Result<PathBuf> {
-    stage.plane.kubectl(&[
+async fn read_only_kubeconfig(cluster: &TestCluster) -> Result<PathBuf> {
+    cluster.plane.kubectl(&[
         "apply",
         "--warnings-as-errors",
         "-k",
         &project_file("manifests/shadow").to_string_lossy(),
     ])?;
-    stage.plane.service_account_kubeconfig(&stage.proxy.cluster()).await
+    cluster.plane.service_account_kubeconfig(&cluster.proxy.cluster()).await
 }
 
 impl Compare {
-    async fn start(stage: &Stage, flags: &[&str]) -> Result<Self> {
-        let report = stage.plane.dir().join(format!("report-{}", fastrand::u32(..)));
+    async fn start(cluster: &TestCluster, flags: &[&str]) -> Result<Self> {
+        let report = cluster.plane.dir().join(format!("report-{}", fastrand::u32(..)));
         let log = report.with_extension("log");
-        let mut command = isolated(binary(), stage.plane.dir());
-        command.arg("compare").args(flags).env("KUBECONFIG", read_only_kubeconfig(stage).await?);
+        let mut command = isolated(binary(), cluster.plane.dir());
+        command.arg("compare").args(flags).env("KUBECONFIG", read_only_kubeconfig(cluster).await?);
         command.stdout(File::create(&report)?).stderr(File::create(&log)?);
         let process = Process::start_with_own_output(&mut command, &log)?;
         wait_until("the line of counts", async || {
@@ -84,19 +84,21 @@ fn asked_from_outside(controller: &Controller, path: &str) -> Result<String> {
     Ok(String::from_utf8(run(curl.arg(format!("http://{}{path}", controller.address)))?)?)
 }
 
-fn assert_only_reads(stage: &Stage) {
-    assert_eq!(stage.proxy.calls("").len(), stage.proxy.calls("GET").len());
+fn assert_only_reads(cluster: &TestCluster) {
+    assert_eq!(cluster.proxy.calls("").len(), cluster.proxy.calls("GET").len());
 }
 
 #[tokio::test]
 async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> {
-    let stage = Stage::alone().await?;
-    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let cluster = TestCluster::alone().await?;
+    let _built_in = cluster.plane.start_unlimited_built_in().await?;
     let cases = Case::all().into_iter().filter(|case| !case.restarts());
-    let mut runs = try_join_all(cases.map(|case| Run::set_up(case, &stage.client))).await?;
-    let compare =
-        Compare::start(&stage, &[&format!("--duration={}s", HORIZON + 1), "-o", "json", "--check"])
-            .await?;
+    let mut runs = try_join_all(cases.map(|case| Run::set_up(case, &cluster.client))).await?;
+    let compare = Compare::start(
+        &cluster,
+        &[&format!("--duration={}s", HORIZON + 1), "-o", "json", "--check"],
+    )
+    .await?;
     let start = Instant::now();
     try_join_all(runs.iter_mut().map(|run| run.play_all(start))).await?;
     let (code, text) = compare.end().await?;
@@ -128,26 +130,26 @@ async fn each_pod_of_the_cases_gets_the_right_verdict_and_cause() -> Result<()> 
     let summary =
         ["builtinEarlier", "builtinLater", "undecided"].map(|count| &report["summary"][count]);
     assert_eq!((code, summary), (Some(3), [&json!(3), &json!(2), &json!(1)]), "{text}");
-    assert_only_reads(&stage);
+    assert_only_reads(&cluster);
     Ok(())
 }
 
 #[tokio::test]
 async fn ctrl_c_prints_a_table_with_the_differences_first_and_their_causes() -> Result<()> {
-    let stage =
-        Stage::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
-    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let cluster =
+        TestCluster::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
+    let _built_in = cluster.plane.start_unlimited_built_in().await?;
     let mut mirror = pod("mirror", NODE, &json!([]));
     mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
-    stage.client.run_pod(&mirror).await?;
-    stage.pod("agreed", 0).await?;
-    stage.pod("web", 0).await?;
-    stage.client.add_budget("guard", "web").await?;
-    stage.client.add_node("dead").await?;
-    stage.client.add_pod("bare", "dead", &json!([])).await?;
-    let compare = Compare::start(&stage, &["--tolerance=5s"]).await?;
-    stage.taint(PLANNED).await?;
-    stage.client.set_taints("dead", &[UNREACHABLE]).await?;
+    cluster.client.run_pod(&mirror).await?;
+    cluster.pod("agreed", 0).await?;
+    cluster.pod("web", 0).await?;
+    cluster.client.add_budget("guard", "web").await?;
+    cluster.client.add_node("dead").await?;
+    cluster.client.add_pod("bare", "dead", &json!([])).await?;
+    let compare = Compare::start(&cluster, &["--tolerance=5s"]).await?;
+    cluster.taint(PLANNED).await?;
+    cluster.client.set_taints("dead", &[UNREACHABLE]).await?;
 
     let (code, table) = compare.interrupt_at("1 Agree, 3 BuiltinEarlier").await?;
     let lines: Vec<&str> = table.lines().collect();
@@ -172,14 +174,14 @@ async fn ctrl_c_prints_a_table_with_the_differences_first_and_their_causes() -> 
 
 #[tokio::test]
 async fn a_control_that_would_have_delayed_a_pod_is_named() -> Result<()> {
-    let stage = Stage::new().await?;
-    let _built_in = stage.plane.start_unlimited_built_in().await?;
-    let pod = stage.pod("p", 0).await?;
+    let cluster = TestCluster::new().await?;
+    let _built_in = cluster.plane.start_unlimited_built_in().await?;
+    let pod = cluster.pod("p", 0).await?;
     let flags = ["--taint-settle=1m", "--max-affected-nodes=0"];
     let comparisons =
-        try_join_all(flags.map(async |flag| Compare::start(&stage, &[flag, "-o=json"]).await))
+        try_join_all(flags.map(async |flag| Compare::start(&cluster, &[flag, "-o=json"]).await))
             .await?;
-    stage.taint(PLANNED).await?;
+    cluster.taint(PLANNED).await?;
     for (compare, flag) in comparisons.into_iter().zip(flags) {
         let report: Value =
             serde_json::from_str(&compare.interrupt_at("1 BuiltinEarlier").await?.1)?;
@@ -191,22 +193,23 @@ async fn a_control_that_would_have_delayed_a_pod_is_named() -> Result<()> {
 
 #[tokio::test]
 async fn an_empty_report_says_what_was_watched_and_a_blind_one_is_an_error() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (code, table) = Compare::start(&stage, &["--duration=1s", "--check"]).await?.end().await?;
+    let cluster = TestCluster::new().await?;
+    let (code, table) =
+        Compare::start(&cluster, &["--duration=1s", "--check"]).await?.end().await?;
     assert!(
         code == Some(0)
             && table.contains("Watched all nodes")
             && table.contains("Nothing happened"),
         "{table}"
     );
-    let (_, text) = Compare::start(&stage, &["--duration=1s", "-o=yaml"]).await?.end().await?;
+    let (_, text) = Compare::start(&cluster, &["--duration=1s", "-o=yaml"]).await?.end().await?;
     assert_eq!((&yaml(&text)["pods"], &yaml(&text)["summary"]["agree"]), (&json!([]), &json!(0)));
 
     // This user has the rights of `run`, which do not include budgets.
-    let mut blind = isolated(binary(), stage.plane.dir());
+    let mut blind = isolated(binary(), cluster.plane.dir());
     blind
         .args(["compare", "--duration=1s", "--check", "--kubeconfig"])
-        .arg(stage.plane.kubeconfig(CONTROLLER)?);
+        .arg(cluster.plane.kubeconfig(CONTROLLER)?);
     let output = blind.output()?;
     let said = String::from_utf8(output.stderr)?;
     assert!(
@@ -220,10 +223,10 @@ async fn an_empty_report_says_what_was_watched_and_a_blind_one_is_an_error() -> 
 
 #[tokio::test]
 async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Result<()> {
-    let stage = Stage::new().await?;
-    let _built_in = stage.plane.start_unlimited_built_in().await?;
-    let kubeconfig = read_only_kubeconfig(&stage).await?;
-    let deployment = stage
+    let cluster = TestCluster::new().await?;
+    let _built_in = cluster.plane.start_unlimited_built_in().await?;
+    let kubeconfig = read_only_kubeconfig(&cluster).await?;
+    let deployment = cluster
         .client
         .get("/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor")
         .await?;
@@ -235,11 +238,11 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
     let args: Vec<_> = args.iter().map(|it| it.replace("/etc/taint-evictor", mounted)).collect();
     let flags: Vec<&str> =
         args[1..].iter().map(String::as_str).chain(["--leader-elect", "--tolerance=5s"]).collect();
-    let mut shadow = stage.launch_with(&kubeconfig, &flags).await?.ready().await?;
-    let (agreed, held) = (stage.pod("agreed", 0).await?, stage.pod("web", 0).await?);
-    stage.client.add_budget("guard", "web").await?;
-    stage.taint(PLANNED).await?;
-    stage.leaves(&agreed, DELETED).await?;
+    let mut shadow = cluster.launch_with(&kubeconfig, &flags).await?.ready().await?;
+    let (agreed, held) = (cluster.pod("agreed", 0).await?, cluster.pod("web", 0).await?);
+    cluster.client.add_budget("guard", "web").await?;
+    cluster.taint(PLANNED).await?;
+    cluster.leaves(&agreed, DELETED).await?;
 
     for verdict in ["Agree", "BuiltinEarlier"] {
         shadow
@@ -265,9 +268,9 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
     let open = asked_from_outside(&shadow, "/report")?;
     assert!(open.ends_with("200") && open.contains("web"), "{open}");
     assert!(shadow.stop().await?.success());
-    assert_only_reads(&stage);
+    assert_only_reads(&cluster);
 
-    let rights = stage.plane.kubectl(&[
+    let rights = cluster.plane.kubectl(&[
         "auth",
         "can-i",
         "--list",
@@ -284,13 +287,13 @@ async fn shadow_mode_serves_a_report_counts_verdicts_and_writes_nothing() -> Res
 #[tokio::test]
 async fn both_modes_name_the_rule_that_makes_a_difference_and_a_confined_report_stays_in_its_pod()
 -> Result<()> {
-    let stage = Stage::new().await?;
-    let _built_in = stage.plane.start_unlimited_built_in().await?;
+    let cluster = TestCluster::new().await?;
+    let _built_in = cluster.plane.start_unlimited_built_in().await?;
     let rule = |app, set| {
         format!("{{name: {app}, match: {{podSelector: {{matchLabels: {{app: {app}}}}}}}, {set}}}")
     };
     set_rules(
-        &stage,
+        &cluster,
         &[
             rule("pilot", "ignore: true"),
             rule("slow", "settle: 1h"),
@@ -298,14 +301,17 @@ async fn both_modes_name_the_rule_that_makes_a_difference_and_a_confined_report_
         ]
         .join(","),
     )?;
-    stage.client.add_budget("db", "db").await?;
-    let pods =
-        [stage.pod("pilot", 2).await?, stage.pod("slow", 2).await?, stage.pod("db", 2).await?];
-    let compare = Compare::start(&stage, &[POLICY, "-o", "json"]).await?;
-    let kubeconfig = read_only_kubeconfig(&stage).await?;
+    cluster.client.add_budget("db", "db").await?;
+    let pods = [
+        cluster.pod("pilot", 2).await?,
+        cluster.pod("slow", 2).await?,
+        cluster.pod("db", 2).await?,
+    ];
+    let compare = Compare::start(&cluster, &[POLICY, "-o", "json"]).await?;
+    let kubeconfig = read_only_kubeconfig(&cluster).await?;
     let flags = [POLICY, "--mode=shadow", "--confine-report"];
-    let shadow = stage.launch_with(&kubeconfig, &flags).await?.ready().await?;
-    stage.taint(PLANNED).await?;
+    let shadow = cluster.launch_with(&kubeconfig, &flags).await?.ready().await?;
+    cluster.taint(PLANNED).await?;
     shadow
         .wait_for_metric(r#"taint_evictor_shadow_verdicts_total{verdict="BuiltinEarlier"}"#, 3)
         .await?;
@@ -321,6 +327,6 @@ async fn both_modes_name_the_rule_that_makes_a_difference_and_a_confined_report_
     let refused = asked_from_outside(&shadow, "/report")?;
     assert!(refused.ends_with("403") && !refused.contains("pilot"), "{refused}");
     assert!(asked_from_outside(&shadow, "/metrics")?.ends_with("200"));
-    assert_only_reads(&stage);
+    assert_only_reads(&cluster);
     Ok(())
 }

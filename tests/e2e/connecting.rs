@@ -10,48 +10,52 @@ use testbed::{
     wait_until,
 };
 
-use crate::stage::{COUNTING, PLANNED, Stage};
+use crate::test_cluster::{COUNTING, PLANNED, TestCluster};
 
-async fn connects(stage: &Stage, command: &mut Command) -> Result<Controller> {
-    Controller::start(command, stage.plane.dir()).await?.ready().await
+async fn connects(cluster: &TestCluster, command: &mut Command) -> Result<Controller> {
+    Controller::start(command, cluster.plane.dir()).await?.ready().await
 }
 
 #[tokio::test]
 async fn the_kubeconfig_is_found_where_kubectl_finds_it() -> Result<()> {
-    let stage = Stage::new().await?;
-    let dir = stage.plane.dir();
-    let good = stage.plane.kubeconfig(CONTROLLER)?;
-    let wrong = write_kubeconfig(dir, &stage.plane.cluster(), &json!({"token": "wrong"}))?;
+    let cluster = TestCluster::new().await?;
+    let dir = cluster.plane.dir();
+    let good = cluster.plane.kubeconfig(CONTROLLER)?;
+    let wrong = write_kubeconfig(dir, &cluster.plane.cluster(), &json!({"token": "wrong"}))?;
     fs::create_dir(dir.join(".kube"))?;
     fs::copy(&good, dir.join(".kube/config"))?;
-    connects(&stage, stage.command().env("KUBECONFIG", "")).await?;
+    connects(&cluster, cluster.command().env("KUBECONFIG", "")).await?;
 
     fs::copy(&wrong, dir.join(".kube/config"))?;
-    connects(&stage, stage.command().env("KUBECONFIG", &wrong).arg("--kubeconfig").arg(&good))
+    connects(&cluster, cluster.command().env("KUBECONFIG", &wrong).arg("--kubeconfig").arg(&good))
         .await?;
     connects(
-        &stage,
-        stage.command().env("KUBECONFIG", &wrong).env("TAINT_EVICTOR_KUBECONFIG", &good),
+        &cluster,
+        cluster.command().env("KUBECONFIG", &wrong).env("TAINT_EVICTOR_KUBECONFIG", &good),
     )
     .await?;
 
     fs::write(dir.join("blank"), "current-context: ''")?;
     fs::write(dir.join("elsewhere"), "current-context: elsewhere")?;
     let list = |first| format!("missing:{first}:{}", good.display());
-    connects(&stage, stage.command().env("KUBECONFIG", list("blank"))).await?;
-    connects(&stage, stage.command().env("KUBECONFIG", list("elsewhere")).arg("--context=testbed"))
-        .await?;
+    connects(&cluster, cluster.command().env("KUBECONFIG", list("blank"))).await?;
+    connects(
+        &cluster,
+        cluster.command().env("KUBECONFIG", list("elsewhere")).arg("--context=testbed"),
+    )
+    .await?;
     Ok(())
 }
 
 #[tokio::test]
 async fn a_kubeconfig_and_a_token_file_read_the_same_however_they_were_saved() -> Result<()> {
-    let stage = Stage::new().await?;
-    let dir = stage.plane.dir();
-    let kubeconfig = write_kubeconfig(dir, &stage.plane.cluster(), &json!({"tokenFile": "token"}))?;
+    let cluster = TestCluster::new().await?;
+    let dir = cluster.plane.dir();
+    let kubeconfig =
+        write_kubeconfig(dir, &cluster.plane.cluster(), &json!({"tokenFile": "token"}))?;
     let texts = [
         (kubeconfig.clone(), fs::read_to_string(&kubeconfig)?),
-        (dir.join("token"), stage.plane.token(CONTROLLER) + "\n"),
+        (dir.join("token"), cluster.plane.token(CONTROLLER) + "\n"),
     ];
     let editors: [fn(&str) -> Vec<u8>; 3] = [
         |text| text.into(),
@@ -62,15 +66,15 @@ async fn a_kubeconfig_and_a_token_file_read_the_same_however_they_were_saved() -
         for (file, text) in &texts {
             fs::write(file, save(text))?;
         }
-        stage.launch_with(&kubeconfig, &[]).await?.ready().await?;
+        cluster.launch_with(&kubeconfig, &[]).await?.ready().await?;
     }
     Ok(())
 }
 
 #[tokio::test]
 async fn a_credential_plugin_is_run_again_when_its_token_is_refused() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (dir, version) = (stage.plane.dir(), "client.authentication.k8s.io/v1");
+    let cluster = TestCluster::new().await?;
+    let (dir, version) = (cluster.plane.dir(), "client.authentication.k8s.io/v1");
     let issue = |token: &str| {
         let credential =
             json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
@@ -78,20 +82,21 @@ async fn a_credential_plugin_is_run_again_when_its_token_is_refused() -> Result<
     };
     issue("expired")?;
     let plugin = json!({"exec": {"apiVersion": version, "command": "/bin/cat", "args": ["credential"], "interactiveMode": "Never"}});
-    let controller =
-        stage.launch_with(&write_kubeconfig(dir, &stage.plane.cluster(), &plugin)?, &[]).await?;
+    let controller = cluster
+        .launch_with(&write_kubeconfig(dir, &cluster.plane.cluster(), &plugin)?, &[])
+        .await?;
     controller.logged("HTTP 401").await?;
 
-    issue(&stage.plane.token(CONTROLLER))?;
-    stage.pod("p", 600).await?;
-    stage.taint(PLANNED).await?;
+    issue(&cluster.plane.token(CONTROLLER))?;
+    cluster.pod("p", 600).await?;
+    cluster.taint(PLANNED).await?;
     controller.wait_for_metric(COUNTING, 1).await
 }
 
 #[tokio::test]
 async fn the_leader_has_a_connection_open_for_each_removal_before_any_is_due() -> Result<()> {
-    let stage = Stage::new().await?;
-    let controller = stage.start_direct(&["--max-concurrent-removals=12"]).await?;
+    let cluster = TestCluster::new().await?;
+    let controller = cluster.start_direct(&["--max-concurrent-removals=12"]).await?;
     let warmed =
         r#"taint_evictor_api_calls_total{outcome="success",resource="version",verb="get"}"#;
     controller.wait_for_metric(warmed, 12).await?;

@@ -12,7 +12,7 @@ use testbed::{
     wait_for, wait_until,
 };
 
-use crate::stage::seat;
+use crate::test_cluster::seat;
 
 /// The demo, with all its files in a directory of its own.
 struct Demo {

@@ -15,7 +15,7 @@ use testbed::{
     process::run,
 };
 
-use crate::stage::{binary, whole_machine};
+use crate::test_cluster::{binary, whole_machine};
 
 /// Builds a copy of the controller in which `right` is replaced by `wrong` in one file.
 fn plant(file: &str, right: &str, wrong: &str) -> Result<(TempDir, PathBuf)> {

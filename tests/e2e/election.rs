@@ -12,8 +12,8 @@ use testbed::{
     secs, wait_for,
 };
 
-use crate::stage::{
-    COUNTING, DELETED, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, Stage, UNREACHABLE,
+use crate::test_cluster::{
+    COUNTING, DELETED, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, TestCluster, UNREACHABLE,
     assert_not_before,
 };
 
@@ -27,12 +27,13 @@ struct Replica {
 }
 
 impl Replica {
-    async fn start(stage: &Stage, flags: &[&str]) -> Result<Self> {
-        let proxy = Proxy::start(&stage.plane).await?;
-        let kubeconfig = stage.plane.service_account_kubeconfig(&proxy.cluster()).await?;
-        let mut command = stage.command();
+    async fn start(cluster: &TestCluster, flags: &[&str]) -> Result<Self> {
+        let proxy = Proxy::start(&cluster.plane).await?;
+        let kubeconfig = cluster.plane.service_account_kubeconfig(&proxy.cluster()).await?;
+        let mut command = cluster.command();
         command.env_remove("TAINT_EVICTOR_LEADER_ELECT").env("KUBECONFIG", kubeconfig).args(flags);
-        let controller = Controller::start(&mut command, stage.plane.dir()).await?.ready().await?;
+        let controller =
+            Controller::start(&mut command, cluster.plane.dir()).await?.ready().await?;
         Ok(Self { controller, proxy })
     }
 
@@ -44,11 +45,11 @@ impl Replica {
 }
 
 /// A leader and a standby.
-async fn pair(stage: &Stage, flags: &[&str]) -> Result<(Replica, Replica)> {
-    stage.plane.apply_manifests(&[])?;
-    let leader = Replica::start(stage, flags).await?;
+async fn pair(cluster: &TestCluster, flags: &[&str]) -> Result<(Replica, Replica)> {
+    cluster.plane.apply_manifests(&[])?;
+    let leader = Replica::start(cluster, flags).await?;
     leader.controller.wait_for_metric(LEADER, 1).await?;
-    let standby = Replica::start(stage, flags).await?;
+    let standby = Replica::start(cluster, flags).await?;
     standby.controller.logged("standing by").await?;
     assert_eq!(standby.controller.metric(LEADER).await?, Some(0.0));
     Ok((leader, standby))
@@ -57,18 +58,18 @@ async fn pair(stage: &Stage, flags: &[&str]) -> Result<(Replica, Replica)> {
 #[tokio::test]
 async fn the_leader_removes_by_both_paths_and_hands_over_within_three_seconds_of_sigterm()
 -> Result<()> {
-    let stage = Stage::alone().await?;
-    let (mut first, second) = pair(&stage, &[]).await?;
-    let (plain, guarded) = (stage.pod("plain", 0).await?, stage.pod("web", 0).await?);
-    let timed = stage.pod("timed", 6).await?;
-    stage.pod("slow", 0).await?;
-    stage.client.add_budget("guard", "web").await?;
+    let cluster = TestCluster::alone().await?;
+    let (mut first, second) = pair(&cluster, &[]).await?;
+    let (plain, guarded) = (cluster.pod("plain", 0).await?, cluster.pod("web", 0).await?);
+    let timed = cluster.pod("timed", 6).await?;
+    cluster.pod("slow", 0).await?;
+    cluster.client.add_budget("guard", "web").await?;
     let gate = Gate::shut();
     first.proxy.inject("/slow/eviction", 1, Fault::HoldReply(gate.clone()));
-    let tainted = stage.taint(UNREACHABLE).await?;
-    stage.leaves(&plain, EVICTED).await?;
-    stage.leaves(&guarded, DELETED).await?;
-    stage.event("web", "TaintManagerEviction").await?;
+    let tainted = cluster.taint(UNREACHABLE).await?;
+    cluster.leaves(&plain, EVICTED).await?;
+    cluster.leaves(&guarded, DELETED).await?;
+    cluster.event("web", "TaintManagerEviction").await?;
     second.controller.wait_for_metric(COUNTING, 1).await?;
     assert_eq!(second.writes(), [""; 0]);
 
@@ -79,11 +80,11 @@ async fn the_leader_removes_by_both_paths_and_hands_over_within_three_seconds_of
     assert!(signalled.elapsed() < secs(3.0), "{:?}", signalled.elapsed());
     gate.set_open(true);
     assert!(first.controller.process.exit().await?.success());
-    stage.event("slow", "TaintManagerEviction").await?;
+    cluster.event("slow", "TaintManagerEviction").await?;
 
-    let left = stage.leaves(&timed, EVICTED).await?.at - tainted;
+    let left = cluster.leaves(&timed, EVICTED).await?.at - tainted;
     assert!((secs(6.0)..secs(7.0)).contains(&left), "{left:?}");
-    let lease = stage.client.get(LEASE).await?;
+    let lease = cluster.client.get(LEASE).await?;
     assert_eq!(lease["spec"]["leaseTransitions"], 1);
     assert_eq!(lease["metadata"]["labels"]["app.kubernetes.io/name"], "taint-evictor");
     Ok(())
@@ -92,17 +93,17 @@ async fn the_leader_removes_by_both_paths_and_hands_over_within_three_seconds_of
 #[tokio::test]
 async fn a_frozen_leader_is_replaced_within_twenty_seconds_and_does_nothing_when_it_thaws()
 -> Result<()> {
-    let stage = Stage::new().await?;
-    let (first, second) = pair(&stage, &["--pdb-timeout=never"]).await?;
-    let pod = stage.pod("p", 3).await?;
-    stage.pod("web", 3).await?;
-    stage.client.add_budget("guard", "web").await?;
-    stage.taint(PLANNED).await?;
+    let cluster = TestCluster::new().await?;
+    let (first, second) = pair(&cluster, &["--pdb-timeout=never"]).await?;
+    let pod = cluster.pod("p", 3).await?;
+    cluster.pod("web", 3).await?;
+    cluster.client.add_budget("guard", "web").await?;
+    cluster.taint(PLANNED).await?;
     first.proxy.answered("POST /events", 2).await?;
 
     first.controller.process.signal(Signal::STOP)?;
     let (frozen, writes) = (Instant::now(), first.writes());
-    let left = stage.leaves(&pod, EVICTED).await?.at - frozen;
+    let left = cluster.leaves(&pod, EVICTED).await?.at - frozen;
     assert!((secs(10.0)..secs(20.0)).contains(&left), "{left:?}");
 
     first.controller.process.signal(Signal::CONT)?;
@@ -121,17 +122,17 @@ const QUICK: [&str; 3] = [
 
 #[tokio::test]
 async fn a_leader_that_is_cut_off_from_the_lease_stops_before_the_standby_begins() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (first, second) = pair(&stage, &QUICK).await?;
+    let cluster = TestCluster::new().await?;
+    let (first, second) = pair(&cluster, &QUICK).await?;
     first.proxy.inject("/leases/", usize::MAX, Fault::HoldRequest(Gate::shut()));
-    stage.taint(PLANNED).await?;
+    cluster.taint(PLANNED).await?;
 
     // A stream of pods that are due at once shows who is acting.
     let mut made = 0;
     let takeover = wait_for("the standby to act", async || {
         made += 1;
         let pod = pod(&format!("p{made}"), NODE, &json!([]));
-        stage.client.create(&pod).await?;
+        cluster.client.create(&pod).await?;
         Ok(second.proxy.calls("/eviction").first().map(|call| call.at))
     })
     .await?;
@@ -143,11 +144,11 @@ async fn a_leader_that_is_cut_off_from_the_lease_stops_before_the_standby_begins
 
 #[tokio::test]
 async fn a_replica_that_leads_again_starts_its_time_outs_again() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (first, mut second) = pair(&stage, &[&QUICK[..], &["--pdb-timeout=6s"]].concat()).await?;
-    let pod = stage.pod("web", 0).await?;
-    stage.client.add_budget("guard", "web").await?;
-    stage.taint(PLANNED).await?;
+    let cluster = TestCluster::new().await?;
+    let (first, mut second) = pair(&cluster, &[&QUICK[..], &["--pdb-timeout=6s"]].concat()).await?;
+    let pod = cluster.pod("web", 0).await?;
+    cluster.client.add_budget("guard", "web").await?;
+    cluster.taint(PLANNED).await?;
     first.controller.wait_for_metric(HELD, 1).await?;
     first.proxy.inject("/leases/", usize::MAX, Fault::Cut);
     second.controller.wait_for_metric(HELD, 1).await?;
@@ -155,16 +156,16 @@ async fn a_replica_that_leads_again_starts_its_time_outs_again() -> Result<()> {
     first.proxy.heal();
     let handed_back = Instant::now();
     second.controller.stop().await?;
-    assert_not_before(stage.leaves(&pod, DELETED).await?.at, handed_back, secs(6.0));
+    assert_not_before(cluster.leaves(&pod, DELETED).await?.at, handed_back, secs(6.0));
     Ok(())
 }
 
 #[tokio::test]
 async fn after_a_crash_the_standby_keeps_the_deadline_that_a_restart_would_lose() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (first, second) = pair(&stage, &[&QUICK[..], &["--on-restart=reset"]].concat()).await?;
-    stage.pod("p", 600).await?;
-    stage.taint(PLANNED).await?;
+    let cluster = TestCluster::new().await?;
+    let (first, second) = pair(&cluster, &[&QUICK[..], &["--on-restart=reset"]].concat()).await?;
+    cluster.pod("p", 600).await?;
+    cluster.taint(PLANNED).await?;
     let deadline = async |replica: &Replica| {
         let line = replica.controller.logged("eviction scheduled").await?;
         anyhow::Ok(serde_json::from_value::<chrono::DateTime<chrono::Utc>>(
@@ -179,33 +180,33 @@ async fn after_a_crash_the_standby_keeps_the_deadline_that_a_restart_would_lose(
 
 #[tokio::test]
 async fn applying_again_or_deleting_the_lease_does_not_end_the_leadership() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (first, _second) = pair(&stage, &QUICK).await?;
+    let cluster = TestCluster::new().await?;
+    let (first, _second) = pair(&cluster, &QUICK).await?;
     let holder =
-        async || anyhow::Ok(stage.client.get(LEASE).await?["spec"]["holderIdentity"].take());
+        async || anyhow::Ok(cluster.client.get(LEASE).await?["spec"]["holderIdentity"].take());
     let before = holder().await?;
-    stage.plane.apply_manifests(&[])?;
+    cluster.plane.apply_manifests(&[])?;
     assert_eq!(holder().await?, before);
 
-    stage.client.delete(LEASE).await?;
+    cluster.client.delete(LEASE).await?;
     assert_eq!(wait_for("a new Lease", async || Ok(holder().await.ok())).await?, before);
-    stage.pod("p", 0).await?;
-    stage.taint(PLANNED).await?;
+    cluster.pod("p", 0).await?;
+    cluster.taint(PLANNED).await?;
     first.controller.wait_for_metric(REMOVED, 1).await
 }
 
 #[tokio::test]
 async fn without_the_right_to_its_lease_a_replica_says_so_and_removes_nothing() -> Result<()> {
-    let stage = Stage::new().await?;
-    stage.pod("p", 0).await?;
-    stage.taint(PLANNED).await?;
+    let cluster = TestCluster::new().await?;
+    cluster.pod("p", 0).await?;
+    cluster.taint(PLANNED).await?;
     let controller =
-        stage.start(&["--leader-elect", "--leader-elect-resource-namespace=kube-system"]).await?;
+        cluster.start(&["--leader-elect", "--leader-elect-resource-namespace=kube-system"]).await?;
     assert_eq!(
         controller.logged("cannot get leases: RBAC").await?["lease"],
         "kube-system/taint-evictor"
     );
-    stage.proxy.answered("/leases/", 2).await?;
-    assert_eq!((controller.metric(DUE).await?, stage.proxy.calls("POST").len()), (Some(1.0), 0));
+    cluster.proxy.answered("/leases/", 2).await?;
+    assert_eq!((controller.metric(DUE).await?, cluster.proxy.calls("POST").len()), (Some(1.0), 0));
     Ok(())
 }

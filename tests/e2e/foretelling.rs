@@ -14,16 +14,16 @@ use testbed::{
     wait_for, wait_until,
 };
 
-use crate::stage::{HELD, NODE, Stage, assert_not_before, binary};
+use crate::test_cluster::{HELD, NODE, TestCluster, assert_not_before, binary};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const TAINTS: [&str; 2] = ["k:NoSchedule", "k:NoExecute"];
 
 /// As `user`, through the proxy.
-fn plan(stage: &Stage, user: &str) -> Result<Command> {
-    let user = json!({"token": stage.plane.token(user)});
-    let kubeconfig = write_kubeconfig(stage.plane.dir(), &stage.proxy.cluster(), &user)?;
-    let mut plan = isolated(binary(), stage.plane.dir());
+fn plan(cluster: &TestCluster, user: &str) -> Result<Command> {
+    let user = json!({"token": cluster.plane.token(user)});
+    let kubeconfig = write_kubeconfig(cluster.plane.dir(), &cluster.proxy.cluster(), &user)?;
+    let mut plan = isolated(binary(), cluster.plane.dir());
     plan.args(["plan", "-o=json", "--node", NODE, "--taint", &TAINTS.join(",")]);
     plan.arg("--kubeconfig").arg(kubeconfig);
     Ok(plan)
@@ -35,8 +35,8 @@ async fn output_of(mut command: Command) -> Result<Printed> {
 }
 
 /// Puts seven ready pods on the only node, and then adds two more nodes.
-async fn populate(stage: &Stage) -> Result<Vec<Value>> {
-    let client = &stage.client;
+async fn populate(cluster: &TestCluster) -> Result<Vec<Value>> {
+    let client = &cluster.client;
     let room = json!({"status": {"allocatable": {"cpu": 16, "memory": "8Gi", "pods": 110}}});
     client.patch(&format!("{}/status", node_path(NODE)), &room).await?;
     let ssd = "{weight: 50, preference: {matchExpressions: [{key: disk, operator: Exists}]}}";
@@ -71,26 +71,32 @@ async fn populate(stage: &Stage) -> Result<Vec<Value>> {
 
 #[tokio::test]
 async fn what_happens_after_the_taint_is_what_the_plan_foretold() -> Result<()> {
-    let stage = Stage::new().await?;
-    let _scheduler = stage.plane.start_scheduler(&[])?;
-    let _replica_sets = stage.plane.start_controllers("replicaset-controller", &[])?;
-    let controller = stage.start_direct(&[]).await?;
-    let before = populate(&stage).await?;
+    let cluster = TestCluster::new().await?;
+    let _scheduler = cluster.plane.start_scheduler(&[])?;
+    let _replica_sets = cluster.plane.start_controllers("replicaset-controller", &[])?;
+    let controller = cluster.start_direct(&[]).await?;
+    let before = populate(&cluster).await?;
 
-    let live = output_of(plan(&stage, ADMIN)?).await?.out;
-    let snapshot = stage.plane.kubectl(&["get", "namespaces,nodes,pods,pdb", "-A", "-o=yaml"])?;
-    fs::write(stage.plane.dir().join("cluster.yaml"), snapshot)?;
-    assert_eq!(printed(plan(&stage, ADMIN)?.arg("--snapshot=cluster.yaml")).out, live);
-    let dump = format!("--output-directory={}", stage.plane.dir().join("dump").display());
+    let live = output_of(plan(&cluster, ADMIN)?).await?.out;
+    let snapshot = cluster.plane.kubectl(&["get", "namespaces,nodes,pods,pdb", "-A", "-o=yaml"])?;
+    fs::write(cluster.plane.dir().join("cluster.yaml"), snapshot)?;
+    assert_eq!(printed(plan(&cluster, ADMIN)?.arg("--snapshot=cluster.yaml")).out, live);
+    let dump = format!("--output-directory={}", cluster.plane.dir().join("dump").display());
     for format in ["-o=json", "-o=yaml"] {
-        stage.plane.kubectl(&["cluster-info", "dump", "-A", format, &format!("{dump}{format}")])?;
-        let dumped = printed(plan(&stage, ADMIN)?.arg(format!("--snapshot=dump{format}")));
+        cluster.plane.kubectl(&[
+            "cluster-info",
+            "dump",
+            "-A",
+            format,
+            &format!("{dump}{format}"),
+        ])?;
+        let dumped = printed(plan(&cluster, ADMIN)?.arg(format!("--snapshot=dump{format}")));
         assert_eq!(dumped.out.matches("afterSeconds").count(), before.len(), "{}", dumped.err);
     }
-    assert!(stage.proxy.calls("").iter().all(|call| call.line.starts_with("GET ")));
+    assert!(cluster.proxy.calls("").iter().all(|call| call.line.starts_with("GET ")));
 
     let tainted = std::time::Instant::now();
-    stage.client.set_taints(NODE, &TAINTS).await?;
+    cluster.client.set_taints(NODE, &TAINTS).await?;
     let (planned, mut fates, mut staying) = (serde_json::from_str::<Value>(&live)?, vec![], vec![]);
     for entry in planned["pods"].as_array().unwrap() {
         let pod = before.iter().find(|it| it["metadata"]["name"] == entry["name"]).unwrap();
@@ -100,11 +106,11 @@ async fn what_happens_after_the_taint_is_what_the_plan_foretold() -> Result<()> 
             staying.push(pod);
             continue;
         };
-        assert_not_before(stage.departures.wait_for(pod).await?.at, tainted, secs(after));
+        assert_not_before(cluster.departures.wait_for(pod).await?.at, tainted, secs(after));
         let foretold = &entry["replacement"];
         fates.push(foretold["node"].as_str().or(foretold["verdict"].as_str()).unwrap());
         if foretold["verdict"] != "NotRecreated" {
-            let new = replacement_of(&stage, pod).await?;
+            let new = replacement_of(&cluster, pod).await?;
             let message = condition(&new, "PodScheduled")["message"].as_str().unwrap_or_default();
             assert_eq!(new["spec"]["nodeName"], foretold["node"]);
             // Before 1.34 the scheduler names the taint.
@@ -114,17 +120,17 @@ async fn what_happens_after_the_taint_is_what_the_plan_foretold() -> Result<()> 
     }
     assert_eq!(fates, ["NotRecreated", "ssd", "plain", "Unschedulable", "guard", "guard", "stays"]);
     controller.wait_for_metric(HELD, 2).await?;
-    assert!(staying.iter().all(|pod| stage.departures.of(pod).is_none()));
-    assert_eq!(stage.client.list(PODS).await?.len(), before.len() + 3);
+    assert!(staying.iter().all(|pod| cluster.departures.of(pod).is_none()));
+    assert_eq!(cluster.client.list(PODS).await?.len(), before.len() + 3);
     Ok(())
 }
 
 /// The other pod of its app, once the scheduler has had its say.
-async fn replacement_of(stage: &Stage, old: &Value) -> Result<Value> {
+async fn replacement_of(cluster: &TestCluster, old: &Value) -> Result<Value> {
     let siblings =
         format!("{PODS}?labelSelector=app={}", old["metadata"]["labels"]["app"].as_str().unwrap());
     wait_for("a replacement", async || {
-        let mut pods = stage.client.list(&siblings).await?.into_iter();
+        let mut pods = cluster.client.list(&siblings).await?.into_iter();
         let new = pods.find(|it| it["metadata"]["uid"] != old["metadata"]["uid"]);
         Ok(new.filter(|it| !condition(it, "PodScheduled").is_null()))
     })
@@ -148,12 +154,12 @@ fn pod_that_is_not_utf8() -> Vec<u8> {
 #[tokio::test]
 async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_permission()
 -> Result<()> {
-    let stage = Stage::with_flags(&["--etcd-compaction-interval=2s"]).await?;
-    stage.client.post_protobuf(PODS, pod_that_is_not_utf8()).await?;
+    let cluster = TestCluster::with_flags(&["--etcd-compaction-interval=2s"]).await?;
+    cluster.client.post_protobuf(PODS, pod_that_is_not_utf8()).await?;
     for index in 1..1010 {
-        stage.client.create(&pod(&format!("p-{index}"), NODE, &json!([]))).await?;
+        cluster.client.create(&pod(&format!("p-{index}"), NODE, &json!([]))).await?;
     }
-    let denied = output_of(plan(&stage, CONTROLLER)?).await?;
+    let denied = output_of(plan(&cluster, CONTROLLER)?).await?;
     assert!(
         denied.code == 1 && denied.err.contains("cannot list namespaces: RBAC"),
         "{}",
@@ -161,14 +167,14 @@ async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_p
     );
 
     // The further kinds it can do without.
-    stage.plane.kubectl(&[
+    cluster.plane.kubectl(&[
         "create",
         "clusterrole",
         "reader",
         "--verb=list",
         "--resource=namespaces,pdb",
     ])?;
-    stage.plane.kubectl(&[
+    cluster.plane.kubectl(&[
         "create",
         "clusterrolebinding",
         "reader",
@@ -177,7 +183,7 @@ async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_p
         CONTROLLER,
     ])?;
     let planned = wait_for("RBAC to take effect", async || {
-        Ok(Some(output_of(plan(&stage, CONTROLLER)?).await?).filter(|it| it.code == 0))
+        Ok(Some(output_of(plan(&cluster, CONTROLLER)?).await?).filter(|it| it.code == 0))
     });
     let Printed { out, err, .. } = planned.await?;
     // No pod has an owner or a claim, so it has no use for those.
@@ -188,21 +194,21 @@ async fn a_live_plan_reads_every_page_through_a_compaction_and_names_a_missing_p
     );
     let planned: Value = serde_json::from_str(&out)?;
     assert_eq!(planned["pods"].as_array().map(Vec::len), Some(1010));
-    assert!(!stage.proxy.calls("/api/v1/pods metadata.name%3Dodd").is_empty());
+    assert!(!cluster.proxy.calls("/api/v1/pods metadata.name%3Dodd").is_empty());
 
     let (gate, second_page) = (Gate::shut(), "/api/v1/pods continue=");
-    let earlier = stage.proxy.calls(second_page).len();
-    stage.proxy.inject(second_page, 1, Fault::HoldRequest(gate.clone()));
+    let earlier = cluster.proxy.calls(second_page).len();
+    cluster.proxy.inject(second_page, 1, Fault::HoldRequest(gate.clone()));
     let expire_its_token = async {
-        let call = stage.proxy.arrived(second_page, earlier + 1).await?.remove(earlier);
-        stage.client.create(&pod("elsewhere", "other", &json!([]))).await?;
+        let call = cluster.proxy.arrived(second_page, earlier + 1).await?.remove(earlier);
+        cluster.client.create(&pod("elsewhere", "other", &json!([]))).await?;
         let path = call.line.trim_start_matches("GET ");
-        wait_until("compaction", async || Ok(stage.client.fetch(path).await?.0 == 410)).await?;
+        wait_until("compaction", async || Ok(cluster.client.fetch(path).await?.0 == 410)).await?;
         gate.set_open(true);
         Ok(())
     };
-    let (resumed, ()) = tokio::try_join!(output_of(plan(&stage, ADMIN)?), expire_its_token)?;
-    assert_eq!(stage.proxy.calls(second_page)[earlier].code, Some(410));
+    let (resumed, ()) = tokio::try_join!(output_of(plan(&cluster, ADMIN)?), expire_its_token)?;
+    assert_eq!(cluster.proxy.calls(second_page)[earlier].code, Some(410));
     assert_eq!((&*resumed.err, resumed.out), ("", out));
     Ok(())
 }

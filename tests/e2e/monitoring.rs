@@ -13,7 +13,7 @@ use testbed::{
     tools, wait_until,
 };
 
-use crate::stage::{PLANNED, Stage};
+use crate::test_cluster::{PLANNED, TestCluster};
 
 fn rule_groups() -> Value {
     yaml(include_str!("../../manifests/components/monitoring/alerts.yaml"))["spec"].take()
@@ -52,43 +52,43 @@ fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
 
 #[tokio::test]
 async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queries() -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     for kind in ["ServiceMonitor", "PrometheusRule"] {
-        stage.plane.define_kind("monitoring.coreos.com", kind).await?;
+        cluster.plane.define_kind("monitoring.coreos.com", kind).await?;
     }
-    stage.plane.apply_manifests(&["monitoring"])?;
+    cluster.plane.apply_manifests(&["monitoring"])?;
     let own = "namespaces/taint-evictor";
     let map =
-        stage.client.get(&format!("/api/v1/{own}/configmaps/taint-evictor-dashboard")).await?;
+        cluster.client.get(&format!("/api/v1/{own}/configmaps/taint-evictor-dashboard")).await?;
     let dashboard: Value =
         serde_json::from_str(map["data"]["taint-evictor.json"].as_str().unwrap())?;
 
     // What the Prometheus Operator would do with the ServiceMonitor.
-    let monitor = stage
+    let monitor = cluster
         .client
         .get(&format!("/apis/monitoring.coreos.com/v1/{own}/servicemonitors/taint-evictor"))
         .await?;
     let labels = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
     let selector: Vec<_> =
         labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap())).collect();
-    let service = stage
+    let service = cluster
         .client
         .list(&format!("/api/v1/{own}/services?labelSelector={}", selector.join(",")))
         .await?
         .remove(0);
     assert_eq!(service["spec"]["ports"][0]["name"], monitor["spec"]["endpoints"][0]["port"]);
-    let controller = stage.start(&[]).await?;
+    let controller = cluster.start(&[]).await?;
     let job = json!({"job_name": service["metadata"]["name"], "static_configs": [{"targets": [controller.address]}]});
     let config = json!({"global": {"scrape_interval": "2s"}, "scrape_configs": [job]});
-    fs::write(stage.plane.dir().join("prometheus.yml"), config.to_string())?;
+    fs::write(cluster.plane.dir().join("prometheus.yml"), config.to_string())?;
     let address = format!("127.0.0.1:{}", free_ports::<1>()?[0]);
     let mut command = Command::new(tools::prometheus("prometheus")?);
     command
-        .current_dir(stage.plane.dir())
+        .current_dir(cluster.plane.dir())
         .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
     let _prometheus = Process::start(
         command.arg(format!("--web.listen-address={address}")),
-        &stage.plane.dir().join("prometheus.log"),
+        &cluster.plane.dir().join("prometheus.log"),
     )?;
 
     let prometheus = Client::plain(&address)?;
@@ -102,8 +102,8 @@ async fn prometheus_scrapes_every_metric_in_use_and_answers_the_dashboards_queri
     wait_until("a scrape", async || answers("up == 1").await).await?;
     // The whole incident is over between two scrapes, and its taint is one that nobody knew of.
     let names: Vec<_> = (0..8).map(|n| format!("p{n}")).collect();
-    try_join_all(names.iter().map(|name| stage.pod(name, 0))).await?;
-    stage.taint(PLANNED).await?;
+    try_join_all(names.iter().map(|name| cluster.pod(name, 0))).await?;
+    cluster.taint(PLANNED).await?;
     let seen = r#"round(sum(increase(taint_evictor_removals_total{taint="k"}[30s]))) >= 8"#;
     wait_until(seen, async || answers(seen).await).await?;
 

@@ -9,29 +9,29 @@ use testbed::{
     wait_until,
 };
 
-use crate::stage::{COUNTING, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, Stage};
+use crate::test_cluster::{COUNTING, DUE, EVICTED, HELD, NODE, PLANNED, REMOVED, TestCluster};
 
 #[tokio::test]
 async fn kubectl_describe_tells_the_owner_what_is_going_on() -> Result<()> {
-    let stage = Stage::new().await?;
-    let _controller = stage.start(&[]).await?;
-    stage.pod("web", 600).await?;
-    stage.client.add_budget("guard", "web").await?;
+    let cluster = TestCluster::new().await?;
+    let _controller = cluster.start(&[]).await?;
+    cluster.pod("web", 600).await?;
+    cluster.client.add_budget("guard", "web").await?;
 
     let earliest = Utc::now() + TimeDelta::seconds(599);
-    stage.taint("k=v:NoExecute").await?;
-    let message = stage.event("web", "TaintEvictionScheduled").await?;
+    cluster.taint("k=v:NoExecute").await?;
+    let message = cluster.event("web", "TaintEvictionScheduled").await?;
     let end: DateTime<Utc> = message.split(' ').find_map(|word| word.parse().ok()).unwrap();
     assert!((earliest..Utc::now() + TimeDelta::seconds(600)).contains(&end), "{message}");
-    stage.client.clear_taints(NODE).await?;
-    stage.event("web", "TaintEvictionCancelled").await?;
-    stage.client.set_tolerations("web", &tolerating("", Some(0))).await?;
-    stage.taint("k=v:NoExecute").await?;
-    stage.event("web", "TaintEvictionHeld").await?;
-    stage.client.allow_disruptions("guard", 1).await?;
-    stage.event("web", "TaintManagerEviction").await?;
+    cluster.client.clear_taints(NODE).await?;
+    cluster.event("web", "TaintEvictionCancelled").await?;
+    cluster.client.set_tolerations("web", &tolerating("", Some(0))).await?;
+    cluster.taint("k=v:NoExecute").await?;
+    cluster.event("web", "TaintEvictionHeld").await?;
+    cluster.client.allow_disruptions("guard", 1).await?;
+    cluster.event("web", "TaintManagerEviction").await?;
 
-    let description = stage.plane.kubectl(&["describe", "pod", "web"])?;
+    let description = cluster.plane.kubectl(&["describe", "pod", "web"])?;
     for (kind, reason, detail) in [
         ("Normal", "TaintEvictionScheduled", "Will be evicted at 20"),
         ("Normal", "TaintEvictionCancelled", "cancelled"),
@@ -49,28 +49,28 @@ async fn kubectl_describe_tells_the_owner_what_is_going_on() -> Result<()> {
 
 #[tokio::test]
 async fn a_pod_with_the_longest_name_and_toleration_gets_its_event() -> Result<()> {
-    let stage = Stage::new().await?;
-    let _controller = stage.start(&[]).await?;
+    let cluster = TestCluster::new().await?;
+    let _controller = cluster.start(&[]).await?;
     let name = format!("a-{}a", "a.".repeat(125));
-    stage.pod(&name, i64::MAX).await?;
-    stage.taint(PLANNED).await?;
-    assert!(stage.event(&name, "TaintEvictionScheduled").await?.contains("after the year 9999"));
+    cluster.pod(&name, i64::MAX).await?;
+    cluster.taint(PLANNED).await?;
+    assert!(cluster.event(&name, "TaintEvictionScheduled").await?.contains("after the year 9999"));
     Ok(())
 }
 
 #[tokio::test]
 async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
-    let stage = Stage::new().await?;
-    let controller = stage.start(&[]).await?;
+    let cluster = TestCluster::new().await?;
+    let controller = cluster.start(&[]).await?;
     for (name, seconds) in
         [("gone", 3), ("counting", 600), ("stuck", 0), ("web-1", 0), ("web-2", 0)]
     {
-        stage.pod(name, seconds).await?;
+        cluster.pod(name, seconds).await?;
     }
-    stage.client.add_pod("unlimited", NODE, &tolerating("", None)).await?;
-    stage.client.add_budget("guard", "web").await?;
-    stage.proxy.inject("/stuck/eviction", usize::MAX, Fault::Reply(503, None, String::new()));
-    stage.taint(PLANNED).await?;
+    cluster.client.add_pod("unlimited", NODE, &tolerating("", None)).await?;
+    cluster.client.add_budget("guard", "web").await?;
+    cluster.proxy.inject("/stuck/eviction", usize::MAX, Fault::Reply(503, None, String::new()));
+    cluster.taint(PLANNED).await?;
 
     let duration = "taint_eviction_controller_pod_deletion_duration_seconds";
     for (series, want) in [
@@ -116,30 +116,30 @@ async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
 
 #[tokio::test]
 async fn events_wait_while_evictions_do() -> Result<()> {
-    let stage = Stage::new().await?;
-    let controller = stage.start(&["--max-concurrent-removals=1"]).await?;
+    let cluster = TestCluster::new().await?;
+    let controller = cluster.start(&["--max-concurrent-removals=1"]).await?;
     let names: Vec<_> = (0..10).map(|n| format!("p{n}")).collect();
-    try_join_all(names.iter().map(|name| stage.pod(name, 0))).await?;
-    stage.taint(PLANNED).await?;
+    try_join_all(names.iter().map(|name| cluster.pod(name, 0))).await?;
+    cluster.taint(PLANNED).await?;
 
     controller.wait_for_metric(REMOVED, 10).await?;
-    let events = stage.proxy.answered("POST /events", 10).await?;
+    let events = cluster.proxy.answered("POST /events", 10).await?;
     // The queue opens when the last pod stops waiting for the slot.
-    assert!(events[0].at > stage.proxy.calls("/eviction")[8].at);
+    assert!(events[0].at > cluster.proxy.calls("/eviction")[8].at);
     Ok(())
 }
 
 #[tokio::test]
 async fn events_that_cannot_be_written_are_counted_and_hold_up_no_eviction() -> Result<()> {
-    let stage = Stage::new().await?;
-    stage.set_right(("events", "create"), false).await?;
-    let controller = stage.start(&[]).await?;
+    let cluster = TestCluster::new().await?;
+    cluster.set_right(("events", "create"), false).await?;
+    let controller = cluster.start(&[]).await?;
     let gate = Gate::shut();
-    stage.proxy.inject("POST /events", 1, Fault::HoldRequest(gate.clone()));
-    let pod = stage.pod("p", 2).await?;
-    stage.taint(PLANNED).await?;
+    cluster.proxy.inject("POST /events", 1, Fault::HoldRequest(gate.clone()));
+    let pod = cluster.pod("p", 2).await?;
+    cluster.taint(PLANNED).await?;
 
-    stage.leaves(&pod, EVICTED).await?;
+    cluster.leaves(&pod, EVICTED).await?;
     gate.set_open(true);
     // Two on the pod, and two on its node.
     controller
@@ -151,25 +151,25 @@ async fn events_that_cannot_be_written_are_counted_and_hold_up_no_eviction() -> 
 
 #[tokio::test]
 async fn a_full_event_queue_drops_countdowns_and_keeps_room_for_removals() -> Result<()> {
-    let stage = Stage::new().await?;
-    let controller = stage.start(&[]).await?;
+    let cluster = TestCluster::new().await?;
+    let controller = cluster.start(&[]).await?;
     let names: Vec<_> = (0..40).map(|n| format!("p{n}")).collect();
     let both = serde_json::json!([tolerating("k", Some(300))[0], tolerating("", Some(600))[0]]);
-    try_join_all(names.iter().map(|name| stage.client.add_pod(name, NODE, &both))).await?;
-    stage.proxy.inject("POST /events", usize::MAX, Fault::HoldRequest(Gate::shut()));
+    try_join_all(names.iter().map(|name| cluster.client.add_pod(name, NODE, &both))).await?;
+    cluster.proxy.inject("POST /events", usize::MAX, Fault::HoldRequest(Gate::shut()));
 
     // Each swap moves 40 deadlines.
     let dropped = r#"taint_evictor_events_dropped_total{reason="queue_full"}"#;
     wait_until("the queue to fill", async || {
-        stage.taint(PLANNED).await?;
-        stage.taint("other:NoExecute").await?;
+        cluster.taint(PLANNED).await?;
+        cluster.taint("other:NoExecute").await?;
         Ok(controller.metric(dropped).await? > Some(0.0))
     })
     .await?;
-    stage.pod("settles", 0).await?;
+    cluster.pod("settles", 0).await?;
     controller.wait_for_metric(REMOVED, 1).await?;
     let before = controller.metric(dropped).await?;
-    stage.pod("leaves", 0).await?;
+    cluster.pod("leaves", 0).await?;
     controller.wait_for_metric(REMOVED, 2).await?;
     assert_eq!(controller.metric(dropped).await?, before);
     Ok(())
@@ -177,10 +177,10 @@ async fn a_full_event_queue_drops_countdowns_and_keeps_room_for_removals() -> Re
 
 #[tokio::test]
 async fn a_log_line_names_the_pod_the_node_the_taint_and_the_deadline() -> Result<()> {
-    let stage = Stage::new().await?;
-    let controller = stage.start(&[]).await?;
-    stage.pod("p", 0).await?;
-    stage.taint(PLANNED).await?;
+    let cluster = TestCluster::new().await?;
+    let controller = cluster.start(&[]).await?;
+    cluster.pod("p", 0).await?;
+    cluster.taint(PLANNED).await?;
     let line = controller.logged("pod evicted").await?;
     assert_eq!([&line["pod"], &line["node"], &line["taint"]], ["default/p", NODE, PLANNED]);
     assert!(line["deadline"].as_str().unwrap().parse::<DateTime<Utc>>().is_ok());

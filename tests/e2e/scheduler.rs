@@ -3,7 +3,7 @@
 use anyhow::Result;
 use testbed::{outcomes, placement::Trial};
 
-use crate::stage::{binary, seat};
+use crate::test_cluster::{binary, seat};
 
 #[tokio::test]
 async fn the_real_scheduler_agrees_on_random_clusters() -> Result<()> {

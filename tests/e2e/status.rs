@@ -21,25 +21,28 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use crate::stage::{EVICTED, HELD, NODE, PLANNED, Stage, UNREACHABLE, binary};
+use crate::test_cluster::{EVICTED, HELD, NODE, PLANNED, TestCluster, UNREACHABLE, binary};
 
 const LEADER: &str = "taint_evictor_leader";
 
 /// The proxy and the kubelet's stand-in need this thread meanwhile.
-async fn run(stage: &Stage, user: &str, args: &str) -> Result<Printed> {
-    let mut command = stage.command_as(user, args)?;
+async fn run(cluster: &TestCluster, user: &str, args: &str) -> Result<Printed> {
+    let mut command = cluster.command_as(user, args)?;
     Ok(spawn_blocking(move || printed(&mut command)).await?)
 }
 
-async fn json_of(stage: &Stage, args: &str) -> Result<Value> {
-    let Printed { code, out, err } = run(stage, ADMIN, &format!("{args} -o json")).await?;
+async fn json_of(cluster: &TestCluster, args: &str) -> Result<Value> {
+    let Printed { code, out, err } = run(cluster, ADMIN, &format!("{args} -o json")).await?;
     assert_eq!((code, &*err), (0, ""));
     Ok(serde_json::from_str(&out)?)
 }
 
-fn start_waiting(stage: &Stage, flags: &str) -> Result<Process> {
-    let mut command = stage.command_as(ADMIN, &format!("status --node {NODE} --wait{flags}"))?;
-    Process::start(&mut command, &stage.plane.dir().join(format!("wait-{}.log", fastrand::u32(..))))
+fn start_waiting(cluster: &TestCluster, flags: &str) -> Result<Process> {
+    let mut command = cluster.command_as(ADMIN, &format!("status --node {NODE} --wait{flags}"))?;
+    Process::start(
+        &mut command,
+        &cluster.plane.dir().join(format!("wait-{}.log", fastrand::u32(..))),
+    )
 }
 
 async fn says(process: &mut Process, words: &str) -> Result<()> {
@@ -61,8 +64,8 @@ async fn status_line_from(source: &str, address: &str) -> Result<String> {
 }
 
 /// With three pods left on the node.
-async fn each_wait_ends_as_it_should(stage: &Stage, at: &str) -> Result<()> {
-    let late = run(stage, ADMIN, &format!("status --wait --timeout 1s{at}")).await?;
+async fn each_wait_ends_as_it_should(cluster: &TestCluster, at: &str) -> Result<()> {
+    let late = run(cluster, ADMIN, &format!("status --wait --timeout 1s{at}")).await?;
     assert!(
         late.code == 3 && late.err.contains("timed out: 3 pods still there: default/xx"),
         "{}",
@@ -75,7 +78,7 @@ async fn each_wait_ends_as_it_should(stage: &Stage, at: &str) -> Result<()> {
         ("-l pool=b", 1, "no node matches"),
     ] {
         let Printed { code: got, err, .. } =
-            run(stage, ADMIN, &format!("status --wait {flags}{at}")).await?;
+            run(cluster, ADMIN, &format!("status --wait {flags}{at}")).await?;
         assert!(got == code && err.contains(words), "{flags}: {got} {err}");
     }
 
@@ -84,31 +87,31 @@ async fn each_wait_ends_as_it_should(stage: &Stage, at: &str) -> Result<()> {
 
 #[tokio::test]
 async fn status_follows_a_maintenance_from_the_taint_until_the_last_pod_has_gone() -> Result<()> {
-    let stage = Stage::new().await?;
-    let (client, long) = (&stage.client, "x".repeat(63));
-    let plain = stage.pod(&long, 0).await?;
-    stage.pod("timed", 3600).await?;
-    stage.pod("web", 0).await?;
+    let cluster = TestCluster::new().await?;
+    let (client, long) = (&cluster.client, "x".repeat(63));
+    let plain = cluster.pod(&long, 0).await?;
+    cluster.pod("timed", 3600).await?;
+    cluster.pod("web", 0).await?;
     client.add_budget("guard", "web").await?;
     client.add_pod("agent", NODE, &tolerating("", None)).await?;
     client.add_node("other").await?;
     client.patch(&node_path(NODE), &json!({"metadata": {"labels": {"pool": "a"}}})).await?;
     let policy =
         "{apiVersion: taint-evictor/v1, kind: Policy, rules: [{name: slow, pdbTimeout: 20m}]}";
-    fs::write(stage.plane.dir().join("rules.yaml"), policy)?;
+    fs::write(cluster.plane.dir().join("rules.yaml"), policy)?;
     let flags = ["--policy=rules.yaml", "--on-restart=reset", "--event-renewal=2s"];
-    let controller = stage.start(&flags).await?;
+    let controller = cluster.start(&flags).await?;
     let at = format!(" --endpoint http://{}", controller.address);
     assert!(status_line_from("127.0.0.1", &controller.address).await?.contains("200"));
     assert!(status_line_from("127.0.0.6", &controller.address).await?.contains("403"));
 
     // A controller that has not seen the taint has nothing to remove, and that is not "done".
-    stage.proxy.node_events().set_open(false);
-    stage.taint(PLANNED).await?;
-    let mut waiting = start_waiting(&stage, &at)?;
+    cluster.proxy.node_events().set_open(false);
+    cluster.taint(PLANNED).await?;
+    let mut waiting = start_waiting(&cluster, &at)?;
     says(&mut waiting, "to catch up").await?;
-    stage.proxy.node_events().set_open(true);
-    stage.leaves(&plain, EVICTED).await?;
+    cluster.proxy.node_events().set_open(true);
+    cluster.leaves(&plain, EVICTED).await?;
     controller.wait_for_metric(HELD, 1).await?;
     says(&mut waiting, "3 pods: 1 counting_down, 1 held, 1 terminating").await?;
     for (name, reason) in [("timed", "TaintEvictionScheduled"), ("web", "TaintEvictionHeld")] {
@@ -118,7 +121,7 @@ async fn status_follows_a_maintenance_from_the_taint_until_the_last_pod_has_gone
         .await?;
     }
 
-    let report = json_of(&stage, &format!("status -l pool=a{at}")).await?;
+    let report = json_of(&cluster, &format!("status -l pool=a{at}")).await?;
     let (web, timed) = (named(&report, "web"), named(&report, "timed"));
     let fields =
         ["namespace", "node", "taint", "state", "heldBy", "rule"].map(|it| web[it].as_str());
@@ -127,20 +130,20 @@ async fn status_follows_a_maintenance_from_the_taint_until_the_last_pod_has_gone
     assert!((1100..=1197).contains(&hold) && (3500..=3597).contains(&countdown), "{report}");
     assert!(named(&report, "agent").is_null() && report["settings"]["policy"] == policy);
 
-    let forecast = json_of(&stage, &format!("plan --like-controller{at}")).await?;
+    let forecast = json_of(&cluster, &format!("plan --like-controller{at}")).await?;
     let planned =
         [&named(&forecast, "web")["heldUntilSeconds"], &named(&forecast, "timed")["afterSeconds"]];
     for (planned, told) in planned.map(|it| it.as_u64().unwrap()).into_iter().zip([hold, countdown])
     {
         assert!(planned <= told && told - planned < 30, "{forecast}");
     }
-    let assumed = run(&stage, ADMIN, "plan").await?.out;
+    let assumed = run(&cluster, ADMIN, "plan").await?.out;
     assert!(
         assumed.contains("now to 10m") && assumed.contains("Assumed: --pdb-timeout=10m"),
         "{assumed}"
     );
 
-    let table = run(&stage, ADMIN, &format!("status --node {NODE},other{at}")).await?.out;
+    let table = run(&cluster, ADMIN, &format!("status --node {NODE},other{at}")).await?.out;
     let words: Vec<Vec<_>> = table.lines().map(|it| it.split_whitespace().collect()).collect();
     assert_eq!(
         words[1..3],
@@ -152,24 +155,27 @@ async fn status_follows_a_maintenance_from_the_taint_until_the_last_pod_has_gone
     );
     // With an endpoint, it needs no cluster.
     let wide = printed(
-        isolated(binary(), stage.plane.dir()).args(format!("status -o wide{at}").split(' ')),
+        isolated(binary(), cluster.plane.dir()).args(format!("status -o wide{at}").split(' ')),
     );
     assert!(wide.out.contains(&format!("default/{long}  {NODE}")), "{}{}", wide.out, wide.err);
 
-    each_wait_ends_as_it_should(&stage, &at).await?;
+    each_wait_ends_as_it_should(&cluster, &at).await?;
 
     client.force_delete("timed").await?;
     client.allow_disruptions("guard", 1).await?;
     assert!(
-        stage.event(NODE, "TaintEvictionStarted").await?.contains("3 pods to leave and 1 to stay")
+        cluster
+            .event(NODE, "TaintEvictionStarted")
+            .await?
+            .contains("3 pods to leave and 1 to stay")
     );
     assert!(
-        stage
+        cluster
             .event(NODE, "TaintEvictionFinished")
             .await?
             .contains("done: 2 pods evicted and 0 deleted")
     );
-    assert!(stage.plane.kubectl(&["describe", "node", NODE])?.contains("Removals are done"));
+    assert!(cluster.plane.kubectl(&["describe", "node", NODE])?.contains("Removals are done"));
     client.force_delete(&long).await?;
     says(&mut waiting, "1 pod: 1 terminating").await?;
     client.force_delete("web").await?;
@@ -183,34 +189,34 @@ async fn status_follows_a_maintenance_from_the_taint_until_the_last_pod_has_gone
 
 #[tokio::test]
 async fn a_pod_that_is_stuck_on_a_dead_node_is_named_with_a_command_that_frees_it() -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     let owner = "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: db, uid: u, controller: true}]}";
-    stage.client.run_pod(&with(pod("db-0", NODE, &tolerating("", Some(0))), owner)).await?;
+    cluster.client.run_pod(&with(pod("db-0", NODE, &tolerating("", Some(0))), owner)).await?;
     let down = yaml("{status: {conditions: [{type: Ready, status: Unknown}]}}");
-    stage.client.patch(&format!("{}/status", node_path(NODE)), &down).await?;
-    let controller = stage.start(&[]).await?;
-    let _collector = stage.plane.start_controllers("pod-garbage-collector-controller", &[])?;
-    stage.taint(UNREACHABLE).await?;
+    cluster.client.patch(&format!("{}/status", node_path(NODE)), &down).await?;
+    let controller = cluster.start(&[]).await?;
+    let _collector = cluster.plane.start_controllers("pod-garbage-collector-controller", &[])?;
+    cluster.taint(UNREACHABLE).await?;
     controller.wait_for_metric("taint_evictor_stuck_terminating_pods", 1).await?;
-    let out = run(&stage, ADMIN, &format!("status --endpoint {}", controller.address)).await?.out;
+    let out = run(&cluster, ADMIN, &format!("status --endpoint {}", controller.address)).await?.out;
     assert!(
         out.contains("dead node node: default/db-0. A StatefulSet")
             && out.contains("really is off"),
         "{out}"
     );
     let command = out.lines().last().unwrap().trim().strip_prefix("kubectl ").unwrap();
-    stage.plane.kubectl(&command.split(' ').collect::<Vec<_>>())?;
+    cluster.plane.kubectl(&command.split(' ').collect::<Vec<_>>())?;
     controller.wait_for_metric("taint_evictor_stuck_terminating_pods", 0).await
 }
 
 /// A process that plays the controller's pod of this name.
 async fn replica(
-    stage: &Stage,
+    cluster: &TestCluster,
     kubelet: &PortForwarder,
     name: &str,
     mode: &str,
 ) -> Result<Controller> {
-    let rendered = stage
+    let rendered = cluster
         .client
         .get("/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor")
         .await?;
@@ -219,11 +225,11 @@ async fn replica(
     );
     let mut manifest = with(rendered["spec"]["template"].clone(), &changes);
     manifest["spec"]["containers"][0]["args"] = json!(["run", mode]);
-    stage.client.create(&manifest).await?;
-    let kubeconfig = stage.plane.service_account_kubeconfig(&stage.plane.cluster()).await?;
+    cluster.client.create(&manifest).await?;
+    let kubeconfig = cluster.plane.service_account_kubeconfig(&cluster.plane.cluster()).await?;
     let brief = ["--leader-elect-lease-duration=7s", "--leader-elect-renew-deadline=6s"];
     let flags = [&["--leader-elect", "--pod-name", name, mode], &brief[..]].concat();
-    let controller = stage.launch_with(&kubeconfig, &flags).await?;
+    let controller = cluster.launch_with(&kubeconfig, &flags).await?;
     kubelet.route(name, &controller.address)?;
     Ok(controller)
 }
@@ -231,33 +237,35 @@ async fn replica(
 #[tokio::test]
 async fn status_reaches_the_leader_by_port_forward_outlasts_a_hand_over_and_says_what_is_missing()
 -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     let fails = async |user, args, words: &str| -> Result<()> {
-        let Printed { code, err, .. } = run(&stage, user, args).await?;
+        let Printed { code, err, .. } = run(&cluster, user, args).await?;
         assert!(code == 1 && err.contains(words), "{args}: {code} {err}");
         Ok(())
     };
     fails(ADMIN, "status --wait", "no controller was found").await?;
-    stage.plane.apply_manifests(&[])?;
+    cluster.plane.apply_manifests(&[])?;
     fails(ADMIN, "status", "has no leader, so no pod is being removed: nobody holds").await?;
     fails(CONTROLLER, "status", "cannot get leases: RBAC does not allow it").await?;
-    let kubelet = PortForwarder::start(&stage.client, "home").await?;
-    let shadow = replica(&stage, &kubelet, "shadow", "--mode=shadow").await?;
+    let kubelet = PortForwarder::start(&cluster.client, "home").await?;
+    let shadow = replica(&cluster, &kubelet, "shadow", "--mode=shadow").await?;
     fails(ADMIN, "status", "taint-evictor/shadow runs in shadow mode").await?;
     let direct = format!("status --endpoint {}", shadow.address);
     fails(ADMIN, &direct, "runs in shadow mode").await?;
 
-    stage.plane.kubectl(&["-n", NAMESPACE, "delete", "pod", "shadow", "--force"])?;
-    let first = replica(&stage, &kubelet, "first", "--mode=evict").await?;
+    cluster.plane.kubectl(&["-n", NAMESPACE, "delete", "pod", "shadow", "--force"])?;
+    let first = replica(&cluster, &kubelet, "first", "--mode=evict").await?;
     first.wait_for_metric(LEADER, 1).await?;
-    let mut second = replica(&stage, &kubelet, "second", "--mode=evict").await?.ready().await?;
+    let mut second = replica(&cluster, &kubelet, "second", "--mode=evict").await?.ready().await?;
     let grant = |args: &str| {
-        stage.plane.kubectl(&format!("-n {NAMESPACE} create {args}").split(' ').collect::<Vec<_>>())
+        cluster
+            .plane
+            .kubectl(&format!("-n {NAMESPACE} create {args}").split(' ').collect::<Vec<_>>())
     };
     grant("role look --verb=get --resource=leases")?;
     grant(&format!("rolebinding look --role=look --user={CONTROLLER}"))?;
     wait_until("the right to the Lease", async || {
-        Ok(run(&stage, CONTROLLER, "status")
+        Ok(run(&cluster, CONTROLLER, "status")
             .await?
             .err
             .contains("you may not port-forward to the leader, taint-evictor/first"))
@@ -266,41 +274,41 @@ async fn status_reaches_the_leader_by_port_forward_outlasts_a_hand_over_and_says
     grant("role forward --verb=get,create --resource=pods/portforward")?;
     grant(&format!("rolebinding forward --role=forward --user={CONTROLLER}"))?;
     let out = wait_for("the right to port-forward", async || {
-        Ok(Some(run(&stage, CONTROLLER, "status").await?).filter(|it| it.code == 0))
+        Ok(Some(run(&cluster, CONTROLLER, "status").await?).filter(|it| it.code == 0))
     });
     assert!(out.await?.out.starts_with("No node has a NoExecute taint"));
 
-    let held = stage.pod("web", 0).await?;
-    stage.client.add_budget("guard", "web").await?;
-    stage.taint(PLANNED).await?;
-    let mut waiting = start_waiting(&stage, "")?;
+    let held = cluster.pod("web", 0).await?;
+    cluster.client.add_budget("guard", "web").await?;
+    cluster.taint(PLANNED).await?;
+    let mut waiting = start_waiting(&cluster, "")?;
     says(&mut waiting, "1 held").await?;
     first.process.signal(Signal::KILL)?;
     says(&mut waiting, "connection refused inside the pod").await?;
     // A Lease that the controller makes anew can be found too.
-    stage.plane.kubectl(&["-n", NAMESPACE, "delete", "lease", "taint-evictor"])?;
+    cluster.plane.kubectl(&["-n", NAMESPACE, "delete", "lease", "taint-evictor"])?;
     second.wait_for_metric(LEADER, 1).await?;
     assert!(
-        stage
+        cluster
             .plane
             .kubectl(&["get", "leases", "-A", "-l", "app.kubernetes.io/name=taint-evictor"])?
             .contains("second_")
     );
-    let plan = run(&stage, ADMIN, "plan --like-controller").await?;
+    let plan = run(&cluster, ADMIN, "plan --like-controller").await?;
     assert!(
         plan.out.contains("Like taint-evictor/second, with its clocks"),
         "{}{}",
         plan.out,
         plan.err
     );
-    stage.client.allow_disruptions("guard", 1).await?;
-    stage.leaves(&held, EVICTED).await?;
+    cluster.client.allow_disruptions("guard", 1).await?;
+    cluster.leaves(&held, EVICTED).await?;
     waiting.ensure_running()?;
-    stage.client.force_delete("web").await?;
+    cluster.client.force_delete("web").await?;
     assert!(waiting.exit().await?.success(), "{}", waiting.log());
 
     second.stop().await?;
-    let late = run(&stage, ADMIN, "status --wait --timeout 0s").await?;
+    let late = run(&cluster, ADMIN, "status --wait --timeout 0s").await?;
     assert!(
         late.code == 3 && late.err.contains("timed out: the controller has no leader"),
         "{}",

@@ -16,7 +16,9 @@ use testbed::{
 };
 use tokio::time::sleep_until;
 
-use crate::stage::{COUNTING, EVICTED, NODE, PLANNED, Stage, UNREACHABLE, assert_not_before};
+use crate::test_cluster::{
+    COUNTING, EVICTED, NODE, PLANNED, TestCluster, UNREACHABLE, assert_not_before,
+};
 
 /// One case on a node of its own.
 pub struct Run<'a> {
@@ -78,10 +80,15 @@ impl<'a> Run<'a> {
     }
 
     /// Checks every pod at the horizon: never early, and late by at most `allowance`.
-    async fn judge(&self, stage: &Stage, start: Instant, allowance: Duration) -> Result<()> {
+    async fn judge(
+        &self,
+        cluster: &TestCluster,
+        start: Instant,
+        allowance: Duration,
+    ) -> Result<()> {
         sleep_until((start + secs(HORIZON.into())).into()).await;
         for (name, want) in &self.case.want {
-            let got = stage
+            let got = cluster
                 .departures
                 .of(&self.pods[name])
                 .map(|it| it.at.saturating_duration_since(start));
@@ -98,15 +105,15 @@ impl<'a> Run<'a> {
 
 #[tokio::test]
 async fn each_pod_of_the_cases_leaves_at_its_second() -> Result<()> {
-    let stage = Stage::alone().await?;
-    let _controller = stage.start_direct(&[]).await?;
+    let cluster = TestCluster::alone().await?;
+    let _controller = cluster.start_direct(&[]).await?;
     let cases = Case::all().into_iter().filter(|case| !case.restarts()).chain(Case::conformance());
-    let runs = try_join_all(cases.map(|case| Run::set_up(case, &stage.client))).await?;
+    let runs = try_join_all(cases.map(|case| Run::set_up(case, &cluster.client))).await?;
     assert_eq!(runs.len(), 19 + 6);
     let start = Instant::now();
     try_join_all(runs.into_iter().map(async |mut run| {
         run.play_all(start).await?;
-        run.judge(&stage, start, secs(1.0)).await
+        run.judge(&cluster, start, secs(1.0)).await
     }))
     .await?;
     Ok(())
@@ -114,93 +121,93 @@ async fn each_pod_of_the_cases_leaves_at_its_second() -> Result<()> {
 
 #[tokio::test]
 async fn a_countdown_survives_a_restart() -> Result<()> {
-    let stage = Stage::alone().await?;
-    let mut controller = stage.start_direct(&[]).await?;
+    let cluster = TestCluster::alone().await?;
+    let mut controller = cluster.start_direct(&[]).await?;
     let case = Case::all().into_iter().find(Case::restarts).unwrap();
-    let mut run = Run::set_up(case.clone(), &stage.client).await?;
+    let mut run = Run::set_up(case.clone(), &cluster.client).await?;
     let start = Instant::now();
     for step in &case.steps {
         run.play(step, start).await?;
         if step.restart {
             drop(controller);
-            controller = stage.start_direct(&[]).await?;
+            controller = cluster.start_direct(&[]).await?;
         }
     }
-    run.judge(&stage, start, secs(1.5)).await
+    run.judge(&cluster, start, secs(1.5)).await
 }
 
 #[tokio::test]
 async fn a_pod_that_a_finalizer_keeps_shows_the_disruption_condition() -> Result<()> {
-    let stage = Stage::new().await?;
-    let _controller = stage.start(&[]).await?;
+    let cluster = TestCluster::new().await?;
+    let _controller = cluster.start(&[]).await?;
     let mut manifest = pod("p", NODE, &json!([]));
     manifest["metadata"]["finalizers"] = json!(["taint-evictor.test/keep"]);
-    let pod = stage.client.run_pod(&manifest).await?;
-    stage.taint(PLANNED).await?;
-    stage.leaves(&pod, EVICTED).await?;
-    let kept = stage.client.force_delete("p").await?;
-    assert_eq!(disruption(&stage.client.get(&path_of(&kept)?).await?), ("True", EVICTED));
+    let pod = cluster.client.run_pod(&manifest).await?;
+    cluster.taint(PLANNED).await?;
+    cluster.leaves(&pod, EVICTED).await?;
+    let kept = cluster.client.force_delete("p").await?;
+    assert_eq!(disruption(&cluster.client.get(&path_of(&kept)?).await?), ("True", EVICTED));
     Ok(())
 }
 
 #[tokio::test]
 async fn on_restart_reset_counts_from_start_up() -> Result<()> {
-    let stage = Stage::new().await?;
-    let pod = stage.pod("p", 4).await?;
-    let tainted = stage.taint(PLANNED).await?;
+    let cluster = TestCluster::new().await?;
+    let pod = cluster.pod("p", 4).await?;
+    let tainted = cluster.taint(PLANNED).await?;
     sleep_until((tainted + secs(3.0)).into()).await;
     let started = Instant::now();
-    let _controller = stage.start(&["--on-restart=reset"]).await?;
-    assert_not_before(stage.leaves(&pod, EVICTED).await?.at, started, secs(4.0));
+    let _controller = cluster.start(&["--on-restart=reset"]).await?;
+    assert_not_before(cluster.leaves(&pod, EVICTED).await?.at, started, secs(4.0));
     Ok(())
 }
 
 #[tokio::test]
 async fn a_backdated_time_added_does_not_shorten_a_resumed_countdown() -> Result<()> {
-    let stage = Stage::new().await?;
-    let pod = stage.pod("p", 3).await?;
+    let cluster = TestCluster::new().await?;
+    let pod = cluster.pod("p", 3).await?;
     // Long enough that the pod's own stamps cannot be what holds it.
     tokio::time::sleep(secs(3.0)).await;
     let tainted = Instant::now();
     let taint = json!({"key": "k", "effect": "NoExecute", "timeAdded": "2001-01-01T00:00:00Z"});
-    stage.client.patch(&node_path(NODE), &json!({"spec": {"taints": [taint]}})).await?;
-    let _controller = stage.start(&[]).await?;
-    assert_not_before(stage.leaves(&pod, EVICTED).await?.at, tainted, secs(3.0));
+    cluster.client.patch(&node_path(NODE), &json!({"spec": {"taints": [taint]}})).await?;
+    let _controller = cluster.start(&[]).await?;
+    assert_not_before(cluster.leaves(&pod, EVICTED).await?.at, tainted, secs(3.0));
     Ok(())
 }
 
 #[tokio::test]
 async fn an_unreachable_taint_found_at_start_up_waits_for_the_recovery_grace() -> Result<()> {
-    let stage = Stage::new().await?;
-    let pod = stage.pod("p", 0).await?;
-    stage.taint(UNREACHABLE).await?;
+    let cluster = TestCluster::new().await?;
+    let pod = cluster.pod("p", 0).await?;
+    cluster.taint(UNREACHABLE).await?;
     let started = Instant::now();
-    let controller = stage.start(&["--recovery-grace=4s"]).await?;
+    let controller = cluster.start(&["--recovery-grace=4s"]).await?;
     controller.wait_for_metric(COUNTING, 1).await?;
-    assert_not_before(stage.leaves(&pod, EVICTED).await?.at, started, secs(4.0));
+    assert_not_before(cluster.leaves(&pod, EVICTED).await?.at, started, secs(4.0));
     Ok(())
 }
 
 #[tokio::test]
 async fn the_default_flags_time_pods_that_the_api_server_left_bare() -> Result<()> {
-    let stage =
-        Stage::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
-    let _controller = stage.start(&["--default-unreachable-toleration-seconds=2"]).await?;
-    let pod = stage.client.add_pod("p", NODE, &json!([])).await?;
+    let cluster =
+        TestCluster::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
+    let _controller = cluster.start(&["--default-unreachable-toleration-seconds=2"]).await?;
+    let pod = cluster.client.add_pod("p", NODE, &json!([])).await?;
     assert!(pod["spec"]["tolerations"].is_null());
-    let tainted = stage.taint(UNREACHABLE).await?;
-    assert_not_before(stage.leaves(&pod, EVICTED).await?.at, tainted, secs(2.0));
+    let tainted = cluster.taint(UNREACHABLE).await?;
+    assert_not_before(cluster.leaves(&pod, EVICTED).await?.at, tainted, secs(2.0));
     Ok(())
 }
 
 #[tokio::test]
 async fn overriding_the_stock_defaults_shortens_the_api_servers_300_seconds() -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     let flags = ["--override-stock-defaults", "--default-unreachable-toleration-seconds=2"];
-    let controller = stage.start(&flags).await?;
-    let stock = stage.client.add_pod("stock", NODE, &json!([])).await?;
-    stage.pod("own", 300).await?;
-    let tainted = stage.taint(UNREACHABLE).await?;
-    assert_not_before(stage.leaves(&stock, EVICTED).await?.at, tainted, secs(2.0));
+    let controller = cluster.start(&flags).await?;
+    let stock = cluster.client.add_pod("stock", NODE, &json!([])).await?;
+    cluster.pod("own", 300).await?;
+    let tainted = cluster.taint(UNREACHABLE).await?;
+    assert_not_before(cluster.leaves(&stock, EVICTED).await?.at, tainted, secs(2.0));
     controller.wait_for_metric(COUNTING, 1).await
 }

@@ -20,7 +20,7 @@ use testbed::{
     wait_for, wait_until,
 };
 
-use crate::stage::{NODE, Stage, binary};
+use crate::test_cluster::{NODE, TestCluster, binary};
 
 const SECONDS: [&str; 2] =
     ["--default-not-ready-toleration-seconds=20", "--default-unreachable-toleration-seconds=40"];
@@ -82,41 +82,41 @@ async fn admitted(client: &Client, tolerations: &Value) -> Result<Value> {
 
 #[tokio::test]
 async fn a_new_pod_gets_exactly_what_the_plugin_would_give() -> Result<()> {
-    let stage =
-        Stage::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
+    let cluster =
+        TestCluster::with_flags(&["--disable-admission-plugins=DefaultTolerationSeconds"]).await?;
     let reference = ControlPlane::start(&SECONDS).await?;
-    let older = stage.client.add_pod("older", NODE, &json!([])).await?;
-    let _webhook = install(&stage.plane, &SECONDS).await?;
+    let older = cluster.client.add_pod("older", NODE, &json!([])).await?;
+    let _webhook = install(&cluster.plane, &SECONDS).await?;
     let mut rng = fastrand::Rng::with_seed(2);
     for _ in 0..200 {
         let list = random_tolerations(&mut rng);
         assert_eq!(
-            admitted(&stage.client, &list).await?,
+            admitted(&cluster.client, &list).await?,
             admitted(&reference.client, &list).await?,
             "{list}"
         );
     }
 
     let relabel = json!({"metadata": {"labels": {"a": "b"}}});
-    let updated = stage.client.patch(&path_of(&older)?, &relabel).await?;
+    let updated = cluster.client.patch(&path_of(&older)?, &relabel).await?;
     assert!(updated["spec"]["tolerations"].is_null(), "an update is not touched");
-    let deployment = stage
+    let deployment = cluster
         .client
         .get("/apis/apps/v1/namespaces/taint-evictor/deployments/taint-evictor-webhook")
         .await?;
     let own = json!({"metadata": {"name": "own"}, "spec": deployment["spec"]["template"]["spec"]});
-    let own = stage.client.post("/api/v1/namespaces/taint-evictor/pods", &own).await?;
+    let own = cluster.client.post("/api/v1/namespaces/taint-evictor/pods", &own).await?;
     assert!(own["spec"]["tolerations"].is_null(), "its own namespace is left out");
     Ok(())
 }
 
 #[tokio::test]
 async fn it_can_override_the_stock_plugin_and_its_absence_blocks_no_pod() -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     let mut webhook =
-        install(&stage.plane, &[&SECONDS[..], &["--override-stock-defaults"]].concat()).await?;
+        install(&cluster.plane, &[&SECONDS[..], &["--override-stock-defaults"]].concat()).await?;
     let seconds = async || {
-        let list = admitted(&stage.client, &tolerating("k", Some(300))).await?;
+        let list = admitted(&cluster.client, &tolerating("k", Some(300))).await?;
         anyhow::Ok(
             list.as_array()
                 .unwrap()
@@ -133,13 +133,13 @@ async fn it_can_override_the_stock_plugin_and_its_absence_blocks_no_pod() -> Res
 
 #[tokio::test]
 async fn the_cert_manager_component_issues_the_secret_that_the_webhook_mounts() -> Result<()> {
-    let stage = Stage::new().await?;
+    let cluster = TestCluster::new().await?;
     for kind in ["Issuer", "Certificate"] {
-        stage.plane.define_kind("cert-manager.io", kind).await?;
+        cluster.plane.define_kind("cert-manager.io", kind).await?;
     }
-    stage.plane.apply_manifests(&["webhook", "cert-manager"])?;
+    cluster.plane.apply_manifests(&["webhook", "cert-manager"])?;
     let field = |object, path: &str| {
-        stage.plane.kubectl(&[
+        cluster.plane.kubectl(&[
             "get",
             object,
             "-n=taint-evictor",
@@ -170,8 +170,8 @@ pub fn issue(dir: &Path, name: &str) -> Result<PathBuf> {
 }
 
 pub async fn client_trusting(certificate: &Path, webhook: &Controller) -> Result<Client> {
-    let cluster = json!({"server": format!("https://{}", webhook.address), "certificate-authority": certificate});
-    Client::from_kubeconfig(&write_kubeconfig(certificate.parent().unwrap(), &cluster, &json!({}))?)
+    let server = json!({"server": format!("https://{}", webhook.address), "certificate-authority": certificate});
+    Client::from_kubeconfig(&write_kubeconfig(certificate.parent().unwrap(), &server, &json!({}))?)
         .await
 }
 

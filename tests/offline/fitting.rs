@@ -11,32 +11,32 @@ use testbed::{
     snapshots::{apart, cores, documents, node, running, with, workload},
 };
 
-use crate::desk::Desk;
+use crate::snapshot_dir::SnapshotDir;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PLACE: [&str; 3] = ["/name", "/verdict", "/node"];
 
-/// The desk for a case, and its expected answers.
-fn case(name: &str) -> (Desk, Value) {
+/// The directory for a case, and its expected answers.
+fn case(name: &str) -> (SnapshotDir, Value) {
     let read = |file| {
         fs::read_to_string(project_file(&format!("tests/cases/placement/{name}/{file}"))).unwrap()
     };
-    let desk = Desk::with(&[]);
-    desk.write("cluster.yaml", read("cluster.yaml"));
-    desk.write("pods.yaml", read("pods.yaml"));
-    (desk, yaml(&read("expected.yaml")))
+    let dir = SnapshotDir::with(&[]);
+    dir.write("cluster.yaml", read("cluster.yaml"));
+    dir.write("pods.yaml", read("pods.yaml"));
+    (dir, yaml(&read("expected.yaml")))
 }
 
-fn desk(cluster: &[Value], manifests: &[Value]) -> Desk {
-    let desk = Desk::with(cluster);
-    desk.write("pods.yaml", documents(manifests));
-    desk
+fn dir(cluster: &[Value], manifests: &[Value]) -> SnapshotDir {
+    let dir = SnapshotDir::with(cluster);
+    dir.write("pods.yaml", documents(manifests));
+    dir
 }
 
 #[test]
 fn the_recorded_answers_of_the_scheduler_match() {
     for name in ["random-1", "random-2"] {
-        let (desk, expected) = case(name);
+        let (dir, expected) = case(name);
         let answer = |pod: Value| {
             let mut answer = json!({"nodes": pod["nodes"]});
             if pod["verdict"] != "Fits" {
@@ -44,16 +44,16 @@ fn the_recorded_answers_of_the_scheduler_match() {
             }
             (pod["name"].as_str().unwrap().to_owned(), answer)
         };
-        let answers: Value = desk.pods("fit --each -f pods.yaml").into_iter().map(answer).collect();
+        let answers: Value = dir.pods("fit --each -f pods.yaml").into_iter().map(answer).collect();
         assert_eq!(answers, expected, "{name}");
     }
 }
 
 #[test]
 fn the_walkthrough_matches() {
-    let (desk, expected) = case("walkthrough");
+    let (dir, expected) = case("walkthrough");
     let mut splits: BTreeMap<String, BTreeMap<String, u32>> = BTreeMap::new();
-    for pod in desk.pods("fit -f pods.yaml") {
+    for pod in dir.pods("fit -f pods.yaml") {
         let workload = pod["name"].as_str().unwrap().rsplit_once('-').unwrap().0;
         let place = pod["node"].as_str().unwrap_or("Pending");
         *splits.entry(workload.into()).or_default().entry(place.into()).or_default() += 1;
@@ -66,7 +66,7 @@ fn the_walkthrough_matches() {
         );
     }
     assert_eq!(
-        [desk.run("fit -f pods.yaml").code, desk.run("fit -f pods.yaml --check").code],
+        [dir.run("fit -f pods.yaml").code, dir.run("fit -f pods.yaml --check").code],
         [0, 3]
     );
 }
@@ -84,13 +84,13 @@ fn each_kind_makes_its_pods_and_others_are_passed_over() {
         with(workload("Job", "job", ""), "spec: {parallelism: 3, completions: 2}"),
         with(workload("CronJob", "cron", ""), "metadata: {namespace: null}"),
     ];
-    let desk = desk(&[node("a", "")], &manifests);
-    let rows = desk.rows("fit -f pods.yaml -n other --check", &["/namespace", "/name"]);
+    let dir = dir(&[node("a", "")], &manifests);
+    let rows = dir.rows("fit -f pods.yaml -n other --check", &["/namespace", "/name"]);
     let names = ["pod", "deploy-0", "deploy-1", "set-0", "db-5", "db-6", "job-0", "job-1"];
     assert_eq!(rows[..8], names.map(|it| format!("default {it}")));
     assert_eq!(rows[8..], ["other cron-0"]);
-    desk.write("pods.yaml", documents(&manifests[1..3]));
-    desk.refuses("fit -f pods.yaml", 1, &["no Pod, Deployment"]);
+    dir.write("pods.yaml", documents(&manifests[1..3]));
+    dir.refuses("fit -f pods.yaml", 1, &["no Pod, Deployment"]);
 }
 
 #[test]
@@ -112,9 +112,9 @@ fn a_daemon_set_gets_a_pod_for_each_node_where_it_may_run() {
             "hostNetwork: true, nodeSelector: {kubernetes.io/hostname: offline}",
         ),
     ];
-    let desk = desk(&cluster, &manifests);
+    let dir = dir(&cluster, &manifests);
     assert_eq!(
-        desk.rows("fit -f pods.yaml", &PLACE),
+        dir.rows("fit -f pods.yaml", &PLACE),
         [
             "d-cordoned Fits cordoned",
             "d-full Unschedulable -",
@@ -123,7 +123,7 @@ fn a_daemon_set_gets_a_pod_for_each_node_where_it_may_run() {
         ]
     );
     assert_eq!(
-        desk.pods("fit -f pods.yaml")[1]["message"],
+        dir.pods("fit -f pods.yaml")[1]["message"],
         "0/5 nodes are available: 1 Insufficient cpu, 4 node(s) didn't satisfy plugin(s) [NodeAffinity]."
     );
 }
@@ -136,8 +136,8 @@ fn a_pod_that_names_its_node_meets_only_the_kubelets_checks() {
     ];
     let specs =
         ["nodeName: a", "nodeName: b", "nodeName: c", &format!("nodeName: a, {}", cores("5"))];
-    let desk = desk(&cluster, &specs.map(|it| workload("Pod", "p", it)));
-    assert_eq!(desk.rows("fit --each -f pods.yaml", &["/nodes"]), [r#"["a"]"#, "[]", "[]", "[]"]);
+    let dir = dir(&cluster, &specs.map(|it| workload("Pod", "p", it)));
+    assert_eq!(dir.rows("fit --each -f pods.yaml", &["/nodes"]), [r#"["a"]"#, "[]", "[]", "[]"]);
 }
 
 #[test]
@@ -146,9 +146,9 @@ fn documents_take_room_from_one_another_unless_each_is_judged_alone() {
         workload("Pod", "one", &cores("3")),
         with(workload("Deployment", "two", &cores("3")), "spec: {replicas: 2}"),
     ];
-    let desk = desk(&[node("a", "")], &manifests);
-    assert_eq!(desk.rows("fit -f pods.yaml", &["/node"]), ["a", "-", "-"]);
-    assert_eq!(desk.rows("fit -f pods.yaml --each", &["/node"]), ["a", "a", "-"]);
+    let dir = dir(&[node("a", "")], &manifests);
+    assert_eq!(dir.rows("fit -f pods.yaml", &["/node"]), ["a", "-", "-"]);
+    assert_eq!(dir.rows("fit -f pods.yaml --each", &["/node"]), ["a", "a", "-"]);
 }
 
 #[test]
@@ -158,20 +158,20 @@ fn a_workload_that_is_there_already_is_replaced() {
         "metadata: {labels: {pod-template-hash: x}, ownerReferences: [{kind: ReplicaSet, name: web-x}]}",
     );
     let manifests = ["web", "other"].map(|name| workload("Deployment", name, &cores("3")));
-    let desk = desk(&[node("a", ""), old], &manifests);
+    let dir = dir(&[node("a", ""), old], &manifests);
     assert_eq!(
-        desk.rows("fit -f pods.yaml --each", &PLACE),
+        dir.rows("fit -f pods.yaml --each", &PLACE),
         ["web-0 Fits a", "other-0 Unschedulable -"]
     );
-    assert!(desk.run("fit -f pods.yaml").out.contains("Deployment default/web is there already"));
+    assert!(dir.run("fit -f pods.yaml").out.contains("Deployment default/web is there already"));
 }
 
 #[test]
 fn a_pod_that_is_being_shrunk_keeps_its_room_until_that_is_done() {
     let status = "status: {containerStatuses: [{name: main, resources: {requests: {cpu: 3}}}]}";
     let cluster = [node("a", ""), with(running("old", "a", "", &cores("1")), status)];
-    let desk = desk(&cluster, &["1", "1001m"].map(|it| workload("Pod", "p", &cores(it))));
-    assert_eq!(desk.rows("fit -f pods.yaml --each", &["/node"]), ["a", "-"]);
+    let dir = dir(&cluster, &["1", "1001m"].map(|it| workload("Pod", "p", &cores(it))));
+    assert_eq!(dir.rows("fit -f pods.yaml --each", &["/node"]), ["a", "-"]);
 }
 
 #[test]
@@ -203,10 +203,10 @@ fn what_is_not_modelled_is_unknown_and_named() {
     let table = table.map(|it| (workload("Pod", "p", it.0), format!("Not modelled: {}", it.1)));
     let unread = unread.map(|it| (workload("Pod", "p", it.0), format!("Not read: {}", it.1)));
     for (manifest, cause) in table.into_iter().chain(unread).chain([stateful]) {
-        let desk = desk(&[node("a", "")], &[manifest]);
+        let dir = dir(&[node("a", "")], &[manifest]);
         let want = format!("Unknown - {cause}. Apart from that, it would go to a.");
-        assert_eq!(desk.rows("fit -f pods.yaml", &["/verdict", "/node", "/message"]), [want]);
-        assert_eq!(desk.run("fit -f pods.yaml --check").code, 3);
+        assert_eq!(dir.rows("fit -f pods.yaml", &["/verdict", "/node", "/message"]), [want]);
+        assert_eq!(dir.run("fit -f pods.yaml --check").code, 3);
     }
 }
 
@@ -229,12 +229,12 @@ fn preemption_is_mentioned_only_where_it_might_help() {
         ("priority: 0", "2", "-"),
     ];
     for (spec, cpu, want) in table {
-        let desk = desk(
+        let dir = dir(
             &cluster,
             &[class.clone(), workload("Pod", "p", &format!("{spec}, {}", cores(cpu)))],
         );
         assert_eq!(
-            desk.rows("fit -f pods.yaml", &["/verdict", "/hint"]),
+            dir.rows("fit -f pods.yaml", &["/verdict", "/hint"]),
             [format!("{} {want}", if want == "-" { "Unschedulable" } else { "Unknown" })]
         );
     }
@@ -248,7 +248,7 @@ fn the_wide_table_gives_the_reason_for_each_node() {
         node("c", ""),
         running("web-0", "c", "", ""),
     ];
-    let desk = desk(
+    let dir = dir(
         &cluster,
         &[workload("Pod", "web", &format!("{}, {}", cores("2"), apart("web", HOSTNAME)))],
     );
@@ -259,24 +259,24 @@ default/web  Fits     a     1/3      -
              refused  c              node(s) didn't match pod anti-affinity rules
 1 pod: 1 Fits.
 ";
-    assert_eq!(desk.run("fit -f pods.yaml -o wide").out, table);
-    assert!(!desk.run("fit -f pods.yaml").out.contains("refused"));
+    assert_eq!(dir.run("fit -f pods.yaml -o wide").out, table);
+    assert!(!dir.run("fit -f pods.yaml").out.contains("refused"));
     assert_eq!(
-        yaml(&desk.run("fit -f pods.yaml -o yaml").out)["pods"],
-        json!(desk.pods("fit -f pods.yaml"))
+        yaml(&dir.run("fit -f pods.yaml -o yaml").out)["pods"],
+        json!(dir.pods("fit -f pods.yaml"))
     );
 }
 
 #[test]
 fn a_result_that_is_written_as_it_comes_is_whole_with_no_pods_and_with_notes() {
-    let desk =
-        desk(&[node("a", "")], &[with(workload("Deployment", "none", ""), "spec: {replicas: 0}")]);
+    let dir =
+        dir(&[node("a", "")], &[with(workload("Deployment", "none", ""), "spec: {replicas: 0}")]);
     let want = json!({"pods": [], "notes": ["Deployment default/none asks for no pod."]});
     assert_eq!(
-        desk.run("fit -f pods.yaml -o json").out,
+        dir.run("fit -f pods.yaml -o json").out,
         format!("{{\n  \"pods\": [],\n  \"notes\": [\n    {}\n  ]\n}}\n", want["notes"][0])
     );
-    assert_eq!(yaml(&desk.run("fit -f pods.yaml -o yaml").out), want);
+    assert_eq!(yaml(&dir.run("fit -f pods.yaml -o yaml").out), want);
 }
 
 /// Each of these took more than the limit when every replica had its own labels, or the result was held whole.
@@ -298,8 +298,8 @@ fn many_replicas_with_many_labels_or_many_nodes_take_little_memory() {
         (&nodes[..], with(workload("Deployment", "web", ""), "spec: {replicas: 400}")),
     ];
     for (nodes, manifest) in table {
-        let desk = desk(nodes, &[manifest]);
-        let mut fit = desk
+        let dir = dir(nodes, &[manifest]);
+        let mut fit = dir
             .command("fit -f pods.yaml -o json")
             .stdout(Stdio::null())
             .stderr(Stdio::null())

@@ -9,15 +9,15 @@ use testbed::{
     snapshots::{Printed, documents},
 };
 
-use crate::desk::Desk;
+use crate::snapshot_dir::SnapshotDir;
 
 /// What it printed, in the shape of the case's `want`.
 fn outcome(case: &Value) -> (Value, String) {
-    let (want, desk) = (&case["want"], Desk::with(case["cluster"].as_array().unwrap()));
-    let manifests = case["manifests"].as_array().map(|it| desk.write("pods.yaml", documents(it)));
+    let (want, dir) = (&case["want"], SnapshotDir::with(case["cluster"].as_array().unwrap()));
+    let manifests = case["manifests"].as_array().map(|it| dir.write("pods.yaml", documents(it)));
     let files = manifests.map_or("", |()| "-f pods.yaml");
     let Printed { code, out, err } =
-        desk.run(&format!("{} {files} --check -o json", case["command"].as_str().unwrap()));
+        dir.run(&format!("{} {files} --check -o json", case["command"].as_str().unwrap()));
     let result: Value = serde_json::from_str(&out).unwrap_or_default();
     let (pods, text) = (result["pods"].as_array().cloned().unwrap_or_default(), out + &err);
     let field =

@@ -1,6 +1,5 @@
 //! The real binary on files, and whatever else needs no control plane.
 
-mod desk;
 mod fitting;
 mod forecasts;
 mod installing;
@@ -11,6 +10,7 @@ mod reading;
 mod releasing;
 mod rendering;
 mod replacing;
+mod snapshot_dir;
 mod starting;
 mod sweeping;
 

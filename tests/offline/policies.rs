@@ -6,7 +6,7 @@ use testbed::{
     snapshots::{Printed, node, running, with},
 };
 
-use crate::desk::Desk;
+use crate::snapshot_dir::SnapshotDir;
 
 const SAMPLE: &str = include_str!("../cases/policy-v1.yaml");
 const HEAD: &str = "apiVersion: taint-evictor/v1\nkind: Policy\n";
@@ -37,16 +37,16 @@ fn objects() -> Vec<Value> {
     ]
 }
 
-fn plan(desk: &Desk, change: &str) -> Vec<String> {
+fn plan(dir: &SnapshotDir, change: &str) -> Vec<String> {
     let columns = ["/name", "/afterSeconds", "/heldUntilSeconds", "/rule"];
-    let mut rows = desk.rows(&format!("plan --node=n {change} --policy=policy.yaml"), &columns);
+    let mut rows = dir.rows(&format!("plan --node=n {change} --policy=policy.yaml"), &columns);
     rows.sort();
     rows
 }
 
 #[test]
 fn a_stored_policy_gives_the_same_plan_however_it_was_saved() {
-    let desk = Desk::with(&objects());
+    let dir = SnapshotDir::with(&objects());
     let utf16: Vec<u8> =
         format!("\u{feff}{SAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let as_json = format!("{:#}", testbed::objects::yaml(SAMPLE))
@@ -87,12 +87,12 @@ fn a_stored_policy_gives_the_same_plan_however_it_was_saved() {
         ),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
-        desk.write("policy.yaml", bytes);
+        dir.write("policy.yaml", bytes);
         for (change, [job, first, second, web]) in table {
-            assert_eq!(plan(&desk, change), [job, "old - - pilot", first, second, web], "{change}");
+            assert_eq!(plan(&dir, change), [job, "old - - pilot", first, second, web], "{change}");
         }
     }
-    let table = desk.run("plan --node=n --taint=k:NoExecute --policy=policy.yaml").out;
+    let table = dir.run("plan --node=n --taint=k:NoExecute --policy=policy.yaml").out;
     assert!(
         table.contains("  RULE  ") && table.contains("karpenter.sh/do-not-disrupt  batch"),
         "{table}"
@@ -101,30 +101,30 @@ fn a_stored_policy_gives_the_same_plan_however_it_was_saved() {
 
 #[test]
 fn the_built_in_rules_apply_only_with_a_policy() {
-    let desk = Desk::with(&objects());
-    desk.write("policy.yaml", format!("{HEAD}rules: []"));
+    let dir = SnapshotDir::with(&objects());
+    dir.write("policy.yaml", format!("{HEAD}rules: []"));
     let change = "--taint=aws-node-termination-handler/spot-itn:NoExecute";
-    assert!(plan(&desk, change).contains(&"pg-0 0 90 built-in/aws-spot".into()));
+    assert!(plan(&dir, change).contains(&"pg-0 0 90 built-in/aws-spot".into()));
     let without =
-        desk.rows(&format!("plan --node=n {change}"), &["/name", "/heldUntilSeconds", "/rule"]);
+        dir.rows(&format!("plan --node=n {change}"), &["/name", "/heldUntilSeconds", "/rule"]);
     assert!(without.contains(&"pg-0 600 -".into()), "{without:?}");
 }
 
 #[test]
 fn a_plan_does_not_guess_the_labels_of_a_namespace() {
-    let desk = Desk::with(&objects()[..10]);
-    desk.write("policy.yaml", SAMPLE);
-    desk.refuses("plan --policy=policy.yaml", 1, &["\"pilot\"", "lacks the Namespace \"kept\""]);
+    let dir = SnapshotDir::with(&objects()[..10]);
+    dir.write("policy.yaml", SAMPLE);
+    dir.refuses("plan --policy=policy.yaml", 1, &["\"pilot\"", "lacks the Namespace \"kept\""]);
 }
 
 #[test]
 fn check_passes_a_valid_file_and_warns_of_a_rule_that_is_of_no_effect() {
-    let desk = Desk::with(&[]);
-    desk.write(
+    let dir = SnapshotDir::with(&[]);
+    dir.write(
         "p.yaml",
         format!("{HEAD}rules:\n- {{name: a, settle: 1s}}\n- {{name: b, settle: 2s}}"),
     );
-    let Printed { code, out, err } = desk.run("policy check p.yaml");
+    let Printed { code, out, err } = dir.run("policy check p.yaml");
     assert_eq!((code, &*out), (0, "p.yaml: valid, with 2 rules.\n"));
     assert!(
         err.starts_with("warning: p.yaml, line 5: rule \"b\" can never take effect: rule \"a\""),
@@ -134,7 +134,7 @@ fn check_passes_a_valid_file_and_warns_of_a_rule_that_is_of_no_effect() {
 
 #[test]
 fn an_error_gives_the_place_and_the_cause() {
-    let desk = Desk::with(&[]);
+    let dir = SnapshotDir::with(&[]);
     let table = [
         ("pdbTimout: 1m", "did you mean \"pdbTimeout\"?"),
         ("honourOptOuts: true", "did you mean \"honorOptOuts\"?"),
@@ -159,14 +159,14 @@ fn an_error_gives_the_place_and_the_cause() {
         ("name: b", "duplicate"),
     ];
     for (field, words) in table {
-        desk.write("p.yaml", format!("{HEAD}rules:\n- name: a\n  {field}\n"));
-        desk.refuses("policy check p.yaml", 1, &["p.yaml, line 5: ", words]);
+        dir.write("p.yaml", format!("{HEAD}rules:\n- name: a\n  {field}\n"));
+        dir.refuses("policy check p.yaml", 1, &["p.yaml, line 5: ", words]);
     }
 }
 
 #[test]
 fn a_file_that_is_half_written_or_past_a_limit_is_refused_by_every_command() {
-    let desk = Desk::with(&[]);
+    let dir = SnapshotDir::with(&[]);
     let many: Vec<_> = (0..1001).map(|n| format!("- {{name: r{n}, settle: 1s}}\n")).collect();
     let table = [
         (String::new(), "it is empty"),
@@ -184,27 +184,27 @@ fn a_file_that_is_half_written_or_past_a_limit_is_refused_by_every_command() {
         (format!("{HEAD}rules: []\n#{}", "x".repeat(1 << 20)), "limit of 1 MiB"),
     ];
     for (text, words) in table {
-        desk.write("p.yaml", text);
+        dir.write("p.yaml", text);
         for command in ["policy check ", "run --policy=", "compare --policy=", "plan --policy="] {
-            desk.refuses(&format!("{command}p.yaml"), 1, &["p.yaml", words]);
+            dir.refuses(&format!("{command}p.yaml"), 1, &["p.yaml", words]);
         }
     }
-    desk.refuses("policy check absent.yaml", 1, &["absent.yaml", "No such file"]);
+    dir.refuses("policy check absent.yaml", 1, &["absent.yaml", "No such file"]);
 }
 
 #[test]
 fn a_thousand_rules_may_share_one_anchor() {
-    let desk = Desk::with(&[]);
+    let dir = SnapshotDir::with(&[]);
     let rules: Vec<_> = (1..1000)
         .map(|n| format!("- {{<<: *all, name: r{n}, match: {{namespaces: [n{n}]}}}}\n"))
         .collect();
-    desk.write(
+    dir.write(
         "p.yaml",
         format!(
             "{HEAD}rules:\n- &all {{name: r, match: {{namespaces: [n]}}, settle: 1s}}\n{}",
             rules.concat()
         ),
     );
-    let Printed { out, err, .. } = desk.run("policy check p.yaml");
+    let Printed { out, err, .. } = dir.run("policy check p.yaml");
     assert_eq!((&*out, &*err), ("p.yaml: valid, with 1000 rules.\n", ""));
 }

@@ -17,7 +17,7 @@ use testbed::{
 
 use crate::{
     binary,
-    desk::{Desk, complaints},
+    snapshot_dir::{SnapshotDir, complaints},
 };
 
 const FIT: &str = "fit -f pods.yaml";
@@ -81,11 +81,11 @@ fn forms(clean: &str, objects: &[Value]) -> Vec<Vec<u8>> {
 
 #[test]
 fn every_form_of_a_file_reads_like_the_clean_one() {
-    let desk = Desk::with(&cluster());
+    let dir = SnapshotDir::with(&cluster());
     let check = |name, contents: Vec<u8>| {
-        desk.write(name, &contents);
+        dir.write(name, &contents);
         let shown = String::from_utf8_lossy(&contents);
-        assert_eq!(desk.rows(FIT, &["/nodes"]), [r#"["b"]"#, r#"["b"]"#, "[]"], "{shown}");
+        assert_eq!(dir.rows(FIT, &["/nodes"]), [r#"["b"]"#, r#"["b"]"#, "[]"], "{shown}");
     };
     let edits = [
         ("1500m", "1.5"),
@@ -111,63 +111,57 @@ fn every_form_of_a_file_reads_like_the_clean_one() {
 
 #[test]
 fn a_label_with_no_value_is_an_empty_label() {
-    let desk = Desk::with(&[node("a", ""), node("b", "metadata: {labels: {disk: ''}}")]);
-    desk.write("pods.yaml", CLEAN.replace("disk: ssd", "disk:"));
-    assert_eq!(desk.rows(FIT, &["/nodes"])[0], r#"["b"]"#);
+    let dir = SnapshotDir::with(&[node("a", ""), node("b", "metadata: {labels: {disk: ''}}")]);
+    dir.write("pods.yaml", CLEAN.replace("disk: ssd", "disk:"));
+    assert_eq!(dir.rows(FIT, &["/nodes"])[0], r#"["b"]"#);
 }
 
 #[test]
 fn manifests_come_from_files_directories_and_standard_input() {
-    let desk = Desk::with(&cluster());
-    fs::create_dir_all(desk.0.path().join("app/below")).unwrap();
-    desk.refuses("fit -f app", 1, &["app: it holds no .yaml"]);
+    let dir = SnapshotDir::with(&cluster());
+    fs::create_dir_all(dir.0.path().join("app/below")).unwrap();
+    dir.refuses("fit -f app", 1, &["app: it holds no .yaml"]);
     for file in ["app/b.YML", "app/a.json", "app/.c.yaml", "app/d.txt", "app/below/e.yaml", "f"] {
-        desk.write(file, workload("Pod", file, "").to_string());
+        dir.write(file, workload("Pod", file, "").to_string());
     }
-    let below = desk.run("fit -f app").err;
+    let below = dir.run("fit -f app").err;
     assert_eq!(complaints(&below), ["warning: passed over 1 file in the subdirectories of app"]);
-    fs::remove_dir_all(desk.0.path().join("app/below")).unwrap();
-    assert_eq!(desk.rows("fit -f app -f f", &["/name"]), ["app/a.json", "app/b.YML", "f"]);
-    let piped =
-        printed(desk.command("fit -f -").stdin(File::open(desk.0.path().join("f")).unwrap()));
+    fs::remove_dir_all(dir.0.path().join("app/below")).unwrap();
+    assert_eq!(dir.rows("fit -f app -f f", &["/name"]), ["app/a.json", "app/b.YML", "f"]);
+    let piped = printed(dir.command("fit -f -").stdin(File::open(dir.0.path().join("f")).unwrap()));
     assert!(piped.out.contains("default/f  Fits"), "{}", piped.out);
-    desk.refuses("fit -f - --snapshot -", 2, &["only once"]);
-    desk.refuses("fit -f missing.yaml", 1, &["missing.yaml: No such file"]);
+    dir.refuses("fit -f - --snapshot -", 2, &["only once"]);
+    dir.refuses("fit -f missing.yaml", 1, &["missing.yaml: No such file"]);
 }
 
 #[test]
 fn a_snapshot_is_read_from_all_the_subdirectories_of_a_dump() {
-    let desk = Desk::with(&cluster());
-    fs::create_dir_all(desk.0.path().join("dump/shop/web-1")).unwrap();
-    desk.write("dump/nodes.yaml", documents(&cluster()));
+    let dir = SnapshotDir::with(&cluster());
+    fs::create_dir_all(dir.0.path().join("dump/shop/web-1")).unwrap();
+    dir.write("dump/nodes.yaml", documents(&cluster()));
     let plan = "plan --node a --snapshot dump";
-    assert!(desk.run(plan).err.contains("warning: dump has no Pod"));
+    assert!(dir.run(plan).err.contains("warning: dump has no Pod"));
     let pod = with(running("web-1", "a", "", ""), "kind: null");
-    desk.write(
-        "dump/shop/daemonsets.yaml",
-        "apiVersion: apps/v1\nitems: null\nkind: DaemonSetList",
-    );
-    desk.write("dump/shop/pods.json", json!({"items": [pod], "kind": "PodList"}).to_string());
-    desk.write("dump/shop/web-1/logs.txt", "{ not an object");
-    let read = desk.run(plan);
+    dir.write("dump/shop/daemonsets.yaml", "apiVersion: apps/v1\nitems: null\nkind: DaemonSetList");
+    dir.write("dump/shop/pods.json", json!({"items": [pod], "kind": "PodList"}).to_string());
+    dir.write("dump/shop/web-1/logs.txt", "{ not an object");
+    let read = dir.run(plan);
     assert!(
         read.out.contains("default/web-1")
             && read.err.starts_with("warning: a dump has no budgets")
     );
 
     // Any other directory may have anything below it.
-    fs::rename(desk.0.path().join("dump/nodes.yaml"), desk.0.path().join("dump/cluster.yaml"))
+    fs::rename(dir.0.path().join("dump/nodes.yaml"), dir.0.path().join("dump/cluster.yaml"))
         .unwrap();
     assert!(
-        desk.run(plan)
-            .err
-            .starts_with("warning: passed over 2 files in the subdirectories of dump")
+        dir.run(plan).err.starts_with("warning: passed over 2 files in the subdirectories of dump")
     );
 }
 
 #[test]
 fn a_bad_manifest_gets_the_file_the_place_and_the_cause() {
-    let desk = Desk::with(&cluster());
+    let dir = SnapshotDir::with(&cluster());
     let spec = "line 3: Deployment web: spec.template.spec.";
     let added = |field| format!("{field}\n      containers:");
     let table = [
@@ -208,16 +202,16 @@ fn a_bad_manifest_gets_the_file_the_place_and_the_cause() {
         ("ssd", "s\0d", "line 12", "NUL"),
     ];
     for (from, to, place, cause) in table {
-        desk.write("pods.yaml", format!("# first\n---\n{}", CLEAN.replace(from, to)));
-        desk.refuses(FIT, 1, &[&format!("pods.yaml, {place}"), cause]);
+        dir.write("pods.yaml", format!("# first\n---\n{}", CLEAN.replace(from, to)));
+        dir.refuses(FIT, 1, &[&format!("pods.yaml, {place}"), cause]);
     }
-    desk.write("pods.yaml", "{\"kind\": \"Service\"}\n\n{\"kind\":\n\"Pod\",,}");
-    desk.refuses(FIT, 1, &["pods.yaml, line 4: not JSON"]);
+    dir.write("pods.yaml", "{\"kind\": \"Service\"}\n\n{\"kind\":\n\"Pod\",,}");
+    dir.refuses(FIT, 1, &["pods.yaml, line 4: not JSON"]);
 }
 
 #[test]
 fn a_snapshot_that_is_not_whole_is_refused() {
-    let desk = Desk::with(&[]);
+    let dir = SnapshotDir::with(&[]);
     let [a, b] = cluster();
     let table = [
         (String::new(), "it has no Node"),
@@ -230,14 +224,14 @@ fn a_snapshot_that_is_not_whole_is_refused() {
         ),
     ];
     for (text, cause) in table {
-        desk.write("cluster.yaml", text);
-        desk.refuses("plan", 1, &["cluster.yaml", cause]);
+        dir.write("cluster.yaml", text);
+        dir.refuses("plan", 1, &["cluster.yaml", cause]);
     }
 }
 
 #[test]
 fn files_beyond_the_limits_are_refused() {
-    let desk = Desk::with(&[]);
+    let dir = SnapshotDir::with(&[]);
     let layers = (1..30).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
     let many =
         format!("items:\n- &a {{kind: X, v: {}}}\n{}", "x".repeat(100_000), "- *a\n".repeat(1000));
@@ -254,24 +248,24 @@ fn files_beyond_the_limits_are_refused() {
         (format!("{{\"a\": \"{}", "x".repeat(17 << 20)), "larger than the limit of 16 MiB"),
     ];
     for (text, cause) in table {
-        desk.write("cluster.yaml", text);
-        desk.refuses("plan", 1, &["cluster.yaml, line ", cause]);
+        dir.write("cluster.yaml", text);
+        dir.refuses("plan", 1, &["cluster.yaml, line ", cause]);
     }
-    File::create(desk.0.path().join("cluster.yaml")).unwrap().set_len(17 << 30).unwrap();
-    desk.refuses("plan", 1, &["larger than the limit of 16 GiB"]);
+    File::create(dir.0.path().join("cluster.yaml")).unwrap().set_len(17 << 30).unwrap();
+    dir.refuses("plan", 1, &["larger than the limit of 16 GiB"]);
 }
 
 #[test]
 fn text_from_the_cluster_puts_no_control_character_on_the_terminal() {
     let name = "p\u{1b}[2J\u{9b}31m\u{7f}\r\n\tq";
-    let desk = Desk::with(&[]);
+    let dir = SnapshotDir::with(&[]);
     let objects = [
         node(name, "spec: {taints: [{key: k, effect: NoExecute}]}"),
         running(name, name, name, ""),
     ];
-    desk.write("cluster.yaml", json!({"kind": "List", "items": objects}).to_string());
-    desk.write("pods.yaml", workload("Pod", name, "").to_string());
-    desk.write("bad.yaml", workload("Pod", name, "containers: 1").to_string());
+    dir.write("cluster.yaml", json!({"kind": "List", "items": objects}).to_string());
+    dir.write("pods.yaml", workload("Pod", name, "").to_string());
+    dir.write("bad.yaml", workload("Pod", name, "containers: 1").to_string());
     for args in [
         "plan",
         "plan -o json",
@@ -281,46 +275,46 @@ fn text_from_the_cluster_puts_no_control_character_on_the_terminal() {
         "fit -f pods.yaml -o wide",
         "fit -f bad.yaml",
     ] {
-        let shown = desk.run(args);
+        let shown = dir.run(args);
         let text = shown.out + &shown.err;
         assert!(
             text.contains("31m") && !text.contains(|c: char| c.is_control() && c != '\n'),
             "{text:?}"
         );
     }
-    assert_eq!(desk.pods("plan")[0]["name"], name);
-    assert_eq!(yaml(&desk.run("plan -o yaml").out)["pods"][0]["name"], name);
+    assert_eq!(dir.pods("plan")[0]["name"], name);
+    assert_eq!(yaml(&dir.run("plan -o yaml").out)["pods"][0]["name"], name);
 }
 
 #[test]
 fn a_closed_pipe_is_no_error() {
-    let desk = Desk::with(&cluster());
-    desk.write("pods.yaml", CLEAN);
+    let dir = SnapshotDir::with(&cluster());
+    dir.write("pods.yaml", CLEAN);
     for args in ["plan --node a", FIT, "fit -f pods.yaml -o json", "completions bash"] {
         let (reader, writer) = io::pipe().unwrap();
         drop(reader);
-        let shown = printed(desk.command(args).stdout(writer));
+        let shown = printed(dir.command(args).stdout(writer));
         assert_eq!((shown.code, complaints(&shown.err)), (0, vec![]), "{args}");
     }
 }
 
 #[test]
 fn it_works_as_a_kubectl_plugin_and_prints_completions() {
-    let desk = Desk::with(&[node("a", ""), running("p", "a", "", "")]);
-    let dir = desk.0.path();
-    symlink(binary(), dir.join("kubectl-taint_evictor")).unwrap();
+    let dir = SnapshotDir::with(&[node("a", ""), running("p", "a", "", "")]);
+    let path = dir.0.path();
+    symlink(binary(), path.join("kubectl-taint_evictor")).unwrap();
     let kubectl = |args: &str| {
-        let mut kubectl = isolated(&program("kubectl").unwrap(), dir);
-        printed(kubectl.env("PATH", dir).arg("taint-evictor").args(args.split(' '))).out
+        let mut kubectl = isolated(&program("kubectl").unwrap(), path);
+        printed(kubectl.env("PATH", path).arg("taint-evictor").args(args.split(' '))).out
     };
-    assert_eq!(kubectl("plan --node a --snapshot cluster.yaml"), desk.run("plan --node a").out);
+    assert_eq!(kubectl("plan --node a --snapshot cluster.yaml"), dir.run("plan --node a").out);
     assert!(kubectl("plan --help").contains("Usage: kubectl taint-evictor plan"));
 
-    desk.write("completions", desk.run("completions bash").out);
+    dir.write("completions", dir.run("completions bash").out);
     let complete = ". ./completions; COMP_WORDS=(taint-evictor plan --cond); COMP_CWORD=2; \
         $(complete -p taint-evictor | grep -o '_taint[^ ]*') taint-evictor --cond plan; echo $COMPREPLY";
     assert_eq!(
-        printed(Command::new("bash").current_dir(dir).args(["-c", complete])).out,
+        printed(Command::new("bash").current_dir(path).args(["-c", complete])).out,
         "--condition\n"
     );
 }

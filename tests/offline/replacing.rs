@@ -7,7 +7,7 @@ use testbed::{
     workloads::deployment,
 };
 
-use crate::desk::Desk;
+use crate::snapshot_dir::SnapshotDir;
 
 const COLUMNS: [&str; 5] =
     ["/afterSeconds", "/heldBy", "/replaceFirst/outcome", "/replacement/node", "/rule"];
@@ -42,19 +42,19 @@ fn objects(replicas: usize, spec: &str) -> Vec<Value> {
     others.into_iter().chain((0..replicas).map(pod)).collect()
 }
 
-fn desk(objects: &[Value]) -> Desk {
-    let desk = Desk::with(objects);
+fn dir(objects: &[Value]) -> SnapshotDir {
+    let dir = SnapshotDir::with(objects);
     let rule = "{name: planned, match: {taints: [upgrade, node.kubernetes.io/unschedulable]}, \
                 replaceFirst: true, replaceTimeout: 10m, unblockDrain: true}";
-    desk.write(
+    dir.write(
         "policy.yaml",
         format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rule}]}}"),
     );
-    desk
+    dir
 }
 
 fn plan(objects: &[Value], taints: &str, columns: &[&str]) -> Vec<String> {
-    desk(objects).rows(&format!("plan --node=n --taint={taints} --policy=policy.yaml"), columns)
+    dir(objects).rows(&format!("plan --node=n --taint={taints} --policy=policy.yaml"), columns)
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_replacement_must_fit_while_the_old_pod_is_still_there() {
     objects.remove(2);
     assert_eq!(plan(&objects, "upgrade:NoExecute", &COLUMNS), ["600 - GivenUp m planned"]);
     let checked =
-        desk(&objects).run("plan --node=n --taint=upgrade:NoExecute --policy=policy.yaml --check");
+        dir(&objects).run("plan --node=n --taint=upgrade:NoExecute --policy=policy.yaml --check");
     assert!(checked.code == 3 && checked.out.contains("anti-affinity"), "{}", checked.out);
 }
 
@@ -111,12 +111,12 @@ fn what_a_snapshot_lacks_is_named() {
 
 #[test]
 fn a_drain_must_name_its_taints() {
-    let desk = Desk::with(&[]);
-    desk.write(
+    let dir = SnapshotDir::with(&[]);
+    dir.write(
         "policy.yaml",
         "apiVersion: taint-evictor/v1\nkind: Policy\nrules:\n- {name: r, unblockDrain: true}",
     );
-    desk.refuses(
+    dir.refuses(
         "policy check policy.yaml",
         1,
         &["policy.yaml", "4", "unblockDrain needs match.taints"],

@@ -6,36 +6,36 @@ use testbed::{
     snapshots::{apart, cores, documents, node, running, with, workload},
 };
 
-use crate::desk::Desk;
+use crate::snapshot_dir::SnapshotDir;
 
 const PLANNED: &str = "--taint k:NoExecute,k:NoSchedule";
 
 /// The nodes `a` and `b` are in the zone `one`, and `c` in `two`.
-fn desk(objects: &[Value]) -> Desk {
+fn dir(objects: &[Value]) -> SnapshotDir {
     let nodes = [("a", "one"), ("b", "one"), ("c", "two")];
     let nodes =
         nodes.map(|(name, zone)| node(name, &format!("metadata: {{labels: {{zone: {zone}}}}}")));
-    Desk::with(&[&nodes, objects].concat())
+    SnapshotDir::with(&[&nodes, objects].concat())
 }
 
 fn replica(name: &str, node: &str, spec: &str) -> Value {
     running(name, node, "ReplicaSet", spec)
 }
 
-fn domains(desk: &Desk, flags: &str) -> Vec<Value> {
-    let printed = desk.run(&format!("plan -o json --sweep {flags}"));
+fn domains(dir: &SnapshotDir, flags: &str) -> Vec<Value> {
+    let printed = dir.run(&format!("plan -o json --sweep {flags}"));
     serde_json::from_value(
         serde_json::from_str::<Value>(&printed.out).expect(&printed.err)["domains"].take(),
     )
     .unwrap()
 }
 
-fn rows(desk: &Desk, flags: &str, fields: &[&str]) -> Vec<String> {
+fn rows(dir: &SnapshotDir, flags: &str, fields: &[&str]) -> Vec<String> {
     let row = |domain: &Value, it: &Value| {
         let cells = [&domain["name"]].into_iter().chain(fields.iter().map(|&field| &it[field]));
         cells.map(|it| it.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
     };
-    domains(desk, flags)
+    domains(dir, flags)
         .iter()
         .flat_map(|domain| domain["workloads"].as_array().unwrap().iter().map(|it| row(domain, it)))
         .collect()
@@ -44,7 +44,7 @@ fn rows(desk: &Desk, flags: &str, fields: &[&str]) -> Vec<String> {
 #[test]
 fn each_node_or_zone_is_lost_in_turn_and_the_worst_workload_comes_first() {
     let of_deployment = "metadata: {labels: {pod-template-hash: x}, ownerReferences: [{kind: ReplicaSet, name: solo-x}]}";
-    let desk = desk(&[
+    let dir = dir(&[
         replica("api-1", "a", ""),
         replica("api-2", "b", ""),
         with(replica("solo-1", "a", ""), of_deployment),
@@ -58,7 +58,7 @@ fn each_node_or_zone_is_lost_in_turn_and_the_worst_workload_comes_first() {
     ]);
     let fields = ["kind", "name", "impact", "recoversAfterSeconds"];
     assert_eq!(
-        rows(&desk, "node", &fields),
+        rows(&dir, "node", &fields),
         [
             "a Deployment solo Down 300",
             "a ReplicaSet api Degraded 300",
@@ -66,19 +66,19 @@ fn each_node_or_zone_is_lost_in_turn_and_the_worst_workload_comes_first() {
             "c StatefulSet db Down null"
         ]
     );
-    assert_eq!(domains(&desk, "zone")[0]["nodes"], serde_json::json!(["a", "b"]));
+    assert_eq!(domains(&dir, "zone")[0]["nodes"], serde_json::json!(["a", "b"]));
     assert_eq!(
-        rows(&desk, &format!("zone {PLANNED}"), &fields[1..]),
+        rows(&dir, &format!("zone {PLANNED}"), &fields[1..]),
         ["one api Down 0", "one solo Down 0", "two db Down 0"]
     );
-    assert_eq!(rows(&desk, "node --node b", &["name"]), ["b api"]);
+    assert_eq!(rows(&dir, "node --node b", &["name"]), ["b api"]);
     let checked = ["node", "node -l zone=one", &format!("node {PLANNED}")];
-    assert_eq!(checked.map(|it| desk.run(&format!("plan --check --sweep {it}")).code), [3, 0, 0]);
+    assert_eq!(checked.map(|it| dir.run(&format!("plan --check --sweep {it}")).code), [3, 0, 0]);
     assert!(
-        desk.run("plan --sweep node --taint k:NoSchedule").err.contains("no workload loses a pod")
+        dir.run("plan --sweep node --taint k:NoSchedule").err.contains("no workload loses a pod")
     );
-    desk.refuses("plan --sweep rack", 1, &["no node has the label \"rack\""]);
-    desk.refuses("plan --sweep =", 2, &["is not a key"]);
+    dir.refuses("plan --sweep rack", 1, &["no node has the label \"rack\""]);
+    dir.refuses("plan --sweep =", 2, &["is not a key"]);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn each_trouble_has_its_cure() {
     ];
     for (objects, want) in table {
         assert_eq!(
-            rows(&desk(&objects), &format!("node {PLANNED}"), &["impact", "cure"])[0],
+            rows(&dir(&objects), &format!("node {PLANNED}"), &["impact", "cure"])[0],
             format!("a {want}")
         );
     }
@@ -116,7 +116,7 @@ fn only_its_own_replacement_keeps_a_workload_up_and_a_surplus_pod_needs_none() {
     );
     let impacts = |objects: &[Value]| {
         rows(
-            &desk(objects),
+            &dir(objects),
             &format!("node --node a {PLANNED}"),
             &["impact", "recoversAfterSeconds"],
         )
@@ -144,9 +144,9 @@ fn a_job_that_fails_is_down_and_one_that_goes_on_waits_out_its_back_off() {
     ];
     for (fields, want) in table {
         let job = with(with(workload("Job", "run", ""), "spec: {parallelism: 2}"), fields);
-        let desk = desk(&[running("run-1", "a", "Job", ""), running("run-2", "b", "Job", ""), job]);
+        let dir = dir(&[running("run-1", "a", "Job", ""), running("run-2", "b", "Job", ""), job]);
         let flags = format!("node --node a {PLANNED}");
-        assert_eq!(rows(&desk, &flags, &["impact", "recoversAfterSeconds"]), [want], "{fields}");
+        assert_eq!(rows(&dir, &flags, &["impact", "recoversAfterSeconds"]), [want], "{fields}");
     }
 }
 
@@ -158,7 +158,7 @@ fn a_cron_job_is_up_while_one_of_its_jobs_is() {
         [with(workload("Job", name, ""), fields), running(name, node, "Job", "")]
     });
     assert_eq!(
-        rows(&desk(&objects.concat()), &format!("node {PLANNED}"), &["name", "impact"]),
+        rows(&dir(&objects.concat()), &format!("node {PLANNED}"), &["name", "impact"]),
         ["a nightly Degraded", "b nightly Degraded"]
     );
 }
@@ -167,16 +167,16 @@ fn a_cron_job_is_up_while_one_of_its_jobs_is() {
 fn the_loss_of_one_domain_leaves_no_trace_on_the_next() {
     let one_each = format!("{}, {}", cores("2"), apart("web", "kubernetes.io/hostname"));
     let allowing = with(budget("web", "web"), "status: {disruptionsAllowed: 1}");
-    let desk = desk(&[
+    let dir = dir(&[
         replica("web-1", "a", &one_each),
         replica("web-2", "b", &one_each),
         replica("big", "c", &cores("2")),
         allowing,
     ]);
-    let alone = ["a", "b", "c"].map(|it| domains(&desk, &format!("node --node {it} {PLANNED}")));
-    assert_eq!(domains(&desk, &format!("node {PLANNED}")), alone.concat());
+    let alone = ["a", "b", "c"].map(|it| domains(&dir, &format!("node --node {it} {PLANNED}")));
+    assert_eq!(domains(&dir, &format!("node {PLANNED}")), alone.concat());
     assert_eq!(
-        rows(&desk, &format!("node {PLANNED}"), &["recoversAfterSeconds"]),
+        rows(&dir, &format!("node {PLANNED}"), &["recoversAfterSeconds"]),
         ["a 0", "b 0", "c 0"]
     );
 }
@@ -192,8 +192,8 @@ fn every_table_fits_120_columns_with_trouble_first_and_each_cause_once() {
             &cores(if it == "fine" { "0" } else { "9" }),
         )
     });
-    let desk = Desk::with(&[&[node(&near, ""), node(&far, "")], &pods[..]].concat());
-    desk.write(
+    let dir = SnapshotDir::with(&[&[node(&near, ""), node(&far, "")], &pods[..]].concat());
+    dir.write(
         "pods.yaml",
         documents(&pods.map(|it| {
             workload(
@@ -208,7 +208,7 @@ fn every_table_fits_120_columns_with_trouble_first_and_each_cause_once() {
         "plan --sweep node",
         "fit -f pods.yaml",
     ] {
-        let table = desk.run(args).out;
+        let table = dir.run(args).out;
         assert!(table.lines().all(|it| it.chars().count() <= 120), "{table}");
         let order: Vec<_> =
             table.lines().filter_map(|it| it.strip_prefix("default/")?.get(..4)).collect();
@@ -217,7 +217,7 @@ fn every_table_fits_120_columns_with_trouble_first_and_each_cause_once() {
             (vec!["larg", "wide", "fine"], 1),
             "{table}"
         );
-        let wide = desk.run(&format!("{args} -o wide")).out;
+        let wide = dir.run(&format!("{args} -o wide")).out;
         assert!(wide.contains(&format!("default/large{long}")) && !wide.contains("[1]"), "{wide}");
     }
 }
@@ -225,8 +225,8 @@ fn every_table_fits_120_columns_with_trouble_first_and_each_cause_once() {
 #[test]
 fn a_node_keeps_the_part_of_its_name_that_tells_it_from_the_others() {
     let [from, to] = [1, 2].map(|it| format!("ip-10-0-102-{it}.eu-central-1.compute.internal"));
-    let desk = Desk::with(&[node(&from, ""), node(&to, ""), replica("web", &from, "")]);
-    let table = desk.run(&format!("plan --node {from} {PLANNED}")).out;
+    let dir = SnapshotDir::with(&[node(&from, ""), node(&to, ""), replica("web", &from, "")]);
+    let table = dir.run(&format!("plan --node {from} {PLANNED}")).out;
     assert!(
         table.contains("  ip-10-0-102-1…  ") && table.contains("Fits: ip-10-0-102-2…"),
         "{table}"

@@ -4,26 +4,26 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testbed::{secs, wait_until, workloads::deployment};
 
-use super::{POLICY, Theatre, obstacles};
-use crate::stage::PLANNED;
+use super::{POLICY, WorkloadCluster, obstacles};
+use crate::test_cluster::PLANNED;
 
 #[tokio::test]
 async fn replacing_first_keeps_every_endpoint_and_passes_over_what_it_must() -> Result<()> {
-    let theatre = Theatre::open(&["replace-first"]).await?;
-    let controller = theatre.start(&[POLICY]).await?;
-    let pods = every_size_and_budget_on_two_nodes(&theatre).await?;
+    let cluster = WorkloadCluster::open(&["replace-first"]).await?;
+    let controller = cluster.start(&[POLICY]).await?;
+    let pods = every_size_and_budget_on_two_nodes(&cluster).await?;
     controller
         .wait_for_metric(r#"taint_evictor_replacements_total{outcome="replaced"}"#, pods)
         .await?;
     controller.wait_for_metric("taint_evictor_replacement_duration_seconds_count", pods).await?;
     controller.wait_for_metric("taint_evictor_detached_pods", 0).await?;
-    obstacles::each_is_foretold_and_told(&theatre).await?;
-    kubectl_drain_finishes(&theatre).await
+    obstacles::each_is_foretold_and_told(&cluster).await?;
+    kubectl_drain_finishes(&cluster).await
 }
 
 /// Returns how many pods moved.
-async fn every_size_and_budget_on_two_nodes(theatre: &Theatre) -> Result<u32> {
-    let (client, endpoints) = (&theatre.stage.client, &theatre.runners.endpoints);
+async fn every_size_and_budget_on_two_nodes(cluster: &WorkloadCluster) -> Result<u32> {
+    let (client, endpoints) = (&cluster.base.client, &cluster.runners.endpoints);
     client.add_namespace("all").await?;
     for node in ["one", "two"] {
         client.add_pool_node(node, "all").await?;
@@ -50,7 +50,7 @@ async fn every_size_and_budget_on_two_nodes(theatre: &Theatre) -> Result<u32> {
     .await?;
     client.add_pool_node("three", "all").await?;
     let plan =
-        theatre.run(&format!("plan --node=one --node=two --taint={PLANNED} {POLICY} --check"))?;
+        cluster.run(&format!("plan --node=one --node=two --taint={PLANNED} {POLICY} --check"))?;
     assert!(
         plan.code == 0
             && plan.out.contains("(0 held), 0 to stay. Replacements: 98 Fits. 98 replaced first."),
@@ -85,10 +85,10 @@ async fn every_size_and_budget_on_two_nodes(theatre: &Theatre) -> Result<u32> {
     Ok(98)
 }
 
-async fn kubectl_drain_finishes(theatre: &Theatre) -> Result<()> {
-    let scene = theatre.scene("drain").await?;
+async fn kubectl_drain_finishes(cluster: &WorkloadCluster) -> Result<()> {
+    let app = cluster.app("drain").await?;
     let cordon = "--taint=node.kubernetes.io/unschedulable:NoSchedule";
-    let plan = theatre.run(&format!("plan --node=drain-old {cordon} {POLICY}"))?;
+    let plan = cluster.run(&format!("plan --node=drain-old {cordon} {POLICY}"))?;
     assert!(
         ["Fits: drain-new  [1]", "[1] Replaced first.", "1 replaced first."]
             .iter()
@@ -97,14 +97,14 @@ async fn kubectl_drain_finishes(theatre: &Theatre) -> Result<()> {
         plan.out
     );
     // Were it Ready at once, one of kubectl's retries could come before the controller sees that.
-    theatre.runners.kubelets.set_start_up(secs(1.5));
-    let mut drain = theatre.stage.plane.start_kubectl(&["drain", "drain-old"])?;
+    cluster.runners.kubelets.set_start_up(secs(1.5));
+    let mut drain = cluster.base.plane.start_kubectl(&["drain", "drain-old"])?;
     assert!(
         drain.exit().await?.success() && drain.log().contains("disruption budget"),
         "{}",
         drain.log()
     );
-    scene.comes_safely_to(0, 1).await?;
-    scene.tells("TaintReplacementRequested", "unschedulable:NoSchedule").await?;
-    scene.tells("TaintReplacementReady", "is Ready on node drain-new (policy rule drains)").await
+    app.comes_safely_to(0, 1).await?;
+    app.tells("TaintReplacementRequested", "unschedulable:NoSchedule").await?;
+    app.tells("TaintReplacementReady", "is Ready on node drain-new (policy rule drains)").await
 }

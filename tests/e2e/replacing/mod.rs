@@ -1,6 +1,6 @@
 //! Replacing first, under the service account, with the real controllers and scheduler.
 //!
-//! A test plays many [`Scene`]s on one control plane, each with a namespace and nodes of its own.
+//! A test runs many [`App`]s on one control plane, each with a namespace and nodes of its own.
 
 mod availability;
 mod interruptions;
@@ -20,7 +20,7 @@ use testbed::{
     workloads::{Runners, deployment},
 };
 
-use crate::stage::{PLANNED, Stage};
+use crate::test_cluster::{PLANNED, TestCluster};
 
 const MARKER: &str = "taint-evictor-detached";
 const POLICY: &str = "--policy=policy.yaml";
@@ -29,14 +29,15 @@ const RULES: &str = "
 - {name: brief, match: {namespaces: [brief-*]}, replaceTimeout: 20s}
 - {name: planned, replaceFirst: true}";
 
-struct Theatre {
+/// A cluster in which Deployments really run, with a policy that replaces their pods first.
+struct WorkloadCluster {
     runners: Runners,
-    stage: Stage,
+    base: TestCluster,
 }
 
 /// The Deployment `web`, whose pods began on the node `NAME-old`. `NAME-new` has room for more.
-struct Scene<'a> {
-    theatre: &'a Theatre,
+struct App<'a> {
+    cluster: &'a WorkloadCluster,
     client: &'a Client,
     name: &'a str,
     deployment: String,
@@ -44,43 +45,43 @@ struct Scene<'a> {
     pod: Value,
 }
 
-impl Theatre {
+impl WorkloadCluster {
     async fn open(components: &[&str]) -> Result<Self> {
-        let stage = Stage::new().await?;
-        stage.plane.apply_manifests(components)?;
-        let theatre = Self { runners: Runners::start(&stage.plane).await?, stage };
-        theatre.set_rules(RULES)?;
-        Ok(theatre)
+        let base = TestCluster::new().await?;
+        base.plane.apply_manifests(components)?;
+        let cluster = Self { runners: Runners::start(&base.plane).await?, base };
+        cluster.set_rules(RULES)?;
+        Ok(cluster)
     }
 
     fn set_rules(&self, rules: &str) -> Result<()> {
         let text = format!("apiVersion: taint-evictor/v1\nkind: Policy\nrules: {rules}");
-        Ok(fs::write(self.stage.plane.dir().join("policy.yaml"), text)?)
+        Ok(fs::write(self.base.plane.dir().join("policy.yaml"), text)?)
     }
 
     async fn start(&self, flags: &[&str]) -> Result<Controller> {
         let kubeconfig =
-            self.stage.plane.service_account_kubeconfig(&self.stage.plane.cluster()).await?;
-        self.stage.launch_with(&kubeconfig, flags).await?.ready().await
+            self.base.plane.service_account_kubeconfig(&self.base.plane.cluster()).await?;
+        self.base.launch_with(&kubeconfig, flags).await?.ready().await
     }
 
     /// Runs a command as the administrator.
     fn run(&self, args: &str) -> Result<Printed> {
-        Ok(printed(&mut self.stage.command_as(ADMIN, args)?))
+        Ok(printed(&mut self.base.command_as(ADMIN, args)?))
     }
 
     /// One replica behind `minAvailable: 1`.
-    async fn scene<'a>(&'a self, name: &'a str) -> Result<Scene<'a>> {
-        self.scene_of(name, &deployment(name, "web", 1), &json!({"minAvailable": 1})).await
+    async fn app<'a>(&'a self, name: &'a str) -> Result<App<'a>> {
+        self.app_of(name, &deployment(name, "web", 1), &json!({"minAvailable": 1})).await
     }
 
-    async fn scene_of<'a>(
+    async fn app_of<'a>(
         &'a self,
         name: &'a str,
         deployment: &Value,
         budget: &Value,
-    ) -> Result<Scene<'a>> {
-        let client = &self.stage.client;
+    ) -> Result<App<'a>> {
+        let client = &self.base.client;
         if !client.is_ok(&format!("/api/v1/namespaces/{name}")).await {
             client.add_namespace(name).await?;
         }
@@ -97,11 +98,11 @@ impl Theatre {
         .await?;
         client.add_pool_node(&format!("{name}-new"), name).await?;
         let pod = client.list(&format!("/api/v1/namespaces/{name}/pods")).await?.remove(0);
-        Ok(Scene { theatre: self, client, name, deployment: path_of(deployment)?, pod })
+        Ok(App { cluster: self, client, name, deployment: path_of(deployment)?, pod })
     }
 }
 
-impl Scene<'_> {
+impl App<'_> {
     async fn taint(&self, node: &str, taints: &[&str]) -> Result<Value> {
         self.client.set_taints(&format!("{}-{node}", self.name), taints).await
     }
@@ -124,7 +125,7 @@ impl Scene<'_> {
 
     /// Taints the old node, and waits until a pod is detached. Its replacement does not start.
     async fn detach(&self) -> Result<()> {
-        self.theatre.runners.kubelets.hold(self.name);
+        self.cluster.runners.kubelets.hold(self.name);
         self.taint("old", &[PLANNED]).await?;
         self.wait_for_detached(1).await
     }
@@ -138,7 +139,7 @@ impl Scene<'_> {
     }
 
     fn release(&self) {
-        self.theatre.runners.kubelets.release(self.name);
+        self.cluster.runners.kubelets.release(self.name);
     }
 
     /// Waits for an Event with this reason on any pod, and checks that it has these words.
@@ -179,7 +180,7 @@ impl Scene<'_> {
     /// The same, and the Service has never had fewer ready endpoints than there are pods now.
     async fn comes_safely_to(&self, on_old: usize, elsewhere: usize) -> Result<()> {
         self.comes_to(on_old, elsewhere).await?;
-        let (endpoints, service) = (&self.theatre.runners.endpoints, format!("{}/web", self.name));
+        let (endpoints, service) = (&self.cluster.runners.endpoints, format!("{}/web", self.name));
         wait_until(&service, async || Ok(endpoints.of(&service).ready == on_old + elsewhere))
             .await?;
         assert_eq!(endpoints.of(&service).fewest, on_old + elsewhere, "{service}");

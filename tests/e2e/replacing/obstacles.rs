@@ -5,10 +5,10 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use testbed::{objects::yaml, snapshots::with, workloads::deployment};
 
-use super::{POLICY, Scene, Theatre};
-use crate::stage::PLANNED;
+use super::{App, POLICY, WorkloadCluster};
+use crate::test_cluster::PLANNED;
 
-/// Each scene's name, its Deployment's spec, and what is said of its pod.
+/// Each app's name, its Deployment's spec, and what is said of its pod.
 const CASES: [(&str, &str, &str); 6] = [
     ("recreate", "{strategy: {type: Recreate}}", "its Deployment's strategy is Recreate"),
     ("no-surge", "{strategy: {rollingUpdate: {maxSurge: 0%}}}", "its Deployment has maxSurge: 0"),
@@ -26,48 +26,48 @@ const CASES: [(&str, &str, &str); 6] = [
     ),
 ];
 
-pub async fn each_is_foretold_and_told(theatre: &Theatre) -> Result<()> {
-    add_claim(theatre, "claim", "ReadWriteOnce").await?;
-    add_claim(theatre, "shared", "ReadWriteMany").await?;
+pub async fn each_is_foretold_and_told(cluster: &WorkloadCluster) -> Result<()> {
+    add_claim(cluster, "claim", "ReadWriteOnce").await?;
+    add_claim(cluster, "shared", "ReadWriteMany").await?;
     let play = async |(name, spec, words): (&str, &str, &str)| {
         // The budget keeps a pod that comes back to the node from being evicted again and again.
-        let scene = theatre
-            .scene_of(
+        let app = cluster
+            .app_of(
                 name,
                 &with(deployment(name, "web", 1), &format!("spec: {spec}")),
                 &json!({"minAvailable": 1}),
             )
             .await?;
-        prepare(&scene).await?;
+        prepare(&app).await?;
         let plan =
-            theatre.run(&format!("plan --node={name}-old --taint={PLANNED} {POLICY} -o json"))?;
+            cluster.run(&format!("plan --node={name}-old --taint={PLANNED} {POLICY} -o json"))?;
         let plan: Value = serde_json::from_str(&plan.out)?;
         let foretold = plan["pods"][0]["replaceFirst"]["message"].as_str().unwrap_or_default();
         assert!(foretold.starts_with(&format!("Not replaced first: {words}")), "{plan}");
-        scene.taint("old", &[PLANNED]).await?;
-        scene.tells("TaintReplacementSkipped", words).await?;
-        scene.tells("TaintEvictionHeld", "PodDisruptionBudget web").await?;
-        scene.comes_to(1, 0).await
+        app.taint("old", &[PLANNED]).await?;
+        app.tells("TaintReplacementSkipped", words).await?;
+        app.tells("TaintEvictionHeld", "PodDisruptionBudget web").await?;
+        app.comes_to(1, 0).await
     };
     try_join_all(CASES.map(play)).await?;
     let shared = with(deployment("shared", "web", 1), &format!("spec: {}", CASES[5].1));
-    let scene = theatre.scene_of("shared", &shared, &Value::Null).await?;
-    scene.taint("old", &[PLANNED]).await?;
-    scene.comes_safely_to(0, 1).await
+    let app = cluster.app_of("shared", &shared, &Value::Null).await?;
+    app.taint("old", &[PLANNED]).await?;
+    app.comes_safely_to(0, 1).await
 }
 
-async fn prepare(scene: &Scene<'_>) -> Result<()> {
-    let (client, metadata) = (scene.client, &scene.pod["metadata"]);
-    if scene.name == "by-hash" {
+async fn prepare(app: &App<'_>) -> Result<()> {
+    let (client, metadata) = (app.client, &app.pod["metadata"]);
+    if app.name == "by-hash" {
         let spec = json!({"clusterIP": "None", "selector": metadata["labels"]});
-        let metadata = json!({"namespace": scene.name, "name": "pinned"});
+        let metadata = json!({"namespace": app.name, "name": "pinned"});
         client
             .create(
                 &json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}),
             )
             .await?;
-    } else if scene.name == "unready" {
-        let path = format!("{}/status", scene.pod_path());
+    } else if app.name == "unready" {
+        let path = format!("{}/status", app.pod_path());
         client
             .patch(
                 &path,
@@ -84,8 +84,8 @@ async fn prepare(scene: &Scene<'_>) -> Result<()> {
 }
 
 /// A claim that is bound, as the volume controller would leave it.
-async fn add_claim(theatre: &Theatre, namespace: &str, mode: &str) -> Result<()> {
-    let client = &theatre.stage.client;
+async fn add_claim(cluster: &WorkloadCluster, namespace: &str, mode: &str) -> Result<()> {
+    let client = &cluster.base.client;
     client.add_namespace(namespace).await?;
     client
         .create(&yaml(&format!(

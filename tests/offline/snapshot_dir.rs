@@ -17,13 +17,13 @@ pub fn complaints(err: &str) -> Vec<&str> {
 }
 
 /// A directory with a snapshot, `cluster.yaml`.
-pub struct Desk(pub TempDir);
+pub struct SnapshotDir(pub TempDir);
 
-impl Desk {
+impl SnapshotDir {
     pub fn with(objects: &[Value]) -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
-        desk.write("cluster.yaml", documents(objects));
-        desk
+        let dir = Self(tempfile::tempdir().unwrap());
+        dir.write("cluster.yaml", documents(objects));
+        dir
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {

@@ -65,7 +65,7 @@ pub async fn whole_machine() -> Result<SemaphorePermit<'static>> {
     Ok(MACHINE.acquire_many(SEATS).await?)
 }
 
-pub struct Stage {
+pub struct TestCluster {
     pub client: Client,
     pub proxy: Proxy,
     pub departures: Departures,
@@ -73,7 +73,7 @@ pub struct Stage {
     _seats: SemaphorePermit<'static>,
 }
 
-impl Stage {
+impl TestCluster {
     pub async fn new() -> Result<Self> {
         Self::build(seat().await?, Loan::shared().await?).await
     }
@@ -89,18 +89,18 @@ impl Stage {
     }
 
     async fn build(seats: SemaphorePermit<'static>, plane: Loan) -> Result<Self> {
-        let stage = Self {
+        let cluster = Self {
             client: plane.client.clone(),
             proxy: Proxy::start(&plane).await?,
             departures: Departures::watch(&plane.client).await?,
             plane,
             _seats: seats,
         };
-        stage.client.add_node(NODE).await?;
+        cluster.client.add_node(NODE).await?;
         for right in RIGHTS {
-            stage.set_right(right, true).await?;
+            cluster.set_right(right, true).await?;
         }
-        Ok(stage)
+        Ok(cluster)
     }
 
     /// Grants or revokes one of the controller's permissions, and waits until that is in force.
