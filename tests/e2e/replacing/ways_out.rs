@@ -1,6 +1,12 @@
 //! Each way out of a wait leaves the workload as it was, with no unowned pod and no surplus.
 
-use anyhow::Result;
+use std::panic::AssertUnwindSafe;
+
+use anyhow::{Result, ensure};
+use futures::{
+    FutureExt,
+    future::{LocalBoxFuture, join_all},
+};
 use serde_json::{Value, json};
 use testbed::{objects::yaml, snapshots::with, wait_until, workloads::deployment};
 
@@ -14,22 +20,70 @@ const FAILED: &str = "TaintReplacementFailed";
 async fn each_way_out_leaves_the_workload_as_it_was() -> Result<()> {
     let cluster = &WorkloadCluster::open(&["replace-first"]).await?;
     let controller = cluster.start(&[POLICY]).await?;
-    tokio::try_join!(
-        the_taint_goes(cluster),
-        a_rollout(cluster),
-        a_scale_up(cluster),
-        a_scale_down(cluster),
-        a_scale_to_zero(cluster),
-        the_deployment_is_deleted(cluster),
-        no_room(cluster),
-        a_quota(cluster),
-        the_replacement_never_gets_ready(cluster),
-        the_replacements_node_is_tainted(cluster),
-        a_ready_replacement_must_leave_too(cluster),
-        the_old_node_dies(cluster),
-    )?;
+    run_all(vec![
+        ("the_taint_goes", the_taint_goes(cluster).boxed_local()),
+        ("a_rollout", a_rollout(cluster).boxed_local()),
+        ("a_scale_up", a_scale_up(cluster).boxed_local()),
+        ("a_scale_down", a_scale_down(cluster).boxed_local()),
+        ("a_scale_to_zero", a_scale_to_zero(cluster).boxed_local()),
+        ("the_deployment_is_deleted", the_deployment_is_deleted(cluster).boxed_local()),
+        ("no_room", no_room(cluster).boxed_local()),
+        ("a_quota", a_quota(cluster).boxed_local()),
+        (
+            "the_replacement_never_gets_ready",
+            the_replacement_never_gets_ready(cluster).boxed_local(),
+        ),
+        (
+            "the_replacements_node_is_tainted",
+            the_replacements_node_is_tainted(cluster).boxed_local(),
+        ),
+        (
+            "a_ready_replacement_must_leave_too",
+            a_ready_replacement_must_leave_too(cluster).boxed_local(),
+        ),
+        ("the_old_node_dies", the_old_node_dies(cluster).boxed_local()),
+    ])
+    .await?;
     controller.wait_for_metric("taint_evictor_detached_pods", 0).await?;
     controller.wait_for_metric(r#"taint_evictor_replacements_total{outcome="timed_out"}"#, 3).await
+}
+
+/// Runs the scenarios at the same time, each to its end whatever becomes of the others. The error
+/// names every one that failed.
+async fn run_all(scenarios: Vec<(&str, LocalBoxFuture<'_, Result<()>>)>) -> Result<()> {
+    let runs = scenarios.into_iter().map(async |(name, scenario)| {
+        match AssertUnwindSafe(scenario).catch_unwind().await {
+            Ok(Ok(())) => None,
+            Ok(Err(error)) => Some(format!("{name}: {error:#}")),
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map_or("it panicked", String::as_str);
+                Some(format!("{name}: {message}"))
+            }
+        }
+    });
+    let failures: Vec<String> = join_all(runs).await.into_iter().flatten().collect();
+    ensure!(failures.is_empty(), "these scenarios failed:\n{}", failures.join("\n"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_scenario_that_fails_or_panics_hides_no_other() {
+    let panics = async {
+        assert_eq!(CANCELLED, FAILED, "planted");
+        Ok(())
+    };
+    let fails_later = async {
+        tokio::task::yield_now().await;
+        anyhow::bail!("gave up")
+    };
+    let scenarios = vec![
+        ("first", panics.boxed_local()),
+        ("second", async { Ok(()) }.boxed_local()),
+        ("third", fails_later.boxed_local()),
+    ];
+    let report = run_all(scenarios).await.unwrap_err().to_string();
+    assert!(report.contains("first: ") && report.contains("planted"), "{report}");
+    assert!(report.contains("third: gave up") && !report.contains("second"), "{report}");
 }
 
 async fn the_taint_goes(cluster: &WorkloadCluster) -> Result<()> {
