@@ -13,15 +13,15 @@ use super::{
 use crate::model::{NodeName, Selector, Test};
 
 /// One manifest.
-pub struct Workload {
+pub struct FitWorkload {
     pub namespace: Arc<str>,
     /// The manifest's own kind and name.
     pub owner: Owner,
-    pub count: Count,
+    pub pods: WorkloadPods,
 }
 
 /// The pods that a workload makes.
-pub enum Count {
+pub enum WorkloadPods {
     Named(Vec<(String, PodInfo)>),
     /// One like this on each node where it may run.
     OnEachNode(PodInfo),
@@ -68,13 +68,16 @@ impl PlacedPod {
 /// knowing about whole workloads.
 pub fn fit(
     snapshot: &Snapshot,
-    workloads: &[Workload],
+    workloads: &[FitWorkload],
     options: FitOptions,
     mut take: impl FnMut(PlacedPod),
 ) -> Vec<String> {
     let (mut cluster, assumed_pods) = snapshot.cluster();
-    let pending: Vec<_> =
-        snapshot.queue().into_iter().map(|it| (it, snapshot::seat(&mut cluster, it))).collect();
+    let pending: Vec<_> = snapshot
+        .queue()
+        .into_iter()
+        .map(|it| (it, snapshot::schedule_pending(&mut cluster, it)))
+        .collect();
     let mut running: HashMap<_, Vec<(PodInfo, Option<AssumedPodId>)>> = HashMap::new();
     for (record, assumed) in
         snapshot.pods.iter().zip(assumed_pods).chain(pending).filter(|it| !it.0.finished)
@@ -85,7 +88,7 @@ pub fn fit(
     // A Job's pods are not replaced by applying it.
     running.retain(|(_, owner), _| !matches!(owner.kind, OwnerKind::Job | OwnerKind::CronJob));
     let (mut quotas, mut notes) = (Quotas::new(snapshot), Vec::new());
-    for workload @ Workload { namespace, owner, .. } in workloads {
+    for workload @ FitWorkload { namespace, owner, .. } in workloads {
         let pods = pods_of(workload, &cluster);
         let own = running.entry((namespace, owner.clone())).or_default();
         let mut note =
@@ -112,12 +115,12 @@ pub fn fit(
         let mut made = Vec::new();
         for (name, pod) in pods.iter() {
             let mut placement = quotas.judge(&cluster, pod);
-            for cause in full.iter().chain(&stuck_namesake(snapshot, workload, name)) {
+            for cause in full.iter().chain(&stuck_pod_of_same_name(snapshot, workload, name)) {
                 placement.doubt(&cluster, cause);
             }
             // Such a pod is for that node, and nothing else misses it.
             placement.problem.take_if(|it| {
-                *it == Problem::NodeDown && matches!(workload.count, Count::OnEachNode(_))
+                *it == Problem::NodeDown && matches!(workload.pods, WorkloadPods::OnEachNode(_))
             });
             let passing = placement.passing().iter().filter(|_| options.nodes);
             take(PlacedPod {
@@ -145,7 +148,11 @@ pub fn fit(
 }
 
 /// A pod whose name is fixed can be made only once the one that has that name has gone.
-fn stuck_namesake(snapshot: &Snapshot, workload: &Workload, name: &str) -> Option<String> {
+fn stuck_pod_of_same_name(
+    snapshot: &Snapshot,
+    workload: &FitWorkload,
+    name: &str,
+) -> Option<String> {
     let old = &snapshot.pods[snapshot.position_of(&workload.namespace, name)?];
     let is_fixed = matches!(workload.owner.kind, OwnerKind::StatefulSet | OwnerKind::Pod);
     (is_fixed && snapshot.is_unreachable(old)).then(|| {
@@ -153,10 +160,10 @@ fn stuck_namesake(snapshot: &Snapshot, workload: &Workload, name: &str) -> Optio
     })
 }
 
-fn pods_of<'a>(workload: &'a Workload, cluster: &Cluster) -> Cow<'a, [(String, PodInfo)]> {
-    let pod = match &workload.count {
-        Count::Named(pods) => return pods.into(),
-        Count::OnEachNode(pod) => pod,
+fn pods_of<'a>(workload: &'a FitWorkload, cluster: &Cluster) -> Cow<'a, [(String, PodInfo)]> {
+    let pod = match &workload.pods {
+        WorkloadPods::Named(pods) => return pods.into(),
+        WorkloadPods::OnEachNode(pod) => pod,
     };
     let node_infos = cluster.node_infos().iter().filter(|it| runs_daemon(pod, it));
     let pods = node_infos.map(|node_info| {

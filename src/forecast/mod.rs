@@ -22,7 +22,7 @@ use self::{
     fit::{FitOptions, PlacedPod},
     flags::{FitRequest, PlanFlags, PlanRequest, Source},
     input::{
-        Opened,
+        OpenSource,
         objects::{Manifests, SnapshotBuilder},
     },
     plan::{PlanError, Planner},
@@ -82,7 +82,7 @@ pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
     let replacer = assumed.controller.policy.replacer();
     let mut cluster =
         replacer.map_or_else(SnapshotBuilder::default, |_| SnapshotBuilder::with_workloads());
-    Opened::open(flags.common.source())
+    OpenSource::open(flags.common.source())
         .await?
         .read(&mut cluster, &[Collection::BUDGETS], |_| false)
         .await?;
@@ -121,7 +121,7 @@ pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
 
 /// Prints where the manifests' pods could run. Returns whether `--check` would fail.
 pub async fn fit(source: Source, request: FitRequest) -> Result<bool, ForecastError> {
-    let source = Opened::open(source).await?;
+    let source = OpenSource::open(source).await?;
     // The manifests come first, so that a mistake in them does not wait for a long read.
     let manifests = read_manifests(&request, &source)?;
     let mut cluster = SnapshotBuilder::default();
@@ -158,7 +158,7 @@ pub async fn fit(source: Source, request: FitRequest) -> Result<bool, ForecastEr
     Ok(is_worrying)
 }
 
-fn read_manifests(request: &FitRequest, source: &Opened) -> Result<Manifests, ForecastError> {
+fn read_manifests(request: &FitRequest, source: &OpenSource) -> Result<Manifests, ForecastError> {
     let mut manifests =
         Manifests::new(request.namespace.clone().unwrap_or_else(|| source.namespace()));
     for path in &request.files {

@@ -119,11 +119,11 @@ impl Snapshot {
     }
 
     /// The same once the pods that are terminating have gone, as far as they will.
-    pub fn settled_cluster(&self) -> (Cluster, Vec<Option<AssumedPodId>>) {
+    pub fn cluster_after_terminations(&self) -> (Cluster, Vec<Option<AssumedPodId>>) {
         let (mut cluster, mut assumed_pods) = self.cluster();
         for (record, assumed) in self.pods.iter().zip(&mut assumed_pods) {
             if let Some(id) = assumed.take_if(|_| self.is_about_to_go(record)) {
-                cluster.dismiss(id);
+                cluster.set_stopping(id);
             }
         }
         (cluster, assumed_pods)
@@ -160,7 +160,7 @@ impl Snapshot {
 }
 
 /// Gives a pending pod the room that it will get. A nominated one has its room while its victims stop.
-pub fn seat(cluster: &mut Cluster, record: &PodRecord) -> Option<AssumedPodId> {
+pub fn schedule_pending(cluster: &mut Cluster, record: &PodRecord) -> Option<AssumedPodId> {
     let pod = &record.present;
     cluster.judge(pod).occupy(cluster, pod).or_else(|| {
         let node = cluster

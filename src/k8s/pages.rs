@@ -93,13 +93,13 @@ struct Page {
 
 #[derive(Deserialize)]
 struct JsonPage<'a> {
-    metadata: Position,
+    metadata: PageMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
-struct Position {
+struct PageMetadata {
     r#continue: Option<String>,
 }
 

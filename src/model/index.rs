@@ -13,7 +13,7 @@ use super::{Labels, Selector, Test};
 /// Finds the sets of labels that a selector may match.
 #[derive(Default)]
 pub struct LabelIndex {
-    shelves: Shelves,
+    numbers: NumbersByLabel,
     all: Vec<usize>,
 }
 
@@ -21,14 +21,14 @@ impl LabelIndex {
     pub fn insert(&mut self, number: usize, labels: &Labels) {
         self.all.push(number);
         for label in labels.iter() {
-            self.shelves.file(self.shelves.hash(label), number);
+            self.numbers.file(self.numbers.hash(label), number);
         }
     }
 
     pub fn find(&self, selector: &Selector) -> impl Iterator<Item = usize> + use<'_> {
-        let narrowest = self.shelves.least_used(selector);
+        let narrowest = self.numbers.least_used(selector);
         let unnarrowed = if narrowest.is_some() { &[] } else { &self.all[..] };
-        let filed = narrowest.into_iter().flatten().flat_map(|label| self.shelves.get(label));
+        let filed = narrowest.into_iter().flatten().flat_map(|label| self.numbers.get(label));
         filed.chain(unnarrowed).copied()
     }
 }
@@ -37,17 +37,17 @@ impl LabelIndex {
 #[derive(Default)]
 pub struct SelectorIndex {
     /// A selector is filed under the values of one `In` requirement, or else in `others`.
-    shelves: Shelves,
+    numbers: NumbersByLabel,
     others: Vec<usize>,
 }
 
 impl SelectorIndex {
     /// With no selector it matches nothing, and is never found.
     pub fn insert(&mut self, number: usize, selector: Option<&Selector>) {
-        match selector.map(|it| self.shelves.least_used(it)) {
+        match selector.map(|it| self.numbers.least_used(it)) {
             Some(Some(labels)) => {
                 for label in labels {
-                    self.shelves.file(label, number);
+                    self.numbers.file(label, number);
                 }
             }
             Some(None) => self.others.push(number),
@@ -56,19 +56,19 @@ impl SelectorIndex {
     }
 
     pub fn find(&self, labels: &Labels) -> impl Iterator<Item = usize> {
-        let filed = labels.iter().flat_map(|label| self.shelves.get(self.shelves.hash(label)));
+        let filed = labels.iter().flat_map(|label| self.numbers.get(self.numbers.hash(label)));
         filed.chain(&self.others).copied()
     }
 }
 
 /// Numbers, filed under the hashes of labels. That takes less memory than their text would.
 #[derive(Default)]
-struct Shelves {
+struct NumbersByLabel {
     hasher: RandomState,
     filed: HashMap<u64, Vec<usize>>,
 }
 
-impl Shelves {
+impl NumbersByLabel {
     fn hash(&self, label: (&str, &str)) -> u64 {
         self.hasher.hash_one(label)
     }

@@ -8,7 +8,7 @@ use super::{Requirement, Selector, Test};
 
 /// A `LabelSelector`.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "WireSelector")]
+#[serde(from = "WireLabelSelector")]
 pub struct ApiSelector(pub Selector);
 
 /// An entry of `matchExpressions` or `matchFields`.
@@ -19,7 +19,7 @@ pub struct ApiRequirement(pub Requirement);
 /// Labels that were written straight into the selector would leave it matching everything.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct WireSelector {
+struct WireLabelSelector {
     match_labels: BTreeMap<String, String>,
     match_expressions: Vec<ApiRequirement>,
 }
@@ -27,13 +27,13 @@ struct WireSelector {
 #[derive(Deserialize)]
 struct WireRequirement {
     key: String,
-    operator: Operator,
+    operator: SelectorOperator,
     #[serde(default)]
     values: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub enum Operator {
+pub enum SelectorOperator {
     In,
     NotIn,
     Exists,
@@ -42,8 +42,8 @@ pub enum Operator {
     Lt,
 }
 
-impl From<WireSelector> for ApiSelector {
-    fn from(wire: WireSelector) -> Self {
+impl From<WireLabelSelector> for ApiSelector {
+    fn from(wire: WireLabelSelector) -> Self {
         let equal = wire.match_labels.iter().map(|(key, value)| Requirement::equal(key, value));
         Self(Selector(equal.chain(wire.match_expressions.into_iter().map(|it| it.0)).collect()))
     }
@@ -58,14 +58,18 @@ impl TryFrom<WireRequirement> for ApiRequirement {
 }
 
 impl ApiRequirement {
-    pub fn new(key: String, operator: Operator, values: BTreeSet<String>) -> Result<Self, String> {
+    pub fn new(
+        key: String,
+        operator: SelectorOperator,
+        values: BTreeSet<String>,
+    ) -> Result<Self, String> {
         let test = match (operator, values.len()) {
-            (Operator::In, 1..) => Test::In(values),
-            (Operator::NotIn, 1..) => Test::NotIn(values),
-            (Operator::Exists, 0) => Test::Exists,
-            (Operator::DoesNotExist, 0) => Test::DoesNotExist,
-            (Operator::Gt, 1) => Test::Gt(values.into_iter().collect()),
-            (Operator::Lt, 1) => Test::Lt(values.into_iter().collect()),
+            (SelectorOperator::In, 1..) => Test::In(values),
+            (SelectorOperator::NotIn, 1..) => Test::NotIn(values),
+            (SelectorOperator::Exists, 0) => Test::Exists,
+            (SelectorOperator::DoesNotExist, 0) => Test::DoesNotExist,
+            (SelectorOperator::Gt, 1) => Test::Gt(values.into_iter().collect()),
+            (SelectorOperator::Lt, 1) => Test::Lt(values.into_iter().collect()),
             (_, count) => return Err(format!("{operator:?} cannot have {count} values")),
         };
         Ok(Self(Requirement { key, test }))

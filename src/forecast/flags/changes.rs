@@ -19,7 +19,7 @@ const TROUBLES: [(&str, &str); 4] = [
 
 /// What the node controller does for one condition.
 #[derive(Clone, Debug)]
-pub struct Condition(pub Vec<TaintChange>);
+pub struct ConditionTaints(pub Vec<TaintChange>);
 
 /// `k=v:Effect`, `k:Effect`, `k:Effect-` or `k-`.
 pub fn taint(text: &str) -> Result<TaintChange, String> {
@@ -39,7 +39,7 @@ pub fn taint(text: &str) -> Result<TaintChange, String> {
 }
 
 /// `Type=Status`, in any case.
-pub fn condition(text: &str) -> Result<Condition, String> {
+pub fn condition(text: &str) -> Result<ConditionTaints, String> {
     let text = text.trim().to_lowercase();
     let (kind, status) = text.split_once('=').unwrap_or_default();
     if !matches!(status, "true" | "false" | "unknown") {
@@ -51,7 +51,7 @@ pub fn condition(text: &str) -> Result<Condition, String> {
     };
     if kind == "ready" {
         let both: &[Effect] = &[Effect::NoSchedule, Effect::NoExecute];
-        return Ok(Condition(vec![
+        return Ok(ConditionTaints(vec![
             taints(NOT_READY, "false", both),
             taints(UNREACHABLE, "unknown", both),
         ]));
@@ -60,7 +60,7 @@ pub fn condition(text: &str) -> Result<Condition, String> {
     let (_, key) = trouble.ok_or_else(|| {
         format!("the condition must be one of Ready, {}", TROUBLES.map(|it| it.0).join(", "))
     })?;
-    Ok(Condition(vec![taints(key, "true", &[Effect::NoSchedule])]))
+    Ok(ConditionTaints(vec![taints(key, "true", &[Effect::NoSchedule])]))
 }
 
 pub fn sweep(text: &str) -> Result<SweepBy, String> {

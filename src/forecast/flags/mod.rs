@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, builder::BoolishValueParser};
 
-use self::changes::Condition;
+use self::changes::ConditionTaints;
 use super::{
     plan::{NodeChoice, TaintChange},
     sweep::SweepBy,
@@ -45,7 +45,7 @@ pub struct PlanFlags {
     /// A condition for the nodes to report, like Ready=Unknown or MemoryPressure=True
     #[arg(long, env = "TAINT_EVICTOR_CONDITION", value_parser = changes::condition)]
     #[arg(requires = "nodes", value_delimiter = ',')]
-    condition: Vec<Condition>,
+    condition: Vec<ConditionTaints>,
 
     /// The format of the plan. wide shortens nothing, and has every column
     #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A source that is ready to be read.
-pub(super) enum Opened {
+pub(super) enum OpenSource {
     File(PathBuf),
     Live { api: Api, server: String },
 }
@@ -31,8 +31,8 @@ struct Listing<'a> {
     objects: usize,
 }
 
-impl Opened {
-    pub async fn open(source: Source) -> Result<Opened, ForecastError> {
+impl OpenSource {
+    pub async fn open(source: Source) -> Result<OpenSource, ForecastError> {
         Ok(match source {
             Source::File(path) => Self::File(path),
             Source::Live(target) => {

@@ -12,7 +12,7 @@ use super::{
     lookup::{Lookup, Position, position_of, uid_at},
     node_controller::{Arrival, Arrivals},
     replace_first::ReplaceFirst,
-    replacements::{Replacement, Replacements},
+    replacements::{Replacement, ReplacementPods},
     replica_sets::ReplicaSets,
 };
 use crate::{
@@ -101,7 +101,7 @@ pub fn forecast(lookup: &Lookup, cluster: &mut Cluster, arrivals: &Arrivals) -> 
     // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
     if forecast.departures.iter().any(Departure::is_braked_for_good) {
         let controls = Controls { max_affected_nodes: None, ..settings.controls };
-        let (mut spare, _) = lookup.snapshot.settled_cluster();
+        let (mut spare, _) = lookup.snapshot.cluster_after_terminations();
         for &node in arrivals.0.keys() {
             spare.set_taints(node, cluster.node_info(node).taints.clone());
         }
@@ -162,7 +162,7 @@ fn play_out(
     // A stamp is placed at the moment at which it is made, so the wall clock can stand still.
     let at = |moment| Now { moment, wall: lookup.wall };
     let mut run = EngineRun::start(lookup, changes, settings, at(Moment::START));
-    let mut replica_sets = ReplicaSets::new(lookup, Replacements::new(lookup, cluster));
+    let mut replica_sets = ReplicaSets::new(lookup, ReplacementPods::new(lookup, cluster));
     let (mut changes, mut last) = (VecDeque::from(changes.to_vec()), Moment::START);
     let mut moment = Moment::START;
     while moment < Moment::NEVER {

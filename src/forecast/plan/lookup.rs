@@ -34,7 +34,7 @@ pub struct Lookup<'a> {
     /// The nodes that lose pods with no change, if that is known.
     pub busy_nodes: Option<HashSet<NodeName>>,
     /// The pending pods that get no node before any pod leaves.
-    pub unseated: Vec<&'a PodRecord>,
+    pub unscheduled: Vec<&'a PodRecord>,
     on_node: HashMap<&'a str, Vec<Position>>,
     members: HashMap<(&'a str, &'a Owner), Members<'a>>,
     budgets: HashMap<&'a str, SelectorIndex>,
@@ -55,7 +55,7 @@ impl<'a> Lookup<'a> {
             assumed_pods,
             quotas: Quotas::new(snapshot),
             busy_nodes: None,
-            unseated: Vec::new(),
+            unscheduled: Vec::new(),
             on_node,
             members,
             budgets,
@@ -107,7 +107,7 @@ impl<'a> Lookup<'a> {
         self.budgets.get(&*pod.namespace).into_iter().flat_map(|it| it.find(&pod.labels))
     }
 
-    /// The pod as the API server on paper has it.
+    /// The pod as the simulated API server has it.
     pub fn pod_at(&self, position: Position) -> Pod {
         let pod = &self.snapshot.pods[position].pod;
         let owner = |it: &Arc<ReplicaSetRef>| {
@@ -128,7 +128,7 @@ pub fn key_of(record: &PodRecord) -> Option<(&str, &Owner)> {
     Some((&record.pod.namespace, record.owner.as_deref()?))
 }
 
-/// Like any API server, the one on paper gives its pods their UIDs. They sort as the names do.
+/// Like any API server, the simulated one gives its pods their UIDs. They sort as the names do.
 pub fn uid_at(position: Position) -> Uid {
     format!("{position:010}").into()
 }

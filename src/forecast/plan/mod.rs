@@ -3,12 +3,12 @@
 mod departures;
 mod lookup;
 mod node_controller;
+mod owner_reaction;
 mod replace_first;
 mod replacements;
 mod replica_sets;
 mod report;
 mod running_clocks;
-mod succession;
 mod taint_change;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -61,7 +61,7 @@ impl<'a> Planner<'a> {
                 rule: rule.name.clone(),
             });
         }
-        let (mut cluster, assumed_pods) = snapshot.settled_cluster();
+        let (mut cluster, assumed_pods) = snapshot.cluster_after_terminations();
         cluster.checkpoint();
         Ok(Self {
             lookup: Lookup::new(snapshot, controller, assumed_pods, now),
@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
     pub fn leave_out_the_idle(&mut self) {
         self.idle = self
             .queue
-            .extract_if(.., |it| snapshot::seat(&mut self.cluster, it).is_none())
+            .extract_if(.., |it| snapshot::schedule_pending(&mut self.cluster, it).is_none())
             .collect();
         self.cluster.roll_back();
         let forecast = departures::forecast(&self.lookup, &mut self.cluster, &Arrivals::default());
@@ -98,9 +98,11 @@ impl<'a> Planner<'a> {
             self.cluster.set_taints(node, taints);
         }
         let arrivals = Arrivals::of(changes, chosen, nodes);
-        let unseated =
-            self.queue.iter().filter(|it| snapshot::seat(&mut self.cluster, it).is_none());
-        self.lookup.unseated = unseated.chain(&self.idle).copied().collect();
+        let unscheduled = self
+            .queue
+            .iter()
+            .filter(|it| snapshot::schedule_pending(&mut self.cluster, it).is_none());
+        self.lookup.unscheduled = unscheduled.chain(&self.idle).copied().collect();
         let forecast = departures::forecast(&self.lookup, &mut self.cluster, &arrivals);
         let plan = Plan::new(&self.lookup, &self.cluster, &arrivals, forecast);
         self.cluster.roll_back();

@@ -25,7 +25,7 @@ pub struct Arrivals(pub BTreeMap<NodeId, Arrival>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {
-    /// Or it gets none.
+    /// A node that is to get no such taint has [`Moment::START`].
     At(Moment),
     /// With the reason, as a sentence.
     Never(&'static str),

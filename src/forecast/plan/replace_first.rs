@@ -14,7 +14,7 @@ pub struct ReplaceFirst {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum ReplaceOutcome {
     Replaced,
-    /// It takes the ordinary path.
+    /// It is evicted without waiting.
     Skipped,
     /// It is detached, and its replacement does not come in time.
     GivenUp,

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     lookup::{Lookup, Position, key_of},
-    succession::{Loss, Succession, ordinal},
+    owner_reaction::{OwnerReaction, RemovedPod, ordinal},
 };
 use crate::{
     forecast::{
@@ -72,7 +72,7 @@ impl Replacement {
     }
 }
 
-pub struct Replacements<'a> {
+pub struct ReplacementPods<'a> {
     lookup: &'a Lookup<'a>,
     cluster: &'a mut Cluster,
     quotas: Quotas<'a>,
@@ -94,7 +94,7 @@ pub struct Replacements<'a> {
     overtaken: HashSet<(&'a str, &'a Owner)>,
 }
 
-impl<'a> Replacements<'a> {
+impl<'a> ReplacementPods<'a> {
     pub fn new(lookup: &'a Lookup<'a>, cluster: &'a mut Cluster) -> Self {
         let (made, lost, losses, fresh, waiting, admitted, departed) = Default::default();
         let quotas = lookup.quotas.clone();
@@ -109,7 +109,7 @@ impl<'a> Replacements<'a> {
             waiting,
             admitted,
             departed,
-            pending: lookup.unseated.clone(),
+            pending: lookup.unscheduled.clone(),
             overtaken: HashSet::new(),
         }
     }
@@ -165,7 +165,7 @@ impl<'a> Replacements<'a> {
     /// Makes the pods that are missing. Returns those that got a node.
     pub fn fill(&mut self, now: Moment) -> Vec<Position> {
         let departed = std::mem::take(&mut self.departed);
-        self.seat_pending(&departed);
+        self.retry_pending(&departed);
         if self.waiting.len() <= RETRIED_AT_ONCE && !departed.is_empty() {
             self.fresh.splice(..0, std::mem::take(&mut self.waiting));
         }
@@ -188,7 +188,7 @@ impl<'a> Replacements<'a> {
     }
 
     /// A pod that one of its namespace kept from a node was there before the replacements, and comes first.
-    fn seat_pending(&mut self, departed: &[Position]) {
+    fn retry_pending(&mut self, departed: &[Position]) {
         let minds_others = |it: &PodInfo| {
             !(it.requirements.pod_terms.is_empty()
                 && it.requirements.spread.is_empty()
@@ -200,11 +200,11 @@ impl<'a> Replacements<'a> {
             let mut gone = departed.iter().map(|&it| &self.lookup.snapshot.pods[it].present);
             let may_be_free = gone
                 .any(|it| it.namespace == pod.namespace && (minds_others(it) || minds_others(pod)));
-            let is_seated = may_be_free
+            let is_scheduled = may_be_free
                 && tries.next().is_some()
-                && snapshot::seat(self.cluster, record).is_some();
-            self.overtaken.extend(key_of(record).filter(|_| is_seated));
-            !is_seated
+                && snapshot::schedule_pending(self.cluster, record).is_some();
+            self.overtaken.extend(key_of(record).filter(|_| is_scheduled));
+            !is_scheduled
         });
     }
 
@@ -219,8 +219,8 @@ impl<'a> Replacements<'a> {
         self.fill(Moment::NEVER);
         // A Job that fails takes the pods that it has made with it.
         for position in self.made.keys().copied().collect::<Vec<_>>() {
-            let (succession, ..) = self.outlook(position, Moment::START);
-            if let Succession::None(message, problem @ Some(Problem::JobFails)) = succession {
+            let (reaction, ..) = self.outlook(position, Moment::START);
+            if let OwnerReaction::None(message, problem @ Some(Problem::JobFails)) = reaction {
                 self.made.insert(position, Replacement::none(message, problem));
             }
         }
@@ -229,17 +229,17 @@ impl<'a> Replacements<'a> {
 
     /// Returns whether it got a node.
     fn make(&mut self, position: Position, now: Moment) -> bool {
-        let (succession, pod, backoff) = self.outlook(position, now);
-        let doubt = match succession {
-            Succession::Replaces => None,
-            Succession::Doubtful(cause) => Some(cause),
-            Succession::None(message, problem) => {
+        let (reaction, pod, backoff) = self.outlook(position, now);
+        let doubt = match reaction {
+            OwnerReaction::Recreates => None,
+            OwnerReaction::Doubtful(cause) => Some(cause),
+            OwnerReaction::None(message, problem) => {
                 self.waiting
                     .extend((problem == Some(Problem::WaitsForEarlierPod)).then_some(position));
                 self.made.insert(position, Replacement::none(message, problem));
                 return false;
             }
-            Succession::Unwanted(message) => {
+            OwnerReaction::Unwanted(message) => {
                 self.made.insert(
                     position,
                     Replacement { is_unwanted: true, ..Replacement::none(message, None) },
@@ -282,7 +282,7 @@ impl<'a> Replacements<'a> {
     }
 
     /// What the owner does, the pod that it would make, and how long it waits to.
-    fn outlook(&self, position: Position, now: Moment) -> (Succession, PodInfo, Duration) {
+    fn outlook(&self, position: Position, now: Moment) -> (OwnerReaction, PodInfo, Duration) {
         let pods = &self.lookup.snapshot.pods;
         let node_info = |position: Position| {
             self.cluster.find(&pods[position].pod.node).map(|it| self.cluster.node_info(it))
@@ -292,7 +292,7 @@ impl<'a> Replacements<'a> {
             None if node_info(sibling).is_some_and(NodeInfo::keeps_terminating_pods) => Some(false),
             None => (pods[sibling].pod.ready && pods[sibling].is_active()).then_some(true),
         };
-        let loss = Loss {
+        let removed = RemovedPod {
             lookup: self.lookup,
             position,
             node_info: node_info(position),
@@ -304,6 +304,6 @@ impl<'a> Replacements<'a> {
             recovers: &recovers,
             now,
         };
-        (loss.succession(), loss.successor(), loss.backoff())
+        (removed.reaction(), removed.replacement(), removed.backoff())
     }
 }

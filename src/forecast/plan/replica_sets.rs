@@ -9,7 +9,7 @@ use std::{
 use super::{
     lookup::{Lookup, Position, position_of, uid_at},
     replace_first::ReplaceFirst,
-    replacements::{Replacement, Replacements},
+    replacements::{Replacement, ReplacementPods},
 };
 use crate::{
     engine::{
@@ -26,7 +26,7 @@ use crate::{
 
 pub struct ReplicaSets<'a> {
     lookup: &'a Lookup<'a>,
-    pub replacements: Replacements<'a>,
+    pub replacements: ReplacementPods<'a>,
     /// The pods of each `ReplicaSet` that the engine has asked about.
     sets: HashMap<Uid, Vec<Pod>>,
     gone: HashSet<Position>,
@@ -36,7 +36,7 @@ pub struct ReplicaSets<'a> {
 }
 
 impl<'a> ReplicaSets<'a> {
-    pub fn new(lookup: &'a Lookup<'a>, replacements: Replacements<'a>) -> Self {
+    pub fn new(lookup: &'a Lookup<'a>, replacements: ReplacementPods<'a>) -> Self {
         let (sets, gone, outcomes, version) = Default::default();
         Self { lookup, replacements, sets, gone, outcomes, version }
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::model::NodeName;
 
-/// What an earlier placement settled about a claim.
+/// What an earlier placement bound a claim to.
 #[derive(Clone, Debug)]
 pub enum Assumption {
     Volume(Arc<str>),
@@ -24,10 +24,10 @@ pub struct PodClaim<'a> {
     pub spec: Arc<ClaimSpec>,
     /// Creating it counts against a quota.
     pub is_new: bool,
-    pub binding: Binding<'a>,
+    pub binding: ClaimBinding<'a>,
 }
 
-pub enum Binding<'a> {
+pub enum ClaimBinding<'a> {
     Bound(&'a Arc<str>, &'a Volume),
     /// It gets its volume once the pod has a node.
     Waiting {
@@ -38,16 +38,16 @@ pub enum Binding<'a> {
 }
 
 /// Why no node can be judged for a claim.
-enum Obstacle {
+enum ClaimObstacle {
     /// In the scheduler's words.
-    Refused(Check, String),
+    Refused(ClaimCheck, String),
     /// A whole sentence.
     Unknown(String),
 }
 
 /// In the order in which the scheduler makes them, over all the claims.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Check {
+enum ClaimCheck {
     ClaimExists,
     ClaimIsUsable,
     ClaimIsBound,
@@ -72,8 +72,8 @@ impl<'a> PodClaims<'a> {
                     let is_new = claim.is_new && this.claims.iter().all(|it| it.key != claim.key);
                     this.claims.push(PodClaim { is_new, ..claim });
                 }
-                Err(Obstacle::Refused(check, words)) => refusals.push((check, words)),
-                Err(Obstacle::Unknown(sentence)) => this.doubts.push(sentence),
+                Err(ClaimObstacle::Refused(check, words)) => refusals.push((check, words)),
+                Err(ClaimObstacle::Unknown(sentence)) => this.doubts.push(sentence),
             }
         }
         this.refusal = refusals.into_iter().min_by_key(|it| it.0).map(|it| it.1);
@@ -82,7 +82,11 @@ impl<'a> PodClaims<'a> {
 }
 
 impl<'a> PodClaim<'a> {
-    fn of(cluster: &'a Cluster, namespace: &Arc<str>, used: &ClaimUse) -> Result<Self, Obstacle> {
+    fn of(
+        cluster: &'a Cluster,
+        namespace: &Arc<str>,
+        used: &ClaimUse,
+    ) -> Result<Self, ClaimObstacle> {
         let (storage, name) = (cluster.storage(), &used.name);
         let key = (namespace.clone(), name.clone());
         let known = storage.claims.get(&key);
@@ -94,8 +98,8 @@ impl<'a> PodClaim<'a> {
                 Claim { spec: spec.clone(), phase: ClaimPhase::New, selected_node: None }
             }
             (None, _) if storage.read_claims && !storage.mounted.contains(&key) => {
-                return Err(Obstacle::Refused(
-                    Check::ClaimExists,
+                return Err(ClaimObstacle::Refused(
+                    ClaimCheck::ClaimExists,
                     format!("persistentvolumeclaim {name:?} not found"),
                 ));
             }
@@ -108,19 +112,19 @@ impl<'a> PodClaim<'a> {
                 let words = format!(
                     "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {volume:?}"
                 );
-                return Err(Obstacle::Refused(Check::ClaimIsUsable, words));
+                return Err(ClaimObstacle::Refused(ClaimCheck::ClaimIsUsable, words));
             }
             (ClaimPhase::Terminating, ..)
                 if matches!(used.origin, Origin::Template(_))
                     && cluster.users(&key).next().is_none() =>
             {
-                return Err(Obstacle::Unknown(format!(
+                return Err(ClaimObstacle::Unknown(format!(
                     "The volume claim {name} is being deleted, so it would get a new one, with no data."
                 )));
             }
             (ClaimPhase::Terminating, ..) => {
-                return Err(Obstacle::Refused(
-                    Check::ClaimIsUsable,
+                return Err(ClaimObstacle::Refused(
+                    ClaimCheck::ClaimIsUsable,
                     format!("persistentvolumeclaim {name:?} is being deleted"),
                 ));
             }
@@ -151,8 +155,8 @@ impl<'a> PodClaim<'a> {
 
     pub fn attachment(&self) -> Option<Attachment> {
         match &self.binding {
-            Binding::Bound(_, volume) => volume.attachment.clone(),
-            Binding::Waiting { class, .. } => attachment_by_class(class, &self.key),
+            ClaimBinding::Bound(_, volume) => volume.attachment.clone(),
+            ClaimBinding::Waiting { class, .. } => attachment_by_class(class, &self.key),
         }
     }
 }
@@ -162,20 +166,20 @@ fn attachment_by_class(class: &StorageClass, (namespace, name): &ClaimKey) -> Op
     Some((class.provisioner.clone()?, format!("{namespace}/{name}").into()))
 }
 
-fn not_bound() -> Obstacle {
+fn not_bound() -> ClaimObstacle {
     let words = "pod has unbound immediate PersistentVolumeClaims";
-    Obstacle::Refused(Check::ClaimIsBound, words.to_owned())
+    ClaimObstacle::Refused(ClaimCheck::ClaimIsBound, words.to_owned())
 }
 
-fn not_read(what: &str) -> Obstacle {
-    Obstacle::Unknown(format!("Not read: {what}."))
+fn not_read(what: &str) -> ClaimObstacle {
+    ClaimObstacle::Unknown(format!("Not read: {what}."))
 }
 
-fn bound<'a>(storage: &'a Storage, name: &str) -> Result<Binding<'a>, Obstacle> {
+fn bound<'a>(storage: &'a Storage, name: &str) -> Result<ClaimBinding<'a>, ClaimObstacle> {
     match storage.volumes.get_key_value(name) {
-        Some((name, volume)) => Ok(Binding::Bound(name, volume)),
-        None if storage.read_volumes => Err(Obstacle::Refused(
-            Check::VolumeExists,
+        Some((name, volume)) => Ok(ClaimBinding::Bound(name, volume)),
+        None if storage.read_volumes => Err(ClaimObstacle::Refused(
+            ClaimCheck::VolumeExists,
             format!("persistentvolume {name:?} not found"),
         )),
         None => Err(not_read(&format!("the PersistentVolume {name}"))),
@@ -188,7 +192,7 @@ fn unbound<'a>(
     spec: &ClaimSpec,
     phase: ClaimPhase,
     selected: Option<&'a NodeName>,
-) -> Result<Binding<'a>, Obstacle> {
+) -> Result<ClaimBinding<'a>, ClaimObstacle> {
     let (storage, claim) = (cluster.storage(), &key.1);
     let name = spec.class.as_ref().or_else(|| storage.default_class());
     let class = name.and_then(|it| storage.classes.get_key_value(it));
@@ -198,20 +202,20 @@ fn unbound<'a>(
             if driver.is_some_and(|it| it.reports_capacity) {
                 let what =
                     format!("the free storage that the driver of the volume claim {claim} reports");
-                return Err(Obstacle::Unknown(format!("Not modelled: {what}.")));
+                return Err(ClaimObstacle::Unknown(format!("Not modelled: {what}.")));
             }
             if class.provisioner.is_none() && !storage.read_volumes && storage.volumes.is_empty() {
                 return Err(not_read(&format!(
                     "the PersistentVolumes for the volume claim {claim}"
                 )));
             }
-            return Ok(Binding::Waiting { name, class, selected });
+            return Ok(ClaimBinding::Waiting { name, class, selected });
         }
         None if !storage.read_classes && name.is_none_or(|it| !it.is_empty()) => {
             return Err(not_read(&format!("the StorageClass of the volume claim {claim}")));
         }
         _ if phase != ClaimPhase::New && storage.has_new_supply => {
-            return Err(Obstacle::Unknown(format!(
+            return Err(ClaimObstacle::Unknown(format!(
                 "Not modelled: whether the manifests bring what the volume claim {claim} waits for."
             )));
         }
@@ -221,8 +225,8 @@ fn unbound<'a>(
     // The volume controller binds it at once, with no thought of the pod.
     let free = cluster.volumes_for(key, spec, name.map_or("", |it| it)).next();
     match (free, class.and_then(|(_, it)| it.provisioner.as_ref())) {
-        (Some((name, volume)), _) => Ok(Binding::Bound(name, volume)),
-        (None, Some(provisioner)) => Err(Obstacle::Unknown(format!(
+        (Some((name, volume)), _) => Ok(ClaimBinding::Bound(name, volume)),
+        (None, Some(provisioner)) => Err(ClaimObstacle::Unknown(format!(
             "Not modelled: where {provisioner} makes the volume for the volume claim {claim}, which does not wait for its pod."
         ))),
         (None, None) if storage.read_volumes => Err(not_bound()),

@@ -10,7 +10,7 @@ use std::{
 use super::{
     NodeRules, PodInfo, PodTerm, Resources,
     claims::Assumption,
-    index::{Counts, Index},
+    index::{CountsByNode, Index},
     node_rules::NodeMatch,
     resources::Usage,
     storage::{Attachment, ClaimKey, Storage},
@@ -112,8 +112,8 @@ pub struct Cluster {
     attached: Vec<HashMap<Attachment, usize>>,
     on_node: Vec<Vec<AssumedPodId>>,
     usage: Vec<Usage>,
-    /// The pods that have been dismissed from each node.
-    dismissed: HashMap<NodeId, Vec<PodInfo>>,
+    /// The pods that are stopping on each node, and count only for its score.
+    stopping: HashMap<NodeId, Vec<PodInfo>>,
     index: Index,
     /// No pod has ever had a lower one.
     lowest_priority: i32,
@@ -140,7 +140,7 @@ impl Cluster {
             attached: vec![HashMap::new(); node_infos.len()],
             on_node: vec![Vec::new(); node_infos.len()],
             usage: node_infos.iter().map(Usage::none_of).collect(),
-            dismissed: HashMap::new(),
+            stopping: HashMap::new(),
             node_infos,
             namespaces,
             assumed_pods: Vec::new(),
@@ -174,10 +174,10 @@ impl Cluster {
 
     /// A pod that is stopping keeps no other out for long, but the scheduler still prefers an emptier node.
     /// This is not rolled back.
-    pub fn dismiss(&mut self, id: AssumedPodId) {
+    pub fn set_stopping(&mut self, id: AssumedPodId) {
         if let Some((AssumedPod { pod, node, .. }, _)) = self.take(id) {
-            self.usage[node].weigh(&pod.requirements);
-            self.dismissed.entry(node).or_default().push(pod);
+            self.usage[node].add_non_zero(&pod.requirements);
+            self.stopping.entry(node).or_default().push(pod);
         }
     }
 
@@ -310,11 +310,11 @@ impl Cluster {
     pub(super) fn usage_by(&self, node: NodeId, kept: impl Fn(&AssumedPod) -> bool) -> Usage {
         let mut usage = Usage::none_of(self.node_info(node));
         self.pods_of(node).filter(|it| kept(it)).for_each(|it| usage.add(&it.pod.requirements));
-        self.dismissed
+        self.stopping
             .get(&node)
             .into_iter()
             .flatten()
-            .for_each(|it| usage.weigh(&it.requirements));
+            .for_each(|it| usage.add_non_zero(&it.requirements));
         usage
     }
 
@@ -347,7 +347,7 @@ impl Cluster {
     pub(super) fn selected_by<'a>(
         &'a self,
         terms: &'a [&'a PodTerm],
-    ) -> impl Iterator<Item = &'a Counts> {
+    ) -> impl Iterator<Item = &'a CountsByNode> {
         let groups = terms.first().and_then(|it| it.selector.as_ref()).into_iter();
         groups
             .flat_map(|selector| self.index.groups(selector))

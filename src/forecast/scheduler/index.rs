@@ -13,9 +13,9 @@ use crate::model::{LabelIndex, Labels, Selector, SelectorIndex};
 
 /// How many there are on each node that has any.
 #[derive(Default)]
-pub struct Counts(BTreeMap<NodeId, i64>);
+pub struct CountsByNode(BTreeMap<NodeId, i64>);
 
-impl Counts {
+impl CountsByNode {
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, i64)> {
         self.0.iter().map(|(&node, &count)| (node, count))
     }
@@ -33,8 +33,8 @@ impl Counts {
 pub struct Group {
     pub namespace: Arc<str>,
     pub labels: Arc<Labels>,
-    pub all: Counts,
-    pub terminating: Counts,
+    pub all: CountsByNode,
+    pub terminating: CountsByNode,
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ pub struct Index {
     group_numbers: HashMap<(Arc<str>, Arc<Labels>), usize>,
     groups_by_label: LabelIndex,
     /// Each term of a pod that is there, and where its holders are.
-    terms: Vec<(Arc<PodTerm>, Counts)>,
+    terms: Vec<(Arc<PodTerm>, CountsByNode)>,
     term_numbers: HashMap<Arc<PodTerm>, usize>,
     terms_by_label: SelectorIndex,
 }
@@ -67,7 +67,7 @@ impl Index {
     }
 
     /// Every term that may select a pod with these labels.
-    pub fn terms(&self, labels: &Labels) -> impl Iterator<Item = &(Arc<PodTerm>, Counts)> {
+    pub fn terms(&self, labels: &Labels) -> impl Iterator<Item = &(Arc<PodTerm>, CountsByNode)> {
         self.terms_by_label.find(labels).map(|number| &self.terms[number])
     }
 
@@ -83,12 +83,12 @@ impl Index {
         &mut self.groups[number]
     }
 
-    fn holders_of(&mut self, term: &PodTerm) -> &mut Counts {
+    fn holders_of(&mut self, term: &PodTerm) -> &mut CountsByNode {
         let number = self.term_numbers.get(term).copied().unwrap_or_else(|| {
             let (number, term) = (self.terms.len(), Arc::new(term.clone()));
             self.terms_by_label.insert(number, term.selector.as_ref());
             self.term_numbers.insert(term.clone(), number);
-            self.terms.push((term, Counts::default()));
+            self.terms.push((term, CountsByNode::default()));
             number
         });
         &mut self.terms[number].1

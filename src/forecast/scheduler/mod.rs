@@ -19,9 +19,9 @@ mod storage;
 mod volumes;
 
 use self::{
-    claims::{Binding, PodClaims},
+    claims::{ClaimBinding, PodClaims},
     filter_failure::FilterFailure,
-    pod_affinity::Neighbours,
+    pod_affinity::InterPodAffinity,
     scores::Scores,
     volumes::VolumeRules,
 };
@@ -29,8 +29,8 @@ pub use self::{
     cluster::{AssumedPod, AssumedPodId, Cluster, NodeId, NodeInfo},
     placement::{Lack, Placement, Problem, Schedulability},
     pod_info::{
-        Admission, Force, HostPort, NodeRules, NodeTerm, PodInfo, PodRequirements, PodTerm,
-        Priority, Resources, Spread, Unmodelled, Weight,
+        Admission, HostPort, NodeRules, NodeTerm, NonZeroRequests, PodInfo, PodRequirements,
+        PodTerm, PodTermKind, Priority, Resources, Spread, Unmodelled,
     },
     storage::{
         AccessMode, Claim, ClaimPhase, ClaimSpec, ClaimUse, Driver, Origin, Storage, StorageClass,
@@ -83,7 +83,7 @@ impl Cluster {
             resources::filter(self, requirements, &mut filtered);
             volumes.filter(&mut filtered);
             let waits =
-                claims.claims.iter().find(|it| matches!(it.binding, Binding::Waiting { .. }));
+                claims.claims.iter().find(|it| matches!(it.binding, ClaimBinding::Waiting { .. }));
             doubts.extend(waits.map(|it| format!("The volume claim {} waits for a scheduler, which a pod with nodeName never meets.", it.key.1)));
             filtered.passing.first().copied()
         } else {
@@ -103,25 +103,25 @@ impl Cluster {
     ) -> Option<NodeId> {
         let requirements = &*pod.requirements;
         let node_matches = self.node_matches(&requirements.node_rules);
-        let neighbours = Neighbours::of(self, pod);
+        let affinity = InterPodAffinity::of(self, pod);
         filtered.apply(|node| node_matches[node].failure);
         resources::filter(self, requirements, filtered);
         volumes.filter(filtered);
         spread::filter(self, pod, &node_matches, filtered);
-        let mended = Neighbours::as_written(self, pod).map(|neighbours| {
+        let passing_in_later_versions = InterPodAffinity::as_written(self, pod).map(|affinity| {
             let mut filtered = filtered.clone();
-            neighbours.filter(&mut filtered);
+            affinity.filter(&mut filtered);
             filtered.passing
         });
-        neighbours.filter(filtered);
+        affinity.filter(filtered);
 
         let mut scores = Scores::new(&filtered.passing);
         node_rules::score(&node_matches, &mut scores);
         resources::score(self, requirements, &mut scores);
         spread::score(self, pod, &node_matches, &mut scores);
-        neighbours.score(&mut scores);
+        affinity.score(&mut scores);
         let likely = scores.best();
-        if mended
+        if passing_in_later_versions
             .is_some_and(|passing| likely.map_or(!passing.is_empty(), |it| !passing.contains(&it)))
         {
             doubts.push("The answer depends on the scheduler's version, as some take its namespaceSelector for every namespace.".to_owned());

@@ -15,7 +15,7 @@ pub struct NodeMatch {
     pub matches_affinity: bool,
     pub taints_tolerated: bool,
     /// Its `PreferNoSchedule` taints that the pod does not tolerate.
-    discouragements: i64,
+    intolerable_taints: i64,
     preference: i64,
 }
 
@@ -37,7 +37,7 @@ impl NodeMatch {
             failure,
             matches_affinity,
             taints_tolerated,
-            discouragements: rules
+            intolerable_taints: rules
                 .untolerated(node_info, Effect::PreferNoSchedule)
                 .map(|_| 1)
                 .sum(),
@@ -63,7 +63,7 @@ pub fn kubelet_failure(
 
 pub fn score(node_matches: &[NodeMatch], scores: &mut Scores) {
     // Taking the share off, where the scheduler adds what is left of 100, keeps the same order.
-    scores.add_share_of_highest(-TAINT_WEIGHT, |node| node_matches[node].discouragements);
+    scores.add_share_of_highest(-TAINT_WEIGHT, |node| node_matches[node].intolerable_taints);
     scores.add_share_of_highest(AFFINITY_WEIGHT, |node| node_matches[node].preference);
 }
 

@@ -3,24 +3,24 @@
 use std::rc::Rc;
 
 use super::{
-    Cluster, FilterFailure, FilterResults, Force, NodeId, PodInfo, PodTerm, Scores,
+    Cluster, FilterFailure, FilterResults, NodeId, PodInfo, PodTerm, PodTermKind, Scores,
     cluster::Topology,
-    index::Counts,
+    index::CountsByNode,
     scores::{FULL, float, truncated},
 };
 use crate::model::{Labels, Selector};
 
 const WEIGHT: i64 = 2;
 /// How much a pod that is there and requires the new one draws it.
-const REQUIRED_PULL: i64 = 1;
+const HARD_AFFINITY_WEIGHT: i64 = 1;
 
 /// A sum for each domain of each topology key that was added to.
 #[derive(Default)]
-struct Field(Vec<(Rc<Topology>, Vec<i64>)>);
+struct DomainSums(Vec<(Rc<Topology>, Vec<i64>)>);
 
-impl Field {
+impl DomainSums {
     /// Adds `weight` to the domain of each of `pods`. A node without the label is in none.
-    fn add(&mut self, topology: &Rc<Topology>, pods: &Counts, weight: i64) {
+    fn add(&mut self, topology: &Rc<Topology>, pods: &CountsByNode, weight: i64) {
         let known = self.0.iter().position(|(it, _)| Rc::ptr_eq(it, topology));
         let position = known.unwrap_or_else(|| {
             self.0.push((topology.clone(), vec![0; topology.size]));
@@ -57,17 +57,17 @@ fn as_scheduled(term: &PodTerm) -> PodTerm {
 
 /// Where the pods are that matter to one new pod.
 #[derive(Default)]
-pub struct Neighbours {
+pub struct InterPodAffinity {
     /// For each required term, the pods that match all of those terms.
-    required: Vec<(Rc<Topology>, Field)>,
+    required: Vec<(Rc<Topology>, DomainSums)>,
     /// No such pod is there, and the new one is such a pod: it may found the group.
     is_first: bool,
-    forbidden: Field,
-    forbidding: Field,
-    pull: Field,
+    forbidden: DomainSums,
+    forbidding: DomainSums,
+    preference: DomainSums,
 }
 
-impl Neighbours {
+impl InterPodAffinity {
     pub fn of(cluster: &Cluster, pod: &PodInfo) -> Self {
         let terms: Vec<PodTerm> = pod.requirements.pod_terms.iter().map(as_scheduled).collect();
         Self::by(cluster, pod, &terms)
@@ -85,31 +85,32 @@ impl Neighbours {
     fn by(cluster: &Cluster, pod: &PodInfo, terms: &[PodTerm]) -> Self {
         let mut this = Self::default();
         let selects_it = |term: &PodTerm| cluster.selects(term, &pod.namespace, &pod.labels);
-        let required: Vec<_> = terms.iter().filter(|it| it.force == Force::Requires).collect();
+        let required: Vec<_> =
+            terms.iter().filter(|it| it.kind == PodTermKind::RequiredAffinity).collect();
         for term in terms {
             let (topology, alone) = (cluster.topology(&term.topology_key), [term]);
-            let add = |field: &mut Field, terms: &[&PodTerm], weight: i64| {
-                cluster.selected_by(terms).for_each(|pods| field.add(&topology, pods, weight));
+            let add = |sums: &mut DomainSums, terms: &[&PodTerm], weight: i64| {
+                cluster.selected_by(terms).for_each(|pods| sums.add(&topology, pods, weight));
             };
-            match term.force {
-                Force::Requires => {
-                    let mut field = Field::default();
-                    add(&mut field, &required, 1);
-                    this.required.push((topology, field));
+            match term.kind {
+                PodTermKind::RequiredAffinity => {
+                    let mut sums = DomainSums::default();
+                    add(&mut sums, &required, 1);
+                    this.required.push((topology, sums));
                 }
-                Force::Forbids => add(&mut this.forbidden, &alone, 1),
-                Force::Prefers(weight) => add(&mut this.pull, &alone, weight),
+                PodTermKind::RequiredAntiAffinity => add(&mut this.forbidden, &alone, 1),
+                PodTermKind::Preferred(weight) => add(&mut this.preference, &alone, weight),
             }
         }
-        this.is_first = this.required.iter().all(|(_, field)| field.is_zero())
+        this.is_first = this.required.iter().all(|(_, sums)| sums.is_zero())
             && required.iter().all(|term| selects_it(term));
         for (term, holders) in cluster.index().terms(&pod.labels).filter(|it| selects_it(&it.0)) {
-            let (field, weight) = match term.force {
-                Force::Requires => (&mut this.pull, REQUIRED_PULL),
-                Force::Forbids => (&mut this.forbidding, 1),
-                Force::Prefers(weight) => (&mut this.pull, weight),
+            let (sums, weight) = match term.kind {
+                PodTermKind::RequiredAffinity => (&mut this.preference, HARD_AFFINITY_WEIGHT),
+                PodTermKind::RequiredAntiAffinity => (&mut this.forbidding, 1),
+                PodTermKind::Preferred(weight) => (&mut this.preference, weight),
             };
-            field.add(&cluster.topology(&term.topology_key), holders, weight);
+            sums.add(&cluster.topology(&term.topology_key), holders, weight);
         }
         this
     }
@@ -119,8 +120,8 @@ impl Neighbours {
             return;
         }
         filtered.apply(|node| {
-            let is_met = |(topology, field): &(Rc<Topology>, Field)| {
-                topology.domain(node).is_some() && (self.is_first || field.at(node) > 0)
+            let is_met = |(topology, sums): &(Rc<Topology>, DomainSums)| {
+                topology.domain(node).is_some() && (self.is_first || sums.at(node) > 0)
             };
             if !self.required.iter().all(is_met) {
                 Some(FilterFailure::PodAffinity)
@@ -133,15 +134,16 @@ impl Neighbours {
     }
 
     pub fn score(&self, scores: &mut Scores) {
-        if self.pull.0.is_empty() {
+        if self.preference.0.is_empty() {
             return;
         }
-        let pulls: Vec<i64> = scores.nodes().iter().map(|&node| self.pull.at(node)).collect();
-        if let (Some(&least), Some(&most)) = (pulls.iter().min(), pulls.iter().max())
+        let preferences: Vec<i64> =
+            scores.nodes().iter().map(|&node| self.preference.at(node)).collect();
+        if let (Some(&least), Some(&most)) = (preferences.iter().min(), preferences.iter().max())
             && least < most
         {
-            let share = |pull: &i64| float(pull - least) / float(most - least);
-            scores.add(WEIGHT, pulls.iter().map(|it| truncated(float(FULL) * share(it))));
+            let share = |preference: &i64| float(preference - least) / float(most - least);
+            scores.add(WEIGHT, preferences.iter().map(|it| truncated(float(FULL) * share(it))));
         }
     }
 }

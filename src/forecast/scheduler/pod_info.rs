@@ -21,12 +21,12 @@ pub struct PodRequirements {
     pub node_name: Option<String>,
     pub node_rules: Arc<NodeRules>,
     pub requests: Resources,
-    pub weight: Weight,
+    pub non_zero: NonZeroRequests,
     pub ports: Vec<HostPort>,
     pub pod_terms: Vec<PodTerm>,
     pub spread: Vec<Spread>,
     /// Its owner is of a kind whose pods the scheduler spreads unless they have constraints.
-    pub replicated: bool,
+    pub is_spread_by_default: bool,
     pub priority: Priority,
     pub unmodelled: Vec<Unmodelled>,
     pub admission: Admission,
@@ -75,7 +75,7 @@ pub struct Resources {
 /// A pod's CPU and memory in the score for free room, where a container that requests none counts
 /// with a nominal amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Weight {
+pub struct NonZeroRequests {
     /// Once it is on a node.
     pub placed: [i64; 2],
     /// While it is being placed, when kube-scheduler 1.34 leaves out pod-level requests.
@@ -94,7 +94,7 @@ pub struct HostPort {
 /// A term of pod affinity or anti-affinity.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodTerm {
-    pub force: Force,
+    pub kind: PodTermKind,
     pub topology_key: String,
     /// `None` selects no pod.
     pub selector: Option<Selector>,
@@ -105,11 +105,11 @@ pub struct PodTerm {
 
 /// What a [`PodTerm`] does about the pods that it selects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Force {
-    Requires,
-    Forbids,
+pub enum PodTermKind {
+    RequiredAffinity,
+    RequiredAntiAffinity,
     /// The weight is negative for anti-affinity.
-    Prefers(i64),
+    Preferred(i64),
 }
 
 /// A topology spread constraint.

@@ -11,7 +11,7 @@ pub struct Usage {
     allocatable: [i64; 2],
     free_pods: i64,
     requested: Resources,
-    nominal: [i64; 2],
+    non_zero: [i64; 2],
     ports: Vec<HostPort>,
 }
 
@@ -21,7 +21,7 @@ impl Usage {
             allocatable: [node_info.allocatable.cpu, node_info.allocatable.memory],
             free_pods: node_info.max_pods,
             requested: Resources::default(),
-            nominal: [0; 2],
+            non_zero: [0; 2],
             ports: Vec::new(),
         }
     }
@@ -29,13 +29,13 @@ impl Usage {
     pub fn add(&mut self, requirements: &PodRequirements) {
         self.free_pods -= 1;
         self.requested.add(&requirements.requests);
-        self.weigh(requirements);
+        self.add_non_zero(requirements);
         self.ports.extend_from_slice(&requirements.ports);
     }
 
     /// Counts a pod for the node's score alone.
-    pub fn weigh(&mut self, requirements: &PodRequirements) {
-        self.nominal = sum(self.nominal, requirements.weight.placed);
+    pub fn add_non_zero(&mut self, requirements: &PodRequirements) {
+        self.non_zero = sum(self.non_zero, requirements.non_zero.placed);
     }
 
     pub fn failure(
@@ -78,7 +78,7 @@ impl Usage {
 
     /// The share of CPU and memory that would stay free.
     fn least_allocated(&self, requirements: &PodRequirements) -> i64 {
-        let taken = sum(self.nominal, requirements.weight.new);
+        let taken = sum(self.non_zero, requirements.non_zero.new);
         let share = |it: usize| {
             let all = self.allocatable[it];
             (all > 0).then(|| (all - taken[it]).max(0).saturating_mul(FULL) / all)

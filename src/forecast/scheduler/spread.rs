@@ -17,16 +17,16 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 const BY_DEFAULT: [(&str, u32); 2] = [(HOSTNAME, 3), (ZONE_LABELS[1], 5)];
 
 /// A constraint, with its domains.
-struct Rule<'a> {
+struct Constraint<'a> {
     spread: &'a Spread,
     topology: Rc<Topology>,
 }
 
-impl<'a> Rule<'a> {
-    fn all(cluster: &Cluster, constraints: &'a [Spread], required: bool) -> Vec<Self> {
-        let rule =
+impl<'a> Constraint<'a> {
+    fn all(cluster: &Cluster, spreads: &'a [Spread], required: bool) -> Vec<Self> {
+        let constraint =
             |spread: &'a Spread| Self { spread, topology: cluster.topology(&spread.topology_key) };
-        constraints.iter().filter(|it| it.required == required).map(rule).collect()
+        spreads.iter().filter(|it| it.required == required).map(constraint).collect()
     }
 
     /// Whether the node's pods count, by `nodeAffinityPolicy` and `nodeTaintsPolicy`.
@@ -50,8 +50,8 @@ impl<'a> Rule<'a> {
     }
 }
 
-fn has_every_label(rules: &[Rule], node: NodeId) -> bool {
-    rules.iter().all(|rule| rule.topology.domain(node).is_some())
+fn has_every_label(constraints: &[Constraint], node: NodeId) -> bool {
+    constraints.iter().all(|constraint| constraint.topology.domain(node).is_some())
 }
 
 pub(super) fn filter(
@@ -60,17 +60,18 @@ pub(super) fn filter(
     node_matches: &[NodeMatch],
     filtered: &mut FilterResults,
 ) {
-    let rules = Rule::all(cluster, &pod.requirements.spread, true);
-    for rule in &rules {
-        let (spread, domains) = (rule.spread, &rule.topology.domains);
+    let constraints = Constraint::all(cluster, &pod.requirements.spread, true);
+    for constraint in &constraints {
+        let (spread, domains) = (constraint.spread, &constraint.topology.domains);
         // `None` for a domain with no node that counts.
-        let mut pods: Vec<Option<i64>> = vec![None; rule.topology.size];
-        let counts =
-            |node: NodeId| has_every_label(&rules, node) && rule.includes(&node_matches[node]);
+        let mut pods: Vec<Option<i64>> = vec![None; constraint.topology.size];
+        let counts = |node: NodeId| {
+            has_every_label(&constraints, node) && constraint.includes(&node_matches[node])
+        };
         for node in (0..domains.len()).filter(|&node| counts(node)) {
             pods[domains[node]] = Some(0);
         }
-        rule.count(cluster, &pod.namespace, |node, found| {
+        constraint.count(cluster, &pod.namespace, |node, found| {
             if let Some(pods) = pods[domains[node]].as_mut().filter(|_| counts(node)) {
                 *pods += found;
             }
@@ -78,7 +79,7 @@ pub(super) fn filter(
         let enough_domains = pods.iter().flatten().count() >= spread.min_domains as usize;
         let fewest = pods.iter().flatten().copied().min().filter(|_| enough_domains).unwrap_or(0);
         let itself = i64::from(spread.selector.as_ref().is_some_and(|it| it.matches(&pod.labels)));
-        filtered.apply(|node| match rule.topology.domain(node) {
+        filtered.apply(|node| match constraint.topology.domain(node) {
             None => Some(FilterFailure::SpreadLabel),
             Some(domain) => {
                 let skew = pods[domain].unwrap_or(0) + itself - fewest;
@@ -93,21 +94,25 @@ pub fn score(cluster: &Cluster, pod: &PodInfo, node_matches: &[NodeMatch], score
         return;
     }
     let defaults = default_constraints(pod);
-    let rules =
-        Rule::all(cluster, defaults.as_ref().map_or(&pod.requirements.spread, |it| it), false);
-    if rules.is_empty() {
+    let constraints = Constraint::all(
+        cluster,
+        defaults.as_ref().map_or(&pod.requirements.spread, |it| it),
+        false,
+    );
+    if constraints.is_empty() {
         return;
     }
     // The default constraints also apply on a node that lacks one of their labels.
-    let is_scored = |node: NodeId| defaults.is_some() || has_every_label(&rules, node);
+    let is_scored = |node: NodeId| defaults.is_some() || has_every_label(&constraints, node);
     let rated: Vec<NodeId> = scores.nodes().iter().copied().filter(|&it| is_scored(it)).collect();
     let mut crowding = vec![0.0; node_matches.len()];
-    for rule in &rules {
-        let per_node = rule.spread.topology_key == HOSTNAME;
-        let place = |node: NodeId| if per_node { node } else { rule.topology.domains[node] };
-        let mut pods = vec![0; if per_node { node_matches.len() } else { rule.topology.size }];
-        rule.count(cluster, &pod.namespace, |node, found| {
-            if per_node || (is_scored(node) && rule.includes(&node_matches[node])) {
+    for constraint in &constraints {
+        let per_node = constraint.spread.topology_key == HOSTNAME;
+        let place = |node: NodeId| if per_node { node } else { constraint.topology.domains[node] };
+        let mut pods =
+            vec![0; if per_node { node_matches.len() } else { constraint.topology.size }];
+        constraint.count(cluster, &pod.namespace, |node, found| {
+            if per_node || (is_scored(node) && constraint.includes(&node_matches[node])) {
                 pods[place(node)] += found;
             }
         });
@@ -115,8 +120,8 @@ pub fn score(cluster: &Cluster, pod: &PodInfo, node_matches: &[NodeMatch], score
         let is_new = |&node: &NodeId| i64::from(!std::mem::replace(&mut seen[place(node)], true));
         // A pod weighs more where there are more places to go.
         let weight = float(rated.iter().map(is_new).sum::<i64>() + 2).ln();
-        let slack = f64::from(rule.spread.max_skew) - 1.0;
-        for &node in rated.iter().filter(|&&node| rule.topology.domain(node).is_some()) {
+        let slack = f64::from(constraint.spread.max_skew) - 1.0;
+        for &node in rated.iter().filter(|&&node| constraint.topology.domain(node).is_some()) {
             crowding[node] += float(pods[place(node)]) * weight + slack;
         }
     }
@@ -134,9 +139,9 @@ pub fn score(cluster: &Cluster, pod: &PodInfo, node_matches: &[NodeMatch], score
 }
 
 /// The scheduler selects by the pod's owner and its Services. Their selectors are not at hand, so
-/// the labels that the replicas have in common stand in for them.
+/// the labels that the replicas have in common are used instead.
 fn default_constraints(pod: &PodInfo) -> Option<[Spread; 2]> {
-    if !(pod.requirements.replicated && pod.requirements.spread.is_empty()) {
+    if !(pod.requirements.is_spread_by_default && pod.requirements.spread.is_empty()) {
         return None;
     }
     let selector = Selector::of(pod.labels.iter().filter(|(key, _)| !PER_POD_LABELS.contains(key)));

@@ -107,7 +107,7 @@ pub struct Volume {
 pub enum VolumePhase {
     Available,
     Bound,
-    /// Its claim was deleted, and a namesake cannot have it.
+    /// Its claim was deleted, and a new one of the same name cannot have it.
     Released,
     Terminating,
 }

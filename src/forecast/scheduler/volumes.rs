@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Cluster, FilterFailure, FilterResults, NodeId, NodeInfo,
-    claims::{Assumption, Binding, PodClaim},
+    claims::{Assumption, ClaimBinding, PodClaim},
     storage::{Attachment, ClaimKey, Volume},
 };
 use crate::model::{REGION_LABELS, ZONE_LABELS};
@@ -25,7 +25,7 @@ impl<'a> VolumeRules<'a> {
         attachments.sort();
         attachments.dedup();
         let with_candidates = |claim: &'a PodClaim| match claim.binding {
-            Binding::Waiting { name, selected: None, .. } => {
+            ClaimBinding::Waiting { name, selected: None, .. } => {
                 (claim, cluster.volumes_for(&claim.key, &claim.spec, name).collect())
             }
             _ => (claim, Vec::new()),
@@ -44,7 +44,7 @@ impl<'a> VolumeRules<'a> {
             claims().any(|it| it.is_for_one_pod() && self.cluster.users(&it.key).next().is_some());
         let bound = || {
             claims().filter_map(|it| {
-                if let Binding::Bound(_, volume) = it.binding { Some(volume) } else { None }
+                if let ClaimBinding::Bound(_, volume) = it.binding { Some(volume) } else { None }
             })
         };
         filtered.apply(|node| {
@@ -64,21 +64,21 @@ impl<'a> VolumeRules<'a> {
         });
     }
 
-    /// What giving the pod this node settles. `None` if a claim can get no volume there.
+    /// The volumes that its claims get if the pod gets this node. `None` if a claim can get no volume there.
     pub fn bindings(&self, node_info: &NodeInfo) -> Option<Vec<(ClaimKey, Assumption)>> {
-        let mut settled: Vec<(ClaimKey, Assumption)> = Vec::new();
+        let mut bindings: Vec<(ClaimKey, Assumption)> = Vec::new();
         for (claim, candidates) in &self.claims {
             let is_chosen = |name| {
-                settled.iter().any(|it| matches!(&it.1, Assumption::Volume(it) if it == name))
+                bindings.iter().any(|it| matches!(&it.1, Assumption::Volume(it) if it == name))
             };
             let free =
                 candidates.iter().find(|(name, it)| it.reaches(node_info) && !is_chosen(*name));
             let assumption = match (&claim.binding, free) {
-                (Binding::Bound(..), _) if !claim.is_new => continue,
-                (&Binding::Bound(name, _), _) | (_, Some(&(name, _))) => {
+                (ClaimBinding::Bound(..), _) if !claim.is_new => continue,
+                (&ClaimBinding::Bound(name, _), _) | (_, Some(&(name, _))) => {
                     Assumption::Volume(name.clone())
                 }
-                (Binding::Waiting { class, selected, .. }, None) => {
+                (ClaimBinding::Waiting { class, selected, .. }, None) => {
                     let topologies = &class.topologies;
                     let allowed = topologies.is_empty()
                         || topologies.iter().any(|it| it.matches(&node_info.labels));
@@ -91,15 +91,15 @@ impl<'a> VolumeRules<'a> {
                     Assumption::Provisioned(node_info.name.clone())
                 }
             };
-            settled.push((claim.key.clone(), assumption));
+            bindings.push((claim.key.clone(), assumption));
         }
-        Some(settled)
+        Some(bindings)
     }
 
     /// A claim whose volume cannot be attached to `node`, and the node that has it.
     pub fn attached_elsewhere(&self, node: NodeId) -> Option<(&'a ClaimKey, NodeId)> {
         self.claims.iter().find_map(|(claim, _)| {
-            let Binding::Bound(_, volume) = claim.binding else {
+            let ClaimBinding::Bound(_, volume) = claim.binding else {
                 return None;
             };
             let users = || self.cluster.users(&claim.key);

@@ -11,20 +11,20 @@ use crate::model::{Budget, written_selector::ApiSelector};
 #[serde(default)]
 pub struct ApiBudget {
     metadata: ObjectMeta,
-    spec: Spec,
-    status: Status,
+    spec: BudgetSpec,
+    status: BudgetStatus,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct BudgetSpec {
     selector: Option<ApiSelector>,
     unhealthy_pod_eviction_policy: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct BudgetStatus {
     observed_generation: Option<i64>,
     disruptions_allowed: i32,
     current_healthy: i32,

@@ -20,10 +20,7 @@ pub use self::{
     budget::ApiBudget,
     namespace::ApiNamespace,
     node::{ApiNode, ApiTaint},
-    pod::{
-        ApiPod, ApiPodList, ApiToleration, DELETION_REASON, Detail, SIGNATURE,
-        Status as ApiPodStatus,
-    },
+    pod::{ApiPod, ApiPodList, ApiPodStatus, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
     slim::Slim,
     workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService, DISKS},
 };
@@ -62,7 +59,7 @@ impl Lenient<Timestamp> {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+pub struct ApiMetadata {
     name: Option<String>,
     namespace: Option<String>,
     uid: Option<String>,
@@ -75,7 +72,7 @@ pub struct Metadata {
     managed_fields: Option<Vec<ManagedFields>>,
 }
 
-impl Metadata {
+impl ApiMetadata {
     fn version(&self) -> Option<ResourceVersion> {
         ResourceVersion::parse(self.resource_version.as_deref()?)
     }

@@ -7,13 +7,13 @@ use k8s_openapi::api::core::v1::Node as WholeNode;
 use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
-use super::{Lenient, Metadata};
+use super::{ApiMetadata, Lenient};
 use crate::model::{Effect, HoldUntil, Node, Taint, Timestamp, text::one_line};
 
 /// A node in the shape that `kube`'s watcher needs.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = WholeNode)]
-#[serde(from = "Wire")]
+#[serde(from = "WireNode")]
 pub struct ApiNode {
     /// Only the version, by which the watcher resumes.
     metadata: ObjectMeta,
@@ -22,13 +22,13 @@ pub struct ApiNode {
 }
 
 #[derive(Deserialize)]
-struct Wire {
-    metadata: Option<Metadata>,
-    spec: Option<Spec>,
+struct WireNode {
+    metadata: Option<ApiMetadata>,
+    spec: Option<WireNodeSpec>,
 }
 
 #[derive(Deserialize)]
-struct Spec {
+struct WireNodeSpec {
     #[serde(default)]
     taints: Lenient<Vec<Lenient<ApiTaint>>>,
     #[serde(default)]
@@ -46,8 +46,8 @@ pub struct ApiTaint {
     time_added: Lenient<Timestamp>,
 }
 
-impl From<Wire> for ApiNode {
-    fn from(wire: Wire) -> Self {
+impl From<WireNode> for ApiNode {
+    fn from(wire: WireNode) -> Self {
         let metadata = wire.metadata.unwrap_or_default();
         let listed = wire.spec.as_ref().and_then(|spec| spec.taints.good()).into_iter().flatten();
         let taints: Vec<_> = listed.filter_map(Lenient::good).map(ApiTaint::model).collect();
@@ -69,7 +69,7 @@ impl ApiTaint {
     }
 }
 
-impl Metadata {
+impl ApiMetadata {
     /// The node that has this metadata.
     pub fn node(&self, name: &str, taints: &[Arc<Taint>], cordoned: bool) -> Node {
         let mut node = Node {

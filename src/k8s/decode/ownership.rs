@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Annotations, Lenient, Metadata, OwnerReference};
+use super::{Annotations, ApiMetadata, Lenient, OwnerReference};
 use crate::model::{Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp, text::one_line};
 
-impl Metadata {
+impl ApiMetadata {
     /// Fills in what the owner references and the marks say. `hash` is the pod's label of that name.
     pub fn describe_ownership(&self, pod: &mut Pod, hash: Option<&str>) {
         let annotation = |which: fn(&Annotations) -> &Lenient<String>| {

@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Lenient, Metadata};
+use super::{ApiMetadata, Lenient};
 use crate::{
     engine::PodList,
     model::{
@@ -35,31 +35,31 @@ pub enum Detail {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ApiPod {
-    pub(super) metadata: Option<Metadata>,
-    pub(super) spec: Option<Spec>,
-    pub(super) status: Option<Status>,
+    pub(super) metadata: Option<ApiMetadata>,
+    pub(super) spec: Option<ApiPodSpec>,
+    pub(super) status: Option<ApiPodStatus>,
 }
 
 /// A list of pods.
 #[derive(Deserialize)]
 pub struct ApiPodList {
-    pub(super) metadata: Metadata,
+    pub(super) metadata: ApiMetadata,
     pub(super) items: Option<Vec<ApiPod>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Spec {
+pub(super) struct ApiPodSpec {
     pub(super) node_name: Option<String>,
     pub(super) tolerations: Lenient<Vec<ApiToleration>>,
     pub(super) termination_grace_period_seconds: Lenient<i64>,
-    pub(super) volumes: Option<Vec<Volume>>,
+    pub(super) volumes: Option<Vec<ApiVolume>>,
 }
 
 /// Either of these mounts a `PersistentVolumeClaim`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Volume {
+pub(super) struct ApiVolume {
     pub(super) persistent_volume_claim: Option<IgnoredAny>,
     pub(super) ephemeral: Option<IgnoredAny>,
 }
@@ -76,14 +76,14 @@ pub struct ApiToleration {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Status {
+pub struct ApiPodStatus {
     pub(super) phase: Option<String>,
-    pub(super) conditions: Option<Vec<Condition>>,
+    pub(super) conditions: Option<Vec<ApiCondition>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Condition {
+pub(super) struct ApiCondition {
     pub(super) r#type: Option<String>,
     pub(super) status: Option<String>,
     pub(super) reason: Option<String>,
@@ -102,7 +102,7 @@ impl ApiPod {
 
     /// Whether this controller has marked it for deletion.
     pub fn has_our_mark(&self) -> bool {
-        self.status.as_ref().and_then(Status::deletion_condition).is_some_and(is_ours)
+        self.status.as_ref().and_then(ApiPodStatus::deletion_condition).is_some_and(is_ours)
     }
 
     /// The pod, unless it is on no node or lacks what a call would name it by.
@@ -159,9 +159,9 @@ impl ApiPod {
     }
 }
 
-impl Metadata {
+impl ApiMetadata {
     /// Fills in what the timestamps, the annotations and the conditions say about `pod`.
-    pub fn describe(&self, pod: &mut Pod, status: &Status) {
+    pub fn describe(&self, pod: &mut Pod, status: &ApiPodStatus) {
         let writes = self.owners(|spec| spec.tolerations.is_some()).map(|it| &it.time);
         let bound = status.condition("PodScheduled").map(|it| &it.last_transition_time);
         let timestamps = writes.chain(bound).chain([&self.creation_timestamp]);
@@ -184,7 +184,7 @@ impl Metadata {
     }
 }
 
-impl Status {
+impl ApiPodStatus {
     pub fn is_finished(&self) -> bool {
         matches!(self.phase.as_deref(), Some("Succeeded" | "Failed"))
     }
@@ -204,24 +204,24 @@ impl Status {
         HASHER.hash_one((labels.filter(|it| !it.is_empty()), &self.phase, ready))
     }
 
-    fn deletion_condition(&self) -> Option<&Condition> {
+    fn deletion_condition(&self) -> Option<&ApiCondition> {
         self.disruption_for(DELETION_REASON)
     }
 
-    fn disruption_for(&self, reason: &str) -> Option<&Condition> {
+    fn disruption_for(&self, reason: &str) -> Option<&ApiCondition> {
         self.true_condition("DisruptionTarget").filter(|it| it.reason.as_deref() == Some(reason))
     }
 
-    fn true_condition(&self, kind: &str) -> Option<&Condition> {
+    fn true_condition(&self, kind: &str) -> Option<&ApiCondition> {
         self.condition(kind).filter(|it| it.status.as_deref() == Some("True"))
     }
 
-    fn condition(&self, kind: &str) -> Option<&Condition> {
+    fn condition(&self, kind: &str) -> Option<&ApiCondition> {
         self.conditions.as_ref()?.iter().find(|it| it.r#type.as_deref() == Some(kind))
     }
 }
 
-fn is_ours(condition: &Condition) -> bool {
+fn is_ours(condition: &ApiCondition) -> bool {
     condition.message.as_ref().is_some_and(|it| it.starts_with(SIGNATURE))
 }
 

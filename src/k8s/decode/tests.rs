@@ -64,7 +64,7 @@ fn only_a_sole_update_owner_dates_the_taints() {
 }
 
 #[test]
-fn a_pod_settled_at_the_latest_of_its_three_stamps() {
+fn a_pod_has_been_tolerating_since_the_latest_of_its_three_timestamps() {
     for [created, bound, edited] in [[9, 1, 2], [1, 9, 2], [1, 2, 9]] {
         let conditions = json!([
             {"type": "Ready", "lastTransitionTime": at(30)},

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{ApiToleration, pod::Condition};
+use super::{ApiToleration, pod::ApiCondition};
 use crate::model::{
     Deployment, Detachment, HASH_LABEL, ReplicaSet, Selector, Test, text::one_line,
     written_selector::ApiSelector,
@@ -31,8 +31,8 @@ const DEFAULT_SURGE_PERCENT: usize = 25;
 #[serde(default)]
 struct Scaled {
     metadata: ObjectMeta,
-    spec: Spec,
-    status: Status,
+    spec: ScaledSpec,
+    status: ScaledStatus,
 }
 
 #[derive(Deserialize)]
@@ -43,12 +43,12 @@ pub struct ApiDeployment(Scaled);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct ScaledSpec {
     replicas: Option<usize>,
     min_ready_seconds: u64,
     selector: Option<ApiSelector>,
     strategy: Strategy,
-    template: Template,
+    template: ScaledTemplate,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,7 +66,7 @@ struct RollingUpdate {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Template {
+struct ScaledTemplate {
     spec: TemplateSpec,
 }
 
@@ -75,12 +75,12 @@ struct Template {
 struct TemplateSpec {
     node_name: String,
     tolerations: Vec<ApiToleration>,
-    volumes: Vec<Volume>,
+    volumes: Vec<TemplateVolume>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Volume {
+struct TemplateVolume {
     name: String,
     persistent_volume_claim: Option<ClaimSource>,
     #[serde(flatten)]
@@ -95,11 +95,11 @@ struct ClaimSource {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct ScaledStatus {
     observed_generation: Option<i64>,
     replicas: usize,
     updated_replicas: usize,
-    conditions: Vec<Condition>,
+    conditions: Vec<ApiCondition>,
 }
 
 #[derive(Default, Deserialize)]
@@ -118,12 +118,12 @@ struct ServiceSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ApiClaim {
-    spec: ClaimSpec,
+    spec: ApiClaimSpec,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ClaimSpec {
+struct ApiClaimSpec {
     access_modes: Vec<String>,
 }
 

@@ -40,7 +40,7 @@ type Shared = (Instant, Arc<OnceCell<HashSelectors>>);
 pub struct Selectors(Arc<Mutex<HashMap<String, Shared>>>);
 
 #[derive(Deserialize)]
-struct List<T> {
+struct ItemList<T> {
     items: Option<Vec<T>>,
 }
 
@@ -131,7 +131,7 @@ impl Namespace<'_> {
     ) -> Result<Vec<M>, ApiError> {
         let request =
             self.collection(root, action.resource).list(&ListParams::default().match_any());
-        let list: List<T> = self.api.get(action, request).await?;
+        let list: ItemList<T> = self.api.get(action, request).await?;
         Ok(list.items.into_iter().flatten().map(model).collect())
     }
 

@@ -124,13 +124,13 @@ async fn list_and_watch<K: Listed>(
 /// Whether a consistent list, of nothing, shows that the server has not got as far as `position`.
 async fn is_ahead<K: Listed>(api: &Api, resource: &'static str, position: ResourceVersion) -> bool {
     #[derive(Deserialize)]
-    struct List {
+    struct EmptyList {
         metadata: ListMeta,
     }
     let nothing = ListParams::default().fields("metadata.name=_absent_");
     let request = Request::new(K::url_path(&(), None)).list(&nothing);
     let api = api.within(CHECK_LIMIT);
-    let list = api.get::<List>(Permission::new("list", resource), request).await;
+    let list = api.get::<EmptyList>(Permission::new("list", resource), request).await;
     let version = list.ok().and_then(|it| ResourceVersion::parse(&it.metadata.resource_version?));
     version.is_some_and(|version| version < position)
 }

@@ -13,7 +13,7 @@ use super::fields::{
 use crate::{
     model::{
         Requirement, Selector, UNSCHEDULABLE,
-        written_selector::{ApiRequirement, Operator as SelectorOperator},
+        written_selector::{ApiRequirement, SelectorOperator},
     },
     policy::{Match, Policy, Rule, Value},
 };
@@ -132,14 +132,14 @@ struct Expression(Requirement);
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct WireExpression {
     key: LabelKey,
-    operator: Operator,
+    operator: WireOperator,
     #[serde(default)]
     values: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]
-#[cfg_attr(test, derive(JsonSchema))]
-enum Operator {
+#[cfg_attr(test, derive(JsonSchema), schemars(rename = "Operator"))]
+enum WireOperator {
     In,
     NotIn,
     Exists,
@@ -221,10 +221,10 @@ impl TryFrom<WireExpression> for Expression {
 
     fn try_from(wire: WireExpression) -> Result<Self, String> {
         let operator = match wire.operator {
-            Operator::In => SelectorOperator::In,
-            Operator::NotIn => SelectorOperator::NotIn,
-            Operator::Exists => SelectorOperator::Exists,
-            Operator::DoesNotExist => SelectorOperator::DoesNotExist,
+            WireOperator::In => SelectorOperator::In,
+            WireOperator::NotIn => SelectorOperator::NotIn,
+            WireOperator::Exists => SelectorOperator::Exists,
+            WireOperator::DoesNotExist => SelectorOperator::DoesNotExist,
         };
         ApiRequirement::new(wire.key.0, operator, wire.values).map(|it| Self(it.0))
     }

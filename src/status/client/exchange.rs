@@ -19,7 +19,7 @@ use crate::k8s::one_line_with_causes;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A reply, or why there is none.
-pub type Reply = Result<(StatusCode, Vec<u8>), String>;
+pub type HttpReply = Result<(StatusCode, Vec<u8>), String>;
 
 /// The address of a controller's `--listen`.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-pub async fn get<S>(connecting: impl Future<Output = io::Result<S>>, path: &str) -> Reply
+pub async fn get<S>(connecting: impl Future<Output = io::Result<S>>, path: &str) -> HttpReply
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {

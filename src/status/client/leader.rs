@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     StatusError,
-    exchange::{self, Reply},
+    exchange::{self, HttpReply},
 };
 use crate::k8s::{
     Api, ApiError, Permission,
@@ -79,7 +79,7 @@ impl Leader {
         }))
     }
 
-    pub async fn get(&self, api: &Api, path: &str) -> Result<Reply, StatusError> {
+    pub async fn get(&self, api: &Api, path: &str) -> Result<HttpReply, StatusError> {
         let Self { namespace, pod, port } = self;
         let mut forwarder = match api.port_forward(namespace, pod, *port).await {
             Ok(forwarder) => forwarder,

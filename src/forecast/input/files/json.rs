@@ -12,8 +12,8 @@ use super::{
 
 /// Reads documents for as long as what comes next begins with `{"`. Anything else may be YAML.
 pub(super) fn read(source: &mut TextReader<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
-    let meter = sink.meter;
-    let here = |cause: &dyn fmt::Display| Fault::at(meter.line(), cause);
+    let progress = sink.progress;
+    let here = |cause: &dyn fmt::Display| Fault::at(progress.line(), cause);
     loop {
         let ahead = source.ahead().map_err(|error| here(&error))?;
         let blanks = ahead.iter().take_while(|it| it.is_ascii_whitespace()).count();
@@ -24,8 +24,8 @@ pub(super) fn read(source: &mut TextReader<impl Read>, sink: &mut Sink) -> Resul
         for _ in 0..blanks {
             source.next_byte().map_err(|error| here(&error))?;
         }
-        let mut document = Document { sink, fields: Map::new(), was_list: false, fault: None };
-        let line = meter.line();
+        let mut document = JsonDocument { sink, fields: Map::new(), was_list: false, fault: None };
+        let line = progress.line();
         if let Err(error) =
             serde_json::Deserializer::from_reader(&mut *source).deserialize_map(&mut document)
         {
@@ -39,12 +39,12 @@ pub(super) fn read(source: &mut TextReader<impl Read>, sink: &mut Sink) -> Resul
             };
             return Err(document.fault.unwrap_or_else(|| here(&cause)));
         }
-        let Document { fields, was_list, .. } = document;
+        let JsonDocument { fields, was_list, .. } = document;
         sink.document(line, fields.into(), was_list)?;
     }
 }
 
-struct Document<'a, 'b> {
+struct JsonDocument<'a, 'b> {
     sink: &'a mut Sink<'b>,
     fields: Map<String, Value>,
     was_list: bool,
@@ -52,7 +52,7 @@ struct Document<'a, 'b> {
     fault: Option<Fault>,
 }
 
-impl<'de> Visitor<'de> for &mut Document<'_, '_> {
+impl<'de> Visitor<'de> for &mut JsonDocument<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -72,7 +72,7 @@ impl<'de> Visitor<'de> for &mut Document<'_, '_> {
     }
 }
 
-struct Items<'a, 'b, 'c>(&'a mut Document<'b, 'c>);
+struct Items<'a, 'b, 'c>(&'a mut JsonDocument<'b, 'c>);
 
 impl<'de> DeserializeSeed<'de> for Items<'_, '_, '_> {
     type Value = ();
@@ -94,8 +94,8 @@ impl<'de> Visitor<'de> for Items<'_, '_, '_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let Document { sink, fields, fault, .. } = self.0;
-        while let Some((line, item)) = items.next_element_seed(Lined(sink))? {
+        let JsonDocument { sink, fields, fault, .. } = self.0;
+        while let Some((line, item)) = items.next_element_seed(WithLine(sink))? {
             if let Err(found) = sink.item(line, item, fields) {
                 *fault = Some(found);
                 return Err(de::Error::custom("stopped"));
@@ -106,12 +106,12 @@ impl<'de> Visitor<'de> for Items<'_, '_, '_> {
 }
 
 /// Reads a value, and the line on which it begins.
-struct Lined<'a, 'b>(&'a Sink<'b>);
+struct WithLine<'a, 'b>(&'a Sink<'b>);
 
-impl<'de> DeserializeSeed<'de> for Lined<'_, '_> {
+impl<'de> DeserializeSeed<'de> for WithLine<'_, '_> {
     type Value = (usize, Value);
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        Ok((self.0.meter.line(), de::Deserialize::deserialize(deserializer)?))
+        Ok((self.0.progress.line(), de::Deserialize::deserialize(deserializer)?))
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use serde_json::{Map, Value};
 use walkdir::{DirEntry, WalkDir};
 
-use self::reader::{Meter, TextReader};
+use self::reader::{ReadProgress, TextReader};
 use crate::model::{Fault, InputError, is_standard_input, name_of};
 
 /// A snapshot of 150,000 pods has 2 GiB as JSON. This leaves room for `managedFields` and UTF-16.
@@ -76,9 +76,9 @@ fn has_objects(path: &Path) -> bool {
 }
 
 fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputError> {
-    let (meter, file) = (Meter::default(), name_of(path));
-    let mut sink = Sink { take, meter: &meter, kindless: Vec::new() };
-    let mut source = TextReader::new(bytes, &meter);
+    let (progress, file) = (ReadProgress::default(), name_of(path));
+    let mut sink = Sink { take, progress: &progress, kindless: Vec::new() };
+    let mut source = TextReader::new(bytes, &progress);
     // What follows any JSON is read as YAML, which covers JSON documents with `---` between them.
     let result = json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink));
     result.map_err(|fault| InputError { file, fault })
@@ -87,7 +87,7 @@ fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputErr
 /// Receives the documents and the items of lists from either parser.
 struct Sink<'a> {
     take: Take<'a>,
-    meter: &'a Meter,
+    progress: &'a ReadProgress,
     /// The items that wait for their list's kind, each with its line. As text they take the least memory.
     kindless: Vec<(usize, String)>,
 }
@@ -117,7 +117,7 @@ impl Sink<'_> {
             && value.is_object()
             && value.get("kind").is_none_or(Value::is_null)
         {
-            self.meter.object_ended();
+            self.progress.object_ended();
             self.kindless.push((line, value.to_string()));
             return Ok(());
         }
@@ -125,7 +125,7 @@ impl Sink<'_> {
     }
 
     fn object(&mut self, line: usize, mut value: Value, kind: Option<&str>) -> Result<(), Fault> {
-        self.meter.object_ended();
+        self.progress.object_ended();
 
         let fields = match &mut value {
             Value::Null => return Ok(()),

@@ -13,13 +13,13 @@ const CHUNK: usize = 64 << 10;
 
 /// How far the reading has got. The parsers own the [`TextReader`], so this is shared.
 #[derive(Default)]
-pub struct Meter {
+pub struct ReadProgress {
     bytes: Cell<u64>,
     object_began: Cell<u64>,
     line_ends: Cell<usize>,
 }
 
-impl Meter {
+impl ReadProgress {
     pub fn bytes(&self) -> u64 {
         self.bytes.get()
     }
@@ -50,13 +50,13 @@ pub struct TextReader<'a, R> {
     decoded: DecodeReaderBytes<R, Vec<u8>>,
     chunk: Vec<u8>,
     position: usize,
-    meter: &'a Meter,
+    progress: &'a ReadProgress,
 }
 
 impl<'a, R: Read> TextReader<'a, R> {
-    pub fn new(bytes: R, meter: &'a Meter) -> Self {
+    pub fn new(bytes: R, progress: &'a ReadProgress) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
-        Self { decoded, chunk: Vec::new(), position: 0, meter }
+        Self { decoded, chunk: Vec::new(), position: 0, progress }
     }
 
     /// The bytes that come next: a whole chunk of them, unless the file ends first.
@@ -75,7 +75,7 @@ impl<'a, R: Read> TextReader<'a, R> {
         let byte = self.chunk.get(self.position).copied();
         self.position += usize::from(byte.is_some());
         if byte == Some(b'\n') {
-            self.meter.line_ends.update(|it| it + 1);
+            self.progress.line_ends.update(|it| it + 1);
         }
         Ok(byte)
     }
@@ -103,10 +103,10 @@ impl<'a, R: Read> TextReader<'a, R> {
     fn refill(&mut self) -> io::Result<()> {
         self.chunk.drain(..std::mem::take(&mut self.position));
         let added = (&mut self.decoded).take(CHUNK as u64).read_to_end(&mut self.chunk)?;
-        self.meter.bytes.update(|it| it + added as u64);
-        if self.meter.bytes() > MAX_FILE_BYTES {
+        self.progress.bytes.update(|it| it + added as u64);
+        if self.progress.bytes() > MAX_FILE_BYTES {
             Err(io::Error::other(too_large()))
-        } else if self.meter.bytes() - self.meter.object_began.get() > MAX_OBJECT_BYTES {
+        } else if self.progress.bytes() - self.progress.object_began.get() > MAX_OBJECT_BYTES {
             Err(io::Error::other(object_too_large()))
         } else {
             Ok(())

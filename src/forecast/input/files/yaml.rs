@@ -20,16 +20,16 @@ const VALUE_WEIGHT: u64 = 16;
 const EXPANSION: u64 = 20;
 
 pub(super) fn read(mut source: TextReader<impl Read>, sink: &mut Sink) -> Result<(), Fault> {
-    let (meter, unreadable) = (sink.meter, Cell::new(None));
+    let (progress, unreadable) = (sink.progress, Cell::new(None));
     let chars = std::iter::from_fn(|| {
         source.next_char().unwrap_or_else(|error| {
-            unreadable.set(Some(Fault::at(meter.line(), error)));
+            unreadable.set(Some(Fault::at(progress.line(), error)));
             None
         })
     });
     let options = granit_parser::options! { emit_comments: false };
     let mut reader = Reader {
-        lines_before: meter.line() - 1,
+        lines_before: progress.line() - 1,
         events: Parser::new_from_iter_with_options(chars.fuse(), options),
         unreadable: &unreadable,
         sink,
@@ -206,7 +206,7 @@ impl<I: Iterator<Item = ParseResult<'static>>> Reader<'_, '_, I> {
 
     fn copy(&mut self, weight: u64) -> Result<(), Fault> {
         self.copied += weight;
-        if self.copied > MAX_OBJECT_BYTES + EXPANSION * self.sink.meter.bytes() {
+        if self.copied > MAX_OBJECT_BYTES + EXPANSION * self.sink.progress.bytes() {
             let cause = format!("aliases expand beyond the limit of {EXPANSION} times the file");
             return Err(self.fault(&cause));
         }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 
 use crate::{
-    forecast::scheduler::{Force, NodeTerm, PodTerm, Spread},
+    forecast::scheduler::{NodeTerm, PodTerm, PodTermKind, Spread},
     model::{
         Labels, Requirement, Selector, Test,
         written_selector::{ApiRequirement, ApiSelector},
@@ -108,8 +108,8 @@ pub struct WireSpread {
     label_selector: Option<ApiSelector>,
     #[serde(default)]
     match_label_keys: Vec<String>,
-    node_affinity_policy: Option<Policy>,
-    node_taints_policy: Option<Policy>,
+    node_affinity_policy: Option<InclusionPolicy>,
+    node_taints_policy: Option<InclusionPolicy>,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -119,7 +119,7 @@ enum WhenUnsatisfiable {
 }
 
 #[derive(PartialEq, Deserialize)]
-enum Policy {
+enum InclusionPolicy {
     Honor,
     Ignore,
 }
@@ -142,14 +142,18 @@ impl Affinity {
 
     /// The terms of a pod with this namespace and these labels.
     pub fn pod_terms(&self, namespace: &str, labels: &Labels) -> Vec<PodTerm> {
-        let sides = [(&self.near, Force::Requires, 1), (&self.apart, Force::Forbids, -1)];
-        let terms = sides.into_iter().flat_map(|(side, force, sign)| {
-            let prefers = move |it: &PodPreference| Force::Prefers(sign * i64::from(it.weight));
+        let sides = [
+            (&self.near, PodTermKind::RequiredAffinity, 1),
+            (&self.apart, PodTermKind::RequiredAntiAffinity, -1),
+        ];
+        let terms = sides.into_iter().flat_map(|(side, kind, sign)| {
+            let prefers =
+                move |it: &PodPreference| PodTermKind::Preferred(sign * i64::from(it.weight));
             let preferred =
                 side.preferred.iter().map(move |it| (&it.pod_affinity_term, prefers(it)));
-            side.required.iter().map(move |term| (term, force)).chain(preferred)
+            side.required.iter().map(move |term| (term, kind)).chain(preferred)
         });
-        terms.map(|(term, force)| term.model(force, namespace, labels)).collect()
+        terms.map(|(term, kind)| term.model(kind, namespace, labels)).collect()
     }
 }
 
@@ -169,13 +173,13 @@ impl WireNodeTerm {
 }
 
 impl WirePodTerm {
-    fn model(&self, force: Force, namespace: &str, labels: &Labels) -> PodTerm {
+    fn model(&self, kind: PodTermKind, namespace: &str, labels: &Labels) -> PodTerm {
         let mut selector = self.label_selector.clone().map(|it| it.0);
         narrow(&mut selector, &self.match_label_keys, labels, Requirement::equal);
         narrow(&mut selector, &self.mismatch_label_keys, labels, Requirement::unequal);
         let only_its_own = self.namespaces.is_empty() && self.namespace_selector.is_none();
         PodTerm {
-            force,
+            kind,
             topology_key: self.topology_key.clone(),
             selector,
             namespaces: if only_its_own { vec![namespace.into()] } else { self.namespaces.clone() },
@@ -194,8 +198,8 @@ impl WireSpread {
             min_domains: self.min_domains.map_or(1, NonZeroU32::get),
             required: self.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule,
             selector,
-            honors_node_affinity: self.node_affinity_policy != Some(Policy::Ignore),
-            honors_taints: self.node_taints_policy == Some(Policy::Honor),
+            honors_node_affinity: self.node_affinity_policy != Some(InclusionPolicy::Ignore),
+            honors_taints: self.node_taints_policy == Some(InclusionPolicy::Honor),
         }
     }
 }

@@ -18,7 +18,7 @@ const ENDINGS: [&str; 4] = ["Complete", "Failed", "FailureTarget", "SuccessCrite
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct JobSpec {
     active_deadline_seconds: Option<i64>,
     backoff_limit: Option<u32>,
     backoff_limit_per_index: Option<u32>,
@@ -41,7 +41,7 @@ struct FailurePolicy {
 struct FailureRule {
     action: String,
     on_exit_codes: Option<ExitCodes>,
-    on_pod_conditions: Vec<Condition>,
+    on_pod_conditions: Vec<JobCondition>,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,22 +52,22 @@ struct ExitCodes {
 }
 
 #[derive(Deserialize)]
-struct Condition {
+struct JobCondition {
     r#type: String,
     status: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
-    conditions: Vec<Condition>,
+struct JobStatus {
+    conditions: Vec<JobCondition>,
     failed: u32,
     start_time: Option<Timestamp>,
     succeeded: u32,
 }
 
 pub fn rules(object: &Value) -> Result<JobRules, String> {
-    let (spec, status): (Spec, Status) = (field(object, "spec")?, field(object, "status")?);
+    let (spec, status): (JobSpec, JobStatus) = (field(object, "spec")?, field(object, "status")?);
     let stops = [
         (
             status.conditions.iter().any(|it| ENDINGS.iter().any(|ending| it.is(ending))),
@@ -135,7 +135,7 @@ impl FailureRule {
     }
 }
 
-impl Condition {
+impl JobCondition {
     fn is(&self, kind: &str) -> bool {
         self.r#type == kind && self.status.as_deref().is_none_or(|it| it == "True")
     }

@@ -13,14 +13,14 @@ use super::{
     passed_over::{PassedOver, is_custom},
     pod_spec::PodSpec,
     pod_templates::{self, PLACES},
-    replicas::{Counts, Written, selected_keys},
+    replicas::{ReplicaCounts, WorkloadManifest, selected_keys},
     snapshot_builder::SnapshotBuilder,
     storage,
-    template::Template,
+    template::PodTemplate,
 };
 use crate::{
     forecast::{
-        fit::{Count, Workload},
+        fit::{FitWorkload, WorkloadPods},
         owner::{Owner, OwnerKind},
         snapshot::Snapshot,
     },
@@ -34,7 +34,7 @@ const MAX_PER_POD_ITEMS: u64 = 1_000_000;
 pub struct Manifests {
     /// For objects that name none.
     namespace: String,
-    written: Vec<Written>,
+    written: Vec<WorkloadManifest>,
     pods: u64,
     /// Claims, classes and the like, which the workloads may refer to.
     context: SnapshotBuilder,
@@ -76,7 +76,7 @@ impl Manifests {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let is_guessed = |it: &&Written| {
+        let is_guessed = |it: &&WorkloadManifest| {
             matches!(it.like, OwnerKind::Other(_))
                 && it.counts.replicas.or(it.counts.parallelism).is_none()
         };
@@ -102,7 +102,10 @@ impl Manifests {
     }
 
     /// The cluster with what else the manifests bring, and the workloads in their order.
-    pub fn finish(mut self, cluster: SnapshotBuilder) -> Result<(Snapshot, Vec<Workload>), String> {
+    pub fn finish(
+        mut self,
+        cluster: SnapshotBuilder,
+    ) -> Result<(Snapshot, Vec<FitWorkload>), String> {
         let (snapshot, rules) = cluster.finish_with(self.context);
         let mut running: HashMap<_, u32> = HashMap::new();
         let mut selected = BTreeSet::from([REVISION_LABEL.to_owned()]);
@@ -114,7 +117,7 @@ impl Manifests {
         }
         let mut pods = 0;
         for written in &mut self.written {
-            let Written { namespace, owner, counts, template, .. } = written;
+            let WorkloadManifest { namespace, owner, counts, template, .. } = written;
             template.admit(namespace, &rules);
             let key = (namespace.clone(), owner.clone());
             let least = self.min_replicas.get(&key).copied();
@@ -137,7 +140,7 @@ impl Manifests {
                 written.labels("").iter().chain(PER_POD_LABELS.map(|it| (it, ""))).collect();
             selected.extend(selected_keys(&written.pod(labels)).cloned());
         }
-        let (mut workloads, mut items) = (Vec::<Workload>::new(), 0);
+        let (mut workloads, mut items) = (Vec::<FitWorkload>::new(), 0);
         for (number, it) in self.written.iter().enumerate() {
             items += it.size() * it.per_pod_items(&selected) as u64;
             if items > MAX_PER_POD_ITEMS {
@@ -147,16 +150,17 @@ impl Manifests {
                 ));
             }
             // A value that no label can have stands for the hash or the UID that is yet to be made.
-            match (it.count(&format!("<{number}>"), &selected), workloads.last_mut()) {
-                (Count::Named(more), Some(Workload { count: Count::Named(pods), .. }))
-                    if it.part > Some(0) =>
-                {
+            match (it.pods(&format!("<{number}>"), &selected), workloads.last_mut()) {
+                (
+                    WorkloadPods::Named(more),
+                    Some(FitWorkload { pods: WorkloadPods::Named(pods), .. }),
+                ) if it.part > Some(0) => {
                     pods.extend(more);
                 }
-                (count, _) => workloads.push(Workload {
+                (pods, _) => workloads.push(FitWorkload {
                     namespace: it.namespace.clone(),
                     owner: it.owner.clone(),
-                    count,
+                    pods,
                 }),
             }
         }
@@ -211,9 +215,9 @@ impl Manifests {
         place: Option<(&str, &str)>,
     ) -> Result<(), String> {
         let path = place.map(|(counts, key)| format!("{counts}.{key}.")).unwrap_or_default();
-        let (metadata, mut counts): (Metadata, Counts) =
+        let (metadata, mut counts): (Metadata, ReplicaCounts) =
             (field(object, "metadata")?, field(object, place.map_or("spec", |it| it.0))?);
-        let template = Template::at(object, &path)?;
+        let template = PodTemplate::at(object, &path)?;
         let (namespace, name) =
             (metadata.namespace_or(&self.namespace).into(), metadata.name()?.to_owned());
         check(&template.spec).map_err(|cause| format!("{path}spec.{cause}"))?;
@@ -222,8 +226,14 @@ impl Manifests {
         {
             (counts.replicas, counts.parallelism) = (Some(0), Some(0));
         }
-        let written =
-            Written { namespace, owner: Owner { kind, name }, like, counts, template, part: None };
+        let written = WorkloadManifest {
+            namespace,
+            owner: Owner { kind, name },
+            like,
+            counts,
+            template,
+            part: None,
+        };
         self.pods += written.size();
         self.written.push(written);
         Ok(())

@@ -10,7 +10,7 @@ use super::{
     fields::{Metadata, field, is_built_in},
     jobs,
     pod_spec::PodSpec,
-    template::Template,
+    template::PodTemplate,
 };
 use crate::{
     forecast::owner::{JobRules, Owner, OwnerKind, OwnerRecord, StatefulRules},
@@ -20,25 +20,25 @@ use crate::{
 pub const REVISION_LABEL: &str = "controller-revision-hash";
 
 /// A namespace, and an owner in it.
-type Key = (Arc<str>, Owner);
+type OwnerKey = (Arc<str>, Owner);
 
 #[derive(Default)]
 pub struct Owners {
-    read: HashMap<Key, Written>,
-    samples: HashMap<Key, Sample>,
+    read: HashMap<OwnerKey, ReadOwner>,
+    samples: HashMap<OwnerKey, SamplePod>,
 }
 
 /// The first pod of an owner, which shows what admission makes of its template.
-pub struct Sample {
+pub struct SamplePod {
     pub labels: Arc<Labels>,
     pub spec: PodSpec,
     /// A `VerticalPodAutoscaler` has set its resources.
     pub is_autoscaled: bool,
 }
 
-struct Written {
+struct ReadOwner {
     record: OwnerRecord,
-    template: Option<Template>,
+    template: Option<PodTemplate>,
     /// The revision of a `StatefulSet`'s template.
     revision: Option<String>,
 }
@@ -60,7 +60,7 @@ struct OwnerReference {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct OwnerSpec {
     replicas: Option<u32>,
     ordinals: Ordinals,
     pod_management_policy: String,
@@ -77,18 +77,18 @@ pub struct Ordinals {
 #[serde(default, rename_all = "camelCase")]
 struct UpdateStrategy {
     r#type: String,
-    rolling_update: Option<RollingUpdate>,
+    rolling_update: Option<RollingPartition>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct RollingUpdate {
+struct RollingPartition {
     partition: u32,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct OwnerStatus {
     current_replicas: u32,
     current_revision: Option<String>,
     update_revision: Option<String>,
@@ -119,10 +119,10 @@ impl Owners {
         metadata: &Metadata,
         object: &Value,
     ) -> Result<(), String> {
-        let (kind, spec, status): (_, Spec, Status) =
+        let (kind, spec, status): (_, OwnerSpec, OwnerStatus) =
             (OwnerKind::built_in(kind), field(object, "spec")?, field(object, "status")?);
         let makes_pods = kind != OwnerKind::Deployment && spec.replicas != Some(0);
-        let template = makes_pods.then(|| Template::at(object, "spec.template.")).transpose()?;
+        let template = makes_pods.then(|| PodTemplate::at(object, "spec.template.")).transpose()?;
         let record = OwnerRecord {
             parent: controller_of(object)?,
             is_terminating: metadata.is_terminating(),
@@ -133,11 +133,11 @@ impl Owners {
         };
         let template = template.filter(|it| !it.spec.containers.is_empty());
         let key = (namespace.into(), Owner { kind, name: metadata.name()?.to_owned() });
-        self.read.insert(key, Written { record, template, revision: status.update_revision });
+        self.read.insert(key, ReadOwner { record, template, revision: status.update_revision });
         Ok(())
     }
 
-    pub fn add_pod(&mut self, namespace: &Arc<str>, owner: &Owner, sample: Sample) {
+    pub fn add_pod(&mut self, namespace: &Arc<str>, owner: &Owner, sample: SamplePod) {
         self.samples.entry((namespace.clone(), owner.clone())).or_insert(sample);
     }
 
@@ -155,10 +155,10 @@ impl Owners {
         rules: &AdmissionRules,
     ) -> HashMap<Arc<str>, HashMap<Owner, OwnerRecord>> {
         let mut owners: HashMap<_, HashMap<_, _>> = HashMap::new();
-        for (key, Written { mut record, template, revision }) in self.read {
+        for (key, ReadOwner { mut record, template, revision }) in self.read {
             let (sample, (namespace, owner)) = (self.samples.remove(&key), key);
             record.template = template.zip(sample).map(
-                |(mut template, Sample { labels, spec, is_autoscaled })| {
+                |(mut template, SamplePod { labels, spec, is_autoscaled })| {
                     let has = |key: &str, value: Option<&str>| {
                         value.is_some() && labels.get(key) == value
                     };
@@ -185,8 +185,8 @@ impl Owners {
     }
 }
 
-impl Spec {
-    fn stateful_rules(&self, status: &Status) -> StatefulRules {
+impl OwnerSpec {
+    fn stateful_rules(&self, status: &OwnerStatus) -> StatefulRules {
         let is_updated =
             status.update_revision.is_some() && status.update_revision == status.current_revision;
         let held_back = match &self.update_strategy {

@@ -33,7 +33,7 @@ pub struct PodSpec {
     pub priority: Option<i32>,
     pub priority_class_name: Option<String>,
     pub preemption_policy: String,
-    volumes: Vec<Volume>,
+    volumes: Vec<PodVolume>,
     pub termination_grace_period_seconds: Option<i64>,
     pub resource_claims: Vec<Named>,
     scheduling_gates: Vec<Named>,
@@ -76,9 +76,9 @@ struct Port {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Volume {
+struct PodVolume {
     name: String,
-    persistent_volume_claim: Option<Claim>,
+    persistent_volume_claim: Option<ClaimSource>,
     ephemeral: Option<Ephemeral>,
     #[serde(flatten)]
     sources: BTreeMap<String, Option<IgnoredAny>>,
@@ -86,7 +86,7 @@ struct Volume {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Claim {
+struct ClaimSource {
     claim_name: String,
 }
 
@@ -107,9 +107,9 @@ impl PodSpec {
         &self,
         namespace: &str,
         labels: &Labels,
-        replicated: bool,
+        is_spread_by_default: bool,
     ) -> PodRequirements {
-        let (requests, weight) = self.requests(|it| it.resources.defaulted());
+        let (requests, non_zero) = self.requests(|it| it.resources.defaulted());
         let selector = self.node_selector.iter().map(|(key, value)| (&**key, &**value));
         let class = self.priority_class_name.clone().filter(|it| !it.is_empty());
         PodRequirements {
@@ -121,11 +121,11 @@ impl PodSpec {
                 preferred: self.affinity.preferred_of_nodes(),
             }),
             requests,
-            weight,
+            non_zero,
             ports: self.host_ports(),
             pod_terms: self.affinity.pod_terms(namespace, labels),
             spread: self.topology_spread_constraints.iter().map(|it| it.model(labels)).collect(),
-            replicated,
+            is_spread_by_default,
             priority: Priority {
                 value: self.priority.or(class.is_none().then_some(0)),
                 class,
@@ -175,7 +175,7 @@ impl PodSpec {
             .volumes
             .iter()
             .filter(|volume| templates.iter().all(|it| it.name() != volume.name));
-        made.chain(own.filter_map(Volume::claim)).collect()
+        made.chain(own.filter_map(PodVolume::claim)).collect()
     }
 
     /// Its priority class and that class's value, if admission has written the value.
@@ -200,7 +200,7 @@ impl PodSpec {
     }
 
     fn unmodelled(&self) -> Vec<Unmodelled> {
-        let mut found: Vec<_> = self.volumes.iter().filter_map(Volume::unmodelled).collect();
+        let mut found: Vec<_> = self.volumes.iter().filter_map(PodVolume::unmodelled).collect();
         found.extend(
             self.resource_claims.iter().map(|it| Unmodelled::ResourceClaim(it.name.clone())),
         );
@@ -224,7 +224,7 @@ impl PodSpec {
     }
 }
 
-impl Volume {
+impl PodVolume {
     fn claim(&self) -> Option<ClaimUse> {
         match (&self.persistent_volume_claim, &self.ephemeral) {
             (Some(claim), _) => {

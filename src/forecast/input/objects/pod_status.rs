@@ -9,11 +9,11 @@ use super::{
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
+pub struct ResizeStatus {
     pub nominated_node_name: String,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
-    conditions: Vec<Condition>,
+    conditions: Vec<ConditionReason>,
     /// Before Kubernetes 1.33, this stood for the condition `PodResizePending`.
     resize: String,
 }
@@ -28,12 +28,12 @@ struct ContainerStatus {
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Condition {
+struct ConditionReason {
     r#type: String,
     reason: String,
 }
 
-impl PodStatus {
+impl ResizeStatus {
     /// A resize that the node has refused is no part of the pod, nor of one that is made like it.
     pub fn undo_refused_resize(&self, spec: &mut PodSpec) {
         if self.is_resize_refused() {

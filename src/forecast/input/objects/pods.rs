@@ -11,7 +11,7 @@ use super::{
     fields::{Metadata, annotation, field, part},
     owners,
     pod_spec::PodSpec,
-    pod_status::PodStatus,
+    pod_status::ResizeStatus,
 };
 use crate::{
     forecast::{
@@ -26,7 +26,7 @@ use crate::{
 #[derive(Default)]
 pub struct Pods {
     /// Replicas come one after another, and their spec is decoded once.
-    last: Option<(Written, Needs)>,
+    last: Option<(SpecInputs, DecodedSpec)>,
     names: Pool<str>,
     labels: Pool<Labels>,
     node_rules: Pool<NodeRules>,
@@ -44,18 +44,18 @@ pub struct DecodedPod {
     pub spec: Option<PodSpec>,
 }
 
-/// All that a pod's [`Needs`] follow from.
+/// All that a pod's [`DecodedSpec`] follow from.
 #[derive(PartialEq)]
-struct Written {
+struct SpecInputs {
     namespace: Arc<str>,
     labels: Arc<Labels>,
     owner: Option<Arc<Owner>>,
     /// Without the node.
     spec: Value,
-    status: PodStatus,
+    status: ResizeStatus,
 }
 
-struct Needs {
+struct DecodedSpec {
     template: PodInfo,
     held: Arc<PodRequirements>,
     grace_seconds: Option<i64>,
@@ -63,7 +63,7 @@ struct Needs {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Binding {
+struct NodeBinding {
     node_name: String,
 }
 
@@ -75,8 +75,8 @@ impl Pods {
         object: &mut Value,
         ownership: bool,
     ) -> Result<DecodedPod, String> {
-        let Binding { node_name } = field(object, "spec")?;
-        let (status, room): (ApiPodStatus, PodStatus) =
+        let NodeBinding { node_name } = field(object, "spec")?;
+        let (status, room): (ApiPodStatus, ResizeStatus) =
             (field(object, "status")?, field(object, "status")?);
         let is_bound = !node_name.is_empty();
         let node = if is_bound { &node_name } else { &room.nominated_node_name };
@@ -89,49 +89,49 @@ impl Pods {
         self.names.share(&mut pod.node);
         let owner = owners::controller_of(object)?.map(|it| self.owners.keep(it));
         let labels = self.labels.keep(metadata.labels());
-        let records: decode::Metadata = field(object, "metadata")?;
+        let records: decode::ApiMetadata = field(object, "metadata")?;
         records.describe(&mut pod, &status);
         if ownership {
             records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
         }
         object["spec"].as_object_mut().map(|it| it.remove("nodeName"));
-        let written = Written {
+        let inputs = SpecInputs {
             namespace: pod.namespace.clone(),
             labels: labels.clone(),
             owner: owner.clone(),
             spec: object["spec"].take(),
             status: room,
         };
-        let (needs, spec) = match self.last.take() {
-            Some((last, needs)) if last == written => (needs, None),
+        let (decoded, spec) = match self.last.take() {
+            Some((last, decoded)) if last == inputs => (decoded, None),
             _ => {
-                let mut spec: PodSpec = part(&written.spec, "spec")?;
-                written.status.undo_refused_resize(&mut spec);
-                (self.needs(&written, &spec), Some(spec))
+                let mut spec: PodSpec = part(&inputs.spec, "spec")?;
+                inputs.status.undo_refused_resize(&mut spec);
+                (self.decode_spec(&inputs, &spec), Some(spec))
             }
         };
-        let template = needs.template.clone();
+        let template = decoded.template.clone();
         pod.tolerations = template.requirements.node_rules.tolerations.clone();
         pod.pdb_inputs = Some(status.pdb_inputs(labels.clone()).into());
         (pod.labels, pod.has_volume_claim) = (Some(labels), !template.claims.is_empty());
-        pod.set_grace(needs.grace_seconds);
+        pod.set_grace(decoded.grace_seconds);
         let mut claims: Arc<[ClaimUse]> =
             template.claims.iter().map(|it| it.of_pod(&pod.name, false)).collect();
         self.claims.share(&mut claims);
         let failures = annotation(object, "batch.kubernetes.io/job-index-failure-count");
         let record = PodRecord {
-            present: PodInfo { requirements: needs.held.clone(), claims, ..template.clone() },
+            present: PodInfo { requirements: decoded.held.clone(), claims, ..template.clone() },
             template,
             finished: status.is_finished(),
             index_failures: failures.and_then(|it| it.parse().ok()).unwrap_or(0),
             owner,
             pod,
         };
-        self.last = Some((written, needs));
+        self.last = Some((inputs, decoded));
         Ok(DecodedPod { record, is_bound, spec })
     }
 
-    /// A pod that stands in for its template meets the rules of today, which it may be older than.
+    /// A pod that serves as its owner's template meets the rules of today, which it may be older than.
     pub fn admit<'a>(
         self,
         templates: impl Iterator<Item = &'a mut PodInfo>,
@@ -142,10 +142,10 @@ impl Pods {
             let admit = || {
                 let mut spec = self.specs[requirements].for_admission();
                 let refusal = rules.admit(namespace, &mut spec);
-                let (requests, weight) = spec.requests(|it| it.resources.defaulted());
+                let (requests, non_zero) = spec.requests(|it| it.resources.defaulted());
                 let admission = Admission { refusal, ..spec.admission() };
                 let same = PodRequirements::clone(requirements);
-                let new = PodRequirements { requests, weight, admission, ..same };
+                let new = PodRequirements { requests, non_zero, admission, ..same };
                 if new == **requirements { requirements.clone() } else { Arc::new(new) }
             };
             let key = (namespace.clone(), requirements.clone());
@@ -153,16 +153,16 @@ impl Pods {
         }
     }
 
-    fn needs(&mut self, written: &Written, spec: &PodSpec) -> Needs {
-        let Written { namespace, labels, owner, status, .. } = written;
-        let replicated = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
+    fn decode_spec(&mut self, inputs: &SpecInputs, spec: &PodSpec) -> DecodedSpec {
+        let SpecInputs { namespace, labels, owner, status, .. } = inputs;
+        let is_spread_by_default = owner.as_ref().is_some_and(|it| it.kind.is_spread_by_default());
         let (mut requirements, mut claims) =
-            (spec.requirements(namespace, labels, replicated), spec.claims(&[]));
+            (spec.requirements(namespace, labels, is_spread_by_default), spec.claims(&[]));
         self.node_rules.share(&mut requirements.node_rules);
         self.claims.share(&mut claims);
-        let (requests, weight) = spec.requests(|it| status.held_by(it));
+        let (requests, non_zero) = spec.requests(|it| status.held_by(it));
         let held =
-            self.requirements.keep(PodRequirements { requests, weight, ..requirements.clone() });
+            self.requirements.keep(PodRequirements { requests, non_zero, ..requirements.clone() });
         let template = PodInfo {
             namespace: namespace.clone(),
             labels: labels.clone(),
@@ -170,6 +170,6 @@ impl Pods {
             claims,
         };
         self.specs.entry(template.requirements.clone()).or_insert_with(|| spec.for_admission());
-        Needs { template, held, grace_seconds: spec.termination_grace_period_seconds }
+        DecodedSpec { template, held, grace_seconds: spec.termination_grace_period_seconds }
     }
 }

@@ -15,7 +15,7 @@ use crate::{
         scheduler::ClaimPhase,
         snapshot::Snapshot,
     },
-    model::written_selector::{ApiRequirement, Operator as SelectorOperator},
+    model::written_selector::{ApiRequirement, SelectorOperator},
 };
 
 /// By namespace and name.
@@ -24,7 +24,7 @@ pub struct WrittenQuotas(BTreeMap<(Arc<str>, String), Quota>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+struct QuotaSpec {
     hard: Amounts,
     scopes: Vec<String>,
     scope_selector: ScopeSelector,
@@ -47,7 +47,7 @@ struct ScopeRequirement {
 
 impl WrittenQuotas {
     pub fn add(&mut self, namespace: &str, name: &str, object: &Value) -> Result<(), String> {
-        let Spec { hard, scopes, scope_selector } = field(object, "spec")?;
+        let QuotaSpec { hard, scopes, scope_selector } = field(object, "spec")?;
         let plain = scopes.into_iter().map(|scope_name| ScopeRequirement {
             scope_name,
             operator: SelectorOperator::Exists,

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{
     owners::{Ordinals, REVISION_LABEL},
-    template::Template,
+    template::PodTemplate,
 };
 use crate::{
     forecast::{
-        fit::Count,
+        fit::WorkloadPods,
         owner::{Owner, OwnerKind},
         scheduler::PodInfo,
     },
@@ -22,13 +22,13 @@ use crate::{
 const MAX_PODS: u64 = 150_000;
 
 /// One manifest that makes pods.
-pub struct Written {
+pub struct WorkloadManifest {
     pub namespace: Arc<str>,
     pub owner: Owner,
     /// The built-in kind that it behaves like, which an extension's kind of the same name does too.
     pub like: OwnerKind,
-    pub counts: Counts,
-    pub template: Template,
+    pub counts: ReplicaCounts,
+    pub template: PodTemplate,
     /// Which of the manifest's templates it is, if they lie deeper than usual.
     pub part: Option<usize>,
 }
@@ -36,7 +36,7 @@ pub struct Written {
 /// The counts of every kind of workload.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Counts {
+pub struct ReplicaCounts {
     #[serde(alias = "count")]
     pub replicas: Option<u32>,
     pub parallelism: Option<u32>,
@@ -45,10 +45,10 @@ pub struct Counts {
     pub suspend: Value,
 }
 
-impl Written {
+impl WorkloadManifest {
     /// The numbers of the pods that run at one time.
     fn numbers(&self) -> Range<u64> {
-        let Counts { replicas, parallelism, completions, ordinals, .. } = &self.counts;
+        let ReplicaCounts { replicas, parallelism, completions, ordinals, .. } = &self.counts;
         let pods = match self.like {
             OwnerKind::Job | OwnerKind::CronJob => {
                 parallelism.unwrap_or(1).min(completions.unwrap_or(u32::MAX))
@@ -77,7 +77,7 @@ impl Written {
 
     /// Replicas share their labels, however many those are. Where a selector tells a `StatefulSet`'s pods
     /// apart, each has its own, but only those with the `selected` keys.
-    pub fn count(&self, revision: &str, selected: &BTreeSet<String>) -> Count {
+    pub fn pods(&self, revision: &str, selected: &BTreeSet<String>) -> WorkloadPods {
         let (name, shared) = (&self.owner.name, self.pod(self.labels(revision)));
         let is_told_apart = self.is_told_apart(selected);
         let (few, mut requirements) = (shared.labels.only(selected), Pool::default());
@@ -98,9 +98,9 @@ impl Written {
             (name, pod)
         };
         match self.like {
-            OwnerKind::Pod => Count::Named(vec![(name.clone(), shared.named(name))]),
-            OwnerKind::DaemonSet => Count::OnEachNode(shared),
-            _ => Count::Named(self.numbers().map(replica).collect()),
+            OwnerKind::Pod => WorkloadPods::Named(vec![(name.clone(), shared.named(name))]),
+            OwnerKind::DaemonSet => WorkloadPods::OnEachNode(shared),
+            _ => WorkloadPods::Named(self.numbers().map(replica).collect()),
         }
     }
 

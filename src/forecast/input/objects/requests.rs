@@ -8,10 +8,10 @@ use super::{
     pod_spec::{Container, PodSpec},
     quantity::Quantity,
 };
-use crate::forecast::scheduler::{Resources, Weight};
+use crate::forecast::scheduler::{NonZeroRequests, Resources};
 
 /// What a container that requests neither is taken to use, in the score for free room.
-const NOMINAL: [(&str, Quantity); 2] =
+const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] =
     [("cpu", Quantity::of(0, 100)), ("memory", Quantity::of(200 << 20, 0))];
 
 /// Amounts by the name of the resource.
@@ -71,11 +71,15 @@ impl ResourceRequirements {
 
 impl PodSpec {
     /// What the pod requests, given what each container does.
-    pub fn requests(&self, requested: impl Fn(&Container) -> Amounts) -> (Resources, Weight) {
+    pub fn requests(
+        &self,
+        requested: impl Fn(&Container) -> Amounts,
+    ) -> (Resources, NonZeroRequests) {
         let filled = |is_filled: &dyn Fn(&str) -> bool| {
             self.of_containers(|container| {
                 let mut amounts = requested(container);
-                for (resource, amount) in NOMINAL.into_iter().filter(|it| is_filled(it.0)) {
+                for (resource, amount) in NON_ZERO_DEFAULTS.into_iter().filter(|it| is_filled(it.0))
+                {
                     amounts.0.entry(resource.to_owned()).or_insert(amount);
                 }
                 amounts
@@ -93,8 +97,9 @@ impl PodSpec {
         let new = total(&filled(&|_| true), &Amounts::default()).cpu_and_memory();
         // With pod-level requests, only a resource that is requested nowhere is filled in.
         let placed = || total(&filled(&|it| !requests.0.contains_key(it)), &own).cpu_and_memory();
-        let weight = Weight { placed: if own.0.is_empty() { new } else { placed() }, new };
-        (requests.into_resources(), weight)
+        let non_zero =
+            NonZeroRequests { placed: if own.0.is_empty() { new } else { placed() }, new };
+        (requests.into_resources(), non_zero)
     }
 
     /// Its limits in all. The overhead counts only for a resource that is limited.
@@ -144,7 +149,8 @@ impl PodSpec {
     fn of_pod(&self, of_containers: &Amounts) -> Amounts {
         let mut own = self.resources.limits.clone();
         if !own.0.is_empty() {
-            let requested = NOMINAL.iter().filter_map(|it| of_containers.0.get_key_value(it.0));
+            let requested =
+                NON_ZERO_DEFAULTS.iter().filter_map(|it| of_containers.0.get_key_value(it.0));
             own.0.extend(requested.map(|(name, &amount)| (name.clone(), amount)));
         }
         own.0.extend(self.resources.requests.0.clone());

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{
     admission::AdmissionRules,
     fields::{Metadata, annotation, built_in_kind, decoding, field},
-    owners::{Owners, Sample},
+    owners::{Owners, SamplePod},
     pods::{DecodedPod, Pods},
     quotas::WrittenQuotas,
     requests::Amounts,
@@ -59,7 +59,7 @@ struct NodeSpec {
 }
 
 #[derive(Deserialize)]
-struct NodeStatus {
+struct NodeResources {
     allocatable: Option<Amounts>,
     capacity: Option<Amounts>,
 }
@@ -199,7 +199,7 @@ impl SnapshotBuilder {
     /// The cluster once the objects of `applied` are in it, and how it admits pods.
     pub(super) fn finish_with(mut self, applied: Self) -> (Snapshot, AdmissionRules) {
         self.listed.extend(self.faults.into_iter().map(|(kind, _)| (kind, false)));
-        storage::settle_what_was_read(&mut self.storage, |kind| self.listed.get(kind).copied());
+        storage::note_what_was_read(&mut self.storage, |kind| self.listed.get(kind).copied());
         storage::apply(&mut self.storage, applied.storage);
         self.admission.apply(applied.admission);
         self.quotas.apply(applied.quotas);
@@ -222,14 +222,14 @@ impl SnapshotBuilder {
     }
 
     fn add_node(&mut self, metadata: &Metadata, object: &Value) -> Result<(), String> {
-        let (spec, status): (NodeSpec, NodeStatus) =
+        let (spec, status): (NodeSpec, NodeResources) =
             (field(object, "spec")?, field(object, "status")?);
         let taints: Vec<_> = spec.taints.iter().map(ApiTaint::model).collect();
         if let Some(index) = taints.iter().position(|it| it.effect == Effect::Other) {
             let written = &object["spec"]["taints"][index]["effect"];
             return Err(format!("spec.taints[{index}].effect: {written} is not {}", Effect::NAMES));
         }
-        let node = field::<decode::Metadata>(object, "metadata")?.node(
+        let node = field::<decode::ApiMetadata>(object, "metadata")?.node(
             metadata.name()?,
             &taints,
             spec.unschedulable,
@@ -267,7 +267,7 @@ impl SnapshotBuilder {
                 self.owners.add_pod(
                     namespace,
                     owner,
-                    Sample { labels: labels.clone(), spec, is_autoscaled },
+                    SamplePod { labels: labels.clone(), spec, is_autoscaled },
                 );
             }
         }

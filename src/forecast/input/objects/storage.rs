@@ -202,7 +202,7 @@ pub fn add(
 
 /// `listed` tells whether a live cluster gave all of a kind. A file does not say which kinds were asked for,
 /// so whoever took the classes or the volumes is taken to have taken what they serve.
-pub fn settle_what_was_read(storage: &mut Storage, listed: impl Fn(&str) -> Option<bool>) {
+pub fn note_what_was_read(storage: &mut Storage, listed: impl Fn(&str) -> Option<bool>) {
     let has_classes = !storage.classes.is_empty();
     let has_bound_claim = storage.claims.values().any(|it| it.phase == ClaimPhase::Bound);
     let has_volumes = !storage.volumes.is_empty() || has_classes && !has_bound_claim;

@@ -21,7 +21,7 @@ use crate::{
     model::{Defaults, Effect, Labels, Toleration},
 };
 
-pub struct Template {
+pub struct PodTemplate {
     pub labels: Labels,
     pub spec: PodSpec,
     pub claims: Arc<[ClaimUse]>,
@@ -38,7 +38,7 @@ struct Claims {
     volume_claim_templates: Vec<ClaimTemplate>,
 }
 
-impl Template {
+impl PodTemplate {
     /// The one at a path like `spec.template.`. A pod is its own, at the empty path.
     pub fn at(object: &Value, path: &str) -> Result<Self, String> {
         let spec: PodSpec = field(object, &format!("{path}spec"))?;

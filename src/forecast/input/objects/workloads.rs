@@ -11,15 +11,15 @@ use crate::{
 };
 
 /// A namespace and a name.
-type Key = (Arc<str>, Arc<str>);
+type ObjectKey = (Arc<str>, Arc<str>);
 
 #[derive(Default)]
 pub struct Workloads {
     /// Each with the name of its Deployment.
-    replica_sets: Vec<(Key, ReplicaSet, Option<Arc<str>>)>,
-    deployments: HashMap<Key, Deployment>,
+    replica_sets: Vec<(ObjectKey, ReplicaSet, Option<Arc<str>>)>,
+    deployments: HashMap<ObjectKey, Deployment>,
     services: HashMap<Arc<str>, Vec<(String, Selector)>>,
-    shareable_claims: HashMap<Key, bool>,
+    shareable_claims: HashMap<ObjectKey, bool>,
 }
 
 impl Workloads {
@@ -27,7 +27,7 @@ impl Workloads {
 
     /// Takes an object of one of [`Self::KINDS`].
     pub fn add(&mut self, kind: &str, metadata: &Metadata, object: &Value) -> Result<(), String> {
-        let key: Key = (metadata.namespace_or("default").into(), metadata.name()?.into());
+        let key: ObjectKey = (metadata.namespace_or("default").into(), metadata.name()?.into());
         match kind {
             "ReplicaSet" => {
                 let read: ApiReplicaSet = field(object, "")?;
@@ -53,7 +53,7 @@ impl Workloads {
         Ok(())
     }
 
-    pub fn finish(self, budgets: &[Budget]) -> HashMap<Key, Result<Workload, String>> {
+    pub fn finish(self, budgets: &[Budget]) -> HashMap<ObjectKey, Result<Workload, String>> {
         let mut selectors: HashMap<Arc<str>, Arc<[(String, Selector)]>> = HashMap::new();
         let mut workload =
             |namespace: &Arc<str>, replica_set: ReplicaSet, owner: Option<Arc<str>>| {

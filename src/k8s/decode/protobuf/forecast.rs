@@ -11,7 +11,7 @@ use prost::Message;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{ListMeta, Raw, Time, Undecodable, open};
+use super::{LeanListMeta, LeanRaw, LeanTime, Undecodable, open};
 use crate::{k8s::decode::OwnedFields, model::Timestamp};
 
 /// Declares messages whose fields serialize under their names in JSON, unless they are empty.
@@ -26,216 +26,216 @@ macro_rules! messages {
 }
 
 #[derive(Clone, PartialEq, Message, Serialize)]
-struct Present {}
+struct ProtoPresent {}
 
 #[derive(Clone, PartialEq, Message, Serialize)]
 #[serde(transparent)]
-struct Quantity {
+struct ProtoQuantity {
     #[prost(string, tag = 1)]
     text: String,
 }
 
 #[derive(Message)]
-struct List {
+struct ProtoList {
     #[prost(message, tag = 1)]
-    metadata: Option<ListMeta>,
+    metadata: Option<LeanListMeta>,
     #[prost(bytes = "bytes", repeated, tag = 2)]
     items: Vec<Bytes>,
 }
 
 messages! {
-    Identified { metadata: Option<Key> = [message] 1, }
-    Key { name: String = [string] 1, namespace: String = [string] 3, }
-    Pod {
-        metadata: Option<ObjectMeta> = [message] 1,
-        spec: Option<PodSpec> = [message] 2,
-        status: Option<PodStatus> = [message] 3,
+    ProtoIdentified { metadata: Option<ProtoKey> = [message] 1, }
+    ProtoKey { name: String = [string] 1, namespace: String = [string] 3, }
+    ProtoPod {
+        metadata: Option<ProtoObjectMeta> = [message] 1,
+        spec: Option<ProtoPodSpec> = [message] 2,
+        status: Option<ProtoPodStatus> = [message] 3,
     }
-    ObjectMeta {
+    ProtoObjectMeta {
         name: String = [string] 1,
         namespace: String = [string] 3,
-        creation_timestamp: Option<Time> = [message] 8,
-        deletion_timestamp: Option<Time> = [message] 9,
+        creation_timestamp: Option<LeanTime> = [message] 8,
+        deletion_timestamp: Option<LeanTime> = [message] 9,
         labels: BTreeMap<String, String> = [btree_map = "string, string"] 11,
         annotations: BTreeMap<String, String> = [btree_map = "string, string"] 12,
-        owner_references: Vec<Owner> = [message, repeated] 13,
-        managed_fields: Vec<Manager> = [message, repeated] 17,
+        owner_references: Vec<ProtoOwner> = [message, repeated] 13,
+        managed_fields: Vec<ProtoManager> = [message, repeated] 17,
     }
-    Owner {
+    ProtoOwner {
         kind: String = [string] 1,
         name: String = [string] 3,
         uid: String = [string] 4,
         api_version: String = [string] 5,
         controller: bool = [bool] 6,
     }
-    Manager {
-        time: Option<Time> = [message] 4,
+    ProtoManager {
+        time: Option<LeanTime> = [message] 4,
         #[serde(serialize_with = "as_owner_of_tolerations")]
-        fields_v1: Option<Raw> = [message] 7,
+        fields_v1: Option<LeanRaw> = [message] 7,
     }
-    PodSpec {
-        volumes: Vec<Volume> = [message, repeated] 1,
-        containers: Vec<Container> = [message, repeated] 2,
+    ProtoPodSpec {
+        volumes: Vec<ProtoVolume> = [message, repeated] 1,
+        containers: Vec<ProtoContainer> = [message, repeated] 2,
         termination_grace_period_seconds: Option<i64> = [int64, optional] 4,
         active_deadline_seconds: Option<i64> = [int64, optional] 5,
         node_selector: BTreeMap<String, String> = [btree_map = "string, string"] 7,
         node_name: String = [string] 10,
         host_network: bool = [bool] 11,
-        affinity: Option<Affinity> = [message] 18,
+        affinity: Option<ProtoAffinity> = [message] 18,
         scheduler_name: String = [string] 19,
-        init_containers: Vec<Container> = [message, repeated] 20,
-        tolerations: Vec<Toleration> = [message, repeated] 22,
+        init_containers: Vec<ProtoContainer> = [message, repeated] 20,
+        tolerations: Vec<ProtoToleration> = [message, repeated] 22,
         priority_class_name: String = [string] 24,
         priority: Option<i32> = [int32, optional] 25,
         runtime_class_name: String = [string] 29,
         preemption_policy: String = [string] 31,
-        overhead: BTreeMap<String, Quantity> = [btree_map = "string, message"] 32,
-        topology_spread_constraints: Vec<Spread> = [message, repeated] 33,
+        overhead: BTreeMap<String, ProtoQuantity> = [btree_map = "string, message"] 32,
+        topology_spread_constraints: Vec<ProtoSpread> = [message, repeated] 33,
         host_users: Option<bool> = [bool, optional] 37,
-        scheduling_gates: Vec<Named> = [message, repeated] 38,
-        resource_claims: Vec<Named> = [message, repeated] 39,
-        resources: Option<Resources> = [message] 40,
-        workload_ref: Option<Present> = [message] 42,
-        scheduling_group: Option<Present> = [message] 43,
+        scheduling_gates: Vec<ProtoNamed> = [message, repeated] 38,
+        resource_claims: Vec<ProtoNamed> = [message, repeated] 39,
+        resources: Option<ProtoResources> = [message] 40,
+        workload_ref: Option<ProtoPresent> = [message] 42,
+        scheduling_group: Option<ProtoPresent> = [message] 43,
     }
-    Named { name: String = [string] 1, }
-    Toleration {
+    ProtoNamed { name: String = [string] 1, }
+    ProtoToleration {
         key: String = [string] 1,
         operator: String = [string] 2,
         value: String = [string] 3,
         effect: String = [string] 4,
         toleration_seconds: Option<i64> = [int64, optional] 5,
     }
-    Container {
+    ProtoContainer {
         name: String = [string] 1,
-        ports: Vec<Port> = [message, repeated] 6,
-        resources: Option<Resources> = [message] 8,
+        ports: Vec<ProtoPort> = [message, repeated] 6,
+        resources: Option<ProtoResources> = [message] 8,
         restart_policy: String = [string] 24,
-        restart_policy_rules: Vec<RestartRule> = [message, repeated] 25,
+        restart_policy_rules: Vec<ProtoRestartRule> = [message, repeated] 25,
     }
-    RestartRule { action: String = [string] 1, }
-    Port {
+    ProtoRestartRule { action: String = [string] 1, }
+    ProtoPort {
         host_port: i32 = [int32] 2,
         container_port: i32 = [int32] 3,
         protocol: String = [string] 4,
         #[serde(rename = "hostIP")]
         host_ip: String = [string] 5,
     }
-    Resources {
-        limits: BTreeMap<String, Quantity> = [btree_map = "string, message"] 1,
-        requests: BTreeMap<String, Quantity> = [btree_map = "string, message"] 2,
+    ProtoResources {
+        limits: BTreeMap<String, ProtoQuantity> = [btree_map = "string, message"] 1,
+        requests: BTreeMap<String, ProtoQuantity> = [btree_map = "string, message"] 2,
     }
-    Volume {
+    ProtoVolume {
         name: String = [string] 1,
         #[serde(flatten)]
-        source: Option<VolumeSource> = [message] 2,
+        source: Option<ProtoVolumeSource> = [message] 2,
     }
-    VolumeSource {
-        gce_persistent_disk: Option<Present> = [message] 3,
-        aws_elastic_block_store: Option<Present> = [message] 4,
-        iscsi: Option<Present> = [message] 8,
-        persistent_volume_claim: Option<ClaimSource> = [message] 10,
-        rbd: Option<Present> = [message] 11,
-        cinder: Option<Present> = [message] 13,
-        vsphere_volume: Option<Present> = [message] 20,
-        azure_disk: Option<Present> = [message] 22,
-        portworx_volume: Option<Present> = [message] 24,
-        ephemeral: Option<Ephemeral> = [message] 29,
+    ProtoVolumeSource {
+        gce_persistent_disk: Option<ProtoPresent> = [message] 3,
+        aws_elastic_block_store: Option<ProtoPresent> = [message] 4,
+        iscsi: Option<ProtoPresent> = [message] 8,
+        persistent_volume_claim: Option<ProtoClaimSource> = [message] 10,
+        rbd: Option<ProtoPresent> = [message] 11,
+        cinder: Option<ProtoPresent> = [message] 13,
+        vsphere_volume: Option<ProtoPresent> = [message] 20,
+        azure_disk: Option<ProtoPresent> = [message] 22,
+        portworx_volume: Option<ProtoPresent> = [message] 24,
+        ephemeral: Option<ProtoEphemeral> = [message] 29,
     }
-    ClaimSource { claim_name: String = [string] 1, }
-    Ephemeral { volume_claim_template: Option<ClaimTemplate> = [message] 1, }
-    ClaimTemplate { metadata: Option<ObjectMeta> = [message] 1, spec: Option<ClaimSpec> = [message] 2, }
-    ClaimSpec {
+    ProtoClaimSource { claim_name: String = [string] 1, }
+    ProtoEphemeral { volume_claim_template: Option<ProtoClaimTemplate> = [message] 1, }
+    ProtoClaimTemplate { metadata: Option<ProtoObjectMeta> = [message] 1, spec: Option<ProtoClaimSpec> = [message] 2, }
+    ProtoClaimSpec {
         access_modes: Vec<String> = [string, repeated] 1,
-        resources: Option<Resources> = [message] 2,
+        resources: Option<ProtoResources> = [message] 2,
         volume_name: String = [string] 3,
-        selector: Option<Selector> = [message] 4,
+        selector: Option<ProtoSelector> = [message] 4,
         storage_class_name: Option<String> = [string, optional] 5,
         volume_mode: String = [string] 6,
         volume_attributes_class_name: String = [string] 9,
     }
-    Selector {
+    ProtoSelector {
         match_labels: BTreeMap<String, String> = [btree_map = "string, string"] 1,
-        match_expressions: Vec<Requirement> = [message, repeated] 2,
+        match_expressions: Vec<ProtoRequirement> = [message, repeated] 2,
     }
-    Requirement {
+    ProtoRequirement {
         key: String = [string] 1,
         operator: String = [string] 2,
         values: Vec<String> = [string, repeated] 3,
     }
-    Affinity {
-        node_affinity: Option<NodeAffinity> = [message] 1,
-        pod_affinity: Option<PodAffinity> = [message] 2,
-        pod_anti_affinity: Option<PodAffinity> = [message] 3,
+    ProtoAffinity {
+        node_affinity: Option<ProtoNodeAffinity> = [message] 1,
+        pod_affinity: Option<ProtoPodAffinity> = [message] 2,
+        pod_anti_affinity: Option<ProtoPodAffinity> = [message] 3,
     }
-    NodeAffinity {
-        required_during_scheduling_ignored_during_execution: Option<NodeTerms> = [message] 1,
-        preferred_during_scheduling_ignored_during_execution: Vec<NodePreference> = [message, repeated] 2,
+    ProtoNodeAffinity {
+        required_during_scheduling_ignored_during_execution: Option<ProtoNodeTerms> = [message] 1,
+        preferred_during_scheduling_ignored_during_execution: Vec<ProtoNodePreference> = [message, repeated] 2,
     }
-    NodeTerms { node_selector_terms: Vec<NodeTerm> = [message, repeated] 1, }
-    NodePreference { weight: i32 = [int32] 1, preference: Option<NodeTerm> = [message] 2, }
-    NodeTerm {
-        match_expressions: Vec<Requirement> = [message, repeated] 1,
-        match_fields: Vec<Requirement> = [message, repeated] 2,
+    ProtoNodeTerms { node_selector_terms: Vec<ProtoNodeTerm> = [message, repeated] 1, }
+    ProtoNodePreference { weight: i32 = [int32] 1, preference: Option<ProtoNodeTerm> = [message] 2, }
+    ProtoNodeTerm {
+        match_expressions: Vec<ProtoRequirement> = [message, repeated] 1,
+        match_fields: Vec<ProtoRequirement> = [message, repeated] 2,
     }
-    PodAffinity {
-        required_during_scheduling_ignored_during_execution: Vec<PodTerm> = [message, repeated] 1,
-        preferred_during_scheduling_ignored_during_execution: Vec<PodPreference> = [message, repeated] 2,
+    ProtoPodAffinity {
+        required_during_scheduling_ignored_during_execution: Vec<ProtoPodTerm> = [message, repeated] 1,
+        preferred_during_scheduling_ignored_during_execution: Vec<ProtoPodPreference> = [message, repeated] 2,
     }
-    PodPreference { weight: i32 = [int32] 1, pod_affinity_term: Option<PodTerm> = [message] 2, }
-    PodTerm {
-        label_selector: Option<Selector> = [message] 1,
+    ProtoPodPreference { weight: i32 = [int32] 1, pod_affinity_term: Option<ProtoPodTerm> = [message] 2, }
+    ProtoPodTerm {
+        label_selector: Option<ProtoSelector> = [message] 1,
         namespaces: Vec<String> = [string, repeated] 2,
         topology_key: String = [string] 3,
-        namespace_selector: Option<Selector> = [message] 4,
+        namespace_selector: Option<ProtoSelector> = [message] 4,
         match_label_keys: Vec<String> = [string, repeated] 5,
         mismatch_label_keys: Vec<String> = [string, repeated] 6,
     }
-    Spread {
+    ProtoSpread {
         max_skew: i32 = [int32] 1,
         topology_key: String = [string] 2,
         when_unsatisfiable: String = [string] 3,
-        label_selector: Option<Selector> = [message] 4,
+        label_selector: Option<ProtoSelector> = [message] 4,
         min_domains: i32 = [int32] 5,
         node_affinity_policy: String = [string] 6,
         node_taints_policy: String = [string] 7,
         match_label_keys: Vec<String> = [string, repeated] 8,
     }
-    PodStatus {
+    ProtoPodStatus {
         phase: String = [string] 1,
-        conditions: Vec<Condition> = [message, repeated] 2,
-        container_statuses: Vec<ContainerStatus> = [message, repeated] 8,
-        init_container_statuses: Vec<ContainerStatus> = [message, repeated] 10,
+        conditions: Vec<ProtoCondition> = [message, repeated] 2,
+        container_statuses: Vec<ProtoContainerStatus> = [message, repeated] 8,
+        init_container_statuses: Vec<ProtoContainerStatus> = [message, repeated] 10,
         nominated_node_name: String = [string] 11,
         resize: String = [string] 14,
     }
-    Condition {
+    ProtoCondition {
         #[serde(rename = "type")]
         kind: String = [string] 1,
         status: String = [string] 2,
-        last_transition_time: Option<Time> = [message] 4,
+        last_transition_time: Option<LeanTime> = [message] 4,
         reason: String = [string] 5,
     }
-    ContainerStatus {
+    ProtoContainerStatus {
         name: String = [string] 1,
-        allocated_resources: BTreeMap<String, Quantity> = [btree_map = "string, message"] 10,
-        resources: Option<Resources> = [message] 11,
+        allocated_resources: BTreeMap<String, ProtoQuantity> = [btree_map = "string, message"] 10,
+        resources: Option<ProtoResources> = [message] 11,
     }
 }
 
 /// The items of one page of a list, and the token for the next, which is empty after the last.
 pub fn page(body: &Bytes) -> Result<(Vec<Bytes>, String), Undecodable> {
-    let List { metadata, items } = open(body)?;
+    let ProtoList { metadata, items } = open(body)?;
     Ok((items, metadata.unwrap_or_default().next))
 }
 
 pub fn forecast_pod(item: &Bytes) -> Result<Value, Undecodable> {
-    Ok(json!(Pod::decode(item.clone())?.pruned()))
+    Ok(json!(ProtoPod::decode(item.clone())?.pruned()))
 }
 
 /// An item's namespace and name.
 pub fn key(item: &[u8]) -> Result<(String, String), Undecodable> {
-    let Key { name, namespace } = Identified::decode(item)?.metadata.unwrap_or_default();
+    let ProtoKey { name, namespace } = ProtoIdentified::decode(item)?.metadata.unwrap_or_default();
     Ok((namespace, name))
 }
 
@@ -243,12 +243,12 @@ fn is_empty<T: Default + PartialEq>(field: &T) -> bool {
     *field == T::default()
 }
 
-impl Pod {
+impl ProtoPod {
     /// Without the entries of lists that no forecast looks at. That also makes replicas equal, whose
     /// service account volumes have random names.
     fn pruned(mut self) -> Self {
         if let Some(metadata) = &mut self.metadata {
-            metadata.managed_fields.retain(Manager::owns_tolerations);
+            metadata.managed_fields.retain(ProtoManager::owns_tolerations);
         }
         if let Some(spec) = &mut self.spec {
             spec.volumes.retain(|it| !it.source.as_ref().is_none_or(is_empty));
@@ -268,7 +268,7 @@ impl Pod {
     }
 }
 
-impl Manager {
+impl ProtoManager {
     fn owns_tolerations(&self) -> bool {
         // The fields are most of a pod's bytes, and a search is quicker than a parse.
         let text = self.fields_v1.as_ref().and_then(|it| str::from_utf8(&it.raw).ok());
@@ -284,7 +284,7 @@ fn as_owner_of_tolerations<T, S: Serializer>(_: &T, out: S) -> Result<S::Ok, S::
     json!({"f:spec": {"f:tolerations": {}}}).serialize(out)
 }
 
-impl Serialize for Time {
+impl Serialize for LeanTime {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         self.seconds
             .map(|it| Timestamp::from_timestamp_secs(it).unwrap_or(Timestamp::MAX_UTC))

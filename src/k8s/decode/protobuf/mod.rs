@@ -16,7 +16,7 @@ use serde::de::IgnoredAny;
 
 pub use self::forecast::{forecast_pod, key, page};
 use super::{
-    Annotations, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields, Metadata,
+    Annotations, ApiMetadata, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields,
     OwnerReference, pod,
 };
 use crate::model::{Detachment, OptOut, Timestamp};
@@ -43,84 +43,84 @@ macro_rules! messages {
 
 /// A message of which it only matters that it is there.
 #[derive(Clone, PartialEq, Message)]
-struct Present {}
+struct LeanPresent {}
 
 messages! {
-    Envelope { raw: Bytes = [bytes] 2, }
-    Raw { raw: Bytes = [bytes] 1, }
-    Event { kind: String = [string] 1, object: Option<Raw> = [message] 2, }
-    Time { seconds: Option<i64> = [int64, optional] 1, }
-    Pair { key: Bytes = [bytes] 1, value: Bytes = [bytes] 2, }
-    PodList { metadata: Option<ListMeta> = [message] 1, items: Vec<Pod> = [message, repeated] 2, }
-    ListMeta { resource_version: Bytes = [bytes] 2, next: String = [string] 3, }
-    Pod {
-        metadata: Option<ObjectMeta> = [message] 1,
-        spec: Option<PodSpec> = [message] 2,
-        status: Option<PodStatus> = [message] 3,
+    LeanEnvelope { raw: Bytes = [bytes] 2, }
+    LeanRaw { raw: Bytes = [bytes] 1, }
+    LeanEvent { kind: String = [string] 1, object: Option<LeanRaw> = [message] 2, }
+    LeanTime { seconds: Option<i64> = [int64, optional] 1, }
+    LeanPair { key: Bytes = [bytes] 1, value: Bytes = [bytes] 2, }
+    LeanPodList { metadata: Option<LeanListMeta> = [message] 1, items: Vec<LeanPod> = [message, repeated] 2, }
+    LeanListMeta { resource_version: Bytes = [bytes] 2, next: String = [string] 3, }
+    LeanPod {
+        metadata: Option<LeanObjectMeta> = [message] 1,
+        spec: Option<LeanPodSpec> = [message] 2,
+        status: Option<LeanPodStatus> = [message] 3,
     }
-    ObjectMeta {
+    LeanObjectMeta {
         name: Bytes = [bytes] 1,
         namespace: Bytes = [bytes] 3,
         uid: Bytes = [bytes] 5,
         resource_version: Bytes = [bytes] 6,
-        creation_timestamp: Option<Time> = [message] 8,
-        deletion_timestamp: Option<Time> = [message] 9,
-        labels: Vec<Pair> = [message, repeated] 11,
-        annotations: Vec<Pair> = [message, repeated] 12,
-        owner_references: Vec<Owner> = [message, repeated] 13,
-        managed_fields: Vec<Manager> = [message, repeated] 17,
+        creation_timestamp: Option<LeanTime> = [message] 8,
+        deletion_timestamp: Option<LeanTime> = [message] 9,
+        labels: Vec<LeanPair> = [message, repeated] 11,
+        annotations: Vec<LeanPair> = [message, repeated] 12,
+        owner_references: Vec<LeanOwner> = [message, repeated] 13,
+        managed_fields: Vec<LeanManager> = [message, repeated] 17,
     }
-    Owner {
+    LeanOwner {
         kind: Bytes = [bytes] 1,
         name: Bytes = [bytes] 3,
         uid: Bytes = [bytes] 4,
         controller: Option<bool> = [bool, optional] 6,
     }
-    Manager {
+    LeanManager {
         operation: Bytes = [bytes] 2,
-        time: Option<Time> = [message] 4,
-        fields_json: Option<Raw> = [message] 7,
+        time: Option<LeanTime> = [message] 4,
+        fields_json: Option<LeanRaw> = [message] 7,
     }
-    Volume { source: Option<VolumeSource> = [message] 2, }
-    VolumeSource {
-        persistent_volume_claim: Option<Present> = [message, optional] 10,
-        ephemeral: Option<Present> = [message, optional] 29,
+    LeanVolume { source: Option<LeanVolumeSource> = [message] 2, }
+    LeanVolumeSource {
+        persistent_volume_claim: Option<LeanPresent> = [message, optional] 10,
+        ephemeral: Option<LeanPresent> = [message, optional] 29,
     }
-    PodSpec {
-        volumes: Vec<Volume> = [message, repeated] 1,
+    LeanPodSpec {
+        volumes: Vec<LeanVolume> = [message, repeated] 1,
         termination_grace_period_seconds: Option<i64> = [int64, optional] 4,
         node_name: Bytes = [bytes] 10,
-        tolerations: Vec<Toleration> = [message, repeated] 22,
+        tolerations: Vec<LeanToleration> = [message, repeated] 22,
     }
-    Toleration {
+    LeanToleration {
         key: Bytes = [bytes] 1,
         operator: Bytes = [bytes] 2,
         value: Bytes = [bytes] 3,
         effect: Bytes = [bytes] 4,
         seconds: Option<i64> = [int64, optional] 5,
     }
-    PodStatus { phase: Bytes = [bytes] 1, conditions: Vec<Condition> = [message, repeated] 2, }
-    Condition {
+    LeanPodStatus { phase: Bytes = [bytes] 1, conditions: Vec<LeanCondition> = [message, repeated] 2, }
+    LeanCondition {
         kind: Bytes = [bytes] 1,
         status: Bytes = [bytes] 2,
-        last_transition_time: Option<Time> = [message] 4,
+        last_transition_time: Option<LeanTime> = [message] 4,
         reason: Bytes = [bytes] 5,
         message: Bytes = [bytes] 6,
     }
-    Failure {
-        metadata: Option<ListMeta> = [message] 1,
+    LeanFailure {
+        metadata: Option<LeanListMeta> = [message] 1,
         message: String = [string] 3,
         reason: String = [string] 4,
-        details: Option<Details> = [message] 5,
+        details: Option<LeanDetails> = [message] 5,
         code: u32 = [uint32] 6,
     }
-    Details {
+    LeanDetails {
         name: String = [string] 1,
         kind: String = [string] 3,
-        causes: Vec<Cause> = [message, repeated] 4,
+        causes: Vec<LeanCause> = [message, repeated] 4,
         retry_after_seconds: u32 = [uint32] 5,
     }
-    Cause { reason: String = [string] 1, message: String = [string] 2, field: String = [string] 3, }
+    LeanCause { reason: String = [string] 1, message: String = [string] 2, field: String = [string] 3, }
 }
 
 /// Whether `body` is in this encoding.
@@ -130,26 +130,26 @@ pub fn is_object(body: &[u8]) -> bool {
 
 /// The type of a watch event, and its object, which is still encoded.
 pub fn event(frame: Bytes) -> Result<(String, Bytes), Undecodable> {
-    let Event { kind, object } = Event::decode(frame)?;
+    let LeanEvent { kind, object } = LeanEvent::decode(frame)?;
     Ok((kind, object.unwrap_or_default().raw))
 }
 
 pub fn pod(body: &Bytes) -> Result<ApiPod, Undecodable> {
-    Ok(open::<Pod>(body)?.into_api())
+    Ok(open::<LeanPod>(body)?.into_api())
 }
 
 pub fn pod_list(body: &Bytes) -> Result<ApiPodList, Undecodable> {
-    let PodList { metadata, items } = open(body)?;
+    let LeanPodList { metadata, items } = open(body)?;
     let resource_version = metadata.and_then(|it| text(&it.resource_version));
     Ok(ApiPodList {
-        metadata: Metadata { resource_version, ..Metadata::default() },
-        items: Some(items.into_iter().map(Pod::into_api).collect()),
+        metadata: ApiMetadata { resource_version, ..ApiMetadata::default() },
+        items: Some(items.into_iter().map(LeanPod::into_api).collect()),
     })
 }
 
 pub fn status(body: &Bytes) -> Result<Status, Undecodable> {
-    let Failure { metadata, message, reason, details, code } = open(body)?;
-    let cause = |Cause { reason, message, field }| StatusCause { reason, message, field };
+    let LeanFailure { metadata, message, reason, details, code } = open(body)?;
+    let cause = |LeanCause { reason, message, field }| StatusCause { reason, message, field };
     let details = details.map(|it| StatusDetails {
         name: it.name,
         group: String::new(),
@@ -166,7 +166,7 @@ pub fn status(body: &Bytes) -> Result<Status, Undecodable> {
 
 fn open<T: Message + Default>(body: &Bytes) -> Result<T, Undecodable> {
     let envelope = body.strip_prefix(MAGIC).ok_or(Undecodable::Prefix)?;
-    Ok(T::decode(Envelope::decode(body.slice_ref(envelope))?.raw)?)
+    Ok(T::decode(LeanEnvelope::decode(body.slice_ref(envelope))?.raw)?)
 }
 
 /// The encoding writes an absent string as an empty one.
@@ -174,7 +174,7 @@ fn text(bytes: &[u8]) -> Option<String> {
     (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
-fn timestamp(time: Option<Time>) -> Lenient<Timestamp> {
+fn timestamp(time: Option<LeanTime>) -> Lenient<Timestamp> {
     match time.and_then(|it| it.seconds).map(Timestamp::from_timestamp_secs) {
         None => Lenient::Missing,
         Some(Some(timestamp)) => Lenient::Good(timestamp),
@@ -182,29 +182,29 @@ fn timestamp(time: Option<Time>) -> Lenient<Timestamp> {
     }
 }
 
-impl Pod {
+impl LeanPod {
     fn into_api(self) -> ApiPod {
-        let toleration = |it: Toleration| ApiToleration {
+        let toleration = |it: LeanToleration| ApiToleration {
             key: text(&it.key),
             operator: text(&it.operator),
             value: text(&it.value),
             effect: text(&it.effect),
             toleration_seconds: it.seconds,
         };
-        let condition = |it: Condition| pod::Condition {
+        let condition = |it: LeanCondition| pod::ApiCondition {
             r#type: text(&it.kind),
             status: text(&it.status),
             reason: text(&it.reason),
             message: text(&it.message),
             last_transition_time: timestamp(it.last_transition_time),
         };
-        let volume = |it: VolumeSource| pod::Volume {
+        let volume = |it: LeanVolumeSource| pod::ApiVolume {
             persistent_volume_claim: it.persistent_volume_claim.map(|_| IgnoredAny),
             ephemeral: it.ephemeral.map(|_| IgnoredAny),
         };
         ApiPod {
-            metadata: self.metadata.map(ObjectMeta::into_api),
-            spec: self.spec.map(|it| pod::Spec {
+            metadata: self.metadata.map(LeanObjectMeta::into_api),
+            spec: self.spec.map(|it| pod::ApiPodSpec {
                 node_name: text(&it.node_name),
                 tolerations: Lenient::Good(it.tolerations.into_iter().map(toleration).collect()),
                 termination_grace_period_seconds: it
@@ -214,7 +214,7 @@ impl Pod {
                     it.volumes.into_iter().filter_map(|it| it.source).map(volume).collect(),
                 ),
             }),
-            status: self.status.map(|it| pod::Status {
+            status: self.status.map(|it| pod::ApiPodStatus {
                 phase: text(&it.phase),
                 conditions: Some(it.conditions.into_iter().map(condition).collect()),
             }),
@@ -222,25 +222,25 @@ impl Pod {
     }
 }
 
-impl ObjectMeta {
-    fn into_api(self) -> Metadata {
-        let label = |it: &Pair| Some((text(&it.key)?, text(&it.value).unwrap_or_default()));
+impl LeanObjectMeta {
+    fn into_api(self) -> ApiMetadata {
+        let label = |it: &LeanPair| Some((text(&it.key)?, text(&it.value).unwrap_or_default()));
         let annotation = |key: &str| self.annotations.iter().find(|it| it.key == key);
         let value = |key: &str| {
             annotation(key).and_then(|it| text(&it.value)).map_or(Lenient::Missing, Lenient::Good)
         };
-        let owner = |it: &Owner| OwnerReference {
+        let owner = |it: &LeanOwner| OwnerReference {
             kind: text(&it.kind),
             name: text(&it.name),
             uid: text(&it.uid),
             controller: it.controller,
         };
-        let manager = |it: Manager| ManagedFields {
+        let manager = |it: LeanManager| ManagedFields {
             operation: text(&it.operation),
             time: timestamp(it.time),
             fields_v1: it.fields_json.and_then(|json| serde_json::from_slice(&json.raw).ok()),
         };
-        Metadata {
+        ApiMetadata {
             name: text(&self.name),
             namespace: text(&self.namespace),
             uid: text(&self.uid),

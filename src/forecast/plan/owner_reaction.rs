@@ -19,8 +19,9 @@ const UNTIL_RELEASED: &str = "until the node is deleted or marked out-of-service
 const JOB_BACKOFF: Duration = Duration::from_secs(10);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(10);
 
-pub enum Succession {
-    Replaces,
+/// Whether the owner makes a new pod. Each text is a sentence.
+pub enum OwnerReaction {
+    Recreates,
     /// It may, and this says what that depends on.
     Doubtful(String),
     None(String, Option<Problem>),
@@ -29,7 +30,7 @@ pub enum Succession {
 }
 
 /// A pod that has left, and what has happened around it.
-pub struct Loss<'a> {
+pub struct RemovedPod<'a> {
     pub lookup: &'a Lookup<'a>,
     pub position: Position,
     /// After the change. `None` if the snapshot lacks it.
@@ -42,8 +43,8 @@ pub struct Loss<'a> {
     pub now: Moment,
 }
 
-impl Loss<'_> {
-    pub fn succession(&self) -> Succession {
+impl RemovedPod<'_> {
+    pub fn reaction(&self) -> OwnerReaction {
         let record = self.record();
         let Some(owner) = record.owner.as_deref() else {
             return none("It has no owner to recreate it.");
@@ -52,25 +53,25 @@ impl Loss<'_> {
         match &owner.kind {
             OwnerKind::Node => none("It is a static pod, and belongs to its node."),
             OwnerKind::DaemonSet
-                if self.lingers()
+                if self.stays_terminating()
                     || !self.node_info.is_some_and(|it| runs_daemon(self.template(), it)) =>
             {
                 none("It is a DaemonSet's pod, and belongs to its node.")
             }
             _ if record.finished => none("It has finished."),
             _ if read.is_some_and(|it| it.is_terminating) => {
-                Succession::Unwanted(format!("{owner} is being deleted."))
+                OwnerReaction::Unwanted(format!("{owner} is being deleted."))
             }
             OwnerKind::ReplicaSet | OwnerKind::ReplicationController => self.of_replica_set(owner),
             OwnerKind::StatefulSet => self.of_stateful_set(owner),
             OwnerKind::Job => self.of_job(owner),
-            OwnerKind::DaemonSet => Succession::Replaces,
-            _ => Succession::Doubtful(format!("Not modelled: whether {owner} recreates it.")),
+            OwnerKind::DaemonSet => OwnerReaction::Recreates,
+            _ => OwnerReaction::Doubtful(format!("Not modelled: whether {owner} recreates it.")),
         }
     }
 
     /// The pod that its owner would make in its place.
-    pub fn successor(&self) -> PodInfo {
+    pub fn replacement(&self) -> PodInfo {
         let (record, template) = (self.record(), self.template());
         let mut pod = template.named(&record.pod.name);
         match record.owner.as_ref().map(|it| &it.kind) {
@@ -120,15 +121,15 @@ impl Loss<'_> {
             .unwrap_or(&self.record().template)
     }
 
-    fn lingers(&self) -> bool {
+    fn stays_terminating(&self) -> bool {
         self.node_info.is_some_and(NodeInfo::keeps_terminating_pods)
     }
 
-    fn of_replica_set(&self, owner: &Owner) -> Succession {
+    fn of_replica_set(&self, owner: &Owner) -> OwnerReaction {
         let is_attached =
             |it: &PodRecord| it.present.labels.get(HASH_LABEL) != Some(Detachment::MARKER);
         if !is_attached(self.record()) {
-            return Succession::Doubtful(format!(
+            return OwnerReaction::Doubtful(format!(
                 "It is detached, so {owner} may have made its replacement already."
             ));
         }
@@ -137,26 +138,26 @@ impl Loss<'_> {
             + pending.len();
         match self.owner().and_then(|it| it.replicas) {
             Some(replicas) if pods >= replicas as usize + self.rank as usize => {
-                Succession::Unwanted(format!(
+                OwnerReaction::Unwanted(format!(
                     "{owner} is being scaled down, and has enough pods without it."
                 ))
             }
-            _ => Succession::Replaces,
+            _ => OwnerReaction::Recreates,
         }
     }
 
-    fn of_stateful_set(&self, owner: &Owner) -> Succession {
-        if self.lingers() {
+    fn of_stateful_set(&self, owner: &Owner) -> OwnerReaction {
+        if self.stays_terminating() {
             return none(&format!(
                 "The node is unreachable, so {owner} does not recreate it {UNTIL_RELEASED}."
             ));
         }
         let Some((read, own)) = self.owner().zip(ordinal(self.record())) else {
-            return Succession::Replaces;
+            return OwnerReaction::Recreates;
         };
         let first = read.stateful.first_ordinal;
         if own < first || read.replicas.is_some_and(|it| own - first >= it) {
-            return Succession::Unwanted(format!(
+            return OwnerReaction::Unwanted(format!(
                 "{owner} is being scaled down, and no longer wants it."
             ));
         }
@@ -171,45 +172,48 @@ impl Loss<'_> {
             }
         }
         match unready {
-            None => Succession::Replaces,
+            None => OwnerReaction::Recreates,
             Some((None, name)) => {
-                Succession::Doubtful(format!("{owner} recreates it only once {name} is Ready."))
+                OwnerReaction::Doubtful(format!("{owner} recreates it only once {name} is Ready."))
             }
-            Some((_, name)) => Succession::None(
+            Some((_, name)) => OwnerReaction::None(
                 format!("{owner} makes its pods in order, and {name} does not come back."),
                 Some(Problem::WaitsForEarlierPod),
             ),
         }
     }
 
-    fn of_job(&self, owner: &Owner) -> Succession {
+    fn of_job(&self, owner: &Owner) -> OwnerReaction {
         let Some(OwnerRecord { job, .. }) = self.owner() else {
-            return if self.lingers() {
-                Succession::Doubtful(format!(
+            return if self.stays_terminating() {
+                OwnerReaction::Doubtful(format!(
                     "{owner} was not read (a snapshot can include jobs). With podReplacementPolicy: Failed, it does not \
                      recreate the pod {UNTIL_RELEASED}."
                 ))
             } else {
-                Succession::Replaces
+                OwnerReaction::Recreates
             };
         };
-        let fails =
-            |why: &str| Succession::None(format!("{owner} fails: {why}."), Some(Problem::JobFails));
+        let fails = |why: &str| {
+            OwnerReaction::None(format!("{owner} fails: {why}."), Some(Problem::JobFails))
+        };
         let is_out_of_time = job.deadline.is_some_and(|it| {
             Now { moment: Moment::START, wall: self.lookup.wall }.moment_of(it)
                 <= self.now + self.backoff()
         });
         match job {
-            JobRules { stopped: Some(why), .. } => Succession::Unwanted(format!("{owner} {why}.")),
-            JobRules { managed_by: Some(manager), .. } => Succession::Doubtful(format!(
+            JobRules { stopped: Some(why), .. } => {
+                OwnerReaction::Unwanted(format!("{owner} {why}."))
+            }
+            JobRules { managed_by: Some(manager), .. } => OwnerReaction::Doubtful(format!(
                 "Not modelled: whether {manager}, which runs {owner}, recreates it."
             )),
-            JobRules { waits_for_failure: true, .. } if self.lingers() => none(&format!(
+            JobRules { waits_for_failure: true, .. } if self.stays_terminating() => none(&format!(
                 "The node is unreachable, so {owner}, with podReplacementPolicy: Failed, does not recreate it {UNTIL_RELEASED}."
             )),
             _ if is_out_of_time => fails("its activeDeadlineSeconds run out first"),
             _ => match job.on_disruption {
-                OnDisruption::Unknown => Succession::Doubtful(format!(
+                OnDisruption::Unknown => OwnerReaction::Doubtful(format!(
                     "The podFailurePolicy of {owner} goes by the pod's exit code."
                 )),
                 OnDisruption::FailJob | OnDisruption::FailIndex => {
@@ -225,14 +229,14 @@ impl Loss<'_> {
                 {
                     fails("the eviction counts against its backoffLimitPerIndex")
                 }
-                OnDisruption::Count | OnDisruption::Ignore => Succession::Replaces,
+                OnDisruption::Count | OnDisruption::Ignore => OwnerReaction::Recreates,
             },
         }
     }
 }
 
-fn none(message: &str) -> Succession {
-    Succession::None(message.to_owned(), None)
+fn none(message: &str) -> OwnerReaction {
+    OwnerReaction::None(message.to_owned(), None)
 }
 
 /// Its number in its `StatefulSet`.
