@@ -5,12 +5,15 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 use serde::Serialize;
 
 use super::{
-    owner::{Owner, OwnerKind},
-    quota::Quotas,
-    scheduler::{AssumedPodId, Cluster, NodeInfo, NodeTerm, PodInfo, Problem, Schedulability},
+    admission::quota::Quotas,
+    owner::{
+        Owner, OwnerKind,
+        daemon_set::{pinned, runs_daemon},
+    },
+    scheduler::{AssumedPodId, Cluster, PodInfo, Problem, Schedulability},
     snapshot::{self, Snapshot},
 };
-use crate::model::{NodeName, Selector, Test};
+use crate::model::NodeName;
 
 /// One manifest.
 pub struct FitWorkload {
@@ -172,21 +175,4 @@ fn pods_of<'a>(workload: &'a FitWorkload, cluster: &Cluster) -> Cow<'a, [(String
         (name, pod)
     });
     pods.collect()
-}
-
-/// Whether the `DaemonSet` controller wants a pod like this on the node.
-pub(super) fn runs_daemon(pod: &PodInfo, node_info: &NodeInfo) -> bool {
-    let (rules, named) = (&pod.requirements.node_rules, pod.requirements.node_name.as_deref());
-    rules.select(node_info)
-        && rules.tolerate(node_info)
-        && named.is_none_or(|it| *it == *node_info.name)
-}
-
-/// The `DaemonSet` controller ties a pod to its node by putting this in place of the node affinity.
-pub(super) fn pinned(pod: &PodInfo, node: &str) -> PodInfo {
-    let mut pod = pod.clone();
-    let name = vec![Test::In([node.to_owned()].into())];
-    Arc::make_mut(&mut Arc::make_mut(&mut pod.requirements).node_rules).required =
-        Some(vec![NodeTerm { labels: Selector::default(), name }]);
-    pod
 }

@@ -1,15 +1,14 @@
 //! `taint-evictor plan` and `fit`: read a cluster, work out the answer, print it. Neither writes.
 
-mod assumptions;
+mod admission;
 mod fit;
 pub mod flags;
 mod input;
 mod owner;
 mod plan;
-mod quota;
+mod pod_spec;
 mod scheduler;
 mod snapshot;
-mod sweep;
 mod tables;
 
 use std::{collections::BTreeSet, io};
@@ -18,15 +17,13 @@ use chrono::Utc;
 use serde::Serialize;
 
 use self::{
-    assumptions::Assumptions,
     fit::{FitOptions, PlacedPod},
     flags::{FitRequest, PlanFlags, PlanRequest, Source},
-    input::{
-        OpenSource,
-        objects::{Manifests, SnapshotBuilder},
+    input::{OpenSource, assumptions::Assumptions, manifests::Manifests, objects::SnapshotBuilder},
+    plan::{
+        PlanError, Planner,
+        sweep::{self, SweepBy},
     },
-    plan::{PlanError, Planner},
-    sweep::SweepBy,
     tables::fit::FitTable,
 };
 use crate::{

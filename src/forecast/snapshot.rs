@@ -8,8 +8,8 @@ use std::{
 };
 
 use super::{
+    admission::quota::{ClaimLimit, Quota},
     owner::{Owner, OwnerKind, OwnerRecord},
-    quota::{ClaimLimit, Quota},
     scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, Storage},
 };
 use crate::model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload};

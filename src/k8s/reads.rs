@@ -22,6 +22,13 @@ const GET_NODE: Permission = Permission::new("get", "nodes");
 const LIST_NAMESPACES: Permission = Permission::new("list", "namespaces");
 const LIST_PODS: Permission = Permission::new("list", "pods");
 
+// Replacing a pod first needs these too.
+pub const GET_REPLICA_SET: Permission = Permission::new("get", "replicasets");
+pub const GET_DEPLOYMENT: Permission = Permission::new("get", "deployments");
+pub const GET_CLAIM: Permission = Permission::new("get", "persistentvolumeclaims");
+pub const LIST_SERVICES: Permission = Permission::new("list", "services");
+pub const LIST_BUDGETS: Permission = Permission::new("list", "poddisruptionbudgets");
+
 /// Lists one node's pods from the API server's watch cache.
 ///
 /// A `limit` would send the list to etcd, which scans every pod of the cluster for it.

@@ -2,7 +2,7 @@
 
 use crate::{
     cli::flags::selectors::{label_key, label_value},
-    forecast::{plan::TaintChange, sweep::SweepBy},
+    forecast::plan::{TaintChange, sweep::SweepBy},
     model::{
         DISK_PRESSURE, Effect, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, PID_PRESSURE,
         Taint, UNREACHABLE,

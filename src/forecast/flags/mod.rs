@@ -7,10 +7,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, builder::BoolishValueParser};
 
 use self::changes::ConditionTaints;
-use super::{
-    plan::{NodeChoice, TaintChange},
-    sweep::SweepBy,
-};
+use super::plan::{NodeChoice, TaintChange, sweep::SweepBy};
 use crate::{
     cli::{
         flags::{ClusterFlags, EngineFlags, selectors, values::object_name},

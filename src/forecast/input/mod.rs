@@ -1,6 +1,9 @@
 //! Reads a cluster from a file, or live.
 
+pub mod assumptions;
+pub mod fields;
 mod files;
+pub mod manifests;
 pub mod objects;
 
 use std::path::{Path, PathBuf};

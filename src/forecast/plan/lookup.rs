@@ -8,8 +8,8 @@ use std::{
 use super::Controller;
 use crate::{
     forecast::{
+        admission::quota::Quotas,
         owner::Owner,
-        quota::Quotas,
         scheduler::AssumedPodId,
         snapshot::{PodRecord, Snapshot},
     },

@@ -9,6 +9,7 @@ mod replacements;
 mod replica_sets;
 mod report;
 mod running_clocks;
+pub mod sweep;
 mod taint_change;
 
 use std::{collections::BTreeSet, sync::Arc};

@@ -5,8 +5,11 @@ use std::{sync::Arc, time::Duration};
 use super::lookup::{Lookup, Position};
 use crate::{
     forecast::{
-        fit::{pinned, runs_daemon},
-        owner::{JobRules, OnDisruption, Owner, OwnerKind, OwnerRecord},
+        owner::{
+            Owner, OwnerKind, OwnerRecord,
+            daemon_set::{pinned, runs_daemon},
+            job::{JobRules, OnDisruption},
+        },
         scheduler::{NodeInfo, PodInfo, Problem},
         snapshot::PodRecord,
     },

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     forecast::{
+        admission::quota::Quotas,
         owner::Owner,
-        quota::Quotas,
         scheduler::{
             ClaimSpec, Cluster, Lack, NodeId, NodeInfo, Origin, PodInfo, Problem, Schedulability,
         },

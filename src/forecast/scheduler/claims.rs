@@ -5,19 +5,11 @@ use std::sync::Arc;
 use super::{
     Cluster, PodInfo,
     storage::{
-        AccessMode, Attachment, Claim, ClaimKey, ClaimPhase, ClaimSpec, ClaimUse, Origin, Storage,
-        StorageClass, Volume, VolumePhase,
+        AccessMode, Assumption, Attachment, Claim, ClaimKey, ClaimPhase, ClaimSpec, ClaimUse,
+        Origin, Storage, StorageClass, Volume, VolumePhase,
     },
 };
 use crate::model::NodeName;
-
-/// What an earlier placement bound a claim to.
-#[derive(Clone, Debug)]
-pub enum Assumption {
-    Volume(Arc<str>),
-    /// Its volume is made for this node.
-    Provisioned(NodeName),
-}
 
 pub struct PodClaim<'a> {
     pub key: ClaimKey,

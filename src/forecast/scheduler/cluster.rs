@@ -8,65 +8,20 @@ use std::{
 };
 
 use super::{
-    NodeRules, PodInfo, PodTerm, Resources,
-    claims::Assumption,
+    AssumedPod, NodeId, NodeInfo, NodeRules, PodInfo, PodTerm,
     index::{CountsByNode, Index},
     node_rules::NodeMatch,
-    resources::Usage,
-    storage::{Attachment, ClaimKey, Storage},
+    storage::{Assumption, Attachment, ClaimKey, Storage},
+    usage::Usage,
 };
-use crate::model::{Effect, Labels, NodeName, Taint, UNREACHABLE};
+use crate::model::{Labels, Taint};
 
 /// So many pods' [`NodeMatch`]s are remembered. Most pods of a cluster have one of a few.
 const REMEMBERED: usize = 128;
 
-/// A node's place in the order of names.
-pub type NodeId = usize;
-
 /// Names a pod that was added.
 #[derive(Clone, Copy, Debug)]
 pub struct AssumedPodId(usize);
-
-/// A node, as the scheduler sees it.
-#[derive(Clone, Debug)]
-pub struct NodeInfo {
-    pub name: NodeName,
-    pub labels: Labels,
-    pub taints: Vec<Arc<Taint>>,
-    pub cordoned: bool,
-    pub allocatable: Resources,
-    pub max_pods: i64,
-}
-
-impl NodeInfo {
-    /// With no kubelet to confirm it, a pod stays Terminating, unless the machine is declared off.
-    pub fn keeps_terminating_pods(&self) -> bool {
-        let mut taints = self.taints.iter();
-        taints.clone().any(|it| *it.key == *UNREACHABLE) && !taints.any(|it| it.is_out_of_service())
-    }
-
-    /// The node controller has closed it to new pods, or it is declared off.
-    pub fn is_down(&self) -> bool {
-        self.taints
-            .iter()
-            .any(|it| it.is_out_of_service() || it.effect == Effect::NoSchedule && it.is_outage())
-    }
-}
-
-/// A pod on a node.
-#[derive(Clone, Debug)]
-pub struct AssumedPod {
-    pub pod: PodInfo,
-    pub node: NodeId,
-    /// It keeps its room and its affinities, and no longer counts for spreading.
-    pub terminating: bool,
-}
-
-impl AssumedPod {
-    pub(super) fn priority(&self) -> i32 {
-        self.pod.requirements.priority.value.unwrap_or(0)
-    }
-}
 
 /// The nodes' values of one label, numbered.
 pub(super) struct Topology {

@@ -3,10 +3,13 @@
 //! Each rule has a file with its filter and its score. [`Cluster::judge`] runs them in the
 //! scheduler's order, because the first filter that refuses a node gives the reason.
 
+mod amounts;
 mod claims;
 mod cluster;
 mod filter_failure;
 mod index;
+mod messages;
+mod node_info;
 mod node_rules;
 mod placement;
 mod pod_affinity;
@@ -16,26 +19,30 @@ mod resources;
 mod scores;
 mod spread;
 mod storage;
+mod usage;
 mod volumes;
 
+pub use self::{
+    amounts::{NonZeroRequests, Resources},
+    cluster::{AssumedPodId, Cluster},
+    filter_failure::Lack,
+    node_info::{NodeId, NodeInfo, NodeTerm},
+    placement::{Placement, Problem, Schedulability},
+    pod_info::{
+        Admission, AssumedPod, HostPort, NodeRules, PodInfo, PodRequirements, PodTerm, PodTermKind,
+        Priority, Spread, Unmodelled,
+    },
+    storage::{
+        AccessMode, Claim, ClaimPhase, ClaimSpec, ClaimUse, Driver, Origin, Storage, StorageClass,
+        Volume, VolumePhase,
+    },
+};
 use self::{
     claims::{ClaimBinding, PodClaims},
     filter_failure::FilterFailure,
     pod_affinity::InterPodAffinity,
     scores::Scores,
     volumes::VolumeRules,
-};
-pub use self::{
-    cluster::{AssumedPod, AssumedPodId, Cluster, NodeId, NodeInfo},
-    placement::{Lack, Placement, Problem, Schedulability},
-    pod_info::{
-        Admission, HostPort, NodeRules, NodeTerm, NonZeroRequests, PodInfo, PodRequirements,
-        PodTerm, PodTermKind, Priority, Resources, Spread, Unmodelled,
-    },
-    storage::{
-        AccessMode, Claim, ClaimPhase, ClaimSpec, ClaimUse, Driver, Origin, Storage, StorageClass,
-        Volume, VolumePhase,
-    },
 };
 
 /// The nodes that have passed so far, and why each of the others has not.

@@ -1,9 +1,7 @@
 //! Cordons, taints, `nodeSelector` and node affinity.
 
-use std::collections::BTreeSet;
-
 use super::{FilterFailure, NodeInfo, NodeRules, NodeTerm, Scores};
-use crate::model::{Effect, Labels, Taint, Test, tolerations::tolerated};
+use crate::model::{Effect, Taint, tolerations::tolerated};
 
 const TAINT_WEIGHT: i64 = 3;
 const AFFINITY_WEIGHT: i64 = 2;
@@ -108,24 +106,5 @@ impl NodeRules {
             .iter()
             .map(|it| &**it)
             .filter(move |it| it.effect == effect && !tolerated(&self.tolerations, it))
-    }
-}
-
-impl NodeTerm {
-    fn matches(&self, node_info: &NodeInfo) -> bool {
-        self.matches_labels(&node_info.labels)
-            && self.name.iter().all(|test| test.passes(Some(&node_info.name)))
-    }
-
-    pub(super) fn matches_labels(&self, labels: &Labels) -> bool {
-        !(self.labels.0.is_empty() && self.name.is_empty()) && self.labels.matches(labels)
-    }
-
-    fn may_name(&self, name: &str) -> bool {
-        self.names_wanted().all(|names| names.contains(name))
-    }
-
-    fn names_wanted(&self) -> impl Iterator<Item = &BTreeSet<String>> {
-        self.name.iter().filter_map(|it| if let Test::In(names) = it { Some(names) } else { None })
     }
 }

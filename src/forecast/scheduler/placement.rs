@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{
-    AssumedPod, AssumedPodId, Cluster, FilterResults, NodeId, NodeInfo, PodInfo, Unmodelled,
-    claims::{Assumption, PodClaims},
-    filter_failure, preemption,
-    storage::{ClaimKey, ClaimSpec},
+    AssumedPod, AssumedPodId, Cluster, FilterResults, Lack, NodeId, NodeInfo, PodInfo, Unmodelled,
+    claims::PodClaims,
+    messages, preemption,
+    storage::{Assumption, ClaimKey, ClaimSpec},
     volumes::VolumeRules,
 };
 use crate::model::{Effect, NodeName, tolerations};
@@ -52,17 +52,6 @@ impl Problem {
     pub fn prevents_start(self) -> bool {
         matches!(self, Self::VolumeAttachedElsewhere | Self::DriverMissing | Self::NodeDown)
     }
-}
-
-/// What an unschedulable pod would need. It is the greatest of these that any node gets as far as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lack {
-    Node,
-    Volume,
-    Neighbours,
-    Room,
-    /// A quota or a `LimitRange` refuses it.
-    Admission,
 }
 
 /// The judgement of one pod.
@@ -143,10 +132,7 @@ impl Placement {
                 filtered.failures.iter().flatten().map(|it| it.lack()).max().unwrap_or(Lack::Node);
             Self {
                 hint,
-                ..Self::refused(
-                    filter_failure::summary(cluster, requirements, &filtered.failures),
-                    lack,
-                )
+                ..Self::refused(messages::summary(cluster, requirements, &filtered.failures), lack)
             }
         };
         let mut placement = Self { likely, filtered, ..placement };

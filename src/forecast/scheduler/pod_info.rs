@@ -1,9 +1,9 @@
 //! What a pod asks of its place, after the API server's defaulting.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use super::ClaimUse;
-use crate::model::{Labels, Selector, Test, Toleration};
+use super::{ClaimUse, NodeId, NodeTerm, NonZeroRequests, Resources};
+use crate::model::{Labels, Selector, Toleration};
 
 /// A pod, as the scheduler sees it.
 #[derive(Clone, Debug)]
@@ -54,32 +54,6 @@ pub struct NodeRules {
     pub required: Option<Vec<NodeTerm>>,
     /// With their weights.
     pub preferred: Vec<(i64, NodeTerm)>,
-}
-
-/// A term of node affinity. One with no requirement matches no node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct NodeTerm {
-    pub labels: Selector,
-    /// Its `matchFields`, all of which are about the node's name.
-    pub name: Vec<Test>,
-}
-
-/// CPU in thousandths of a core, and everything else in whole units.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Resources {
-    pub cpu: i64,
-    pub memory: i64,
-    pub others: BTreeMap<String, i64>,
-}
-
-/// A pod's CPU and memory in the score for free room, where a container that requests none counts
-/// with a nominal amount.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NonZeroRequests {
-    /// Once it is on a node.
-    pub placed: [i64; 2],
-    /// While it is being placed, when kube-scheduler 1.34 leaves out pod-level requests.
-    pub new: [i64; 2],
 }
 
 /// A port of the node that a container takes.
@@ -179,21 +153,17 @@ impl PodInfo {
     }
 }
 
-impl Resources {
-    pub fn get(&self, name: &str) -> i64 {
-        match name {
-            "cpu" => self.cpu,
-            "memory" => self.memory,
-            _ => self.others.get(name).copied().unwrap_or(0),
-        }
-    }
+/// A pod on a node.
+#[derive(Clone, Debug)]
+pub struct AssumedPod {
+    pub pod: PodInfo,
+    pub node: NodeId,
+    /// It keeps its room and its affinities, and no longer counts for spreading.
+    pub terminating: bool,
+}
 
-    pub fn add(&mut self, more: &Self) {
-        self.cpu = self.cpu.saturating_add(more.cpu);
-        self.memory = self.memory.saturating_add(more.memory);
-        for (name, amount) in &more.others {
-            let sum = self.others.entry(name.clone()).or_default();
-            *sum = sum.saturating_add(*amount);
-        }
+impl AssumedPod {
+    pub(super) fn priority(&self) -> i32 {
+        self.pod.requirements.priority.value.unwrap_or(0)
     }
 }

@@ -112,6 +112,14 @@ pub enum VolumePhase {
     Terminating,
 }
 
+/// What an earlier placement bound a claim to.
+#[derive(Clone, Debug)]
+pub enum Assumption {
+    Volume(Arc<str>),
+    /// Its volume is made for this node.
+    Provisioned(NodeName),
+}
+
 /// A driver, and its name for one volume.
 pub type Attachment = (Arc<str>, Arc<str>);
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{
     Cluster, FilterFailure, FilterResults, NodeId, NodeInfo,
-    claims::{Assumption, ClaimBinding, PodClaim},
-    storage::{Attachment, ClaimKey, Volume},
+    claims::{ClaimBinding, PodClaim},
+    storage::{Assumption, Attachment, ClaimKey, Volume},
 };
 use crate::model::{REGION_LABELS, ZONE_LABELS};
 

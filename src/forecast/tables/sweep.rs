@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     cli::layout::{Notes, Table, node_name, paragraph, some_of, span},
-    forecast::sweep::{Affected, Domain, Impact, Sweep, SweepBy},
+    forecast::plan::sweep::{Affected, Domain, Impact, Sweep, SweepBy},
     model::text::counted,
 };
 

@@ -1,6 +1,6 @@
 //! Makes the calls that replacing a pod first takes.
 
-pub(super) mod read_workload;
+mod read_workload;
 
 use kube::{api::ListParams, core::Request};
 

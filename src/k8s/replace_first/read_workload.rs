@@ -18,16 +18,13 @@ use crate::{
     k8s::{
         Api, ApiBudget, ApiError, Permission,
         decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
-        reads::{cached, list_some_pods},
+        reads::{
+            GET_CLAIM, GET_DEPLOYMENT, GET_REPLICA_SET, LIST_BUDGETS, LIST_SERVICES, cached,
+            list_some_pods,
+        },
     },
     model::{ReplicaSetRef, ResourceVersion, Selector, Workload},
 };
-
-pub const GET_REPLICA_SET: Permission = Permission::new("get", "replicasets");
-pub const GET_DEPLOYMENT: Permission = Permission::new("get", "deployments");
-pub const GET_CLAIM: Permission = Permission::new("get", "persistentvolumeclaims");
-pub const LIST_SERVICES: Permission = Permission::new("list", "services");
-pub const LIST_BUDGETS: Permission = Permission::new("list", "poddisruptionbudgets");
 
 /// The reads of one namespace share a list of its Services and budgets for this long.
 const SHARED_FOR: Duration = Duration::from_secs(5);

@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 use super::replace_first::PATCH;
 use crate::k8s::{
     Api, ApiError, Permission,
-    replace_first::read_workload::{
-        GET_CLAIM, GET_DEPLOYMENT, GET_REPLICA_SET, LIST_BUDGETS, LIST_SERVICES,
-    },
+    reads::{GET_CLAIM, GET_DEPLOYMENT, GET_REPLICA_SET, LIST_BUDGETS, LIST_SERVICES},
 };
 
 /// Each with its API group.

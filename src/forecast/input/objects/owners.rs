@@ -5,19 +5,19 @@ use std::{collections::HashMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    admission::AdmissionRules,
-    fields::{Metadata, field, is_built_in},
-    jobs,
-    pod_spec::PodSpec,
-    template::PodTemplate,
-};
 use crate::{
-    forecast::owner::{JobRules, Owner, OwnerKind, OwnerRecord, StatefulRules},
+    forecast::{
+        admission::{AdmissionRules, template::PodTemplate},
+        input::fields::{Metadata, field, is_built_in},
+        owner::{
+            Owner, OwnerKind, OwnerRecord, REVISION_LABEL,
+            job::{self, JobRules},
+            stateful_set::{OwnerSpec, OwnerStatus},
+        },
+        pod_spec::PodSpec,
+    },
     model::{HASH_LABEL, Labels},
 };
-
-pub const REVISION_LABEL: &str = "controller-revision-hash";
 
 /// A namespace, and an owner in it.
 type OwnerKey = (Arc<str>, Owner);
@@ -58,42 +58,6 @@ struct OwnerReference {
     controller: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct OwnerSpec {
-    replicas: Option<u32>,
-    ordinals: Ordinals,
-    pod_management_policy: String,
-    update_strategy: UpdateStrategy,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Ordinals {
-    pub start: u32,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct UpdateStrategy {
-    r#type: String,
-    rolling_update: Option<RollingPartition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RollingPartition {
-    partition: u32,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct OwnerStatus {
-    current_replicas: u32,
-    current_revision: Option<String>,
-    update_revision: Option<String>,
-}
-
 /// The owner that says it is the object's controller, or else the first.
 pub fn controller_of(object: &Value) -> Result<Option<Owner>, String> {
     let references = field::<Ownership>(object, "metadata")?.owner_references.into_iter();
@@ -129,7 +93,7 @@ impl Owners {
             replicas: spec.replicas,
             template: None,
             stateful: spec.stateful_rules(&status),
-            job: if kind == OwnerKind::Job { jobs::rules(object)? } else { JobRules::default() },
+            job: if kind == OwnerKind::Job { job::rules(object)? } else { JobRules::default() },
         };
         let template = template.filter(|it| !it.spec.containers.is_empty());
         let key = (namespace.into(), Owner { kind, name: metadata.name()?.to_owned() });
@@ -182,27 +146,5 @@ impl Owners {
             owners.entry(namespace).or_default().insert(owner, record);
         }
         owners
-    }
-}
-
-impl OwnerSpec {
-    fn stateful_rules(&self, status: &OwnerStatus) -> StatefulRules {
-        let is_updated =
-            status.update_revision.is_some() && status.update_revision == status.current_revision;
-        let held_back = match &self.update_strategy {
-            _ if is_updated => 0,
-            UpdateStrategy { rolling_update: Some(it), .. } => it.partition,
-            // With no partition, it counts the pods that are left on the old revision.
-            UpdateStrategy { r#type, .. } if r#type == "RollingUpdate" => {
-                status.current_replicas.saturating_sub(1)
-            }
-            UpdateStrategy { .. } => 0,
-        };
-        let first_ordinal = self.ordinals.start;
-        StatefulRules {
-            first_ordinal,
-            ordered: self.pod_management_policy != "Parallel",
-            partition: first_ordinal.saturating_add(held_back),
-        }
     }
 }

@@ -6,16 +6,13 @@ use std::{collections::HashMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    admission::AdmissionRules,
-    fields::{Metadata, annotation, field, part},
-    owners,
-    pod_spec::PodSpec,
-    pod_status::ResizeStatus,
-};
+use super::owners;
 use crate::{
     forecast::{
+        admission::AdmissionRules,
+        input::fields::{Metadata, annotation, field, part},
         owner::Owner,
+        pod_spec::{PodSpec, resize::ResizeStatus},
         scheduler::{Admission, ClaimUse, NodeRules, PodInfo, PodRequirements},
         snapshot::PodRecord,
     },

@@ -8,10 +8,11 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{fields::field, requests::Amounts};
 use crate::{
     forecast::{
-        quota::{Quota, Scope},
+        admission::quota::{Quota, Scope},
+        input::fields::field,
+        pod_spec::amounts::Amounts,
         scheduler::ClaimPhase,
         snapshot::Snapshot,
     },

@@ -9,17 +9,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    admission::AdmissionRules,
-    fields::{Metadata, annotation, built_in_kind, decoding, field},
     owners::{Owners, SamplePod},
     pods::{DecodedPod, Pods},
     quotas::WrittenQuotas,
-    requests::Amounts,
     storage,
     workloads::Workloads,
 };
 use crate::{
     forecast::{
+        admission::AdmissionRules,
+        input::fields::{Metadata, annotation, built_in_kind, decoding, field},
+        pod_spec::amounts::Amounts,
         scheduler::{NodeInfo, PodInfo, Storage},
         snapshot::{NodeRecord, PodRecord, Snapshot},
     },
@@ -71,7 +71,7 @@ impl SnapshotBuilder {
     }
 
     /// Whether an object of this kind, in the same manifests, can change where a pod goes.
-    pub(super) fn is_context(kind: &str) -> bool {
+    pub fn is_context(kind: &str) -> bool {
         storage::KINDS.iter().chain(&AdmissionRules::KINDS).chain(&OTHERS).any(|it| *it == kind)
     }
 
@@ -101,12 +101,7 @@ impl SnapshotBuilder {
     }
 
     /// `namespace` is for an object that names none.
-    pub(super) fn add_in(
-        &mut self,
-        namespace: &str,
-        kind: &str,
-        object: Value,
-    ) -> Result<(), String> {
+    pub fn add_in(&mut self, namespace: &str, kind: &str, object: Value) -> Result<(), String> {
         decoding(kind, object, |object| {
             let metadata: Metadata = field(object, "metadata")?;
             let (namespace, name) = (metadata.namespace_or(namespace), metadata.name()?);
@@ -197,7 +192,7 @@ impl SnapshotBuilder {
     }
 
     /// The cluster once the objects of `applied` are in it, and how it admits pods.
-    pub(super) fn finish_with(mut self, applied: Self) -> (Snapshot, AdmissionRules) {
+    pub fn finish_with(mut self, applied: Self) -> (Snapshot, AdmissionRules) {
         self.listed.extend(self.faults.into_iter().map(|(kind, _)| (kind, false)));
         storage::note_what_was_read(&mut self.storage, |kind| self.listed.get(kind).copied());
         storage::apply(&mut self.storage, applied.storage);

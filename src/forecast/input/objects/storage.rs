@@ -5,24 +5,24 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    affinity::NodeTerms,
-    fields::{Metadata, annotation, field},
-    requests::{Amounts, ResourceRequirements},
-};
 use crate::{
-    forecast::scheduler::{
-        AccessMode, Claim, ClaimPhase, ClaimSpec, Driver, Storage, StorageClass, Volume,
-        VolumePhase,
+    forecast::{
+        input::fields::{Metadata, annotation, field},
+        pod_spec::{
+            affinity::NodeTerms,
+            amounts::Amounts,
+            claim_template::{CLASS_ANNOTATION, ClaimTemplate},
+        },
+        scheduler::{
+            AccessMode, Claim, ClaimPhase, Driver, Storage, StorageClass, Volume, VolumePhase,
+        },
     },
-    model::{Requirement, Selector, Test, written_selector::ApiSelector},
+    model::{Requirement, Selector, Test},
 };
 
 pub const KINDS: [&str; 5] =
     ["PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver"];
 
-/// It comes before `storageClassName`.
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const DEFAULT_CLASS_ANNOTATIONS: [&str; 2] = [
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
@@ -40,33 +40,6 @@ const MIGRATED: [[&str; 3]; 6] = [
     ["portworxVolume", "kubernetes.io/portworx-volume", "pxd.portworx.com"],
     ["vsphereVolume", "kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"],
 ];
-
-/// A claim, or the template of one.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ClaimTemplate {
-    metadata: ClaimMetadata,
-    spec: WireClaimSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClaimMetadata {
-    name: String,
-    annotations: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WireClaimSpec {
-    access_modes: BTreeSet<AccessMode>,
-    resources: ResourceRequirements,
-    selector: Option<ApiSelector>,
-    storage_class_name: Option<String>,
-    volume_attributes_class_name: String,
-    volume_mode: String,
-    volume_name: String,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -144,26 +117,6 @@ struct DriverSpec {
     storage_capacity: bool,
 }
 
-impl ClaimTemplate {
-    pub fn name(&self) -> &str {
-        &self.metadata.name
-    }
-
-    pub fn spec(&self) -> Arc<ClaimSpec> {
-        let spec = &self.spec;
-        let class = self.metadata.annotations[CLASS_ANNOTATION].as_str();
-        Arc::new(ClaimSpec {
-            class: class.or(spec.storage_class_name.as_deref()).map(Arc::from),
-            modes: spec.access_modes.clone(),
-            bytes: bytes(&spec.resources.requests),
-            is_block: spec.volume_mode == "Block",
-            selector: spec.selector.clone().map(|it| it.0).unwrap_or_default(),
-            attributes_class: spec.volume_attributes_class_name.clone(),
-            volume: Some(&*spec.volume_name).filter(|it| !it.is_empty()).map(Arc::from),
-        })
-    }
-}
-
 /// Takes an object of one of [`KINDS`].
 pub fn add(
     storage: &mut Storage,
@@ -226,10 +179,6 @@ pub fn apply(storage: &mut Storage, applied: Storage) {
     storage.drivers.extend(applied.drivers);
 }
 
-fn bytes(amounts: &Amounts) -> i64 {
-    amounts.0.get("storage").map_or(0, |it| it.whole())
-}
-
 fn claim(metadata: &Metadata, object: &Value) -> Result<Claim, String> {
     let (spec, written) =
         (field::<ClaimTemplate>(object, "")?.spec(), object["status"]["phase"].as_str());
@@ -263,7 +212,7 @@ fn volume(metadata: &Metadata, object: &Value) -> Result<Volume, String> {
     Ok(Volume {
         class: annotation(object, CLASS_ANNOTATION).unwrap_or(&spec.storage_class_name).into(),
         labels: metadata.labels(),
-        bytes: bytes(&spec.capacity),
+        bytes: spec.capacity.storage_bytes(),
         is_block: spec.volume_mode == "Block",
         phase: match object["status"]["phase"].as_str() {
             _ if metadata.is_terminating() => VolumePhase::Terminating,

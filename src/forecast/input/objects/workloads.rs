@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::fields::{Metadata, field};
 use crate::{
+    forecast::input::fields::{Metadata, field},
     k8s::decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
     model::{Budget, Deployment, ReplicaSet, Selector, Workload},
 };

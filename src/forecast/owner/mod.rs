@@ -1,9 +1,16 @@
 //! The objects that make pods, as far as they decide whether and how one is made again.
 
+pub mod daemon_set;
+pub mod job;
+pub mod stateful_set;
+
 use std::fmt;
 
+use self::{job::JobRules, stateful_set::StatefulRules};
 use super::scheduler::PodInfo;
-use crate::model::Timestamp;
+
+/// The label by which a `StatefulSet` or a `DaemonSet` tells which template a pod was made from.
+pub const REVISION_LABEL: &str = "controller-revision-hash";
 
 /// An object's controller.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,44 +45,6 @@ pub struct OwnerRecord {
     pub template: Option<PodInfo>,
     pub stateful: StatefulRules,
     pub job: JobRules,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct StatefulRules {
-    pub first_ordinal: u32,
-    /// It makes no pod while an earlier one is not Ready.
-    pub ordered: bool,
-    /// Pods below this ordinal are made from the template that they had.
-    pub partition: u32,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct JobRules {
-    /// Why it makes no more pods, like "is suspended".
-    pub stopped: Option<&'static str>,
-    /// The controller that runs it, if that is not the built-in one.
-    pub managed_by: Option<String>,
-    /// It replaces a pod only once that has stopped.
-    pub waits_for_failure: bool,
-    pub on_disruption: OnDisruption,
-    /// The failures that lengthen its back-off. A success starts that afresh.
-    pub failures_in_a_row: u32,
-    /// How many more pods may fail.
-    pub retries_left: u32,
-    pub retries_per_index: Option<u32>,
-    pub deadline: Option<Timestamp>,
-}
-
-/// What a Job's `podFailurePolicy` makes of an evicted pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum OnDisruption {
-    #[default]
-    Count,
-    Ignore,
-    FailJob,
-    FailIndex,
-    /// An earlier rule goes by the exit code.
-    Unknown,
 }
 
 impl OwnerKind {

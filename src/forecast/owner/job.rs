@@ -4,17 +4,42 @@ use chrono::TimeDelta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::fields::field;
-use crate::{
-    forecast::owner::{JobRules, OnDisruption},
-    model::Timestamp,
-};
+use crate::{forecast::input::fields::field, model::Timestamp};
 
 const BUILT_IN_MANAGER: &str = "kubernetes.io/job-controller";
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 /// Those of a container that SIGKILL or SIGTERM ends.
 const EXIT_CODES_OF_EVICTION: [i32; 2] = [137, 143];
 const ENDINGS: [&str; 4] = ["Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"];
+
+#[derive(Clone, Debug, Default)]
+pub struct JobRules {
+    /// Why it makes no more pods, like "is suspended".
+    pub stopped: Option<&'static str>,
+    /// The controller that runs it, if that is not the built-in one.
+    pub managed_by: Option<String>,
+    /// It replaces a pod only once that has stopped.
+    pub waits_for_failure: bool,
+    pub on_disruption: OnDisruption,
+    /// The failures that lengthen its back-off. A success starts that afresh.
+    pub failures_in_a_row: u32,
+    /// How many more pods may fail.
+    pub retries_left: u32,
+    pub retries_per_index: Option<u32>,
+    pub deadline: Option<Timestamp>,
+}
+
+/// What a Job's `podFailurePolicy` makes of an evicted pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnDisruption {
+    #[default]
+    Count,
+    Ignore,
+    FailJob,
+    FailIndex,
+    /// An earlier rule goes by the exit code.
+    Unknown,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

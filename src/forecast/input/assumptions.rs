@@ -2,12 +2,12 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{
-    ForecastError,
-    flags::PlanFlags,
-    plan::{Controller, RunningClocks},
-};
 use crate::{
+    forecast::{
+        ForecastError,
+        flags::PlanFlags,
+        plan::{Controller, RunningClocks},
+    },
     model::text::counted,
     policy::PolicyFile,
     process::policy_file,

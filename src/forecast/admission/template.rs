@@ -5,17 +5,14 @@ use std::{collections::HashMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    admission::AdmissionRules,
-    daemon,
-    fields::{Metadata, field},
-    pod_spec::{Container, PodSpec},
-    requests::ResourceRequirements,
-    storage::ClaimTemplate,
-};
+use super::AdmissionRules;
 use crate::{
     forecast::{
-        owner::OwnerKind,
+        input::fields::{Metadata, field},
+        owner::{OwnerKind, daemon_set},
+        pod_spec::{
+            Container, PodSpec, amounts::ResourceRequirements, claim_template::ClaimTemplate,
+        },
         scheduler::{ClaimUse, PodInfo, Unmodelled},
     },
     model::{Defaults, Effect, Labels, Toleration},
@@ -139,7 +136,7 @@ impl PodTemplate {
         let mut requirements = spec.requirements(namespace, &labels, kind.is_spread_by_default());
         let mut tolerations = spec.tolerations();
         if *kind == OwnerKind::DaemonSet {
-            daemon::add_tolerations(&mut tolerations, spec.host_network);
+            daemon_set::add_tolerations(&mut tolerations, spec.host_network);
         }
         Arc::make_mut(&mut requirements.node_rules).tolerations =
             Defaults::STOCK.apply(&tolerations).into();

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use serde::Deserialize;
 
-use super::{
-    pod_spec::PodSpec,
+use crate::forecast::pod_spec::{
+    PodSpec,
+    amounts::{Amounts, ResourceRequirements},
     quantity::Quantity,
-    requests::{Amounts, ResourceRequirements},
 };
 
 #[derive(Default, Deserialize)]

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::{
-    pod_spec::{Container, PodSpec},
-    requests::{Amounts, ResourceRequirements},
+    Container, PodSpec,
+    amounts::{Amounts, ResourceRequirements},
 };
 
 #[derive(Default, PartialEq, Deserialize)]

@@ -1,5 +1,9 @@
 //! Turns manifests into the pods that applying them would make.
 
+mod passed_over;
+mod pod_templates;
+mod replicas;
+
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
@@ -7,21 +11,21 @@ use std::{
 
 use serde_json::Value;
 
+use self::{
+    passed_over::{PassedOver, is_custom},
+    pod_templates::PLACES,
+    replicas::{ReplicaCounts, WorkloadManifest, selected_keys},
+};
 use super::{
     fields::{Metadata, built_in_kind, decoding, field},
-    owners::REVISION_LABEL,
-    passed_over::{PassedOver, is_custom},
-    pod_spec::PodSpec,
-    pod_templates::{self, PLACES},
-    replicas::{ReplicaCounts, WorkloadManifest, selected_keys},
-    snapshot_builder::SnapshotBuilder,
-    storage,
-    template::PodTemplate,
+    objects::{SnapshotBuilder, storage},
 };
 use crate::{
     forecast::{
+        admission::template::PodTemplate,
         fit::{FitWorkload, WorkloadPods},
-        owner::{Owner, OwnerKind},
+        owner::{Owner, OwnerKind, REVISION_LABEL},
+        pod_spec::PodSpec,
         snapshot::Snapshot,
     },
     model::{Effect, Operator, PER_POD_LABELS},

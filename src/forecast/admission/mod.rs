@@ -1,12 +1,16 @@
 //! The objects by which the API server changes or refuses a new pod.
 
+mod limit_range;
+pub mod quota;
+pub mod template;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{fields::field, limit_range::LimitRange, pod_spec::PodSpec};
-use crate::forecast::quota::ClaimLimit;
+use self::{limit_range::LimitRange, quota::ClaimLimit};
+use super::{input::fields::field, pod_spec::PodSpec};
 
 /// Every cluster has it, so where it was read, all were.
 const SYSTEM_CLASS: &str = "system-node-critical";

@@ -6,12 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use super::{
-    owner::OwnerKind,
-    scheduler::{AssumedPodId, ClaimSpec, Cluster, Lack, Placement, PodInfo},
-    snapshot::Snapshot,
+use crate::{
+    forecast::{
+        owner::OwnerKind,
+        scheduler::{AssumedPodId, ClaimSpec, Cluster, Lack, Placement, PodInfo},
+        snapshot::Snapshot,
+    },
+    model::Test,
 };
-use crate::model::Test;
 
 const POD_OBJECTS: &str = "count/pods";
 

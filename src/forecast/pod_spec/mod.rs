@@ -1,18 +1,25 @@
 //! A pod's spec, and the needs that follow from it.
 
+pub mod affinity;
+pub mod amounts;
+pub mod claim_template;
+pub mod quantity;
+mod requests;
+pub mod resize;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{
+use self::{
     affinity::{Affinity, WireSpread},
-    requests::{Amounts, ResourceRequirements},
-    storage::ClaimTemplate,
+    amounts::{Amounts, ResourceRequirements},
+    claim_template::ClaimTemplate,
+};
+use super::scheduler::{
+    Admission, ClaimUse, HostPort, NodeRules, Origin, PodRequirements, Priority, Unmodelled,
 };
 use crate::{
-    forecast::scheduler::{
-        Admission, ClaimUse, HostPort, NodeRules, Origin, PodRequirements, Priority, Unmodelled,
-    },
     k8s::{ApiToleration, decode::DISKS},
     model::{Labels, Selector, Toleration},
 };

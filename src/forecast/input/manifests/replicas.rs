@@ -5,14 +5,11 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    owners::{Ordinals, REVISION_LABEL},
-    template::PodTemplate,
-};
 use crate::{
     forecast::{
+        admission::template::PodTemplate,
         fit::WorkloadPods,
-        owner::{Owner, OwnerKind},
+        owner::{Owner, OwnerKind, REVISION_LABEL, stateful_set::Ordinals},
         scheduler::PodInfo,
     },
     model::{HASH_LABEL, Labels, PER_POD_LABELS, Pool},

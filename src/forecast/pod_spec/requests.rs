@@ -1,73 +1,11 @@
 //! What a pod requests in all, from its containers, its own resources and its overhead.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-
-use super::{
-    pod_spec::{Container, PodSpec},
-    quantity::Quantity,
-};
+use super::{Container, PodSpec, amounts::Amounts, quantity::Quantity};
 use crate::forecast::scheduler::{NonZeroRequests, Resources};
 
 /// What a container that requests neither is taken to use, in the score for free room.
 const NON_ZERO_DEFAULTS: [(&str, Quantity); 2] =
     [("cpu", Quantity::of(0, 100)), ("memory", Quantity::of(200 << 20, 0))];
-
-/// Amounts by the name of the resource.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-pub struct Amounts(pub BTreeMap<String, Quantity>);
-
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct ResourceRequirements {
-    pub requests: Amounts,
-    pub limits: Amounts,
-}
-
-impl Amounts {
-    fn combine(&mut self, other: &Self, how: fn(Quantity, Quantity) -> Quantity) {
-        for (name, &amount) in &other.0 {
-            let own = self.0.entry(name.clone()).or_default();
-            *own = how(*own, amount);
-        }
-    }
-
-    pub fn raise_to(&mut self, other: &Self) {
-        self.combine(other, Quantity::max);
-    }
-
-    /// Adds those that it does not have.
-    pub fn default_to(&mut self, other: &Self) {
-        for (name, &amount) in &other.0 {
-            self.0.entry(name.clone()).or_insert(amount);
-        }
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.combine(other, Quantity::plus);
-    }
-
-    fn cpu_and_memory(self) -> [i64; 2] {
-        let Resources { cpu, memory, .. } = self.into_resources();
-        [cpu, memory]
-    }
-
-    pub fn into_resources(mut self) -> Resources {
-        Resources {
-            cpu: self.0.remove("cpu").unwrap_or_default().thousandths(),
-            memory: self.0.remove("memory").unwrap_or_default().whole(),
-            others: self.0.into_iter().map(|(name, amount)| (name, amount.whole())).collect(),
-        }
-    }
-}
-
-impl ResourceRequirements {
-    /// A limit with no request is the request too.
-    pub fn defaulted(&self) -> Amounts {
-        Amounts(self.limits.0.clone().into_iter().chain(self.requests.0.clone()).collect())
-    }
-}
 
 impl PodSpec {
     /// What the pod requests, given what each container does.

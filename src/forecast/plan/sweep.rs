@@ -8,13 +8,15 @@ use std::{
 
 use serde::Serialize;
 
-use super::{
-    owner::{Owner, OwnerKind},
-    plan::{HoldKind, PlanError, PlannedPod, Planner, ReplaceOutcome, Replacement, TaintChange},
-    scheduler::{Lack, NodeId, Problem, Schedulability},
-    snapshot::{PodRecord, Snapshot},
+use super::{HoldKind, PlanError, PlannedPod, Planner, ReplaceOutcome, Replacement, TaintChange};
+use crate::{
+    forecast::{
+        owner::{Owner, OwnerKind},
+        scheduler::{Lack, NodeId, Problem, Schedulability},
+        snapshot::{PodRecord, Snapshot},
+    },
+    model::{Moment, NodeName},
 };
-use crate::model::{Moment, NodeName};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 

@@ -1,0 +1,62 @@
+//! What the pods of a node have taken of it.
+
+use super::{HostPort, NodeInfo, PodRequirements, Resources};
+
+/// What a node has, and what its pods have taken.
+pub struct Usage {
+    /// CPU and memory. It is a copy of the node's, to keep the hot loops within one array.
+    pub allocatable: [i64; 2],
+    free_pods: i64,
+    pub requested: Resources,
+    pub non_zero: [i64; 2],
+    pub ports: Vec<HostPort>,
+}
+
+impl Usage {
+    pub fn none_of(node_info: &NodeInfo) -> Self {
+        Self {
+            allocatable: [node_info.allocatable.cpu, node_info.allocatable.memory],
+            free_pods: node_info.max_pods,
+            requested: Resources::default(),
+            non_zero: [0; 2],
+            ports: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, requirements: &PodRequirements) {
+        self.free_pods -= 1;
+        self.requested.add(&requirements.requests);
+        self.add_non_zero(requirements);
+        self.ports.extend_from_slice(&requirements.ports);
+    }
+
+    /// Counts a pod for the node's score alone.
+    pub fn add_non_zero(&mut self, requirements: &PodRequirements) {
+        self.non_zero = sum(self.non_zero, requirements.non_zero.placed);
+    }
+
+    /// Calls `lacks` with each resource of which too little is left, which may be `pods`.
+    pub fn shortages<'a>(
+        &self,
+        node_info: &NodeInfo,
+        wanted: &'a Resources,
+        mut lacks: impl FnMut(&'a str),
+    ) {
+        let mut check = |name, wanted: i64, allocatable: i64, requested: i64| {
+            if wanted > 0 && wanted > allocatable - requested {
+                lacks(name);
+            }
+        };
+        check("pods", 1, self.free_pods, 0);
+        check("cpu", wanted.cpu, self.allocatable[0], self.requested.cpu);
+        check("memory", wanted.memory, self.allocatable[1], self.requested.memory);
+        for (name, &wanted) in &wanted.others {
+            let of = |all: &Resources| all.others.get(name).copied().unwrap_or(0);
+            check(name, wanted, of(&node_info.allocatable), of(&self.requested));
+        }
+    }
+}
+
+pub fn sum(a: [i64; 2], b: [i64; 2]) -> [i64; 2] {
+    [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
+}
