@@ -19,7 +19,10 @@ use serde::Serialize;
 use self::{
     fit::{FitOptions, PlacedPod},
     flags::{FitRequest, PlanFlags, PlanRequest, Source},
-    input::{OpenSource, assumptions::Assumptions, manifests::Manifests, objects::SnapshotBuilder},
+    input::{
+        OpenSource, assumptions::Assumptions, live::collections::BUDGETS, manifests::Manifests,
+        objects::SnapshotBuilder,
+    },
     plan::{
         PlanError, Planner,
         sweep::{self, SweepBy},
@@ -31,7 +34,7 @@ use crate::{
         output::{self, ListWriter, Output},
         progress::Counter,
     },
-    k8s::{ApiError, Collection, ConnectError},
+    k8s::{ApiError, ConnectError},
     model::{InputError, text::counted},
     status::client::StatusError,
 };
@@ -81,7 +84,7 @@ pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
         replacer.map_or_else(SnapshotBuilder::default, |_| SnapshotBuilder::with_workloads());
     OpenSource::open(flags.common.source())
         .await?
-        .read(&mut cluster, &[Collection::BUDGETS], |_| false)
+        .read(&mut cluster, &[BUDGETS], |_| false)
         .await?;
     let snapshot = cluster.finish();
     assumed.read_clocks().await?;

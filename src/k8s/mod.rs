@@ -21,7 +21,7 @@ pub use self::{
         warm::Warmer,
     },
     decode::{ApiBudget, ApiNode, ApiToleration},
-    pages::{Collection, Pages},
+    pages::{Collection, EncodedObject, Encoding, PAGE_SIZE, Pages},
     reads::read_node,
     watch::{PolicyHealth, PolicySource, Watches},
     writes::lease::{LeaseClient, LeaseObject},

@@ -3,25 +3,16 @@
 use std::{error::Error, vec};
 
 use bytes::Bytes;
-use kube::{
-    api::{ListParams, VersionMatch},
-    core::Request,
-};
+use kube::{api::ListParams, core::Request};
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
-use super::{
-    Api, ApiError, Permission,
-    client::api::or_protobuf,
-    decode::{Slim, protobuf},
-};
+use super::{Api, ApiError, Permission, client::api::or_protobuf, decode::protobuf};
 use crate::engine::{Backoff, Failure, FailureKind};
 
 /// As kubectl's.
-const PAGE_SIZE: u32 = 500;
-/// For each page the cache walks all that are left.
-const PODS_PER_PAGE: u32 = 1000;
+pub const PAGE_SIZE: u32 = 500;
 /// Someone is waiting, so an overloaded server is not waited for for ever.
 const ATTEMPTS: u32 = 5;
 
@@ -35,49 +26,40 @@ pub struct Collection {
 
 impl Collection {
     pub const NODES: Self = Self::core("Node", "nodes");
-    pub const BUDGETS: Self =
-        Self::of("/apis/policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
-    /// What every forecast reads.
-    pub const CLUSTER: [Self; 3] = [Self::core("Namespace", "namespaces"), Self::NODES, Self::PODS];
-    /// What a forecast reads if it has a use for them. Owners come before the claims that they mount.
-    pub const FURTHER: [Self; 16] = [
-        Self::of("/apis/apps/v1", "ReplicaSet", "replicasets"),
-        Self::of("/apis/apps/v1", "Deployment", "deployments"),
-        Self::of("/apis/apps/v1", "StatefulSet", "statefulsets"),
-        Self::of("/apis/apps/v1", "DaemonSet", "daemonsets"),
-        Self::of("/apis/batch/v1", "Job", "jobs"),
-        Self::core("ReplicationController", "replicationcontrollers"),
-        Self::core("Service", "services"),
-        Self::core("PersistentVolumeClaim", "persistentvolumeclaims"),
-        Self::core("PersistentVolume", "persistentvolumes"),
-        Self::of("/apis/storage.k8s.io/v1", "StorageClass", "storageclasses"),
-        Self::of("/apis/storage.k8s.io/v1", "CSINode", "csinodes"),
-        Self::of("/apis/storage.k8s.io/v1", "CSIDriver", "csidrivers"),
-        Self::core("LimitRange", "limitranges"),
-        Self::core("ResourceQuota", "resourcequotas"),
-        Self::of("/apis/scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
-        Self::of("/apis/resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
-    ];
-    const PODS: Self = Self::core("Pod", "pods");
 
-    const fn of(root: &'static str, kind: &'static str, resource: &'static str) -> Self {
+    pub const fn of(root: &'static str, kind: &'static str, resource: &'static str) -> Self {
         Self { kind, resource, root }
     }
 
-    const fn core(kind: &'static str, resource: &'static str) -> Self {
+    pub const fn core(kind: &'static str, resource: &'static str) -> Self {
         Self::of("/api/v1", kind, resource)
     }
 
-    fn broken(self, error: &dyn Error) -> ApiError {
+    /// The reply to a list of them cannot be decoded.
+    pub fn broken(self, error: &dyn Error) -> ApiError {
         ApiError::broken(Permission::new("list", self.resource), error)
     }
 }
 
-/// The next page is fetched while one is taken in. Its objects are decoded one at a time, which is far
-/// kinder to the allocator than all at once.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Encoding {
+    #[default]
+    Json,
+    Protobuf,
+}
+
+/// One object of a list, yet to be decoded.
+pub struct EncodedObject {
+    pub bytes: Bytes,
+    pub encoding: Encoding,
+}
+
+/// The next page is fetched while one is taken in. Its objects are handed out to be decoded one at a
+/// time, which is far kinder to the allocator than all at once.
 pub struct Pages {
     api: Api,
     collection: Collection,
+    preferred: Encoding,
     /// Empty after the last page.
     fetching: JoinSet<(ListParams, Result<Page, ApiError>)>,
     page: Page,
@@ -86,7 +68,7 @@ pub struct Pages {
 #[derive(Default)]
 struct Page {
     items: vec::IntoIter<Bytes>,
-    is_protobuf: bool,
+    encoding: Encoding,
     /// For the next page. It is empty after the last.
     token: String,
 }
@@ -104,27 +86,19 @@ struct PageMetadata {
 }
 
 impl Pages {
-    /// With a label `selector`, only the objects that it matches.
-    pub fn of(api: &Api, collection: Collection, selector: Option<&str>) -> Self {
-        let label_selector = selector.map(str::to_owned);
-        let mut params = ListParams { label_selector, ..ListParams::default() }.limit(PAGE_SIZE);
-        if collection == Collection::PODS {
-            // The API server's cache has them at half the cost. At version 0 it would send all at once.
-            params = params.limit(PODS_PER_PAGE).at("1").matching(VersionMatch::NotOlderThan);
-        }
+    /// The server may answer in JSON although protobuf is `preferred`.
+    pub fn of(api: &Api, collection: Collection, params: ListParams, preferred: Encoding) -> Self {
         let (fetching, page) = Default::default();
-        let mut this = Self { api: api.clone(), collection, fetching, page };
+        let mut this = Self { api: api.clone(), collection, preferred, fetching, page };
         this.ask_for(params);
         this
     }
 
     /// `None` after the last one.
-    pub async fn next_object(&mut self) -> Result<Option<Value>, ApiError> {
+    pub async fn next_object(&mut self) -> Result<Option<EncodedObject>, ApiError> {
         loop {
-            if let Some(item) = self.page.items.next() {
-                if let Some(object) = self.decode(item).await? {
-                    return Ok(Some(object));
-                }
+            if let Some(bytes) = self.page.items.next() {
+                return Ok(Some(EncodedObject { bytes, encoding: self.page.encoding }));
             } else if let Some(fetched) = self.fetching.join_next().await {
                 let (params, page) = fetched.expect("a fetch does not panic");
                 self.page = page?;
@@ -138,30 +112,11 @@ impl Pages {
     }
 
     fn ask_for(&mut self, params: ListParams) {
-        let (api, collection) = (self.api.clone(), self.collection);
+        let (api, collection, preferred) = (self.api.clone(), self.collection, self.preferred);
         self.fetching.spawn(async move {
-            // Pods are most of a cluster, and as JSON most of the API server's work.
-            let page = Page::read(&api, collection, &params, collection == Collection::PODS).await;
+            let page = Page::read(&api, collection, &params, preferred).await;
             (params, page)
         });
-    }
-
-    /// `None` if it had to be read again, and has gone.
-    async fn decode(&self, item: Bytes) -> Result<Option<Value>, ApiError> {
-        let broken = |error: &dyn Error| self.collection.broken(error);
-        let json = if !self.page.is_protobuf {
-            Some(item)
-        } else if let Ok(pod) = protobuf::forecast_pod(&item) {
-            return Ok(Some(pod));
-        } else {
-            // A string in protobuf need not be UTF-8. For JSON the API server mends that.
-            let (namespace, name) = protobuf::key(&item).map_err(|it| broken(&it))?;
-            let fields = format!("metadata.namespace={namespace},metadata.name={name}");
-            let params = ListParams::default().fields(&fields).match_any();
-            Page::read(&self.api, self.collection, &params, false).await?.items.next()
-        };
-        let object = json.map(|it| serde_json::from_slice(&it).map(|Slim(object)| object));
-        object.transpose().map_err(|it| broken(&it))
     }
 }
 
@@ -170,9 +125,9 @@ impl Page {
         api: &Api,
         collection: Collection,
         params: &ListParams,
-        prefers_protobuf: bool,
+        preferred: Encoding,
     ) -> Result<Self, ApiError> {
-        let body = match fetch(api, collection, params, prefers_protobuf).await {
+        let body = match fetch(api, collection, params, preferred).await {
             Ok(body) => body,
             // The version of a quiet cache can be compacted at any time. The rest is then read as it is now.
             Err(error) => {
@@ -180,8 +135,8 @@ impl Page {
                 return Ok(Self { token: token.ok_or(error)?, ..Self::default() });
             }
         };
-        let is_protobuf = protobuf::is_object(&body);
-        let (items, token) = if is_protobuf {
+        let encoding = if protobuf::is_object(&body) { Encoding::Protobuf } else { Encoding::Json };
+        let (items, token) = if encoding == Encoding::Protobuf {
             protobuf::page(&body).map_err(|it| collection.broken(&it))?
         } else {
             let JsonPage { metadata, items } =
@@ -189,7 +144,7 @@ impl Page {
             let items = items.into_iter().flatten().map(|it| body.slice_ref(it.get().as_bytes()));
             (items.collect(), metadata.r#continue.unwrap_or_default())
         };
-        Ok(Self { items: items.into_iter(), is_protobuf, token })
+        Ok(Self { items: items.into_iter(), encoding, token })
     }
 }
 
@@ -197,12 +152,13 @@ async fn fetch(
     api: &Api,
     Collection { root, resource, .. }: Collection,
     params: &ListParams,
-    prefers_protobuf: bool,
+    preferred: Encoding,
 ) -> Result<Bytes, ApiError> {
     let (mut backoff, mut failures) = (Backoff::new(fastrand::u64(..)), 0);
     loop {
         let request = Request::new(format!("{root}/{resource}")).list(params);
-        let request = if prefers_protobuf { request.map(or_protobuf) } else { request };
+        let request =
+            if preferred == Encoding::Protobuf { request.map(or_protobuf) } else { request };
         let result = api.get_bytes(Permission::new("list", resource), request).await;
         failures += 1;
         match result.as_ref().map_err(|error| Failure::from(error.clone())) {

@@ -3,19 +3,19 @@
 pub mod assumptions;
 pub mod fields;
 mod files;
+pub mod live;
 pub mod manifests;
 pub mod objects;
 
 use std::path::{Path, PathBuf};
 
-use http::StatusCode;
 use serde_json::Value;
 
-use self::objects::SnapshotBuilder;
+use self::{live::Listing, objects::SnapshotBuilder};
 use super::{ForecastError, flags::Source};
 use crate::{
     cli::{output, progress::Counter},
-    k8s::{Api, Collection, Connection, Pages},
+    k8s::{Api, Collection, Connection},
     model::{InputError, name_of, text::counted},
 };
 
@@ -23,15 +23,6 @@ use crate::{
 pub(super) enum OpenSource {
     File(PathBuf),
     Live { api: Api, server: String },
-}
-
-/// The listing of a live cluster.
-struct Listing<'a> {
-    api: &'a Api,
-    server: &'a str,
-    cluster: &'a mut SnapshotBuilder,
-    counter: Counter,
-    objects: usize,
 }
 
 impl OpenSource {
@@ -84,7 +75,7 @@ impl OpenSource {
                 }
             }
             Self::Live { api, server } => {
-                let listing = Listing { api, server, cluster, counter: Counter::new(), objects: 0 };
+                let listing = Listing::new(api, server, cluster);
                 let forbidden = listing.list_all(required, is_wanted).await?;
                 if !forbidden.is_empty() {
                     output::warn(&format!(
@@ -126,49 +117,4 @@ pub(super) fn read_file(
 
 fn reading(source: &str, objects: usize) -> String {
     format!("Reading {source}: {objects} objects")
-}
-
-impl Listing<'_> {
-    /// Returns the resources that it was not allowed to list.
-    async fn list_all(
-        mut self,
-        required: &[Collection],
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<&'static str>, ForecastError> {
-        for &collection in Collection::CLUSTER.iter().chain(required) {
-            self.list(collection).await?;
-        }
-        let mut forbidden = Vec::new();
-        for collection @ Collection { kind, resource, .. } in Collection::FURTHER {
-            if self.cluster.cannot_do_without(kind) {
-                self.list(collection).await?;
-            } else if self.cluster.needs(kind) || is_wanted(kind) {
-                match self.list(collection).await {
-                    Err(ForecastError::Api { cause, .. })
-                        if cause.has_code(StatusCode::FORBIDDEN) =>
-                    {
-                        forbidden.push(resource);
-                    }
-                    // This Kubernetes is older than the kind.
-                    Err(ForecastError::Api { cause, .. })
-                        if cause.has_code(StatusCode::NOT_FOUND) => {}
-                    other => other?,
-                }
-            }
-        }
-        Ok(forbidden)
-    }
-
-    async fn list(&mut self, collection: Collection) -> Result<(), ForecastError> {
-        self.cluster.set_listed(collection.kind, false);
-        let mut pages = Pages::of(self.api, collection, None);
-        let failed = |cause| ForecastError::Api { server: self.server.to_owned(), cause };
-        while let Some(object) = pages.next_object().await.map_err(failed)? {
-            self.cluster.add(collection.kind, object).map_err(ForecastError::OddObject)?;
-            self.objects += 1;
-            self.counter.show(|| reading(self.server, self.objects));
-        }
-        self.cluster.set_listed(collection.kind, true);
-        Ok(())
-    }
 }

@@ -9,7 +9,6 @@ mod node;
 mod ownership;
 mod pod;
 pub mod protobuf;
-mod slim;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -21,7 +20,6 @@ pub use self::{
     namespace::ApiNamespace,
     node::{ApiNode, ApiTaint},
     pod::{ApiPod, ApiPodList, ApiPodStatus, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
-    slim::Slim,
     workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService, DISKS},
 };
 use crate::model::{ResourceVersion, Timestamp};
@@ -133,6 +131,14 @@ struct OwnedSpec {
     taints: Option<IgnoredAny>,
     #[serde(rename = "f:tolerations")]
     tolerations: Option<IgnoredAny>,
+}
+
+/// Whether the `fieldsV1` of an entry of `managedFields` has `spec.tolerations`.
+pub fn owns_tolerations(fields_v1: &str) -> bool {
+    // The fields are most of a pod's bytes, and a search is quicker than a parse.
+    fields_v1.contains("f:tolerations")
+        && serde_json::from_str::<OwnedFields>(fields_v1)
+            .is_ok_and(|owned| owned.spec.is_some_and(|spec| spec.tolerations.is_some()))
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! The nodes as they are now, to hold the controller's view against.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::ListParams;
 
 use crate::{
-    k8s::{Api, ApiError, ApiNode, Collection, Pages, Permission, read_node},
+    k8s::{Api, ApiError, ApiNode, Collection, Encoding, PAGE_SIZE, Pages, read_node},
     model::Node,
 };
 
@@ -17,10 +18,12 @@ pub async fn nodes_named(api: &Api, names: &[String]) -> Result<Vec<Node>, ApiEr
 
 /// An empty selector matches all.
 pub async fn nodes_matching(api: &Api, selector: &str) -> Result<Vec<Node>, ApiError> {
-    let (mut pages, mut nodes) = (Pages::of(api, Collection::NODES, Some(selector)), Vec::new());
+    let params = ListParams::default().labels(selector).limit(PAGE_SIZE);
+    let mut pages = Pages::of(api, Collection::NODES, params, Encoding::Json);
+    let mut nodes = Vec::new();
     while let Some(object) = pages.next_object().await? {
-        let read: ApiNode = serde_json::from_value(object)
-            .map_err(|error| ApiError::broken(Permission::new("list", "nodes"), &error))?;
+        let read: ApiNode = serde_json::from_slice(&object.bytes)
+            .map_err(|error| Collection::NODES.broken(&error))?;
         nodes.extend(read.node);
     }
     Ok(nodes)

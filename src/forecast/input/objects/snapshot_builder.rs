@@ -170,9 +170,14 @@ impl SnapshotBuilder {
         }
     }
 
-    /// Takes note of whether all the objects of a kind could be listed. For a file that is inferred.
-    pub fn set_listed(&mut self, kind: &str, is_listed: bool) {
-        self.listed.insert(kind.to_owned(), is_listed);
+    /// Unless [`Self::end_listing`] follows, the kind counts as not read. For a file that is inferred.
+    pub fn begin_listing(&mut self, kind: &str) {
+        self.listed.insert(kind.to_owned(), false);
+    }
+
+    /// All the objects of the kind have been added.
+    pub fn end_listing(&mut self, kind: &str) {
+        self.listed.insert(kind.to_owned(), true);
     }
 
     pub fn has_nodes(&self) -> bool {

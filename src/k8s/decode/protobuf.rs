@@ -3,8 +3,6 @@
 //! Only the fields in use are declared, by their numbers in `k8s.io/api`, which never change. They
 //! become the same types that JSON is decoded into. Text is taken as bytes: it need not be UTF-8.
 
-mod forecast;
-
 use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta;
 use kube::core::{
@@ -14,7 +12,6 @@ use kube::core::{
 use prost::Message;
 use serde::de::IgnoredAny;
 
-pub use self::forecast::{forecast_pod, key, page};
 use super::{
     Annotations, ApiMetadata, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields,
     OwnerReference, pod,
@@ -123,6 +120,15 @@ messages! {
     LeanCause { reason: String = [string] 1, message: String = [string] 2, field: String = [string] 3, }
 }
 
+/// A list of any kind, whose items are still encoded.
+#[derive(Message)]
+struct EncodedList {
+    #[prost(message, tag = 1)]
+    metadata: Option<LeanListMeta>,
+    #[prost(bytes = "bytes", repeated, tag = 2)]
+    items: Vec<Bytes>,
+}
+
 /// Whether `body` is in this encoding.
 pub fn is_object(body: &[u8]) -> bool {
     body.starts_with(MAGIC)
@@ -145,6 +151,12 @@ pub fn pod_list(body: &Bytes) -> Result<ApiPodList, Undecodable> {
         metadata: ApiMetadata { resource_version, ..ApiMetadata::default() },
         items: Some(items.into_iter().map(LeanPod::into_api).collect()),
     })
+}
+
+/// The items of one page of a list, and the token for the next, which is empty after the last.
+pub fn page(body: &Bytes) -> Result<(Vec<Bytes>, String), Undecodable> {
+    let EncodedList { metadata, items } = open(body)?;
+    Ok((items, metadata.unwrap_or_default().next))
 }
 
 pub fn status(body: &Bytes) -> Result<Status, Undecodable> {

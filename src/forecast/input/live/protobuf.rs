@@ -7,12 +7,11 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use prost::Message;
+use prost::{DecodeError, Message};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{LeanListMeta, LeanRaw, LeanTime, Undecodable, open};
-use crate::{k8s::decode::OwnedFields, model::Timestamp};
+use crate::{k8s::decode::owns_tolerations, model::Timestamp};
 
 /// Declares messages whose fields serialize under their names in JSON, unless they are empty.
 macro_rules! messages {
@@ -35,12 +34,17 @@ struct ProtoQuantity {
     text: String,
 }
 
-#[derive(Message)]
-struct ProtoList {
-    #[prost(message, tag = 1)]
-    metadata: Option<LeanListMeta>,
-    #[prost(bytes = "bytes", repeated, tag = 2)]
-    items: Vec<Bytes>,
+#[derive(Clone, PartialEq, Message)]
+struct ProtoTime {
+    #[prost(int64, optional, tag = 1)]
+    seconds: Option<i64>,
+}
+
+/// It holds JSON.
+#[derive(Clone, PartialEq, Message)]
+struct ProtoFieldsV1 {
+    #[prost(bytes = "bytes", tag = 1)]
+    raw: Bytes,
 }
 
 messages! {
@@ -54,8 +58,8 @@ messages! {
     ProtoObjectMeta {
         name: String = [string] 1,
         namespace: String = [string] 3,
-        creation_timestamp: Option<LeanTime> = [message] 8,
-        deletion_timestamp: Option<LeanTime> = [message] 9,
+        creation_timestamp: Option<ProtoTime> = [message] 8,
+        deletion_timestamp: Option<ProtoTime> = [message] 9,
         labels: BTreeMap<String, String> = [btree_map = "string, string"] 11,
         annotations: BTreeMap<String, String> = [btree_map = "string, string"] 12,
         owner_references: Vec<ProtoOwner> = [message, repeated] 13,
@@ -69,9 +73,8 @@ messages! {
         controller: bool = [bool] 6,
     }
     ProtoManager {
-        time: Option<LeanTime> = [message] 4,
-        #[serde(serialize_with = "as_owner_of_tolerations")]
-        fields_v1: Option<LeanRaw> = [message] 7,
+        time: Option<ProtoTime> = [message] 4,
+        fields_v1: Option<ProtoFieldsV1> = [message] 7,
     }
     ProtoPodSpec {
         volumes: Vec<ProtoVolume> = [message, repeated] 1,
@@ -213,7 +216,7 @@ messages! {
         #[serde(rename = "type")]
         kind: String = [string] 1,
         status: String = [string] 2,
-        last_transition_time: Option<LeanTime> = [message] 4,
+        last_transition_time: Option<ProtoTime> = [message] 4,
         reason: String = [string] 5,
     }
     ProtoContainerStatus {
@@ -223,18 +226,12 @@ messages! {
     }
 }
 
-/// The items of one page of a list, and the token for the next, which is empty after the last.
-pub fn page(body: &Bytes) -> Result<(Vec<Bytes>, String), Undecodable> {
-    let ProtoList { metadata, items } = open(body)?;
-    Ok((items, metadata.unwrap_or_default().next))
-}
-
-pub fn forecast_pod(item: &Bytes) -> Result<Value, Undecodable> {
+pub fn pod(item: &Bytes) -> Result<Value, DecodeError> {
     Ok(json!(ProtoPod::decode(item.clone())?.pruned()))
 }
 
 /// An item's namespace and name.
-pub fn key(item: &[u8]) -> Result<(String, String), Undecodable> {
+pub fn key(item: &[u8]) -> Result<(String, String), DecodeError> {
     let ProtoKey { name, namespace } = ProtoIdentified::decode(item)?.metadata.unwrap_or_default();
     Ok((namespace, name))
 }
@@ -270,21 +267,19 @@ impl ProtoPod {
 
 impl ProtoManager {
     fn owns_tolerations(&self) -> bool {
-        // The fields are most of a pod's bytes, and a search is quicker than a parse.
         let text = self.fields_v1.as_ref().and_then(|it| str::from_utf8(&it.raw).ok());
-        let owned = text
-            .filter(|it| it.contains("f:tolerations"))
-            .and_then(|it| serde_json::from_str::<OwnedFields>(it).ok());
-        owned.and_then(|it| it.spec?.tolerations).is_some()
+        text.is_some_and(owns_tolerations)
     }
 }
 
-/// No other manager is kept.
-fn as_owner_of_tolerations<T, S: Serializer>(_: &T, out: S) -> Result<S::Ok, S::Error> {
-    json!({"f:spec": {"f:tolerations": {}}}).serialize(out)
+/// Only the managers that own the tolerations are kept, and nothing else of their fields is read.
+impl Serialize for ProtoFieldsV1 {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        json!({"f:spec": {"f:tolerations": {}}}).serialize(out)
+    }
 }
 
-impl Serialize for LeanTime {
+impl Serialize for ProtoTime {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         self.seconds
             .map(|it| Timestamp::from_timestamp_secs(it).unwrap_or(Timestamp::MAX_UTC))
