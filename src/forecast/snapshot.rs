@@ -12,7 +12,7 @@ use super::{
     owner::{Owner, OwnerKind, OwnerRecord},
     scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, Storage},
 };
-use crate::model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload};
+use crate::model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload, deployment_name};
 
 /// A terminating pod with more than this keeps its room for longer than a replacement should wait.
 const SHORT_GRACE: Duration = Duration::from_mins(1);
@@ -84,10 +84,9 @@ impl Snapshot {
         } else if let Some(read) = self.owner(&record.pod.namespace, owner) {
             return read.parent.as_ref().unwrap_or(owner).clone();
         }
-        // A Deployment names its ReplicaSet after itself and the template's hash.
         let hash =
             record.present.labels.get(HASH_LABEL).filter(|_| owner.kind == OwnerKind::ReplicaSet);
-        match hash.and_then(|it| owner.name.strip_suffix(it)?.strip_suffix('-')) {
+        match hash.and_then(|it| deployment_name(&owner.name, it)) {
             Some(name) => Owner { kind: OwnerKind::Deployment, name: name.to_owned() },
             None => owner.clone(),
         }

@@ -31,7 +31,7 @@ pub use node::{
 pub use pod::{Exemption, Operator, OptOut, Pod, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Timestamp};
-pub use workload::{Deployment, Replica, ReplicaSet, ReplicaSetRef, Workload};
+pub use workload::{Deployment, Replica, ReplicaSet, ReplicaSetRef, Workload, deployment_name};
 
 /// The name of a node.
 pub type NodeName = Arc<str>;

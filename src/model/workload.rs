@@ -62,6 +62,12 @@ pub struct Replica {
     pub unschedulable: Option<String>,
 }
 
+/// The name of the Deployment that would give its `ReplicaSet` this name: its own, and the hash of the
+/// template.
+pub fn deployment_name<'a>(replica_set: &'a str, hash: &str) -> Option<&'a str> {
+    replica_set.strip_suffix(hash)?.strip_suffix('-')
+}
+
 impl Workload {
     /// The [`Self::hash_selectors`] among the Services and the budgets of a namespace.
     pub fn hash_selectors<'a>(

@@ -20,7 +20,10 @@ use super::scheduler::{
     Admission, ClaimUse, HostPort, NodeRules, Origin, PodRequirements, Priority, Unmodelled,
 };
 use crate::{
-    k8s::{ApiToleration, decode::DISKS},
+    k8s::{
+        ApiToleration,
+        decode::{ApiVolume, ClaimSource},
+    },
     model::{Labels, Selector, Toleration},
 };
 
@@ -40,7 +43,7 @@ pub struct PodSpec {
     pub priority: Option<i32>,
     pub priority_class_name: Option<String>,
     pub preemption_policy: String,
-    volumes: Vec<PodVolume>,
+    volumes: Vec<ApiVolume<ClaimSource, Ephemeral>>,
     pub termination_grace_period_seconds: Option<i64>,
     pub resource_claims: Vec<Named>,
     scheduling_gates: Vec<Named>,
@@ -79,22 +82,6 @@ struct Port {
     #[serde(rename = "hostIP")]
     address: String,
     protocol: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodVolume {
-    name: String,
-    persistent_volume_claim: Option<ClaimSource>,
-    ephemeral: Option<Ephemeral>,
-    #[serde(flatten)]
-    sources: BTreeMap<String, Option<IgnoredAny>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ClaimSource {
-    claim_name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -182,7 +169,7 @@ impl PodSpec {
             .volumes
             .iter()
             .filter(|volume| templates.iter().all(|it| it.name() != volume.name));
-        made.chain(own.filter_map(PodVolume::claim)).collect()
+        made.chain(own.filter_map(claim_of)).collect()
     }
 
     /// Its priority class and that class's value, if admission has written the value.
@@ -207,7 +194,8 @@ impl PodSpec {
     }
 
     fn unmodelled(&self) -> Vec<Unmodelled> {
-        let mut found: Vec<_> = self.volumes.iter().filter_map(PodVolume::unmodelled).collect();
+        let disks = self.volumes.iter().filter(|it| it.attaches_disk());
+        let mut found: Vec<_> = disks.map(|it| Unmodelled::Disk(it.name.clone())).collect();
         found.extend(
             self.resource_claims.iter().map(|it| Unmodelled::ResourceClaim(it.name.clone())),
         );
@@ -231,24 +219,15 @@ impl PodSpec {
     }
 }
 
-impl PodVolume {
-    fn claim(&self) -> Option<ClaimUse> {
-        match (&self.persistent_volume_claim, &self.ephemeral) {
-            (Some(claim), _) => {
-                Some(ClaimUse { name: claim.claim_name.as_str().into(), origin: Origin::Named })
-            }
-            (_, Some(it)) => Some(ClaimUse {
-                name: self.name.as_str().into(),
-                origin: Origin::Ephemeral(it.volume_claim_template.spec()),
-            }),
-            _ => None,
+fn claim_of(volume: &ApiVolume<ClaimSource, Ephemeral>) -> Option<ClaimUse> {
+    match (&volume.persistent_volume_claim, &volume.ephemeral) {
+        (Some(claim), _) => {
+            Some(ClaimUse { name: claim.claim_name.as_str().into(), origin: Origin::Named })
         }
-    }
-
-    fn unmodelled(&self) -> Option<Unmodelled> {
-        DISKS
-            .iter()
-            .any(|&it| self.sources.contains_key(it))
-            .then(|| Unmodelled::Disk(self.name.clone()))
+        (_, Some(ephemeral)) => Some(ClaimUse {
+            name: volume.name.as_str().into(),
+            origin: Origin::Ephemeral(ephemeral.volume_claim_template.spec()),
+        }),
+        _ => None,
     }
 }

@@ -9,6 +9,7 @@ mod node;
 mod ownership;
 mod pod;
 pub mod protobuf;
+mod volume;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -19,8 +20,10 @@ pub use self::{
     budget::ApiBudget,
     namespace::ApiNamespace,
     node::{ApiNode, ApiTaint},
+    ownership::{IfNoController, OwnerReference, owner_among},
     pod::{ApiPod, ApiPodList, ApiPodStatus, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
-    workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService, DISKS},
+    volume::{ApiVolume, ClaimSource},
+    workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
 };
 use crate::model::{ResourceVersion, Timestamp};
 
@@ -100,15 +103,6 @@ struct Annotations {
     detached_at: Lenient<String>,
     #[serde(default, rename = "taint-evictor/replace-timed-out-at")]
     replace_timed_out_at: Lenient<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct OwnerReference {
-    kind: Option<String>,
-    name: Option<String>,
-    uid: Option<String>,
-    controller: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -2,19 +2,58 @@
 
 use std::sync::Arc;
 
-use super::{Annotations, ApiMetadata, Lenient, OwnerReference};
-use crate::model::{Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp, text::one_line};
+use serde::Deserialize;
+
+use super::{Annotations, ApiMetadata, Lenient};
+use crate::model::{
+    Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp, deployment_name, text::one_line,
+};
+
+/// An entry of `metadata.ownerReferences`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerReference {
+    pub api_version: Option<String>,
+    pub kind: Option<String>,
+    pub name: Option<String>,
+    pub uid: Option<String>,
+    pub controller: Option<bool>,
+}
+
+/// Whose an object is when none of its owners says that it is the controller.
+#[derive(Clone, Copy)]
+pub enum IfNoController {
+    Nobody,
+    /// A detached pod still belongs to its `ReplicaSet`.
+    ReplicaSet,
+    /// A snapshot that someone wrote need not mark the controller.
+    FirstOwner,
+}
+
+/// Says whose an object is.
+pub fn owner_among(
+    references: &[OwnerReference],
+    otherwise: IfNoController,
+) -> Option<&OwnerReference> {
+    references.iter().find(|it| it.is_controller()).or_else(|| match otherwise {
+        IfNoController::Nobody => None,
+        IfNoController::ReplicaSet => references.iter().find(|it| it.is_replica_set()),
+        IfNoController::FirstOwner => references.first(),
+    })
+}
 
 impl ApiMetadata {
+    pub fn owner_references(&self) -> &[OwnerReference] {
+        self.owner_references.as_deref().unwrap_or_default()
+    }
+
     /// Fills in what the owner references and the marks say. `hash` is the pod's label of that name.
     pub fn describe_ownership(&self, pod: &mut Pod, hash: Option<&str>) {
         let annotation = |which: fn(&Annotations) -> &Lenient<String>| {
             which(self.annotations.as_ref()?).good().map(String::as_str)
         };
         let time = |which| annotation(which)?.parse::<Timestamp>().ok();
-        let references = || self.owner_references.iter().flatten();
-        let owner = references().find(|it| it.is_controller());
-        let owner = owner.or_else(|| references().find(|it| it.is_replica_set()));
+        let owner = owner_among(self.owner_references(), IfNoController::ReplicaSet);
         pod.replica_set = owner.and_then(OwnerReference::replica_set);
         pod.replace_timed_out = time(|it| &it.replace_timed_out_at);
         if hash == Some(Detachment::MARKER) {
@@ -48,10 +87,10 @@ impl OwnerReference {
         Some(Arc::new(ReplicaSetRef { name: name.into(), uid, controller: self.is_controller() }))
     }
 
-    /// A Deployment names its `ReplicaSet` after itself and the template's hash.
+    /// As `Kind/name`. For a Deployment's `ReplicaSet`, it is the Deployment.
     fn workload(&self, hash: Option<&str>) -> Option<Arc<str>> {
         let (kind, name) = (self.kind.as_deref()?, self.name.as_deref()?);
-        let workload = match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+        let workload = match hash.and_then(|hash| deployment_name(name, hash)) {
             Some(deployment) if self.is_replica_set() => format!("Deployment/{deployment}"),
             _ => format!("{kind}/{name}"),
         };

@@ -6,9 +6,9 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
-use super::{ApiMetadata, Lenient};
+use super::{ApiMetadata, ApiVolume, Lenient};
 use crate::{
     engine::PodList,
     model::{
@@ -54,14 +54,6 @@ pub(super) struct ApiPodSpec {
     pub(super) tolerations: Lenient<Vec<ApiToleration>>,
     pub(super) termination_grace_period_seconds: Lenient<i64>,
     pub(super) volumes: Option<Vec<ApiVolume>>,
-}
-
-/// Either of these mounts a `PersistentVolumeClaim`.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct ApiVolume {
-    pub(super) persistent_volume_claim: Option<IgnoredAny>,
-    pub(super) ephemeral: Option<IgnoredAny>,
 }
 
 /// An entry of `spec.tolerations`.
@@ -145,11 +137,7 @@ impl ApiPod {
         metadata.describe(&mut pod, &status);
         pod.pdb_digest = status.pdb_digest(metadata.labels.as_ref());
         pod.set_grace(spec.termination_grace_period_seconds.good().copied());
-        pod.has_volume_claim = spec
-            .volumes
-            .iter()
-            .flatten()
-            .any(|it| it.persistent_volume_claim.or(it.ephemeral).is_some());
+        pod.has_volume_claim = spec.volumes.iter().flatten().any(ApiVolume::mounts_claim);
         metadata.describe_ownership(&mut pod, metadata.hash());
         let labels = Arc::new(Labels::from(metadata.labels.unwrap_or_default()));
         pod.pdb_inputs =

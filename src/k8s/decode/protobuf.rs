@@ -13,7 +13,7 @@ use prost::Message;
 use serde::de::IgnoredAny;
 
 use super::{
-    Annotations, ApiMetadata, ApiPod, ApiPodList, ApiToleration, Lenient, ManagedFields,
+    Annotations, ApiMetadata, ApiPod, ApiPodList, ApiToleration, ApiVolume, Lenient, ManagedFields,
     OwnerReference, pod,
 };
 use crate::model::{Detachment, OptOut, Timestamp};
@@ -210,9 +210,10 @@ impl LeanPod {
             message: text(&it.message),
             last_transition_time: timestamp(it.last_transition_time),
         };
-        let volume = |it: LeanVolumeSource| pod::ApiVolume {
+        let volume = |it: LeanVolumeSource| ApiVolume {
             persistent_volume_claim: it.persistent_volume_claim.map(|_| IgnoredAny),
             ephemeral: it.ephemeral.map(|_| IgnoredAny),
+            ..ApiVolume::default()
         };
         ApiPod {
             metadata: self.metadata.map(LeanObjectMeta::into_api),
@@ -242,6 +243,8 @@ impl LeanObjectMeta {
             annotation(key).and_then(|it| text(&it.value)).map_or(Lenient::Missing, Lenient::Good)
         };
         let owner = |it: &LeanOwner| OwnerReference {
+            // The controller tells a pod's owners apart by their kinds alone.
+            api_version: None,
             kind: text(&it.kind),
             name: text(&it.name),
             uid: text(&it.uid),

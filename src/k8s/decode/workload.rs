@@ -6,23 +6,14 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{ApiToleration, pod::ApiCondition};
+use super::{
+    ApiToleration, ApiVolume, ClaimSource, IfNoController, OwnerReference, owner_among,
+    pod::ApiCondition,
+};
 use crate::model::{
     Deployment, Detachment, HASH_LABEL, ReplicaSet, Selector, Test, text::one_line,
     written_selector::ApiSelector,
 };
-
-/// The volumes that attach a disk with no claim.
-pub const DISKS: [&str; 8] = [
-    "awsElasticBlockStore",
-    "azureDisk",
-    "cinder",
-    "gcePersistentDisk",
-    "iscsi",
-    "portworxVolume",
-    "rbd",
-    "vsphereVolume",
-];
 
 const DEFAULT_SURGE_PERCENT: usize = 25;
 
@@ -30,9 +21,19 @@ const DEFAULT_SURGE_PERCENT: usize = 25;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Scaled {
-    metadata: ObjectMeta,
+    metadata: ScaledMetadata,
     spec: ScaledSpec,
     status: ScaledStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ScaledMetadata {
+    uid: Option<String>,
+    generation: Option<i64>,
+    deletion_timestamp: Option<IgnoredAny>,
+    annotations: Option<BTreeMap<String, String>>,
+    owner_references: Option<Vec<OwnerReference>>,
 }
 
 #[derive(Deserialize)]
@@ -75,22 +76,7 @@ struct ScaledTemplate {
 struct TemplateSpec {
     node_name: String,
     tolerations: Vec<ApiToleration>,
-    volumes: Vec<TemplateVolume>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct TemplateVolume {
-    name: String,
-    persistent_volume_claim: Option<ClaimSource>,
-    #[serde(flatten)]
-    sources: BTreeMap<String, Option<IgnoredAny>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ClaimSource {
-    claim_name: String,
+    volumes: Vec<ApiVolume<ClaimSource>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -149,10 +135,13 @@ impl ApiReplicaSet {
 
     /// The name and the UID of its controller, if that is a Deployment.
     pub fn deployment(&self) -> Option<(&str, &str)> {
-        let mut owners = self.0.metadata.owner_references.iter().flatten();
-        let owner = owners.find(|it| it.controller == Some(true))?;
-        (owner.kind == "Deployment" && owner.api_version.starts_with("apps/"))
-            .then_some((&owner.name, &owner.uid))
+        let references = self.0.metadata.owner_references.as_deref()?;
+        let OwnerReference { api_version, kind, name, uid, .. } =
+            owner_among(references, IfNoController::Nobody)?;
+        let is_deployment =
+            kind.as_deref()? == "Deployment" && api_version.as_deref()?.starts_with("apps/");
+        is_deployment
+            .then(|| (name.as_deref().unwrap_or_default(), uid.as_deref().unwrap_or_default()))
     }
 
     /// Its selector, widened to its detached pods. `None` if the hash is not what it selects by.
@@ -171,8 +160,7 @@ impl ApiReplicaSet {
         let mut conditions = status.conditions.iter();
         let failure = conditions.find(|it| it.r#type.as_deref() == Some("ReplicaFailure"));
         let claims = volumes.iter().filter_map(|it| it.persistent_volume_claim.as_ref());
-        let disk =
-            volumes.iter().find(|it| DISKS.iter().any(|&disk| it.sources.contains_key(disk)));
+        let disk = volumes.iter().find(|it| it.attaches_disk());
         ReplicaSet {
             replicas: self.0.replicas(),
             revision: self.0.revision(),

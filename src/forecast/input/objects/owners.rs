@@ -16,6 +16,7 @@ use crate::{
         },
         pod_spec::PodSpec,
     },
+    k8s::decode::{IfNoController, OwnerReference, owner_among},
     model::{HASH_LABEL, Labels},
 };
 
@@ -49,26 +50,17 @@ struct Ownership {
     owner_references: Vec<OwnerReference>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct OwnerReference {
-    api_version: String,
-    kind: String,
-    name: String,
-    controller: bool,
-}
-
-/// The owner that says it is the object's controller, or else the first.
-pub fn controller_of(object: &Value) -> Result<Option<Owner>, String> {
-    let references = field::<Ownership>(object, "metadata")?.owner_references.into_iter();
-    Ok(references.min_by_key(|it| !it.controller).map(|it| {
-        let kind = if is_built_in(&it.api_version) {
-            OwnerKind::built_in(&it.kind)
-        } else {
-            OwnerKind::Other(it.kind)
-        };
-        Owner { kind, name: it.name }
-    }))
+/// Whose the object with these references is.
+pub fn owner_of(references: &[OwnerReference]) -> Option<Owner> {
+    let OwnerReference { api_version, kind, name, .. } =
+        owner_among(references, IfNoController::FirstOwner)?;
+    let kind = kind.as_deref().unwrap_or_default();
+    let kind = if is_built_in(api_version.as_deref().unwrap_or_default()) {
+        OwnerKind::built_in(kind)
+    } else {
+        OwnerKind::Other(kind.to_owned())
+    };
+    Some(Owner { kind, name: name.clone().unwrap_or_default() })
 }
 
 impl Owners {
@@ -88,7 +80,7 @@ impl Owners {
         let makes_pods = kind != OwnerKind::Deployment && spec.replicas != Some(0);
         let template = makes_pods.then(|| PodTemplate::at(object, "spec.template.")).transpose()?;
         let record = OwnerRecord {
-            parent: controller_of(object)?,
+            parent: owner_of(&field::<Ownership>(object, "metadata")?.owner_references),
             is_terminating: metadata.is_terminating(),
             replicas: spec.replicas,
             template: None,

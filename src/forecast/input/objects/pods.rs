@@ -84,9 +84,9 @@ impl Pods {
         );
         self.names.share(&mut pod.namespace);
         self.names.share(&mut pod.node);
-        let owner = owners::controller_of(object)?.map(|it| self.owners.keep(it));
-        let labels = self.labels.keep(metadata.labels());
         let records: decode::ApiMetadata = field(object, "metadata")?;
+        let owner = owners::owner_of(records.owner_references()).map(|it| self.owners.keep(it));
+        let labels = self.labels.keep(metadata.labels());
         records.describe(&mut pod, &status);
         if ownership {
             records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
