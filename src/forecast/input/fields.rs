@@ -69,6 +69,8 @@ pub fn field<T: DeserializeOwned>(object: &Value, path: &str) -> Result<T, Strin
 
 /// The same for a part that has been taken out of its object.
 pub fn part<T: DeserializeOwned>(part: &Value, path: &str) -> Result<T, String> {
+    #[cfg(test)]
+    super::fields_read::record::<T>(path);
     let empty = Value::Object(serde_json::Map::new());
     let part = if part.is_null() { &empty } else { part };
     // Tracking the path is slow, so that is done only to word an error.

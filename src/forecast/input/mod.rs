@@ -2,6 +2,8 @@
 
 pub mod assumptions;
 pub mod fields;
+#[cfg(test)]
+mod fields_read;
 mod files;
 pub mod live;
 pub mod manifests;

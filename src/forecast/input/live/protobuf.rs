@@ -1,7 +1,7 @@
 //! The fields of a pod that a forecast reads, from protobuf into the shape that they have in JSON.
 //!
-//! A field that `objects` reads has to be declared here too. The tests hold a live forecast against
-//! one from a file.
+//! A field of a pod that the forecast decodes has to be declared here too, by its number in
+//! `k8s.io/api`. The test below names any that is not.
 #![expect(clippy::struct_field_names, reason = "they are the names in JSON")]
 
 use std::collections::BTreeMap;
@@ -17,6 +17,7 @@ use crate::{k8s::decode::owns_tolerations, model::Timestamp};
 macro_rules! messages {
     ($($name:ident { $($(#[$serde:meta])? $field:ident: $type:ty = [$($how:meta),+] $tag:literal,)+ })+) => {$(
         #[derive(Clone, PartialEq, Message, Serialize)]
+        #[cfg_attr(test, derive(serde::Deserialize))]
         #[serde(rename_all = "camelCase")]
         struct $name { $(
             $(#[$serde])? #[serde(skip_serializing_if = "is_empty")] #[prost($($how),+, tag = $tag)] $field: $type,
@@ -25,9 +26,11 @@ macro_rules! messages {
 }
 
 #[derive(Clone, PartialEq, Message, Serialize)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 struct ProtoPresent {}
 
 #[derive(Clone, PartialEq, Message, Serialize)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 #[serde(transparent)]
 struct ProtoQuantity {
     #[prost(string, tag = 1)]
@@ -35,6 +38,7 @@ struct ProtoQuantity {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 struct ProtoTime {
     #[prost(int64, optional, tag = 1)]
     seconds: Option<i64>,
@@ -42,8 +46,10 @@ struct ProtoTime {
 
 /// It holds JSON.
 #[derive(Clone, PartialEq, Message)]
+#[cfg_attr(test, derive(serde::Deserialize))]
 struct ProtoFieldsV1 {
     #[prost(bytes = "bytes", tag = 1)]
+    #[cfg_attr(test, serde(skip))]
     raw: Bytes,
 }
 
@@ -284,5 +290,45 @@ impl Serialize for ProtoTime {
         self.seconds
             .map(|it| Timestamp::from_timestamp_secs(it).unwrap_or(Timestamp::MAX_UTC))
             .serialize(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::forecast::input::fields_read;
+
+    /// These reach the decoding with all that it reads inside them.
+    const PASSED_WHOLE: [&str; 2] = ["metadata.annotations.", "metadata.managedFields.fieldsV1."];
+
+    /// The types that decode a pod have these for other uses.
+    const NOT_NEEDED: [&str; 5] = [
+        // Only a manifest can lack a name.
+        "metadata.generateName",
+        // It helps to date a node's taints.
+        "metadata.managedFields.operation",
+        // A plan gives its pods their versions and UIDs.
+        "metadata.resourceVersion",
+        "metadata.uid",
+        // By this `compare` tells which controller removed a pod.
+        "status.conditions.message",
+    ];
+
+    #[test]
+    fn every_field_of_a_pod_that_is_read_from_a_file_is_read_live() {
+        let mut declared = fields_read::of_type::<ProtoPod>("");
+        // `ProtoVolume` flattens its source, which hides the fields of both.
+        declared.insert("spec.volumes.name".to_owned());
+        declared.extend(fields_read::of_type::<ProtoVolumeSource>("spec.volumes"));
+
+        let decoded = fields_read::of_kind("Pod");
+        assert!(decoded.contains(
+            "spec.volumes.ephemeral.volumeClaimTemplate.spec.selector.matchExpressions.key"
+        ));
+        let undeclared: Vec<&String> = decoded
+            .difference(&declared)
+            .filter(|path| !PASSED_WHOLE.iter().any(|whole| path.starts_with(whole)))
+            .collect();
+        assert_eq!(undeclared, NOT_NEEDED, "declare the new field in `messages!`");
     }
 }

@@ -83,6 +83,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::forecast::input::{
+        fields_read,
+        live::collections::{BUDGETS, CLUSTER, FURTHER},
+    };
+
+    #[test]
+    fn no_field_that_is_read_from_a_file_is_left_out() {
+        for collection in CLUSTER.iter().chain(&FURTHER).chain([&BUDGETS]) {
+            let decoded = fields_read::of_kind(collection.kind);
+            assert!(decoded.contains("metadata.name"), "{}", collection.kind);
+            for path in decoded {
+                let object = path.rsplit('.').fold(json!({}), |inner, key| json!({key: inner}));
+                let Slim(kept) = Slim::deserialize(&object).unwrap();
+                assert_eq!(kept, object, "{path} of a {} is in `UNREAD`", collection.kind);
+            }
+        }
+    }
 
     #[test]
     fn a_label_is_kept_although_a_field_of_its_name_is_not() {
