@@ -90,7 +90,7 @@ pub fn fit(
     }
     // A Job's pods are not replaced by applying it.
     running.retain(|(_, owner), _| !matches!(owner.kind, OwnerKind::Job | OwnerKind::CronJob));
-    let (mut quotas, mut notes) = (Quotas::new(snapshot), Vec::new());
+    let (mut quotas, mut notes) = (Quotas::new(&snapshot.limits), Vec::new());
     for workload @ FitWorkload { namespace, owner, .. } in workloads {
         let pods = pods_of(workload, &cluster);
         let own = running.entry((namespace, owner.clone())).or_default();
@@ -142,7 +142,7 @@ pub fn fit(
         }
         if options.each {
             cluster.roll_back();
-            quotas = Quotas::new(snapshot);
+            quotas = Quotas::new(&snapshot.limits);
         } else {
             *own = made;
         }

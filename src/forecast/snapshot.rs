@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    admission::quota::{ClaimLimit, Quota},
+    admission::quota::NamespaceLimits,
     owner::{Owner, OwnerKind, OwnerRecord},
     scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, Storage},
 };
@@ -27,10 +27,9 @@ pub struct Snapshot {
     /// Those that wait for one. A pod's node is the one that it is nominated for, or empty.
     pub pending: Vec<PodRecord>,
     pub budgets: Vec<Budget>,
-    /// By namespace. A snapshot need not have them, nor the next three.
+    /// By namespace. A snapshot need not have them, nor the next two.
     pub owners: HashMap<Arc<str>, HashMap<Owner, OwnerRecord>>,
-    pub quotas: HashMap<Arc<str>, Vec<Quota>>,
-    pub claim_limits: HashMap<String, Vec<ClaimLimit>>,
+    pub limits: NamespaceLimits,
     pub storage: Arc<Storage>,
     /// The extended resources that a `DeviceClass` serves.
     pub devices: HashSet<String>,

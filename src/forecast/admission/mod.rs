@@ -1,16 +1,22 @@
-//! The objects by which the API server changes or refuses a new pod.
+//! How the API server changes or refuses a new pod.
 
-mod limit_range;
+pub mod limit_range;
 pub mod quota;
 pub mod template;
+pub mod validation;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::{limit_range::LimitRange, quota::ClaimLimit};
-use super::{input::fields::field, pod_spec::PodSpec};
+use super::{
+    pod_spec::PodSpec,
+    scheduler::{Admission, PodRequirements},
+};
 
 /// Every cluster has it, so where it was read, all were.
 const SYSTEM_CLASS: &str = "system-node-critical";
@@ -27,37 +33,24 @@ pub struct AdmissionRules {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PriorityClass {
+pub struct PriorityClass {
     value: i32,
     global_default: bool,
     preemption_policy: String,
 }
 
 impl AdmissionRules {
-    pub const KINDS: [&str; 2] = ["PriorityClass", "LimitRange"];
-
-    /// Takes an object of one of [`Self::KINDS`].
-    pub fn add(
-        &mut self,
-        kind: &str,
-        namespace: &str,
-        name: &str,
-        object: &Value,
-    ) -> Result<(), String> {
-        if kind == "PriorityClass" {
-            self.classes.insert(name.to_owned(), field(object, "")?);
-            self.read_classes.insert(name.to_owned());
-        } else {
-            self.limit_ranges
-                .entry(namespace.to_owned())
-                .or_default()
-                .insert(name.to_owned(), field(object, "spec")?);
-        }
-        Ok(())
+    pub fn add_priority_class(&mut self, name: &str, class: PriorityClass) {
+        self.classes.insert(name.to_owned(), class);
+        self.read_classes.insert(name.to_owned());
     }
 
-    pub fn add_namespace(&mut self, name: &str, is_terminating: bool) {
-        self.terminating_namespaces.extend(is_terminating.then(|| name.to_owned()));
+    pub fn add_limit_range(&mut self, namespace: &str, name: &str, range: LimitRange) {
+        self.limit_ranges.entry(namespace.to_owned()).or_default().insert(name.to_owned(), range);
+    }
+
+    pub fn add_terminating_namespace(&mut self, name: &str) {
+        self.terminating_namespaces.insert(name.to_owned());
     }
 
     /// A pod that has been admitted shows its class, which a snapshot need not have.
@@ -114,6 +107,27 @@ impl AdmissionRules {
         ranges.iter().find_map(|(name, it)| {
             Some(format!("under the LimitRange {name}, {}", it.refusal(spec)?))
         })
+    }
+
+    /// The `requirements` of a running pod with this `spec`, were it created anew. The rules may be newer
+    /// than the pod.
+    pub fn admit_again(
+        &self,
+        namespace: &str,
+        spec: &PodSpec,
+        requirements: &Arc<PodRequirements>,
+    ) -> Arc<PodRequirements> {
+        let mut spec = spec.for_admission();
+        let refusal = self.admit(namespace, &mut spec);
+        let (requests, non_zero) = spec.requests(|it| it.resources.defaulted());
+        let admission = Admission { refusal, ..spec.admission() };
+        let new = PodRequirements {
+            requests,
+            non_zero,
+            admission,
+            ..PodRequirements::clone(requirements)
+        };
+        if new == **requirements { requirements.clone() } else { Arc::new(new) }
     }
 
     fn prioritize(&self, spec: &mut PodSpec) {

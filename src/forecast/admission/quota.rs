@@ -10,7 +10,6 @@ use crate::{
     forecast::{
         owner::OwnerKind,
         scheduler::{AssumedPodId, ClaimSpec, Cluster, Lack, Placement, PodInfo},
-        snapshot::Snapshot,
     },
     model::Test,
 };
@@ -43,17 +42,24 @@ pub struct ClaimLimit {
     pub bytes: RangeInclusive<i64>,
 }
 
+/// The quotas and the limits on claims, by namespace.
+#[derive(Default)]
+pub struct NamespaceLimits {
+    pub quotas: HashMap<Arc<str>, Vec<Quota>>,
+    pub claim_sizes: HashMap<String, Vec<ClaimLimit>>,
+}
+
 /// The quotas of a snapshot, and what has been charged to them since.
 #[derive(Clone)]
 pub struct Quotas<'a> {
-    snapshot: &'a Snapshot,
+    limits: &'a NamespaceLimits,
     /// By namespace, quota and resource.
     charged: HashMap<(&'a str, &'a str, &'a str), i64>,
 }
 
 impl<'a> Quotas<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, charged: HashMap::new() }
+    pub fn new(limits: &'a NamespaceLimits) -> Self {
+        Self { limits, charged: HashMap::new() }
     }
 
     /// Judges a new pod, which has to be admitted before it is scheduled.
@@ -151,7 +157,7 @@ impl<'a> Quotas<'a> {
     }
 
     fn refusal_of_size(&self, pod: &PodInfo, claims: &[Arc<ClaimSpec>]) -> Option<String> {
-        let mut limits = self.snapshot.claim_limits.get(&*pod.namespace)?.iter();
+        let mut limits = self.limits.claim_sizes.get(&*pod.namespace)?.iter();
         let broken =
             limits.find(|limit| claims.iter().any(|it| !limit.bytes.contains(&it.bytes)))?;
         Some(format!("the LimitRange {} does not allow the size of its volume claim", broken.range))
@@ -171,7 +177,7 @@ impl<'a> Quotas<'a> {
     }
 
     fn of_namespace(&self, name: &str) -> impl Iterator<Item = (&'a str, &'a Quota)> + use<'a> {
-        let quotas = self.snapshot.quotas.get_key_value(name).into_iter();
+        let quotas = self.limits.quotas.get_key_value(name).into_iter();
         quotas.flat_map(|(namespace, all)| all.iter().map(move |it| (&**namespace, it)))
     }
 }

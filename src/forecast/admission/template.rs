@@ -2,13 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use super::AdmissionRules;
 use crate::{
     forecast::{
-        input::fields::{Metadata, field},
         owner::{OwnerKind, daemon_set},
         pod_spec::{
             Container, PodSpec, amounts::ResourceRequirements, claim_template::ClaimTemplate,
@@ -29,25 +25,18 @@ pub struct PodTemplate {
     refusal: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Claims {
-    volume_claim_templates: Vec<ClaimTemplate>,
-}
-
 impl PodTemplate {
-    /// The one at a path like `spec.template.`. A pod is its own, at the empty path.
-    pub fn at(object: &Value, path: &str) -> Result<Self, String> {
-        let spec: PodSpec = field(object, &format!("{path}spec"))?;
-        Ok(Self {
-            labels: field::<Metadata>(object, &format!("{path}metadata"))?.labels(),
-            claims: spec.claims(&field::<Claims>(object, "spec")?.volume_claim_templates),
+    /// `claim_templates` are those of a `StatefulSet`.
+    pub fn new(labels: Labels, spec: PodSpec, claim_templates: &[ClaimTemplate]) -> Self {
+        Self {
+            labels,
+            claims: spec.claims(claim_templates),
             // A pod that has the class's overhead has been through admission, and has the rest of it too.
             has_runtime: spec.runtime_class_name.is_empty() || !spec.overhead.0.is_empty(),
             seen_resources: HashMap::new(),
             refusal: None,
             spec,
-        })
+        }
     }
 
     /// Takes from one of its owner's pods what admission will add again: sidecars and the like. If the pod

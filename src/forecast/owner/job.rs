@@ -2,9 +2,8 @@
 
 use chrono::TimeDelta;
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::{forecast::input::fields::field, model::Timestamp};
+use crate::model::Timestamp;
 
 const BUILT_IN_MANAGER: &str = "kubernetes.io/job-controller";
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
@@ -43,7 +42,7 @@ pub enum OnDisruption {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct JobSpec {
+pub struct JobSpec {
     active_deadline_seconds: Option<i64>,
     backoff_limit: Option<u32>,
     backoff_limit_per_index: Option<u32>,
@@ -84,45 +83,46 @@ struct JobCondition {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct JobStatus {
+pub struct JobStatus {
     conditions: Vec<JobCondition>,
     failed: u32,
     start_time: Option<Timestamp>,
     succeeded: u32,
 }
 
-pub fn rules(object: &Value) -> Result<JobRules, String> {
-    let (spec, status): (JobSpec, JobStatus) = (field(object, "spec")?, field(object, "status")?);
-    let stops = [
-        (
-            status.conditions.iter().any(|it| ENDINGS.iter().any(|ending| it.is(ending))),
-            "has ended",
-        ),
-        (spec.suspend, "is suspended"),
-        (spec.parallelism == Some(0), "has a parallelism of 0"),
-        (
-            spec.completions.is_none() && status.succeeded > 0,
-            "has had a pod succeed, and starts no more",
-        ),
-    ];
-    let default_limit =
-        if spec.backoff_limit_per_index.is_some() { u32::MAX } else { DEFAULT_BACKOFF_LIMIT };
-    let allowed = spec.active_deadline_seconds.and_then(TimeDelta::try_seconds);
-    Ok(JobRules {
-        stopped: stops.into_iter().find(|it| it.0).map(|it| it.1),
-        managed_by: spec.managed_by.filter(|it| it != BUILT_IN_MANAGER),
-        waits_for_failure: spec
-            .pod_replacement_policy
-            .map_or(spec.pod_failure_policy.is_some(), |it| it == "Failed"),
-        on_disruption: spec.pod_failure_policy.unwrap_or_default().on_disruption(),
-        failures_in_a_row: if status.succeeded == 0 { status.failed } else { 0 },
-        retries_left: spec.backoff_limit.unwrap_or(default_limit).saturating_sub(status.failed),
-        retries_per_index: spec.backoff_limit_per_index,
-        deadline: status
-            .start_time
-            .zip(allowed)
-            .and_then(|(start, allowed)| start.checked_add_signed(allowed)),
-    })
+impl JobRules {
+    pub fn of(spec: JobSpec, status: &JobStatus) -> Self {
+        let stops = [
+            (
+                status.conditions.iter().any(|it| ENDINGS.iter().any(|ending| it.is(ending))),
+                "has ended",
+            ),
+            (spec.suspend, "is suspended"),
+            (spec.parallelism == Some(0), "has a parallelism of 0"),
+            (
+                spec.completions.is_none() && status.succeeded > 0,
+                "has had a pod succeed, and starts no more",
+            ),
+        ];
+        let default_limit =
+            if spec.backoff_limit_per_index.is_some() { u32::MAX } else { DEFAULT_BACKOFF_LIMIT };
+        let allowed = spec.active_deadline_seconds.and_then(TimeDelta::try_seconds);
+        Self {
+            stopped: stops.into_iter().find(|it| it.0).map(|it| it.1),
+            managed_by: spec.managed_by.filter(|it| it != BUILT_IN_MANAGER),
+            waits_for_failure: spec
+                .pod_replacement_policy
+                .map_or(spec.pod_failure_policy.is_some(), |it| it == "Failed"),
+            on_disruption: spec.pod_failure_policy.unwrap_or_default().on_disruption(),
+            failures_in_a_row: if status.succeeded == 0 { status.failed } else { 0 },
+            retries_left: spec.backoff_limit.unwrap_or(default_limit).saturating_sub(status.failed),
+            retries_per_index: spec.backoff_limit_per_index,
+            deadline: status
+                .start_time
+                .zip(allowed)
+                .and_then(|(start, allowed)| start.checked_add_signed(allowed)),
+        }
+    }
 }
 
 impl FailurePolicy {

@@ -53,7 +53,7 @@ impl<'a> Lookup<'a> {
             controller,
             wall,
             assumed_pods,
-            quotas: Quotas::new(snapshot),
+            quotas: Quotas::new(&snapshot.limits),
             busy_nodes: None,
             unscheduled: Vec::new(),
             on_node,

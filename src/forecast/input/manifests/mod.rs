@@ -18,17 +18,16 @@ use self::{
 };
 use super::{
     fields::{Metadata, built_in_kind, decoding, field},
-    objects::{SnapshotBuilder, storage},
+    objects::{SnapshotBuilder, storage, template_at},
 };
 use crate::{
     forecast::{
-        admission::template::PodTemplate,
+        admission::validation::validate,
         fit::{FitWorkload, WorkloadPods},
         owner::{Owner, OwnerKind, REVISION_LABEL},
-        pod_spec::PodSpec,
         snapshot::Snapshot,
     },
-    model::{Effect, Operator, PER_POD_LABELS},
+    model::PER_POD_LABELS,
 };
 
 /// Of claims, labels and selector requirements that are not shared among replicas.
@@ -221,10 +220,10 @@ impl Manifests {
         let path = place.map(|(counts, key)| format!("{counts}.{key}.")).unwrap_or_default();
         let (metadata, mut counts): (Metadata, ReplicaCounts) =
             (field(object, "metadata")?, field(object, place.map_or("spec", |it| it.0))?);
-        let template = PodTemplate::at(object, &path)?;
+        let template = template_at(object, &path)?;
         let (namespace, name) =
             (metadata.namespace_or(&self.namespace).into(), metadata.name()?.to_owned());
-        check(&template.spec).map_err(|cause| format!("{path}spec.{cause}"))?;
+        validate(&template.spec).map_err(|cause| format!("{path}spec.{cause}"))?;
         if (object["spec"]["suspend"] == true || counts.suspend == true)
             && matches!(like, OwnerKind::Job | OwnerKind::CronJob | OwnerKind::Other(_))
         {
@@ -242,21 +241,4 @@ impl Manifests {
         self.written.push(written);
         Ok(())
     }
-}
-
-/// Refuses what the API server would, where going on would give a verdict on a mistake.
-fn check(spec: &PodSpec) -> Result<(), String> {
-    if spec.containers.is_empty() {
-        return Err("containers: there must be at least one".to_owned());
-    }
-    for (index, toleration) in spec.tolerations().iter().enumerate() {
-        if toleration.operator == Operator::Unknown {
-            return Err(format!("tolerations[{index}].operator: expected Equal, Exists, Gt or Lt"));
-        } else if toleration.effect == Some(Effect::Other) {
-            return Err(format!("tolerations[{index}].effect: expected {}", Effect::NAMES));
-        } else if toleration.key.is_empty() && toleration.operator != Operator::Exists {
-            return Err(format!("tolerations[{index}].operator: with no key, it must be Exists"));
-        }
-    }
-    Ok(())
 }

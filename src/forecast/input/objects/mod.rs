@@ -8,6 +8,7 @@ mod pods;
 mod quotas;
 mod snapshot_builder;
 pub mod storage;
+mod template;
 mod workloads;
 
-pub use self::snapshot_builder::SnapshotBuilder;
+pub use self::{snapshot_builder::SnapshotBuilder, template::template_at};

@@ -5,13 +5,14 @@ use std::{collections::HashMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::template::template_at;
 use crate::{
     forecast::{
         admission::{AdmissionRules, template::PodTemplate},
         input::fields::{Metadata, field, is_built_in},
         owner::{
             Owner, OwnerKind, OwnerRecord, REVISION_LABEL,
-            job::{self, JobRules},
+            job::JobRules,
             stateful_set::{OwnerSpec, OwnerStatus},
         },
         pod_spec::PodSpec,
@@ -78,14 +79,18 @@ impl Owners {
         let (kind, spec, status): (_, OwnerSpec, OwnerStatus) =
             (OwnerKind::built_in(kind), field(object, "spec")?, field(object, "status")?);
         let makes_pods = kind != OwnerKind::Deployment && spec.replicas != Some(0);
-        let template = makes_pods.then(|| PodTemplate::at(object, "spec.template.")).transpose()?;
+        let template = makes_pods.then(|| template_at(object, "spec.template.")).transpose()?;
         let record = OwnerRecord {
             parent: owner_of(&field::<Ownership>(object, "metadata")?.owner_references),
             is_terminating: metadata.is_terminating(),
             replicas: spec.replicas,
             template: None,
             stateful: spec.stateful_rules(&status),
-            job: if kind == OwnerKind::Job { job::rules(object)? } else { JobRules::default() },
+            job: if kind == OwnerKind::Job {
+                JobRules::of(field(object, "spec")?, &field(object, "status")?)
+            } else {
+                JobRules::default()
+            },
         };
         let template = template.filter(|it| !it.spec.containers.is_empty());
         let key = (namespace.into(), Owner { kind, name: metadata.name()?.to_owned() });

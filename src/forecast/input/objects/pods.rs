@@ -13,7 +13,7 @@ use crate::{
         input::fields::{Metadata, annotation, field, part},
         owner::Owner,
         pod_spec::{PodSpec, resize::ResizeStatus},
-        scheduler::{Admission, ClaimUse, NodeRules, PodInfo, PodRequirements},
+        scheduler::{ClaimUse, NodeRules, PodInfo, PodRequirements},
         snapshot::PodRecord,
     },
     k8s::decode::{self, ApiPodStatus},
@@ -128,7 +128,7 @@ impl Pods {
         Ok(DecodedPod { record, is_bound, spec })
     }
 
-    /// A pod that serves as its owner's template meets the rules of today, which it may be older than.
+    /// Puts each pod that may serve as its owner's template through admission. Equal pods go through once.
     pub fn admit<'a>(
         self,
         templates: impl Iterator<Item = &'a mut PodInfo>,
@@ -136,15 +136,7 @@ impl Pods {
     ) {
         let mut admitted = HashMap::new();
         for PodInfo { namespace, requirements, .. } in templates {
-            let admit = || {
-                let mut spec = self.specs[requirements].for_admission();
-                let refusal = rules.admit(namespace, &mut spec);
-                let (requests, non_zero) = spec.requests(|it| it.resources.defaulted());
-                let admission = Admission { refusal, ..spec.admission() };
-                let same = PodRequirements::clone(requirements);
-                let new = PodRequirements { requests, non_zero, admission, ..same };
-                if new == **requirements { requirements.clone() } else { Arc::new(new) }
-            };
+            let admit = || rules.admit_again(namespace, &self.specs[requirements], requirements);
             let key = (namespace.clone(), requirements.clone());
             *requirements = admitted.entry(key).or_insert_with(admit).clone();
         }

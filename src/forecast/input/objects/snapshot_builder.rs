@@ -30,8 +30,9 @@ use crate::{
 /// One of these that came twice would count twice. Of any other kind, the later one stands.
 const COUNTED: [&str; 3] = ["Node", "Pod", "PodDisruptionBudget"];
 
-/// The kinds, besides those of storage and admission, that have a part in it.
-const OTHERS: [&str; 3] = ["Namespace", "ResourceQuota", "DeviceClass"];
+/// The kinds, besides those of storage, that bear on a new pod.
+const OTHERS: [&str; 5] =
+    ["Namespace", "PriorityClass", "LimitRange", "ResourceQuota", "DeviceClass"];
 
 #[derive(Default)]
 pub struct SnapshotBuilder {
@@ -72,7 +73,7 @@ impl SnapshotBuilder {
 
     /// Whether an object of this kind, in the same manifests, can change where a pod goes.
     pub fn is_context(kind: &str) -> bool {
-        storage::KINDS.iter().chain(&AdmissionRules::KINDS).chain(&OTHERS).any(|it| *it == kind)
+        storage::KINDS.iter().chain(&OTHERS).any(|it| *it == kind)
     }
 
     /// Takes one object. Kinds that no forecast needs are passed over.
@@ -120,7 +121,9 @@ impl SnapshotBuilder {
             match kind {
                 "Namespace" => {
                     let is_ending = object["status"]["phase"] == "Terminating";
-                    self.admission.add_namespace(name, is_ending || metadata.is_terminating());
+                    if is_ending || metadata.is_terminating() {
+                        self.admission.add_terminating_namespace(name);
+                    }
                     self.snapshot
                         .namespaces
                         .insert(name.into(), Labels::of_namespace(name, metadata.labels().iter()));
@@ -136,6 +139,10 @@ impl SnapshotBuilder {
                     });
                 }
                 "ResourceQuota" => self.quotas.add(namespace, name, object)?,
+                "PriorityClass" => self.admission.add_priority_class(name, field(object, "")?),
+                "LimitRange" => {
+                    self.admission.add_limit_range(namespace, name, field(object, "spec")?)
+                }
                 "DeviceClass" => self
                     .snapshot
                     .devices
@@ -145,9 +152,6 @@ impl SnapshotBuilder {
                 }
                 _ if storage::KINDS.contains(&kind) => {
                     storage::add(&mut self.storage, kind, namespace, &metadata, object)?;
-                }
-                _ if AdmissionRules::KINDS.contains(&kind) => {
-                    self.admission.add(kind, namespace, name, object)?;
                 }
                 _ => {}
             }
@@ -207,10 +211,10 @@ impl SnapshotBuilder {
         snapshot.namespaces.extend(applied.snapshot.namespaces);
         snapshot.devices.extend(applied.snapshot.devices);
         snapshot.storage = Arc::new(self.storage);
-        snapshot.claim_limits = self.admission.claim_limits();
+        snapshot.limits.claim_sizes = self.admission.claim_limits();
         self.pods.admit(snapshot.pods.iter_mut().map(|it| &mut it.template), &self.admission);
         snapshot.owners = self.owners.finish(&self.admission);
-        snapshot.quotas = self.quotas.finish(&snapshot);
+        snapshot.limits.quotas = self.quotas.finish(&snapshot);
         snapshot.workloads = self.workloads.unwrap_or_default().finish(&snapshot.budgets);
         snapshot.nodes.sort_unstable_by(|a, b| a.node_info.name.cmp(&b.node_info.name));
         for pods in [&mut snapshot.pods, &mut snapshot.pending] {
