@@ -8,7 +8,7 @@ use crate::{
     engine::dry_run::BudgetInput,
     k8s::{
         Api, ApiBudget,
-        watch::{Listed, WatchHealth, follow},
+        watch::{Listed, UpAndDown, WatchHealth, follow},
     },
     model::Budget,
 };
@@ -18,7 +18,7 @@ pub async fn watch_budgets(api: Api, inputs: mpsc::Sender<BudgetInput>) {
     let health = WatchHealth::new(
         "poddisruptionbudgets",
         inputs,
-        Some([BudgetInput::Connected, BudgetInput::Lost]),
+        Some(UpAndDown { up: BudgetInput::Connected, down: BudgetInput::Lost }),
     );
     follow::<ApiBudget>(api, health, Arc::default()).await;
 }

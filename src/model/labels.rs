@@ -9,11 +9,20 @@ use std::{
 pub const PER_POD_LABELS: [&str; 2] =
     ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"];
 
-/// Each in its older form, and then in the present one.
-pub const ZONE_LABELS: [&str; 2] =
-    ["failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"];
-pub const REGION_LABELS: [&str; 2] =
-    ["failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"];
+/// A well-known label, in its older form and in the present one.
+pub struct TopologyLabels {
+    pub beta: &'static str,
+    pub stable: &'static str,
+}
+
+pub const ZONE_LABELS: TopologyLabels = TopologyLabels {
+    beta: "failure-domain.beta.kubernetes.io/zone",
+    stable: "topology.kubernetes.io/zone",
+};
+pub const REGION_LABELS: TopologyLabels = TopologyLabels {
+    beta: "failure-domain.beta.kubernetes.io/region",
+    stable: "topology.kubernetes.io/region",
+};
 
 /// An object's labels, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -23,7 +23,9 @@ pub use default_tolerations::{Defaults, STOCK_SECONDS};
 pub use detachment::{Detachment, HASH_LABEL};
 pub use index::{LabelIndex, SelectorIndex};
 pub use input_error::{Fault, InputError, is_standard_input, name_of};
-pub use labels::{Labels, PER_POD_LABELS, REGION_LABELS, Requirement, Selector, Test, ZONE_LABELS};
+pub use labels::{
+    Labels, PER_POD_LABELS, REGION_LABELS, Requirement, Selector, Test, TopologyLabels, ZONE_LABELS,
+};
 pub use node::{
     DISK_PRESSURE, Effect, HoldUntil, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node,
     OUT_OF_SERVICE, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE, Urgency,

@@ -45,7 +45,7 @@ impl LimitRange {
 
     /// Why it refuses a pod that has its defaults.
     pub fn refusal(&self, spec: &PodSpec) -> Option<String> {
-        let of_containers = spec.containers_in_order().find_map(|(container, _)| {
+        let of_containers = spec.all_containers().find_map(|container| {
             let ResourceRequirements { requests, limits } = &container.resources;
             let above = requests
                 .0

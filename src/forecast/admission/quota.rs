@@ -28,8 +28,10 @@ pub struct Quota {
 
 #[derive(Clone, Debug)]
 pub enum Scope {
-    Terminating(bool),
-    BestEffort(bool),
+    Terminating,
+    NotTerminating,
+    BestEffort,
+    NotBestEffort,
     PriorityClass(Test),
     CrossNamespacePodAffinity,
     /// One that is not about pods.
@@ -207,12 +209,14 @@ impl Quota {
 impl Scope {
     fn has(&self, pod: &PodInfo) -> bool {
         let it = &*pod.requirements;
+        let is_best_effort = [&it.requests, &it.admission.limits]
+            .iter()
+            .all(|amounts| amounts.cpu == 0 && amounts.memory == 0);
         match self {
-            Self::Terminating(wanted) => it.admission.has_deadline == *wanted,
-            Self::BestEffort(wanted) => {
-                [&it.requests, &it.admission.limits].iter().all(|it| it.cpu == 0 && it.memory == 0)
-                    == *wanted
-            }
+            Self::Terminating => it.admission.has_deadline,
+            Self::NotTerminating => !it.admission.has_deadline,
+            Self::BestEffort => is_best_effort,
+            Self::NotBestEffort => !is_best_effort,
             Self::PriorityClass(test) => test.passes(it.priority.class.as_deref()),
             Self::CrossNamespacePodAffinity => it.pod_terms.iter().any(|term| {
                 term.namespace_selector.is_some() || term.namespaces != [&*pod.namespace]

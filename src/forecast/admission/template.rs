@@ -44,10 +44,8 @@ impl PodTemplate {
     pub fn learn_from(&mut self, pod: PodSpec, is_current: bool) {
         let spec = &mut self.spec;
         if is_current {
-            self.seen_resources = pod
-                .containers_in_order()
-                .map(|(it, _)| (it.name.clone(), it.resources.clone()))
-                .collect();
+            self.seen_resources =
+                pod.all_containers().map(|it| (it.name.clone(), it.resources.clone())).collect();
             (spec.scheduler_name, spec.resource_claims) = (pod.scheduler_name, pod.resource_claims);
         }
         let has_same_runtime =

@@ -8,7 +8,9 @@ use std::{
 use super::TaintChange;
 use crate::{
     forecast::{scheduler::NodeId, snapshot::NodeRecord},
-    model::{Effect, Labels, Moment, NOT_READY, REGION_LABELS, UNREACHABLE, ZONE_LABELS},
+    model::{
+        Effect, Labels, Moment, NOT_READY, REGION_LABELS, TopologyLabels, UNREACHABLE, ZONE_LABELS,
+    },
 };
 
 const PACE: Duration = Duration::from_secs(10);
@@ -35,6 +37,12 @@ pub enum Arrival {
 struct Health {
     up: usize,
     down: usize,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Zone<'a> {
+    region: &'a str,
+    name: &'a str,
 }
 
 impl Arrivals {
@@ -97,9 +105,10 @@ fn fails_nodes(changes: &[TaintChange]) -> bool {
     })
 }
 
-fn zone_of(labels: &Labels) -> [&str; 2] {
-    [REGION_LABELS, ZONE_LABELS]
-        .map(|keys| keys.iter().find_map(|it| labels.get(it)).unwrap_or_default())
+fn zone_of(labels: &Labels) -> Zone<'_> {
+    let value =
+        |key: TopologyLabels| labels.get(key.beta).or(labels.get(key.stable)).unwrap_or_default();
+    Zone { region: value(REGION_LABELS), name: value(ZONE_LABELS) }
 }
 
 #[cfg(test)]

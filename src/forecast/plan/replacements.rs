@@ -18,7 +18,8 @@ use crate::{
         admission::quota::Quotas,
         owner::Owner,
         scheduler::{
-            ClaimSpec, Cluster, Lack, NodeId, NodeInfo, Origin, PodInfo, Problem, Schedulability,
+            AfterDelete, ClaimSpec, Cluster, Lack, NodeId, NodeInfo, Origin, PodInfo, Problem,
+            Schedulability,
         },
         snapshot::{self, PodRecord},
     },
@@ -121,12 +122,12 @@ impl<'a> ReplacementPods<'a> {
     /// The pod was evicted or deleted.
     pub fn left(&mut self, position: Position) {
         let record = &self.lookup.snapshot.pods[position];
-        if let Some(stays) =
-            self.lookup.assumed_pods[position].and_then(|it| self.cluster.delete(it))
-        {
-            if stays {
-                self.quotas.release_all_but_the_object(&record.present);
-            } else {
+        match self.lookup.assumed_pods[position].and_then(|it| self.cluster.delete(it)) {
+            None => {}
+            Some(AfterDelete::StaysTerminating) => {
+                self.quotas.release_all_but_the_object(&record.present)
+            }
+            Some(AfterDelete::Gone) => {
                 let ephemeral = record.template.claims.iter().filter_map(|it| match &it.origin {
                     Origin::Ephemeral(spec) => Some(self.lookup.snapshot.storage.defaulted(spec)),
                     _ => None,

@@ -65,6 +65,13 @@ pub enum Impact {
     Degraded,
 }
 
+/// How many replicas of a workload are ready, and how many of those it loses.
+#[derive(Clone, Copy)]
+struct ReadyReplicas {
+    ready: usize,
+    lost: usize,
+}
+
 /// A sentence on what is wrong, and one on what would cure it.
 type Trouble = (String, String);
 
@@ -129,7 +136,7 @@ pub fn sweep(
         });
         let judge = |(key, pods): (&(&Arc<str>, Owner), Vec<&PlannedPod>)| {
             let lost = ready_replicas_lost(snapshot, &pods, &ready[key]);
-            Affected::of(key.0, &key.1, &pods, [lost, ready[key].len()], by)
+            Affected::of(key.0, &key.1, &pods, ReadyReplicas { lost, ready: ready[key].len() }, by)
         };
         let mut workloads: Vec<_> = lost.into_iter().map(judge).collect();
         workloads.sort_by_cached_key(|it| (it.severity(), it.namespace.clone(), it.name.clone()));
@@ -160,7 +167,7 @@ impl Affected {
         namespace: &Arc<str>,
         owner: &Owner,
         pods: &[&PlannedPod],
-        [lost, ready]: [usize; 2],
+        ReadyReplicas { lost, ready }: ReadyReplicas,
         by: &SweepBy,
     ) -> Self {
         let placed: Vec<Option<Moment>> = pods.iter().map(|it| placed_at(it)).collect();

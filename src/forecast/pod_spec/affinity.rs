@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde::Deserialize;
 
 use crate::{
-    forecast::scheduler::{NodeTerm, PodTerm, PodTermKind, Spread},
+    forecast::scheduler::{NodeTerm, PodTerm, PodTermKind, Spread, WhenUnsatisfiable},
     model::{
         Labels, Requirement, Selector, Test,
         written_selector::{ApiRequirement, ApiSelector},
@@ -113,12 +113,6 @@ pub struct WireSpread {
 }
 
 #[derive(PartialEq, Deserialize)]
-enum WhenUnsatisfiable {
-    DoNotSchedule,
-    ScheduleAnyway,
-}
-
-#[derive(PartialEq, Deserialize)]
 enum InclusionPolicy {
     Honor,
     Ignore,
@@ -196,7 +190,7 @@ impl WireSpread {
             topology_key: self.topology_key.clone(),
             max_skew: self.max_skew.get(),
             min_domains: self.min_domains.map_or(1, NonZeroU32::get),
-            required: self.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule,
+            when_unsatisfiable: self.when_unsatisfiable,
             selector,
             honors_node_affinity: self.node_affinity_policy != Some(InclusionPolicy::Ignore),
             honors_taints: self.node_taints_policy == Some(InclusionPolicy::Honor),

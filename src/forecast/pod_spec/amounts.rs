@@ -41,11 +41,6 @@ impl Amounts {
         self.combine(other, Quantity::plus);
     }
 
-    pub fn cpu_and_memory(self) -> [i64; 2] {
-        let Resources { cpu, memory, .. } = self.into_resources();
-        [cpu, memory]
-    }
-
     pub fn storage_bytes(&self) -> i64 {
         self.0.get("storage").map_or(0, |it| it.whole())
     }

@@ -17,7 +17,8 @@ use self::{
     claim_template::ClaimTemplate,
 };
 use super::scheduler::{
-    Admission, ClaimUse, HostPort, NodeRules, Origin, PodRequirements, Priority, Unmodelled,
+    Admission, ClaimUse, ContainerResources, HostPort, NodeRules, Origin, PodRequirements,
+    Priority, Unmodelled,
 };
 use crate::{
     k8s::{
@@ -51,7 +52,7 @@ pub struct PodSpec {
     pub runtime_class_name: String,
     active_deadline_seconds: Option<i64>,
     host_users: Option<bool>,
-    /// This became the next.
+    /// The earlier name of `schedulingGroup`.
     workload_ref: Option<IgnoredAny>,
     scheduling_group: Option<IgnoredAny>,
 }
@@ -95,6 +96,14 @@ pub struct Named {
     name: String,
 }
 
+/// How long a container runs.
+#[derive(PartialEq)]
+enum Lifetime {
+    /// It ends before the next one starts.
+    Init,
+    WholePod,
+}
+
 impl PodSpec {
     /// The needs of a pod with this spec that has yet to get a node.
     pub fn requirements(
@@ -131,12 +140,13 @@ impl PodSpec {
     }
 
     pub fn admission(&self) -> Admission {
-        let amounts = |(Container { resources: it, .. }, _): (&Container, bool)| {
-            [&it.requests, &it.limits].map(|it| it.clone().into_resources())
+        let amounts = |Container { resources, .. }: &Container| ContainerResources {
+            requests: resources.requests.clone().into_resources(),
+            limits: resources.limits.clone().into_resources(),
         };
         Admission {
             limits: self.limits().into_resources(),
-            containers: self.containers_in_order().map(amounts).collect(),
+            containers: self.all_containers().map(amounts).collect(),
             unspecified: self.unspecified(),
             has_deadline: self.active_deadline_seconds.is_some(),
             refusal: None,
@@ -177,14 +187,25 @@ impl PodSpec {
         self.priority_class_name.as_deref().zip(self.priority)
     }
 
-    /// Each container in the order of starting, and whether it runs for as long as the pod.
-    pub fn containers_in_order(&self) -> impl Iterator<Item = (&Container, bool)> {
-        let init = self.init_containers.iter().map(|it| (it, it.restart_policy == "Always"));
-        init.chain(self.containers.iter().map(|it| (it, true)))
+    /// In the order of starting.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    /// The same, each with how long it runs.
+    fn lifetimes(&self) -> impl Iterator<Item = (&Container, Lifetime)> {
+        let init = self.init_containers.iter().map(|container| {
+            let is_sidecar = container.restart_policy == "Always";
+            (container, if is_sidecar { Lifetime::WholePod } else { Lifetime::Init })
+        });
+        init.chain(self.containers.iter().map(|container| (container, Lifetime::WholePod)))
     }
 
     fn host_ports(&self) -> Vec<HostPort> {
-        let lasting = self.containers_in_order().filter(|it| it.1).flat_map(|it| &it.0.ports);
+        let lasting = self
+            .lifetimes()
+            .filter(|(_, lifetime)| *lifetime == Lifetime::WholePod)
+            .flat_map(|(container, _)| &container.ports);
         let ports = lasting.map(|it| HostPort {
             address: Some(it.address.clone()).filter(|it| !matches!(&**it, "" | "0.0.0.0")),
             protocol: if it.protocol.is_empty() { "TCP".to_owned() } else { it.protocol.clone() },
@@ -208,7 +229,7 @@ impl PodSpec {
         found.extend(
             self.scheduling_group.or(self.workload_ref).map(|_| Unmodelled::SchedulingGroup),
         );
-        let mut rules = self.containers_in_order().flat_map(|it| &it.0.restart_policy_rules);
+        let mut rules = self.all_containers().flat_map(|it| &it.restart_policy_rules);
         if rules.any(|it| it.action == "RestartAllContainers") {
             found.push(Unmodelled::NodeFeature("RestartAllContainersOnContainerExits"));
         }

@@ -1,6 +1,6 @@
 //! What a pod requests in all, from its containers, its own resources and its overhead.
 
-use super::{Container, PodSpec, amounts::Amounts, quantity::Quantity};
+use super::{Container, Lifetime, PodSpec, amounts::Amounts, quantity::Quantity};
 use crate::forecast::scheduler::{NonZeroRequests, Resources};
 
 /// What a container that requests neither is taken to use, in the score for free room.
@@ -32,9 +32,13 @@ impl PodSpec {
         let bare = self.of_containers(&requested);
         let own = self.of_pod(&bare);
         let requests = total(&bare, &own);
-        let new = total(&filled(&|_| true), &Amounts::default()).cpu_and_memory();
+        let new = total(&filled(&|_| true), &Amounts::default()).into_resources().cpu_and_memory();
         // With pod-level requests, only a resource that is requested nowhere is filled in.
-        let placed = || total(&filled(&|it| !requests.0.contains_key(it)), &own).cpu_and_memory();
+        let placed = || {
+            total(&filled(&|it| !requests.0.contains_key(it)), &own)
+                .into_resources()
+                .cpu_and_memory()
+        };
         let non_zero =
             NonZeroRequests { placed: if own.0.is_empty() { new } else { placed() }, new };
         (requests.into_resources(), non_zero)
@@ -54,7 +58,7 @@ impl PodSpec {
     pub fn unspecified(&self) -> Vec<&'static str> {
         let is_lacking = |name: &&str| {
             let (side, resource) = name.split_once('.').unwrap_or_default();
-            self.containers_in_order().any(|(Container { resources, .. }, _)| {
+            self.all_containers().any(|Container { resources, .. }| {
                 let has = |it: &Amounts| it.0.contains_key(resource);
                 !(has(&resources.limits) || side == "requests" && has(&resources.requests))
             })
@@ -71,11 +75,11 @@ impl PodSpec {
     /// containers.
     pub fn of_containers(&self, needs: impl Fn(&Container) -> Amounts) -> Amounts {
         let (mut running, mut peak) = (Amounts::default(), Amounts::default());
-        for (container, stays) in self.containers_in_order() {
+        for (container, lifetime) in self.lifetimes() {
             let mut amounts = needs(container);
             amounts.add(&running);
             peak.raise_to(&amounts);
-            if stays {
+            if lifetime == Lifetime::WholePod {
                 running = amounts;
             }
         }

@@ -15,12 +15,32 @@ pub struct Resources {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NonZeroRequests {
     /// Once it is on a node.
-    pub placed: [i64; 2],
+    pub placed: CpuAndMemory,
     /// While it is being placed, when kube-scheduler 1.34 leaves out pod-level requests.
-    pub new: [i64; 2],
+    pub new: CpuAndMemory,
+}
+
+/// In the units of [`Resources`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CpuAndMemory {
+    pub cpu: i64,
+    pub memory: i64,
+}
+
+impl CpuAndMemory {
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            cpu: self.cpu.saturating_add(more.cpu),
+            memory: self.memory.saturating_add(more.memory),
+        }
+    }
 }
 
 impl Resources {
+    pub fn cpu_and_memory(&self) -> CpuAndMemory {
+        CpuAndMemory { cpu: self.cpu, memory: self.memory }
+    }
+
     pub fn get(&self, name: &str) -> i64 {
         match name {
             "cpu" => self.cpu,

@@ -40,6 +40,12 @@ impl Topology {
     }
 }
 
+/// What becomes of a pod that is deleted.
+pub enum AfterDelete {
+    Gone,
+    StaysTerminating,
+}
+
 /// A change, as it is undone.
 enum Undo {
     Added,
@@ -136,15 +142,15 @@ impl Cluster {
         }
     }
 
-    /// Returns whether the pod stays Terminating, or `None` if it was removed before.
-    pub fn delete(&mut self, id: AssumedPodId) -> Option<bool> {
+    /// `None` if the pod was removed before.
+    pub fn delete(&mut self, id: AssumedPodId) -> Option<AfterDelete> {
         let (left, attachments) = self.take(id)?;
         self.note(Undo::Removed(id, left.clone(), attachments));
-        let stays = self.node_info(left.node).keeps_terminating_pods();
-        if stays {
-            self.add(AssumedPod { terminating: true, ..left });
+        if !self.node_info(left.node).keeps_terminating_pods() {
+            return Some(AfterDelete::Gone);
         }
-        Some(stays)
+        self.add(AssumedPod { terminating: true, ..left });
+        Some(AfterDelete::StaysTerminating)
     }
 
     pub fn set_taints(&mut self, node: NodeId, taints: Vec<Arc<Taint>>) {

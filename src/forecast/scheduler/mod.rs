@@ -23,14 +23,14 @@ mod usage;
 mod volumes;
 
 pub use self::{
-    amounts::{NonZeroRequests, Resources},
-    cluster::{AssumedPodId, Cluster},
+    amounts::{CpuAndMemory, NonZeroRequests, Resources},
+    cluster::{AfterDelete, AssumedPodId, Cluster},
     filter_failure::Lack,
     node_info::{NodeId, NodeInfo, NodeTerm},
     placement::{Placement, Problem, Schedulability},
     pod_info::{
-        Admission, AssumedPod, HostPort, NodeRules, PodInfo, PodRequirements, PodTerm, PodTermKind,
-        Priority, Spread, Unmodelled,
+        Admission, AssumedPod, ContainerResources, HostPort, NodeRules, PodInfo, PodRequirements,
+        PodTerm, PodTermKind, Priority, Spread, Unmodelled, WhenUnsatisfiable,
     },
     storage::{
         AccessMode, Claim, ClaimPhase, ClaimSpec, ClaimUse, Driver, Origin, Storage, StorageClass,

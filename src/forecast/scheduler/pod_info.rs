@@ -37,12 +37,18 @@ pub struct PodRequirements {
 pub struct Admission {
     pub limits: Resources,
     /// Each container's requests and limits, since pods with equal sums can meet a `LimitRange` differently.
-    pub containers: Vec<[Resources; 2]>,
+    pub containers: Vec<ContainerResources>,
     /// Which of `requests.cpu`, `requests.memory`, `limits.cpu` and `limits.memory` a container lacks.
     pub unspecified: Vec<&'static str>,
     pub has_deadline: bool,
     /// Why the API server would not create the pod.
     pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ContainerResources {
+    pub requests: Resources,
+    pub limits: Resources,
 }
 
 /// The needs that depend on the node alone, and not on its pods.
@@ -92,12 +98,17 @@ pub struct Spread {
     pub topology_key: String,
     pub max_skew: u32,
     pub min_domains: u32,
-    /// `DoNotSchedule`, as against `ScheduleAnyway`.
-    pub required: bool,
+    pub when_unsatisfiable: WhenUnsatisfiable,
     /// `None` selects no pod.
     pub selector: Option<Selector>,
     pub honors_node_affinity: bool,
     pub honors_taints: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
+pub enum WhenUnsatisfiable {
+    DoNotSchedule,
+    ScheduleAnyway,
 }
 
 /// What decides whether a pod may preempt another.
@@ -146,10 +157,7 @@ impl PodInfo {
         if self.claims.is_empty() {
             return self.clone();
         }
-        Self {
-            claims: self.claims.iter().map(|it| it.of_pod(name, true)).collect(),
-            ..self.clone()
-        }
+        Self { claims: self.claims.iter().map(|it| it.of_new_pod(name)).collect(), ..self.clone() }
     }
 }
 

@@ -1,9 +1,10 @@
 //! Host ports, resources and the number of pods.
 
 use super::{
-    Cluster, FilterFailure, FilterResults, HostPort, NodeInfo, PodRequirements, Scores,
+    Cluster, CpuAndMemory, FilterFailure, FilterResults, HostPort, NodeInfo, PodRequirements,
+    Scores,
     scores::{FULL, float, truncated},
-    usage::{Usage, sum},
+    usage::Usage,
 };
 
 impl Usage {
@@ -26,25 +27,27 @@ impl Usage {
 
     /// The share of CPU and memory that would stay free.
     fn least_allocated(&self, requirements: &PodRequirements) -> i64 {
-        let taken = sum(self.non_zero, requirements.non_zero.new);
-        let share = |it: usize| {
-            let all = self.allocatable[it];
-            (all > 0).then(|| (all - taken[it]).max(0).saturating_mul(FULL) / all)
+        let taken = self.non_zero.plus(requirements.non_zero.new);
+        let share = |taken: i64, all: i64| {
+            (all > 0).then(|| (all - taken).max(0).saturating_mul(FULL) / all)
         };
-        match (share(0), share(1)) {
+        match (share(taken.cpu, self.allocatable.cpu), share(taken.memory, self.allocatable.memory))
+        {
             (Some(cpu), Some(memory)) => cpu.midpoint(memory),
             (cpu, memory) => cpu.or(memory).unwrap_or(0),
         }
     }
 
     /// How evenly CPU and memory would be used.
-    fn balance(&self, wanted: [i64; 2]) -> i64 {
-        if self.allocatable.contains(&0) {
+    fn balance(&self, wanted: CpuAndMemory) -> i64 {
+        let all = self.allocatable;
+        if all.cpu == 0 || all.memory == 0 {
             return FULL;
         }
-        let taken = sum([self.requested.cpu, self.requested.memory], wanted);
-        let share = |it: usize| (float(taken[it]) / float(self.allocatable[it])).min(1.0);
-        truncated((1.0 - (share(0) - share(1)).abs() / 2.0) * float(FULL))
+        let taken = self.requested.cpu_and_memory().plus(wanted);
+        let share = |taken: i64, all: i64| (float(taken) / float(all)).min(1.0);
+        let difference = share(taken.cpu, all.cpu) - share(taken.memory, all.memory);
+        truncated((1.0 - difference.abs() / 2.0) * float(FULL))
     }
 }
 
@@ -65,10 +68,10 @@ pub(super) fn filter(
 
 /// Both scores have the weight 1. A pod that requests nothing upsets no balance.
 pub fn score(cluster: &Cluster, requirements: &PodRequirements, scores: &mut Scores) {
-    let wanted = [requirements.requests.cpu, requirements.requests.memory];
+    let wanted = requirements.requests.cpu_and_memory();
     let score = |usage: &Usage| {
         usage.least_allocated(requirements)
-            + if wanted == [0; 2] { 0 } else { usage.balance(wanted) }
+            + if wanted == CpuAndMemory::default() { 0 } else { usage.balance(wanted) }
     };
     scores.add(1, scores.nodes().iter().map(|&node| score(cluster.usage(node))));
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{
-    Cluster, FilterFailure, FilterResults, NodeId, PodInfo, Scores, Spread,
+    Cluster, FilterFailure, FilterResults, NodeId, PodInfo, Scores, Spread, WhenUnsatisfiable,
     cluster::Topology,
     node_rules::NodeMatch,
     scores::{FULL, float, truncated},
@@ -14,7 +14,7 @@ const WEIGHT: i64 = 2;
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// The keys and skews by which the scheduler spreads replicas that have no constraints.
-const BY_DEFAULT: [(&str, u32); 2] = [(HOSTNAME, 3), (ZONE_LABELS[1], 5)];
+const BY_DEFAULT: [(&str, u32); 2] = [(HOSTNAME, 3), (ZONE_LABELS.stable, 5)];
 
 /// A constraint, with its domains.
 struct Constraint<'a> {
@@ -23,10 +23,10 @@ struct Constraint<'a> {
 }
 
 impl<'a> Constraint<'a> {
-    fn all(cluster: &Cluster, spreads: &'a [Spread], required: bool) -> Vec<Self> {
+    fn all(cluster: &Cluster, spreads: &'a [Spread], when: WhenUnsatisfiable) -> Vec<Self> {
         let constraint =
             |spread: &'a Spread| Self { spread, topology: cluster.topology(&spread.topology_key) };
-        spreads.iter().filter(|it| it.required == required).map(constraint).collect()
+        spreads.iter().filter(|it| it.when_unsatisfiable == when).map(constraint).collect()
     }
 
     /// Whether the node's pods count, by `nodeAffinityPolicy` and `nodeTaintsPolicy`.
@@ -60,7 +60,8 @@ pub(super) fn filter(
     node_matches: &[NodeMatch],
     filtered: &mut FilterResults,
 ) {
-    let constraints = Constraint::all(cluster, &pod.requirements.spread, true);
+    let constraints =
+        Constraint::all(cluster, &pod.requirements.spread, WhenUnsatisfiable::DoNotSchedule);
     for constraint in &constraints {
         let (spread, domains) = (constraint.spread, &constraint.topology.domains);
         // `None` for a domain with no node that counts.
@@ -97,7 +98,7 @@ pub fn score(cluster: &Cluster, pod: &PodInfo, node_matches: &[NodeMatch], score
     let constraints = Constraint::all(
         cluster,
         defaults.as_ref().map_or(&pod.requirements.spread, |it| it),
-        false,
+        WhenUnsatisfiable::ScheduleAnyway,
     );
     if constraints.is_empty() {
         return;
@@ -149,7 +150,7 @@ fn default_constraints(pod: &PodInfo) -> Option<[Spread; 2]> {
         topology_key: key.to_owned(),
         max_skew,
         min_domains: 1,
-        required: false,
+        when_unsatisfiable: WhenUnsatisfiable::ScheduleAnyway,
         selector: Some(selector.clone()),
         honors_node_affinity: true,
         honors_taints: false,

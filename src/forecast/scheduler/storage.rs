@@ -142,20 +142,28 @@ pub struct Driver {
 }
 
 impl ClaimUse {
-    /// Takes one as a pod template has it, and names it for a pod. An ephemeral claim of a pod that
-    /// `is_new` gets a name that no claim can have, since a namesake's goes with that pod.
+    /// Takes one as a pod template has it, and names it for a pod that exists.
     #[must_use]
-    pub fn of_pod(&self, pod: &str, is_new: bool) -> Self {
+    pub fn of_existing_pod(&self, pod: &str) -> Self {
         let (name, origin) = (&self.name, self.origin.clone());
         match origin {
             Origin::Named => self.clone(),
             Origin::Template(_) => Self { name: format!("{name}-{pod}").into(), origin },
-            Origin::Ephemeral(_) if is_new => {
-                Self { name: format!("{name} of {pod}").into(), origin }
-            }
             Origin::Ephemeral(_) => {
                 Self { name: format!("{pod}-{name}").into(), origin: Origin::Named }
             }
+        }
+    }
+
+    /// The same for a pod that is yet to be made. An ephemeral claim gets a name that no claim can have,
+    /// since that of an earlier pod of the same name goes with that pod.
+    #[must_use]
+    pub fn of_new_pod(&self, pod: &str) -> Self {
+        match self.origin {
+            Origin::Ephemeral(_) => {
+                Self { name: format!("{} of {pod}", self.name).into(), ..self.clone() }
+            }
+            Origin::Named | Origin::Template(_) => self.of_existing_pod(pod),
         }
     }
 }

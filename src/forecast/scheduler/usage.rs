@@ -1,24 +1,24 @@
 //! What the pods of a node have taken of it.
 
-use super::{HostPort, NodeInfo, PodRequirements, Resources};
+use super::{CpuAndMemory, HostPort, NodeInfo, PodRequirements, Resources};
 
 /// What a node has, and what its pods have taken.
 pub struct Usage {
-    /// CPU and memory. It is a copy of the node's, to keep the hot loops within one array.
-    pub allocatable: [i64; 2],
+    /// It is a copy of the node's, to keep the hot loops within one array.
+    pub allocatable: CpuAndMemory,
     free_pods: i64,
     pub requested: Resources,
-    pub non_zero: [i64; 2],
+    pub non_zero: CpuAndMemory,
     pub ports: Vec<HostPort>,
 }
 
 impl Usage {
     pub fn none_of(node_info: &NodeInfo) -> Self {
         Self {
-            allocatable: [node_info.allocatable.cpu, node_info.allocatable.memory],
+            allocatable: node_info.allocatable.cpu_and_memory(),
             free_pods: node_info.max_pods,
             requested: Resources::default(),
-            non_zero: [0; 2],
+            non_zero: CpuAndMemory::default(),
             ports: Vec::new(),
         }
     }
@@ -32,7 +32,7 @@ impl Usage {
 
     /// Counts a pod for the node's score alone.
     pub fn add_non_zero(&mut self, requirements: &PodRequirements) {
-        self.non_zero = sum(self.non_zero, requirements.non_zero.placed);
+        self.non_zero = self.non_zero.plus(requirements.non_zero.placed);
     }
 
     /// Calls `lacks` with each resource of which too little is left, which may be `pods`.
@@ -48,15 +48,11 @@ impl Usage {
             }
         };
         check("pods", 1, self.free_pods, 0);
-        check("cpu", wanted.cpu, self.allocatable[0], self.requested.cpu);
-        check("memory", wanted.memory, self.allocatable[1], self.requested.memory);
+        check("cpu", wanted.cpu, self.allocatable.cpu, self.requested.cpu);
+        check("memory", wanted.memory, self.allocatable.memory, self.requested.memory);
         for (name, &wanted) in &wanted.others {
             let of = |all: &Resources| all.others.get(name).copied().unwrap_or(0);
             check(name, wanted, of(&node_info.allocatable), of(&self.requested));
         }
     }
-}
-
-pub fn sum(a: [i64; 2], b: [i64; 2]) -> [i64; 2] {
-    [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
 }

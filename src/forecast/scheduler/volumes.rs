@@ -147,7 +147,7 @@ impl Volume {
                 .get(key)
                 .is_none_or(|all| all.split("__").any(|it| Some(it.trim()) == value))
         };
-        keys.iter().all(|&[beta, stable]| agrees(beta, stable) && agrees(stable, stable))
-            || keys.iter().flatten().all(|it| labels.get(it).is_none())
+        keys.iter().all(|key| agrees(key.beta, key.stable) && agrees(key.stable, key.stable))
+            || keys.iter().all(|key| labels.get(key.beta).or(labels.get(key.stable)).is_none())
     }
 }

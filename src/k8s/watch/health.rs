@@ -35,12 +35,18 @@ pub enum Restart {
     List,
 }
 
+/// The inputs that say that a watch is up, and that it is down.
+pub struct UpAndDown<I> {
+    pub up: I,
+    pub down: I,
+}
+
 /// One watch's line to the API server and to whoever takes its inputs.
 pub struct WatchHealth<I = Input> {
     resource: &'static str,
     inputs: mpsc::Sender<I>,
-    /// The inputs that say that the watch is up, and that it is down. Without them, removals go on.
-    up_and_down: Option<[I; 2]>,
+    /// Without these, removals go on while the watch is down.
+    up_and_down: Option<UpAndDown<I>>,
     backoff: Backoff,
     failures: u32,
     /// The last moment at which the server was known to be there.
@@ -56,7 +62,11 @@ impl WatchHealth {
             WatchKind::Nodes => "nodes",
             WatchKind::Pods => "pods",
         };
-        Self::new(resource, inputs, Some([Input::Connected(kind), Input::Lost(kind)]))
+        Self::new(
+            resource,
+            inputs,
+            Some(UpAndDown { up: Input::Connected(kind), down: Input::Lost(kind) }),
+        )
     }
 }
 
@@ -64,7 +74,7 @@ impl<I: Clone> WatchHealth<I> {
     pub fn new(
         resource: &'static str,
         inputs: mpsc::Sender<I>,
-        up_and_down: Option<[I; 2]>,
+        up_and_down: Option<UpAndDown<I>>,
     ) -> Self {
         Self {
             resource,
@@ -104,7 +114,7 @@ impl<I: Clone> WatchHealth<I> {
         if self.log_limiter.end() {
             info!(resource = self.resource(), "the watch is up");
         }
-        if let Some([up, _]) = &self.up_and_down {
+        if let Some(UpAndDown { up, .. }) = &self.up_and_down {
             self.send(up.clone()).await;
         }
     }
@@ -114,7 +124,7 @@ impl<I: Clone> WatchHealth<I> {
         if self.opened.take().is_some_and(|at| at.elapsed() >= SHORT_LIVED) {
             self.failures = 0;
         }
-        if let Some([_, down]) = &self.up_and_down {
+        if let Some(UpAndDown { down, .. }) = &self.up_and_down {
             self.send(down.clone()).await;
         }
     }

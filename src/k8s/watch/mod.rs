@@ -17,7 +17,7 @@ use tokio::{
 };
 
 pub use self::{
-    health::WatchHealth,
+    health::{UpAndDown, WatchHealth},
     listing::{Listed, follow},
     policy_source::{PolicyHealth, PolicySource},
 };

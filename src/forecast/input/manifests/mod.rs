@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use self::{
     passed_over::{PassedOver, is_custom},
-    pod_templates::PLACES,
+    pod_templates::{IN_JOB_TEMPLATE, IN_SPEC, TemplatePlace},
     replicas::{ReplicaCounts, WorkloadManifest, selected_keys},
 };
 use super::{
@@ -67,7 +67,7 @@ impl Manifests {
             Some((_, OwnerKind::Node)) => {}
             None | Some((_, OwnerKind::Other(_))) => self.add_other(kind, object),
             Some((_, own)) => {
-                let place = PLACES[usize::from(own == OwnerKind::CronJob)];
+                let place = if own == OwnerKind::CronJob { IN_JOB_TEMPLATE } else { IN_SPEC };
                 decoding(kind, object, |it| self.add_workload(own.clone(), own, it, Some(place)))?;
             }
         }
@@ -178,8 +178,11 @@ impl Manifests {
         } else if pod_templates::is_pattern(kind) && is_custom(&object) {
             return self.passed_over.add_custom(kind, &object);
         } else if let Some(place) = pod_templates::usual_place(&object) {
-            let like =
-                if place.0.contains("job") { OwnerKind::Job } else { OwnerKind::built_in(kind) };
+            let like = if place.parent.contains("job") {
+                OwnerKind::Job
+            } else {
+                OwnerKind::built_in(kind)
+            };
             let added = decoding(kind, object, |it| self.add_workload(own, like, it, Some(place)));
             return added.unwrap_or_else(|it| self.passed_over.add_fault(it));
         }
@@ -189,7 +192,7 @@ impl Manifests {
         }
         for part in parts {
             decoding(kind, part, |it| {
-                self.add_workload(own.clone(), own.clone(), it, Some(PLACES[0]))
+                self.add_workload(own.clone(), own.clone(), it, Some(IN_SPEC))
             })
             .unwrap_or_else(|it| self.passed_over.add_fault(it));
         }
@@ -209,17 +212,19 @@ impl Manifests {
             .extend(owner.map(|it| (namespace.into(), it)).zip(least.filter(|&it| it > 0)));
     }
 
-    /// `place` is one of [`PLACES`], unless the object is a pod.
+    /// `place` is `None` if the object is a pod.
     fn add_workload(
         &mut self,
         kind: OwnerKind,
         like: OwnerKind,
         object: &Value,
-        place: Option<(&str, &str)>,
+        place: Option<TemplatePlace>,
     ) -> Result<(), String> {
-        let path = place.map(|(counts, key)| format!("{counts}.{key}.")).unwrap_or_default();
+        let path = place
+            .map(|TemplatePlace { parent, key }| format!("{parent}.{key}."))
+            .unwrap_or_default();
         let (metadata, mut counts): (Metadata, ReplicaCounts) =
-            (field(object, "metadata")?, field(object, place.map_or("spec", |it| it.0))?);
+            (field(object, "metadata")?, field(object, place.map_or("spec", |it| it.parent))?);
         let template = template_at(object, &path)?;
         let (namespace, name) =
             (metadata.namespace_or(&self.namespace).into(), metadata.name()?.to_owned());

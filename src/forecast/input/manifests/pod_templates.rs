@@ -2,12 +2,23 @@
 
 use serde_json::{Value, json};
 
-/// Where kinds have their pod template, each beside the counts.
-pub const PLACES: [(&str, &str); 4] = [
-    ("spec", "template"),
-    ("spec.jobTemplate.spec", "template"),
-    ("spec", "podTemplate"),
-    ("spec.jobTargetRef", "template"),
+/// Where a kind has its pod template.
+#[derive(Clone, Copy)]
+pub struct TemplatePlace {
+    /// The path of the object that holds the template and the counts.
+    pub parent: &'static str,
+    pub key: &'static str,
+}
+
+pub const IN_SPEC: TemplatePlace = TemplatePlace { parent: "spec", key: "template" };
+pub const IN_JOB_TEMPLATE: TemplatePlace =
+    TemplatePlace { parent: "spec.jobTemplate.spec", key: "template" };
+
+const PLACES: [TemplatePlace; 4] = [
+    IN_SPEC,
+    IN_JOB_TEMPLATE,
+    TemplatePlace { parent: "spec", key: "podTemplate" },
+    TemplatePlace { parent: "spec.jobTargetRef", key: "template" },
 ];
 
 /// Whether objects of this kind are patterns for others, and run nothing themselves.
@@ -16,9 +27,9 @@ pub fn is_pattern(kind: &str) -> bool {
 }
 
 /// The one of [`PLACES`] at which it has a template.
-pub fn usual_place(object: &Value) -> Option<(&'static str, &'static str)> {
-    PLACES.into_iter().find(|&(counts, key)| {
-        let template = &counts.split('.').fold(object, |it, step| &it[step])[key];
+pub fn usual_place(object: &Value) -> Option<TemplatePlace> {
+    PLACES.into_iter().find(|&TemplatePlace { parent, key }| {
+        let template = &parent.split('.').fold(object, |it, step| &it[step])[key];
         !template["spec"]["containers"][0].is_null()
     })
 }

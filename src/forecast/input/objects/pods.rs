@@ -64,13 +64,19 @@ struct NodeBinding {
     node_name: String,
 }
 
+/// Whether a pod gets the fields that only replacing it first depends on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReplaceFirstFields {
+    Read,
+    Skip,
+}
+
 impl Pods {
-    /// With `ownership`, it also gets what replacing it first depends on.
     pub fn decode(
         &mut self,
         metadata: &Metadata,
         object: &mut Value,
-        ownership: bool,
+        replace_first: ReplaceFirstFields,
     ) -> Result<DecodedPod, String> {
         let NodeBinding { node_name } = field(object, "spec")?;
         let (status, room): (ApiPodStatus, ResizeStatus) =
@@ -88,7 +94,7 @@ impl Pods {
         let owner = owners::owner_of(records.owner_references()).map(|it| self.owners.keep(it));
         let labels = self.labels.keep(metadata.labels());
         records.describe(&mut pod, &status);
-        if ownership {
+        if replace_first == ReplaceFirstFields::Read {
             records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
         }
         object["spec"].as_object_mut().map(|it| it.remove("nodeName"));
@@ -113,7 +119,7 @@ impl Pods {
         (pod.labels, pod.has_volume_claim) = (Some(labels), !template.claims.is_empty());
         pod.set_grace(decoded.grace_seconds);
         let mut claims: Arc<[ClaimUse]> =
-            template.claims.iter().map(|it| it.of_pod(&pod.name, false)).collect();
+            template.claims.iter().map(|it| it.of_existing_pod(&pod.name)).collect();
         self.claims.share(&mut claims);
         let failures = annotation(object, "batch.kubernetes.io/job-index-failure-count");
         let record = PodRecord {

@@ -92,10 +92,10 @@ impl WrittenQuotas {
 impl ScopeRequirement {
     fn model(self) -> Result<Scope, String> {
         Ok(match &*self.scope_name {
-            "Terminating" => Scope::Terminating(true),
-            "NotTerminating" => Scope::Terminating(false),
-            "BestEffort" => Scope::BestEffort(true),
-            "NotBestEffort" => Scope::BestEffort(false),
+            "Terminating" => Scope::Terminating,
+            "NotTerminating" => Scope::NotTerminating,
+            "BestEffort" => Scope::BestEffort,
+            "NotBestEffort" => Scope::NotBestEffort,
             "CrossNamespacePodAffinity" => Scope::CrossNamespacePodAffinity,
             "PriorityClass" => Scope::PriorityClass(
                 ApiRequirement::new(self.scope_name, self.operator, self.values)?.0.test,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     owners::{Owners, SamplePod},
-    pods::{DecodedPod, Pods},
+    pods::{DecodedPod, Pods, ReplaceFirstFields},
     quotas::WrittenQuotas,
     storage,
     workloads::Workloads,
@@ -261,8 +261,13 @@ impl SnapshotBuilder {
     }
 
     fn add_pod(&mut self, metadata: &Metadata, object: &mut Value) -> Result<(), String> {
+        let replace_first = if self.workloads.is_some() {
+            ReplaceFirstFields::Read
+        } else {
+            ReplaceFirstFields::Skip
+        };
         let DecodedPod { record, is_bound, spec } =
-            self.pods.decode(metadata, object, self.workloads.is_some())?;
+            self.pods.decode(metadata, object, replace_first)?;
         let PodInfo { namespace, labels, claims, .. } = &record.present;
         if let Some(spec) = spec {
             self.admission.learn_from(&spec);
