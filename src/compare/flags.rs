@@ -2,36 +2,30 @@
 
 use std::time::Duration;
 
-use clap::{Args, builder::BoolishValueParser};
+use clap::Args;
 
 use crate::{
     cli::{
-        flags::{ClusterFlags, ComparisonFlags, EngineFlags},
-        output::{Output, WideOutput},
+        flags::{CheckFlag, ClusterFlags, ComparisonFlags, EngineFlags, OutputFlag},
+        output::Output,
     },
     model::durations,
 };
 
 #[derive(Debug, Args)]
+#[command(mut_arg("output", |it| it.help("The format of the report")))]
+#[command(mut_arg("check", |it| it.help("Exit with 3 if there is a difference")))]
 pub struct CompareFlags {
     /// How long to watch. Ctrl-C ends it sooner, and still prints the report
     #[arg(long, env = "TAINT_EVICTOR_DURATION", value_name = "DURATION")]
     #[arg(default_value = "10m", value_parser = durations::duration, allow_hyphen_values = true)]
     duration: Duration,
 
-    /// The format of the report
-    #[arg(
-        long,
-        short,
-        env = "TAINT_EVICTOR_OUTPUT",
-        value_name = "FORMAT",
-        default_value = "table"
-    )]
-    output: WideOutput,
+    #[command(flatten)]
+    output: OutputFlag,
 
-    /// Exit with 3 if there is a difference
-    #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
-    pub check: bool,
+    #[command(flatten)]
+    pub check: CheckFlag,
 
     #[command(flatten)]
     comparison: ComparisonFlags,
@@ -57,8 +51,8 @@ impl CompareFlags {
         CompareOptions {
             duration: self.duration,
             tolerance: self.comparison.tolerance,
-            output: self.output.into(),
-            wide: self.output == WideOutput::Wide,
+            output: self.output.format(),
+            wide: self.output.is_wide(),
         }
     }
 }

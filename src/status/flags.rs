@@ -6,34 +6,33 @@ use clap::{Args, builder::BoolishValueParser};
 
 use super::client::{Endpoint, LeaseChoice};
 use crate::{
-    cli::{
-        flags::{ClusterFlags, selectors, values::object_name},
-        output::WideOutput,
-    },
+    cli::flags::{ClusterFlags, NodeFlags, OutputFlag, values::object_name},
     model::durations::duration,
 };
 
 #[derive(Debug, Args)]
+#[command(mut_arg("node", |it| {
+    it.help("A node to show. Without this or -l: every node whose taints evict")
+        .value_parser(object_name)
+        .conflicts_with("selector")
+}))]
+#[command(mut_arg("selector", |it| {
+    it.help("Show the nodes that match this label selector")
+}))]
+#[command(mut_arg("output", |it| {
+    it.help("The format of the status. wide shortens nothing, and adds each pod's workload and taint")
+}))]
 pub struct StatusFlags {
-    /// A node to show. Without this or -l: every node whose taints evict
-    #[arg(long, env = "TAINT_EVICTOR_NODE", value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = object_name, conflicts_with = "selector")]
-    pub node: Vec<String>,
-
-    /// Show the nodes that match this label selector
-    #[arg(long, short = 'l', env = "TAINT_EVICTOR_SELECTOR")]
-    #[arg(value_parser = selectors::selector_text)]
-    pub selector: Option<String>,
+    #[command(flatten)]
+    pub nodes: NodeFlags,
 
     /// Only the pods of this namespace, instead of all
     #[arg(long, short, env = "TAINT_EVICTOR_NAMESPACE", value_name = "NAME")]
     #[arg(value_parser = object_name)]
     pub namespace: Option<String>,
 
-    /// The format of the status. wide shortens nothing, and adds each pod's workload and taint
-    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
-    #[arg(default_value = "table")]
-    pub output: WideOutput,
+    #[command(flatten)]
+    pub output: OutputFlag,
 
     /// Wait until every pod that is to leave has gone
     #[arg(long, env = "TAINT_EVICTOR_WAIT", value_parser = BoolishValueParser::new())]

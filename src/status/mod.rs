@@ -22,8 +22,8 @@ use self::{
 };
 use crate::{
     cli::{
-        flags::ClusterFlags,
-        output::{self, WideOutput},
+        flags::{ClusterFlags, NodeFlags},
+        output,
         progress::ProgressLine,
     },
     k8s::{Api, ConnectError, Connection},
@@ -120,8 +120,8 @@ async fn connect(cluster: &ClusterFlags) -> Result<Api, ConnectError> {
 
 fn print(flags: &StatusFlags, report: &StatusReport) -> io::Result<()> {
     warn_of(&report.overview);
-    let wide = flags.output == WideOutput::Wide;
-    output::print(flags.output.into(), report, |out| table::write(out, report, wide))?;
+    let wide = flags.output.is_wide();
+    output::print(flags.output.format(), report, |out| table::write(out, report, wide))?;
     if flags.wait && report.left_out > 0 {
         let pods = counted(report.left_out, "pod");
         writeln!(io::stderr(), "warning: {pods} of other namespaces still to leave")?;
@@ -140,9 +140,11 @@ fn print(flags: &StatusFlags, report: &StatusReport) -> io::Result<()> {
 impl<'a> Inquiry<'a> {
     async fn open(flags: &'a StatusFlags) -> Result<Self, Error> {
         let route = route(&flags.controller, &flags.cluster).await?;
-        let must_read = flags.wait || flags.selector.is_some();
+        let must_read = flags.wait || flags.nodes.selector.is_some();
         let api = match &route {
-            Route::ToLeader(api, _) => (must_read || !flags.node.is_empty()).then(|| api.clone()),
+            Route::ToLeader(api, _) => {
+                (must_read || !flags.nodes.names.is_empty()).then(|| api.clone())
+            }
             Route::Direct(_) if must_read => Some(connect(&flags.cluster).await?),
             Route::Direct(_) => None,
         };
@@ -151,11 +153,11 @@ impl<'a> Inquiry<'a> {
 
     /// Returns whether their taints are as at the last read. Only at the first must they exist.
     async fn read_nodes(&mut self) -> Result<bool, Error> {
-        let (StatusFlags { node: names, selector, .. }, Some(api)) = (self.flags, &self.api) else {
+        let (NodeFlags { names, selector }, Some(api)) = (&self.flags.nodes, &self.api) else {
             return Ok(true);
         };
         let read = if names.is_empty() {
-            client::nodes_matching(api, selector.as_deref().unwrap_or_default()).await
+            client::nodes_matching(api, selector.as_ref().map_or("", |it| &it.text)).await
         } else {
             client::nodes_named(api, names).await
         };
@@ -182,11 +184,11 @@ impl<'a> Inquiry<'a> {
 
     async fn look(&self) -> Result<StatusReport, Error> {
         let (flags, nodes) = (self.flags, self.nodes.as_deref().unwrap_or_default());
-        let names: BTreeSet<NodeName> = match flags.selector {
+        let names: BTreeSet<NodeName> = match flags.nodes.selector {
             Some(_) => nodes.iter().map(|it| it.name.clone()).collect(),
-            None => flags.node.iter().map(|it| it.as_str().into()).collect(),
+            None => flags.nodes.names.iter().map(|it| it.as_str().into()).collect(),
         };
-        let is_chosen = flags.selector.is_some() || !names.is_empty();
+        let is_chosen = flags.nodes.selector.is_some() || !names.is_empty();
         let (mut report, _) = self
             .route
             .ask(if is_chosen { StatusQuery::Nodes(&names) } else { StatusQuery::All })

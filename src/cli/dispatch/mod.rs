@@ -108,15 +108,15 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
                 flags.options(),
             )
             .await?;
-            return Ok(checked(flags.check && differed));
+            return Ok(checked(flags.check.is_set() && differed));
         }
         Command::Plan(flags) => {
             let worrying = forecast::plan(&flags).await?;
-            return Ok(checked(flags.common.check && worrying));
+            return Ok(checked(flags.common.check.is_set() && worrying));
         }
         Command::Fit(flags) => {
             let worrying = forecast::fit(flags.common.source(), flags.request()).await?;
-            return Ok(checked(flags.common.check && worrying));
+            return Ok(checked(flags.common.check.is_set() && worrying));
         }
         Command::Policy(PolicyCommand::Check { file }) => policy_check::check(&file)?,
         Command::Reattach(flags) => controller::reattach(&flags).await?,

@@ -2,10 +2,14 @@
 
 mod as_text;
 mod groups;
+mod results;
 pub mod selectors;
 pub mod values;
 
-pub use self::groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, EngineFlags};
+pub use self::{
+    groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, EngineFlags},
+    results::{CheckFlag, NodeFlags, OutputFlag},
+};
 
 /// The cause of a usage error, without the usage text that follows it.
 pub fn usage_error(error: &clap::Error) -> String {

@@ -10,8 +10,8 @@ use self::changes::ConditionTaints;
 use super::plan::{NodeChoice, TaintChange, sweep::SweepBy};
 use crate::{
     cli::{
-        flags::{ClusterFlags, EngineFlags, selectors, values::object_name},
-        output::{Output, WideOutput},
+        flags::{CheckFlag, ClusterFlags, EngineFlags, NodeFlags, OutputFlag, values::object_name},
+        output::Output,
     },
     k8s::Target,
     model::{Selector, is_standard_input},
@@ -21,14 +21,18 @@ use crate::{
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("choice").args(["node", "selector"])))]
 #[command(group(ArgGroup::new("nodes").args(["node", "selector", "sweep"]).multiple(true)))]
+#[command(mut_arg("node", |it| {
+    it.help("A node to plan for. Without this or -l: every node whose taints evict")
+}))]
+#[command(mut_arg("selector", |it| {
+    it.help("Plan for the nodes that match this label selector")
+}))]
+#[command(mut_arg("output", |it| {
+    it.help("The format of the plan. wide shortens nothing, and has every column")
+}))]
 pub struct PlanFlags {
-    /// A node to plan for. Without this or -l: every node whose taints evict
-    #[arg(long, env = "TAINT_EVICTOR_NODE", value_name = "NAME", value_delimiter = ',')]
-    node: Vec<String>,
-
-    /// Plan for the nodes that match this label selector
-    #[arg(long, short = 'l', env = "TAINT_EVICTOR_SELECTOR", value_parser = selectors::selector)]
-    selector: Option<Selector>,
+    #[command(flatten)]
+    nodes: NodeFlags,
 
     /// Lose each node, or each value of this label, in turn. By default they go Ready=Unknown
     #[arg(long, env = "TAINT_EVICTOR_SWEEP", value_name = "node|LABEL", value_parser = changes::sweep)]
@@ -44,10 +48,8 @@ pub struct PlanFlags {
     #[arg(requires = "nodes", value_delimiter = ',')]
     condition: Vec<ConditionTaints>,
 
-    /// The format of the plan. wide shortens nothing, and has every column
-    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
-    #[arg(default_value = "table")]
-    output: WideOutput,
+    #[command(flatten)]
+    output: OutputFlag,
 
     /// Take the running controller's flags, policy and clocks. Flags given here replace its own
     #[arg(long, env = "TAINT_EVICTOR_LIKE_CONTROLLER", value_parser = BoolishValueParser::new())]
@@ -64,6 +66,9 @@ pub struct PlanFlags {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("output", |it| {
+    it.help("The format of the result. wide adds why each node is refused")
+}))]
 pub struct FitFlags {
     /// A file of manifests, a directory of them, or - for standard input
     #[arg(long, short, env = "TAINT_EVICTOR_FILENAME", value_name = "FILE", required = true)]
@@ -78,20 +83,20 @@ pub struct FitFlags {
     #[arg(long, env = "TAINT_EVICTOR_EACH", value_parser = BoolishValueParser::new())]
     each: bool,
 
-    /// The format of the result. wide adds why each node is refused
-    #[arg(long, short, env = "TAINT_EVICTOR_OUTPUT", value_name = "FORMAT")]
-    #[arg(default_value = "table")]
-    output: WideOutput,
+    #[command(flatten)]
+    output: OutputFlag,
 
     #[command(flatten)]
     pub common: ForecastFlags,
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("check", |it| {
+    it.help("Exit with 3 if a pod is held or left with no place, if a swept workload never recovers, or if that is unknown")
+}))]
 pub struct ForecastFlags {
-    /// Exit with 3 if a pod is held or left with no place, if a swept workload never recovers, or if that is unknown
-    #[arg(long, env = "TAINT_EVICTOR_CHECK", value_parser = BoolishValueParser::new())]
-    pub check: bool,
+    #[command(flatten)]
+    pub check: CheckFlag,
 
     /// Work offline, on what kubectl get or kubectl cluster-info dump has written
     #[arg(long, env = "TAINT_EVICTOR_SNAPSHOT", value_name = "FILE")]
@@ -140,16 +145,16 @@ impl PlanFlags {
             changes = changes::condition("Ready=Unknown").expect("a valid condition").0;
         }
         PlanRequest {
-            choice: match &self.selector {
-                Some(selector) => NodeChoice::Selected(selector.clone()),
-                None if !self.node.is_empty() => NodeChoice::Named(self.node.clone()),
+            choice: match &self.nodes.selector {
+                Some(selector) => NodeChoice::Selected(selector.parsed.clone()),
+                None if !self.nodes.names.is_empty() => NodeChoice::Named(self.nodes.names.clone()),
                 None if self.sweep.is_some() => NodeChoice::Selected(Selector::default()),
                 None => NodeChoice::Tainted,
             },
             changes,
             sweep: self.sweep.clone(),
-            output: self.output.into(),
-            wide: self.output == WideOutput::Wide,
+            output: self.output.format(),
+            wide: self.output.is_wide(),
         }
     }
 }
@@ -160,8 +165,8 @@ impl FitFlags {
             files: self.filename.clone(),
             namespace: self.namespace.clone(),
             each: self.each,
-            wide: self.output == WideOutput::Wide,
-            output: self.output.into(),
+            wide: self.output.is_wide(),
+            output: self.output.format(),
         }
     }
 
