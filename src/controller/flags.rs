@@ -28,6 +28,7 @@ pub struct RunFlags {
     #[arg(long, env = "TAINT_EVICTOR_CONFINE_REPORT", value_name = "BOOL")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
     #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
+    #[expect(clippy::doc_markdown, reason = "it is the help's text")]
     pub confine_report: bool,
 
     /// How often the Event of a long countdown or hold is written again, or "never"

@@ -1,4 +1,5 @@
-//! Reads a cluster from a file, or live.
+//! Reads what a forecast starts from: a cluster, from `files` or `live`, and for `fit` its `manifests`.
+//! Either source gives JSON values, which `objects` decodes.
 
 pub mod assumptions;
 pub mod fields;

@@ -125,7 +125,7 @@ impl<'a> ReplacementPods<'a> {
         match self.lookup.assumed_pods[position].and_then(|it| self.cluster.delete(it)) {
             None => {}
             Some(AfterDelete::StaysTerminating) => {
-                self.quotas.release_all_but_the_object(&record.present)
+                self.quotas.release_all_but_the_object(&record.present);
             }
             Some(AfterDelete::Gone) => {
                 let ephemeral = record.template.claims.iter().filter_map(|it| match &it.origin {

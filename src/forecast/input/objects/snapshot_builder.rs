@@ -141,7 +141,7 @@ impl SnapshotBuilder {
                 "ResourceQuota" => self.quotas.add(namespace, name, object)?,
                 "PriorityClass" => self.admission.add_priority_class(name, field(object, "")?),
                 "LimitRange" => {
-                    self.admission.add_limit_range(namespace, name, field(object, "spec")?)
+                    self.admission.add_limit_range(namespace, name, field(object, "spec")?);
                 }
                 "DeviceClass" => self
                     .snapshot
