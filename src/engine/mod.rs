@@ -85,6 +85,7 @@ pub enum Role {
 }
 
 /// Decides which pod leaves when, and by which calls.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Engine {
     settings: Settings,
     liveness: Liveness,

@@ -63,7 +63,7 @@ impl Removals {
                 (None, Some(annotation)) => Refusal::OptOut(annotation),
                 (None, None) => Refusal::Other(String::new()),
             };
-            let mut refused = Refused::new(refusal, &removal.due.pod, now);
+            let mut refused = Box::new(Refused::new(refusal, &removal.due.pod, now));
             this.ledger.groups.set_start(&mut refused, now - hold.age.span());
             if let Some(age) = hold.last_delete {
                 this.ledger.spacing.adopt(&refused.blocker, &removal.due.pod, now - age.span());

@@ -36,7 +36,7 @@ impl Removals {
         queue_key: QueueKey,
         now: Moment,
     ) -> State {
-        let mut refused = Refused::new(refusal, &removal.due.pod, now);
+        let mut refused = Box::new(Refused::new(refusal, &removal.due.pod, now));
         let groups = &mut self.ledger.groups;
         groups.note_refusal(&refused.blocker, now);
         // The time behind one blocker says nothing of another.

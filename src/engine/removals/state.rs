@@ -143,16 +143,16 @@ impl Removal {
 }
 
 impl Refused {
-    pub fn new(refusal: Refusal, pod: &Pod, at: Moment) -> Box<Self> {
+    pub fn new(refusal: Refusal, pod: &Pod, at: Moment) -> Self {
         let blocker = Blocker::of(&refusal, pod);
-        Box::new(Self {
+        Self {
             refusal,
             blocker,
             at,
             since: at,
             blind_time_before: Duration::ZERO,
             told: None,
-        })
+        }
     }
 }
 

@@ -48,14 +48,13 @@ fn the_promises_hold_in_every_history() {
             (0..threads).map(|thread| scope.spawn(move || share(thread))).collect();
         running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
-    let counted: [(_, fn(&Counts) -> u64, _); 4] = [
-        ("evicted", |it| it.evicted, histories / 2),
-        ("deleted", |it| it.deleted, histories / 2),
-        ("replaced first", |it| it.replaced_first, histories / 8),
-        ("put back", |it| it.put_back, histories / 8),
-    ];
-    for (what, count, least) in counted {
-        let total: u64 = all.iter().map(count).sum();
+    let total = |count: fn(&Counts) -> u64| all.iter().map(count).sum::<u64>();
+    for (what, total, least) in [
+        ("evicted", total(|it| it.evicted), histories / 2),
+        ("deleted", total(|it| it.deleted), histories / 2),
+        ("replaced first", total(|it| it.replaced_first), histories / 8),
+        ("put back", total(|it| it.put_back), histories / 8),
+    ] {
         println!("{histories} histories, {total} pods {what}");
         assert!(histories < 100 || total > least, "the histories are too quiet");
     }

@@ -36,6 +36,7 @@ const DENIED_RETRY: Duration = Duration::from_mins(1);
 
 /// What a replica is started with.
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fault that can be planted")]
 pub struct Wiring {
     pub controls: Controls,
     pub keeps_time_limits: bool,
@@ -273,7 +274,7 @@ impl Replica {
         match reply {
             Reply::ListPods(_, Ok(list)) => list.pods.iter_mut().for_each(self.wiring.pods),
             Reply::Pod(_, Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod)) => {
-                (self.wiring.pods)(pod)
+                (self.wiring.pods)(pod);
             }
             Reply::Pod(call, outcome) => (self.wiring.outcomes)(call, outcome),
             Reply::Replacement(_, answer) => (self.wiring.answers)(answer),

@@ -189,7 +189,7 @@ impl Server {
             5 => {
                 let tolerations = self.tolerations().into();
                 self.write_pod(name, |pod| {
-                    (pod.tolerations, pod.tolerating_since) = (tolerations, now)
+                    (pod.tolerations, pod.tolerating_since) = (tolerations, now);
                 });
             }
             6 => self.touch(name, Writes::Annotations),

@@ -117,7 +117,7 @@ fn an_unreadable_hold_is_warned_of_once_for_each_value_and_only_if_holds_are_all
             sim.relist(false);
         }
         let want = want.into_iter().map(|it| NodeNoticeKind::UnreadableHold(it.into()));
-        assert_eq!(sim.node_notices, Vec::from_iter(want));
+        assert_eq!(sim.node_notices, want.collect::<Vec<_>>());
     }
 }
 

@@ -180,8 +180,8 @@ fn a_budget_that_opens_at_the_last_moment_is_not_passed_while_its_yes_is_on_the_
 
 #[test]
 fn deletes_are_spaced_whatever_the_refusals_name() {
-    type Refused = fn(&Pod) -> bool;
-    let table: [(fn(&mut Pod), Refused); 3] =
+    type Row = (fn(&mut Pod), fn(&Pod) -> bool);
+    let table: [Row; 3] =
         [(replica, |_| true), (|_| {}, |_| true), (replica, |pod| pod.name == "web1")];
     for (number, (kind, is_unnamed)) in table.into_iter().enumerate() {
         let mut sim = held("[{name: r, pdbTimeout: 10s, deleteSpacing: 20s}]", kind);
