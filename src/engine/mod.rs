@@ -12,7 +12,6 @@
 
 mod backoff;
 mod call;
-mod class;
 pub mod clock_readings;
 mod controls;
 mod countdowns;
@@ -26,10 +25,12 @@ mod notice;
 mod outlook;
 mod pacer;
 mod pod_lists;
+mod priority;
 mod propagation;
 mod reminders;
 mod removals;
 mod replace_first;
+mod restart;
 mod settings;
 mod status;
 mod terminating;
@@ -40,23 +41,18 @@ use std::{collections::VecDeque, time::Duration};
 pub use self::{
     backoff::Backoff,
     call::{
-        Call, Failure, FailureKind, ListPods, Outcome, PodCall, PodList, Precondition, ReadNode,
-        Refusal, Reply, Step,
+        Answer, Call, Failure, FailureKind, ListPods, Outcome, PodCall, PodList, Precondition,
+        ReadNode, Refusal, ReplacementCall, ReplacementStep, Reply, Step, WorkloadState,
     },
     controls::{BrakeState, Control, Controls, Delay, NodeLimit},
-    countdowns::restart::{OnRestart, surely_after},
     input::{Input, NamespaceEvent, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
-    notice::{
-        DeleteReason, DueTime, Method, NodeNotice, NodeNoticeKind, Notice, NoticeKind, PodNotice,
-        UrgentReason,
-    },
+    notice::{DeleteReason, DueTime, Method, NodeNotice, NodeNoticeKind, NoticeKind, PodNotice},
     outlook::{NodeOutlook, PodOutlook, Shift, Wait},
+    priority::UrgentReason,
     reminders::Reminders,
-    replace_first::{
-        Answer, Obstacle, Progress, Reason, ReplacementCall, ReplacementNotice, ReplacementStep,
-        Shortfall, WorkloadState,
-    },
+    replace_first::{Obstacle, Progress, Reason, ReplacementNotice, Shortfall},
+    restart::{OnRestart, surely_after},
     settings::Settings,
     status::{Overdue, Status},
     terminating::TerminatingPod,
@@ -66,7 +62,7 @@ use self::{
     liveness::Liveness,
     node_index::NodeIndex,
     node_tallies::NodeTallies,
-    pod_lists::{PodLists, Source},
+    pod_lists::{FoundBy, PodLists},
     removals::{NodeCheck, Removals},
     replace_first::Replacements,
     terminating::Terminating,
@@ -75,6 +71,13 @@ use crate::model::{Moment, Node, NodeName, Now, Pod};
 
 /// Losing the API server for longer than this is an outage, which the recovery grace follows.
 pub const OUTAGE: Duration = Duration::from_secs(30);
+
+/// Something to tell people.
+pub enum Notice {
+    Pod(PodNotice),
+    Replacement(ReplacementNotice),
+    Node(NodeNotice),
+}
 
 /// Whether a replica may write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,7 +136,7 @@ impl Engine {
         self.replacements.set_clock(now);
         self.note_outage(now.moment);
         let source =
-            if matches!(input, Input::NodesListed { .. }) { Source::List } else { Source::Watch };
+            if matches!(input, Input::NodesListed { .. }) { FoundBy::List } else { FoundBy::Watch };
         if let Some(kind) = input.sign_of_life() {
             self.liveness.heard(kind, now.moment);
         }

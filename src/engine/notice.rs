@@ -2,17 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Control, Delay, Refusal, ReplacementNotice};
+use super::{Control, Delay, Refusal, UrgentReason};
 use crate::{
     model::{Moment, NodeName, Pod, Taint, Uid},
     policy::{PodSettings, RuleNames, Setting},
 };
-
-pub enum Notice {
-    Pod(PodNotice),
-    Replacement(ReplacementNotice),
-    Node(NodeNotice),
-}
 
 /// Something that happened to a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,15 +120,6 @@ pub enum Method {
     /// A rule's `deadline` had come, so that nothing could delay or hold it any longer.
     EvictedAtNodeDeadline,
     Deleted(DeleteReason),
-}
-
-/// Why nothing may hold a pod any longer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UrgentReason {
-    /// It is due under a taint that says its node is dead, whichever taint came first.
-    DeadNode,
-    /// A rule's `deadline` says that the machine is about to go.
-    NodeDeadline,
 }
 
 /// What justifies deleting a pod that could not be evicted.

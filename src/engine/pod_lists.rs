@@ -36,7 +36,7 @@ pub struct PodLists {
 
 /// How a node came to be known as one to follow.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
+pub enum FoundBy {
     Watch,
     /// Its taint may be old, so the view is not in sync until its pods are listed.
     List,
@@ -82,9 +82,9 @@ impl PodLists {
     }
 
     /// Lists the pods of `node` and follows them.
-    pub fn follow(&mut self, node: NodeName, urgency: Urgency, source: Source) {
+    pub fn follow(&mut self, node: NodeName, urgency: Urgency, source: FoundBy) {
         self.forget(&node);
-        let catching_up = source == Source::List;
+        let catching_up = source == FoundBy::List;
         if catching_up {
             self.behind.insert(node.clone());
         }
@@ -125,7 +125,7 @@ impl PodLists {
     pub fn list_again(&mut self) {
         self.queue.clear();
         for (node, followed) in std::mem::take(&mut self.nodes) {
-            self.follow(node, followed.urgency, Source::List);
+            self.follow(node, followed.urgency, FoundBy::List);
         }
     }
 

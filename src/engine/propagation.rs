@@ -4,7 +4,7 @@
 use super::{
     Engine, NoticeKind, PodNotice,
     countdowns::{DuePod, Update},
-    pod_lists::Source,
+    pod_lists::FoundBy,
     removals::Withdrawal,
     replace_first::{Order, Replacements, View},
 };
@@ -13,11 +13,11 @@ use crate::model::{Moment, NodeName, Uid, Urgency};
 impl Engine {
     /// Carries the changes of the view to the lists, the brake, the replacements and the removals.
     pub(super) fn propagate(&mut self, now: Moment) {
-        self.propagate_from(Source::Watch, now);
+        self.propagate_from(FoundBy::Watch, now);
     }
 
     /// `source` is how any node that is newly followed came to be known.
-    pub(super) fn propagate_from(&mut self, source: Source, now: Moment) {
+    pub(super) fn propagate_from(&mut self, source: FoundBy, now: Moment) {
         self.gather_notices();
         while let Some(update) = self.countdowns.poll_update() {
             match update {

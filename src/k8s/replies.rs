@@ -33,7 +33,7 @@ pub fn call_failed(error: ApiError) -> Outcome {
         // A pod can outlive its namespace, and DELETE still reaches it.
         Some(rejection) if rejection.is_missing("namespaces") => Outcome::NamespaceTerminating,
         Some(rejection) if rejection.code == StatusCode::CONFLICT => Outcome::Stale,
-        // A patch that names only the UID of a pod that a namesake has replaced is invalid.
+        // A patch that names only the UID of a pod that a new pod of the same name has replaced is invalid.
         Some(rejection) if rejection.faults("metadata.uid") => Outcome::Stale,
         _ => Outcome::Failed(error.into()),
     }

@@ -30,15 +30,15 @@ pub use node::{
     DISK_PRESSURE, Effect, HoldUntil, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, Node,
     OUT_OF_SERVICE, PID_PRESSURE, Taint, UNREACHABLE, UNSCHEDULABLE, Urgency,
 };
-pub use pod::{Exemption, Operator, OptOut, Pod, Toleration};
+pub use pod::{Exemption, Operator, OptOut, Pod, ReplicaSetRef, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Timestamp};
-pub use workload::{Deployment, Replica, ReplicaSet, ReplicaSetRef, Workload, deployment_name};
+pub use workload::{Deployment, Replica, ReplicaSet, Workload, deployment_name};
 
 /// The name of a node.
 pub type NodeName = Arc<str>;
 
-/// An object's `metadata.uid`, which tells it from its namesakes.
+/// An object's `metadata.uid`, which tells it from other objects of the same name.
 pub type Uid = Arc<str>;
 
 /// A `resourceVersion`. Among objects of one kind, a later write has a greater one.

@@ -2,9 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{
-    Detachment, Effect, Labels, NodeName, PdbInputs, ReplicaSetRef, ResourceVersion, Timestamp, Uid,
-};
+use super::{Detachment, Effect, Labels, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
 
 /// What the API server writes into `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: u32 = 30;
@@ -100,6 +98,15 @@ impl fmt::Display for Pod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
+}
+
+/// A pod's reference to its `ReplicaSet`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ReplicaSetRef {
+    pub name: Arc<str>,
+    pub uid: Uid,
+    /// False while the pod is detached, and until it has been adopted again.
+    pub controller: bool,
 }
 
 /// A reason to leave a pod alone.

@@ -2,16 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Budget, HASH_LABEL, Pod, Selector, Timestamp, Toleration, Uid};
-
-/// A pod's reference to its `ReplicaSet`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ReplicaSetRef {
-    pub name: Arc<str>,
-    pub uid: Uid,
-    /// False while the pod is detached, and until it has been adopted again.
-    pub controller: bool,
-}
+use super::{Budget, HASH_LABEL, Pod, Selector, Timestamp, Toleration};
 
 #[derive(Clone, Debug, Default)]
 pub struct Workload {

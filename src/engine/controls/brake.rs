@@ -8,8 +8,8 @@ use std::{
 use super::NodeLimit;
 use crate::{
     engine::{
-        class::{ByClass, Class},
         pod_lists::UnlistedNodes,
+        priority::{ByClass, Class},
         wheel::Wheel,
     },
     model::{Moment, NodeName, Pod, Uid, Urgency},

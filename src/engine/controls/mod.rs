@@ -13,7 +13,7 @@ use std::time::Duration;
 use self::{brake::Brake, rate_limit::RateLimit};
 pub use self::{brake::BrakeState, times::PodTimes};
 use crate::{
-    engine::class::Class,
+    engine::priority::Class,
     model::Moment,
     policy::{PodSettings, Setting},
 };

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    engine::{DueTime, NoticeKind, PodNotice, UrgentReason, class::Class, controls::PodTimes},
+    engine::{DueTime, NoticeKind, PodNotice, UrgentReason, controls::PodTimes, priority::Class},
     model::{Moment, OptOut, Pod, Uid},
     policy::PodSettings,
 };

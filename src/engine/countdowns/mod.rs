@@ -8,7 +8,6 @@ mod judging;
 mod loops;
 mod namespaces;
 mod resolver;
-pub mod restart;
 mod tainted_node;
 
 use std::{
@@ -20,7 +19,7 @@ use indexmap::IndexMap;
 
 pub use self::due_pod::{DuePod, Mode, Rank};
 use self::{clocks::Clocks, resolver::PolicyResolver, tainted_node::TaintedNode};
-use super::{DueTime, OnRestart, PodNotice, Settings, Shift, wheel::Wheel};
+use super::{DueTime, OnRestart, PodNotice, Settings, Shift, restart, wheel::Wheel};
 use crate::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, ReplicaSetRef, Toleration, Uid, Urgency},
     policy::LabelKeys,

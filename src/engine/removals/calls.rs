@@ -64,7 +64,8 @@ impl Removals {
             return (self.set_aside(removal, attempt, delay, now), None);
         }
         if attempt.next.call().0 != Step::Read {
-            let (node, priority) = (removal.due.pod.node.clone(), queue_key.priority(&removal.due));
+            let (node, priority) =
+                (removal.due.pod.node.clone(), queue_key.priority(removal.due.class()));
             let check = self.ledger.checks.of(&node);
             if !(listed && check.is_good(now)) {
                 let call = (listed && check.begin_read(now)).then(|| {
@@ -128,7 +129,7 @@ impl Removals {
         now: Moment,
     ) -> Call {
         let (pod, taint, priority) =
-            (due.pod.clone(), due.due_time.taint.clone(), queue_key.priority(due));
+            (due.pod.clone(), due.due_time.taint.clone(), queue_key.priority(due.class()));
         let call = PodCall { pod, taint, step, precondition, time_limit, priority, queue_key };
         self.ledger.dispatcher.pod_call_sent(&call, now);
         Call::Pod(call)

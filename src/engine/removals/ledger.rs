@@ -15,8 +15,8 @@ use super::{
 use crate::{
     engine::{
         Backoff, Control, Settings,
-        class::{ByClass, Class},
         countdowns::{DuePod, Rank},
+        priority::{ByClass, Class},
         wheel::Wheel,
     },
     model::{Moment, Uid},

@@ -5,6 +5,7 @@
 //! leaves, [`pacing`] when it may ask again, and [`delays`] how the controls bear on all that. The
 //! [`dispatcher`] says whose call is next.
 
+mod blocker;
 mod calls;
 mod conflicts;
 mod delays;
@@ -22,10 +23,7 @@ mod state;
 
 use std::collections::{BTreeSet, VecDeque};
 
-pub use self::{
-    dispatcher::{Priority, QueueKey},
-    outcomes::NodeCheck,
-};
+pub use self::outcomes::NodeCheck;
 use self::{
     ledger::Ledger,
     node_checks::Outage,
@@ -33,9 +31,9 @@ use self::{
 };
 use super::{
     Backoff, Overdue, PodNotice, Refusal, Settings, Status,
-    class::Class,
     controls::ActiveControls,
     countdowns::{DuePod, Rank},
+    priority::{Class, QueueKey},
 };
 use crate::model::{Moment, NodeName, Pod, Uid};
 

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     engine::{
         DeleteReason, Failure, FailureKind, Method, NoticeKind, Outcome, PodCall, ReadNode,
-        Refusal, Step, UrgentReason, class::Class,
+        Refusal, Step, UrgentReason, priority::Class,
     },
     model::Moment,
 };

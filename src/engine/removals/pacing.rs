@@ -5,7 +5,7 @@ use super::{
     retries::Retry,
     state::{CallState, Removal, State},
 };
-use crate::{engine::class::Class, model::Moment};
+use crate::{engine::priority::Class, model::Moment};
 
 /// A retry that succeeds sends this many more at once, so that a recovery takes moments.
 const FOLLOWERS: usize = 2;

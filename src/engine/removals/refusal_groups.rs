@@ -9,11 +9,12 @@ use std::{
 };
 
 use super::{
+    blocker::Blocker,
     retries::{RetryKind, RetryLine},
     state::{Refused, Unanswered},
 };
 use crate::{
-    engine::{Backoff, Refusal, countdowns::Rank, wheel::Wheel},
+    engine::{Backoff, countdowns::Rank, wheel::Wheel},
     model::{Moment, Pod, Uid},
 };
 
@@ -24,39 +25,6 @@ const PROBE_MISSED: Duration = Duration::from_secs(5);
 
 /// An eviction with no answer is waited for this long: longer than its call can take.
 const ANSWER_LIMIT: Duration = Duration::from_secs(45);
-
-/// What a group of pods waits for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Blocker {
-    Budget {
-        namespace: Arc<str>,
-        name: Arc<str>,
-    },
-    /// A refusal that names no budget says nothing about other pods, so this one waits alone.
-    Unnamed {
-        namespace: Arc<str>,
-        workload: Option<Arc<str>>,
-        pod: Uid,
-    },
-    /// The watch shows the end of an opt-out, so there is nothing to ask, and no group.
-    OptOut(Uid),
-}
-
-impl Blocker {
-    pub fn of(refusal: &Refusal, pod: &Pod) -> Self {
-        match refusal {
-            Refusal::Budget(name) => {
-                Self::Budget { namespace: pod.namespace.clone(), name: name.clone() }
-            }
-            Refusal::Other(_) => Self::Unnamed {
-                namespace: pod.namespace.clone(),
-                workload: pod.workload.clone(),
-                pod: pod.uid.clone(),
-            },
-            Refusal::OptOut(_) => Self::OptOut(pod.uid.clone()),
-        }
-    }
-}
 
 /// The groups of refused pods, and when each probes next.
 pub struct RefusalGroups {

@@ -2,7 +2,7 @@
 
 use super::{
     QueueKey, Removals,
-    refusal_groups::Blocker,
+    blocker::Blocker,
     state::{Announced, Attempt, CallState, DeleteStep, Next, Refused, Removal, State},
 };
 use crate::{

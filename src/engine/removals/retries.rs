@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::refusal_groups::Blocker;
+use super::blocker::Blocker;
 use crate::{
     engine::pacer::Pacer,
     model::{Moment, Uid},

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::refusal_groups::Blocker;
+use super::blocker::Blocker;
 use crate::{
     engine::countdowns::DuePod,
     model::{Moment, Pod, Uid},

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::{dispatcher::QueueKey, refusal_groups::Blocker};
+use super::{QueueKey, blocker::Blocker};
 use crate::{
     engine::{
         Control, Delay, DeleteReason, NoticeKind, PodNotice, Precondition, Refusal, Step,
@@ -145,14 +145,7 @@ impl Removal {
 impl Refused {
     pub fn new(refusal: Refusal, pod: &Pod, at: Moment) -> Self {
         let blocker = Blocker::of(&refusal, pod);
-        Self {
-            refusal,
-            blocker,
-            at,
-            since: at,
-            blind_time_before: Duration::ZERO,
-            told: None,
-        }
+        Self { refusal, blocker, at, since: at, blind_time_before: Duration::ZERO, told: None }
     }
 }
 

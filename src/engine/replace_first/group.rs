@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The pod watch shows neither a rollout nor a change of scale, so the `ReplicaSet` is polled: while
-/// its Deployment is being changed, while a pod waits, and while all take the ordinary path.
+/// its Deployment is being changed, while a pod waits, and while all are evicted without waiting.
 const ROLLOUT_POLL: Duration = Duration::from_secs(1);
 const WAITING_POLL: Duration = Duration::from_secs(5);
 const SKIPPED_POLL: Duration = Duration::from_mins(1);
@@ -103,7 +103,7 @@ impl ReplicaSetGroup {
         }
     }
 
-    /// Sets each member's course, and gives the orders and the notices that follow.
+    /// Sets each member's action, and gives the orders and the notices that follow.
     pub fn review(
         &mut self,
         view: &View,
@@ -181,7 +181,7 @@ impl ReplicaSetGroup {
         wanted.max(self.reads.retry_at.unwrap_or(Moment::LONG_AGO))
     }
 
-    /// When time alone next changes a course.
+    /// When time alone next changes an action.
     pub fn next_change(&self, polls: bool, now: Moment) -> Moment {
         let of_member = |it: &Member| {
             let time_out = match &it.detached {

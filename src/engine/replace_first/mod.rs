@@ -5,7 +5,6 @@
 //! changes, [`reconcile`] works out afresh what to do about each member, from the marks on the pod and the
 //! latest read. Nothing that it needs is only here, so a new leader goes on where the last stopped.
 
-mod call;
 mod call_queue;
 mod calls;
 mod gate;
@@ -22,19 +21,21 @@ use std::{
     time::Duration,
 };
 
-pub use self::{
-    call::{Answer, ReplacementCall, ReplacementStep, WorkloadState},
-    gate::Order,
-    notice::{Progress, Reason, ReplacementNotice, Shortfall},
-    obstacle::Obstacle,
-    reconcile::View,
-};
 use self::{
     call_queue::{CallQueue, Need},
     group::{Observed, PollSpacing, ReplicaSetGroup},
     member::{CallHistory, Member},
 };
-use super::{Backoff, Overdue, PodEvent, Role, countdowns::DuePod, wheel::Wheel};
+pub use self::{
+    gate::Order,
+    notice::{Progress, Reason, ReplacementNotice, Shortfall},
+    obstacle::Obstacle,
+    reconcile::View,
+};
+use super::{
+    Answer, Backoff, Overdue, PodEvent, ReplacementCall, ReplacementStep, Role, WorkloadState,
+    countdowns::DuePod, wheel::Wheel,
+};
 use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
 
 /// All groups of one kind together are polled no more often than this.

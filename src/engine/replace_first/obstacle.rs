@@ -6,7 +6,7 @@ use crate::model::{
     Detachment, HASH_LABEL, Labels, Node, OptOut, Pod, Workload, tolerations::tolerated,
 };
 
-/// Why a pod takes the ordinary path.
+/// Why a pod is evicted without waiting for a replacement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     NoDeployment,

@@ -11,10 +11,10 @@ use super::{
 use crate::{
     engine::{
         BrakeState, Control, Obstacle, Role, UrgentReason,
-        class::Class,
         controls::{ActiveControls, RateLimitTurn},
         countdowns::{Countdowns, DuePod, Mode},
         pod_lists::PodLists,
+        priority::Class,
     },
     model::Moment,
 };

@@ -112,7 +112,9 @@ fn random_server(kind: Kind, rng: &mut fastrand::Rng) -> Server {
         Kind::OneBudget => {
             server.has_one_budget = true;
             server.add_bare_pods();
-            for node in NODES { server.taint(node, &[PLANNED]); }
+            for node in NODES {
+                server.taint(node, &[PLANNED]);
+            }
             if server.reloads.is_some() && rng.bool() {
                 server.regime.space_deletes();
             }

@@ -42,7 +42,7 @@ pub async fn perform(api: &Api, call: &ReplacementCall, selectors: &Selectors) -
         }
         ReplacementCall::Pod(pod, ReplacementStep::Reattach { timed_out }) => {
             return match patch(api, pod, marks::reattach(pod, *timed_out)).await {
-                // Only the UID is named, so a namesake has taken its place.
+                // Only the UID is named, so a new pod of the same name has taken its place.
                 Answer::Stale => Answer::Gone,
                 answer => answer,
             };

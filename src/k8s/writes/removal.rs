@@ -90,7 +90,7 @@ async fn clear_disruption_target(api: &Api, pod: &Pod) -> Result<Outcome, ApiErr
     Ok(Outcome::DisruptionTargetCleared)
 }
 
-/// The pod as it is now; `None` if a namesake has taken its place.
+/// The pod as it is now; `None` if a new pod of the same name has taken its place.
 async fn get(api: &Api, pod: &Pod) -> Result<Option<ApiPod>, ApiError> {
     let request = pods_beside(pod).get(&pod.name, &GetParams::default());
     let read: ApiPod = api.get(GET_POD, request).await?;
@@ -119,7 +119,7 @@ async fn set_condition(
     api.write_and_decode(PATCH_STATUS, request).await
 }
 
-/// A UID alone keeps a delete off a namesake. An eviction needs the version too.
+/// A UID alone keeps a delete off a new pod of the same name. An eviction needs the version too.
 /// No grace period is given, so the pod's own applies.
 fn guarded(pod: &Pod, version: Option<ResourceVersion>) -> DeleteParams {
     DeleteParams::default().preconditions(preconditions(pod, version))

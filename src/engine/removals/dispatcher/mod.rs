@@ -10,17 +10,18 @@ mod time_limits;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
+pub use self::time_limits::{FIRST_DELETE_LIMIT, STEP_LIMIT};
 use self::{
     queue::{Head, Queue},
     slots::Slots,
     time_limits::SlowCalls,
 };
-pub use self::{
-    queue::{Priority, QueueKey},
-    time_limits::{FIRST_DELETE_LIMIT, STEP_LIMIT},
-};
 use crate::{
-    engine::{Failure, PodCall, Step, class::Class, countdowns::DuePod},
+    engine::{
+        Failure, PodCall, Step,
+        countdowns::DuePod,
+        priority::{CallPriority, Class, QueueKey},
+    },
     model::{Moment, Uid},
 };
 
@@ -80,11 +81,16 @@ impl Dispatcher {
         self.slow_calls.time_limit(step, namespace, key.since, oldest, now)
     }
 
-    pub fn node_read_sent(&mut self, priority: Priority) {
+    pub fn node_read_sent(&mut self, priority: CallPriority) {
         self.slots.take(priority);
     }
 
-    pub fn node_read_ended(&mut self, priority: Priority, failure: Option<&Failure>, now: Moment) {
+    pub fn node_read_ended(
+        &mut self,
+        priority: CallPriority,
+        failure: Option<&Failure>,
+        now: Moment,
+    ) {
         self.slots.free(priority, None, failure, now);
     }
 
@@ -110,7 +116,8 @@ impl Dispatcher {
         let victim_for = |priority| {
             self.slots.victim_for(priority, self.queue.head(priority, &self.slots)?.namespace)
         };
-        let victim = self.slots.superseded().or_else(|| Priority::all().find_map(victim_for))?;
+        let victim =
+            self.slots.superseded().or_else(|| CallPriority::all().find_map(victim_for))?;
         self.slots.abandon(&victim);
         Some(victim)
     }
@@ -130,7 +137,7 @@ impl Dispatcher {
 
     /// A retry goes before a first attempt only if that has to let other namespaces by.
     fn next_of(&self, class: Class) -> Option<Head<'_>> {
-        let (first, retry) = (Priority::first(class), Priority::retry(class));
+        let (first, retry) = (CallPriority::first(class), CallPriority::retry(class));
         let next_retry =
             || self.slots.has_room_in(retry).then(|| self.queue.head(retry, &self.slots))?;
         match self.queue.head(first, &self.slots) {

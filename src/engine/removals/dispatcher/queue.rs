@@ -1,6 +1,6 @@
 //! The order in which due pods get the slots for API calls.
 //!
-//! There is a line for each [`Priority`]. Within one, pods go in the order in which they got in line,
+//! There is a line for each [`CallPriority`]. Within one, pods go in the order in which they got in line,
 //! node by node, so that one read of a node serves many. A namespace whose calls are slow, or that has
 //! most of the slots, lets the others by.
 
@@ -12,67 +12,11 @@ use std::{
 use super::slots::{Share, Slots};
 use crate::{
     engine::{
-        class::{ByClass, Class},
         countdowns::{DuePod, Rank},
+        priority::{ByClass, CallPriority, Class, QueueKey},
     },
     model::{Moment, NodeName, Uid},
 };
-
-/// When and how a pod got in line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct QueueKey {
-    kind: Entry,
-    pub since: Moment,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Entry {
-    /// It goes straight on from the attempt's last call.
-    Continued,
-    First,
-    Retry,
-}
-
-impl QueueKey {
-    pub fn first(since: Moment) -> Self {
-        Self { kind: Entry::First, since }
-    }
-
-    pub fn retry(since: Moment) -> Self {
-        Self { kind: Entry::Retry, since }
-    }
-
-    pub fn continued(self) -> Self {
-        Self { kind: Entry::Continued, ..self }
-    }
-
-    pub fn priority(self, due: &DuePod) -> Priority {
-        Priority { class: due.class(), is_retry: self.kind == Entry::Retry }
-    }
-}
-
-/// Which line a pod waits in. Retries go after first attempts and get at most half the slots, so they
-/// cannot delay those.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Priority {
-    pub class: Class,
-    pub is_retry: bool,
-}
-
-impl Priority {
-    pub fn first(class: Class) -> Self {
-        Self { class, is_retry: false }
-    }
-
-    pub fn retry(class: Class) -> Self {
-        Self { class, is_retry: true }
-    }
-
-    /// The highest comes first.
-    pub fn all() -> impl Iterator<Item = Self> {
-        Class::ALL.into_iter().flat_map(|class| [Self::first(class), Self::retry(class)])
-    }
-}
 
 type Place = (QueueKey, NodeName, Rank);
 
@@ -114,16 +58,16 @@ impl Queue {
     /// When the urgent pods got in line that are first to go on with an attempt, and to begin one.
     pub fn first_urgent_since(&self) -> impl Iterator<Item = Moment> {
         let mut keys = self.first_attempts.urgent.heads.iter().map(|((key, ..), _)| key);
-        let firsts = [keys.next(), keys.find(|it| it.kind == Entry::First)];
+        let firsts = [keys.next(), keys.find(|it| it.is_first())];
         firsts.into_iter().flatten().map(|it| it.since)
     }
 
     /// The first pod whose namespace need not give way, or else that of the one with the least share.
-    pub fn head(&self, priority: Priority, slots: &Slots) -> Option<Head<'_>> {
+    pub fn head(&self, priority: CallPriority, slots: &Slots) -> Option<Head<'_>> {
         let lines = if priority.is_retry { &self.retries } else { &self.first_attempts };
         let mut best: Option<Head> = None;
         for ((key, _, (_, uid)), namespace) in &lines[priority.class].heads {
-            let continued = key.kind == Entry::Continued;
+            let continued = key.is_continued();
             let gives_way = slots.overuse(priority, namespace, continued);
             let head = Head { key: *key, uid, namespace, gives_way };
             if gives_way.is_none() {
@@ -135,7 +79,7 @@ impl Queue {
     }
 
     fn edit(&mut self, due: &DuePod, key: QueueKey, edit: fn(&mut BTreeSet<Place>, Place) -> bool) {
-        let priority = key.priority(due);
+        let priority = key.priority(due.class());
         let lines = if priority.is_retry { &mut self.retries } else { &mut self.first_attempts };
         let Line { namespaces, heads } = &mut lines[priority.class];
         let namespace = &due.pod.namespace;

@@ -7,14 +7,11 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    queue::Priority,
-    throttle::{Throttle, Throttles, TimeOuts},
-};
+use super::throttle::{Throttle, Throttles, TimeOuts};
 use crate::{
     engine::{
         Failure, FailureKind, PodCall,
-        class::{ByClass, Class},
+        priority::{ByClass, CallPriority, Class},
     },
     model::{Moment, Uid},
 };
@@ -49,7 +46,7 @@ pub struct Slots {
 }
 
 struct InFlight {
-    priority: Priority,
+    priority: CallPriority,
     tenant: TenantKey,
     sent: Moment,
     stalls_at: Moment,
@@ -86,7 +83,7 @@ impl Slots {
         self.throttles.urgent.all.in_flight() + self.throttles.planned.all.in_flight() >= self.most
     }
 
-    pub fn has_room_in(&self, priority: Priority) -> bool {
+    pub fn has_room_in(&self, priority: CallPriority) -> bool {
         let throttles = &self.throttles[priority.class];
         throttles.all.has_room() && (!priority.is_retry || throttles.has_room_for_retry())
     }
@@ -95,7 +92,7 @@ impl Slots {
     /// another pod. While a call has stalled, any other may too, and the slots are shared evenly.
     pub fn overuse(
         &self,
-        priority: Priority,
+        priority: CallPriority,
         namespace: &Arc<str>,
         continued: bool,
     ) -> Option<Share> {
@@ -197,7 +194,7 @@ impl Slots {
     ///
     /// Between an urgent and a planned removal, [`Self::slow_urgent_calls`] decides. Otherwise the
     /// other namespace must have so many more that it does not claim the slot back.
-    pub fn victim_for(&self, priority: Priority, namespace: &Arc<str>) -> Option<Uid> {
+    pub fn victim_for(&self, priority: CallPriority, namespace: &Arc<str>) -> Option<Uid> {
         if self.has_room_in(priority) && !self.are_all_taken() {
             return None;
         }
@@ -257,7 +254,7 @@ impl Slots {
             .fold(stall, Moment::min)
     }
 
-    pub fn take(&mut self, priority: Priority) {
+    pub fn take(&mut self, priority: CallPriority) {
         self.throttles[priority.class].each(priority).for_each(Throttle::sent);
     }
 
@@ -272,7 +269,7 @@ impl Slots {
     /// A read of a node has no `namespace`.
     pub fn free(
         &mut self,
-        priority: Priority,
+        priority: CallPriority,
         namespace: Option<&Arc<str>>,
         failure: Option<&Failure>,
         now: Moment,

@@ -4,9 +4,9 @@ use super::{Dispatcher, QueueKey, STEP_LIMIT};
 use crate::{
     engine::{
         DueTime, Failure, FailureKind, PodCall, Precondition, Step, UrgentReason,
-        class::Class::{self, Planned, Urgent},
         controls::PodTimes,
         countdowns::{DuePod, Mode},
+        priority::Class::{self, Planned, Urgent},
     },
     fixtures::taint,
     model::{Defaults, Moment, Pod, Uid},
@@ -60,7 +60,7 @@ impl Harness {
                 step: Step::Evict,
                 precondition: Precondition::UidAndVersion,
                 time_limit: due.is_urgent().then_some(STEP_LIMIT),
-                priority: queue_key.priority(&due),
+                priority: queue_key.priority(due.class()),
                 queue_key,
             };
             self.dispatcher.pod_call_sent(&call, self.now);

@@ -2,8 +2,7 @@
 
 use std::{collections::VecDeque, iter, sync::Arc, time::Duration};
 
-use super::Priority;
-use crate::model::Moment;
+use crate::{engine::priority::CallPriority, model::Moment};
 
 /// The pause when a 429 names none. It is what the API server asks for.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -96,7 +95,7 @@ impl Throttles {
     }
 
     /// Those that a call of `priority` counts in.
-    pub fn each(&mut self, priority: Priority) -> impl Iterator<Item = &mut Throttle> {
+    pub fn each(&mut self, priority: CallPriority) -> impl Iterator<Item = &mut Throttle> {
         iter::once(&mut self.all).chain(priority.is_retry.then_some(&mut self.retries))
     }
 }

@@ -1,11 +1,11 @@
 //! The API calls that the engine asks for, and what can come of them.
 
+mod replacement;
+
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{
-    Answer, ReplacementCall,
-    removals::{Priority, QueueKey},
-};
+pub use self::replacement::{Answer, ReplacementCall, ReplacementStep, WorkloadState};
+use super::priority::{CallPriority, QueueKey};
 use crate::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint, Uid};
 
 /// A call to make now. Each but [`Call::Abandon`] must be answered with its [`Reply`].
@@ -72,7 +72,7 @@ pub struct PodList {
 pub struct ReadNode {
     pub node: NodeName,
     pub(super) sent: Moment,
-    pub(super) priority: Priority,
+    pub(super) priority: CallPriority,
 }
 
 /// Take one step in the removal of a pod.
@@ -85,7 +85,7 @@ pub struct PodCall {
     pub precondition: Precondition,
     /// For an urgent removal, how long to wait for the reply.
     pub time_limit: Option<Duration>,
-    pub(super) priority: Priority,
+    pub(super) priority: CallPriority,
     pub(super) queue_key: QueueKey,
 }
 
