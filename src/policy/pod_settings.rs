@@ -2,27 +2,18 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
+
 use crate::model::Defaults;
 
 const REPLACE_TIMEOUT: Duration = Duration::from_mins(5);
 
-/// What a rule can set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setting {
-    Ignore,
-    DefaultToleration,
-    Settle,
-    HonorOptOuts,
-    PdbTimeout,
-    DeleteSpacing,
-    ReplaceFirst,
-    ReplaceTimeout,
-    UnblockDrain,
-    NodeDeadline,
-}
-
-/// A setting with its value. `None` is "never".
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a rule can set, with its value. `None` is "never".
+///
+/// This is the one list of the settings: [`Setting`] and their names in the policy file are made from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumDiscriminants)]
+#[strum_discriminants(name(Setting), derive(IntoStaticStr, VariantArray))]
+#[strum_discriminants(strum(serialize_all = "camelCase"))]
 pub enum Value {
     Ignore(bool),
     DefaultToleration(Duration),
@@ -33,6 +24,7 @@ pub enum Value {
     ReplaceFirst(bool),
     ReplaceTimeout(Duration),
     UnblockDrain(bool),
+    #[strum_discriminants(strum(serialize = "deadline"))]
     NodeDeadline(Option<Duration>),
 }
 
@@ -54,7 +46,7 @@ pub struct PodSettings {
     /// A rule that would change them if it matched, and that reads a label which is not known yet.
     pub undecided_by: Option<Arc<str>>,
     /// For each [`Setting`], the rule that gave it.
-    sources: [Option<Arc<str>>; Setting::NodeDeadline as usize + 1],
+    sources: [Option<Arc<str>>; Setting::VARIANTS.len()],
 }
 
 /// The rules behind something that happened to a pod, each named once.
@@ -64,35 +56,13 @@ pub struct RuleNames(Vec<Arc<str>>);
 impl Setting {
     /// Its field in the policy file.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Ignore => "ignore",
-            Self::DefaultToleration => "defaultToleration",
-            Self::Settle => "settle",
-            Self::HonorOptOuts => "honorOptOuts",
-            Self::PdbTimeout => "pdbTimeout",
-            Self::DeleteSpacing => "deleteSpacing",
-            Self::ReplaceFirst => "replaceFirst",
-            Self::ReplaceTimeout => "replaceTimeout",
-            Self::UnblockDrain => "unblockDrain",
-            Self::NodeDeadline => "deadline",
-        }
+        self.into()
     }
 }
 
 impl Value {
     pub fn setting(self) -> Setting {
-        match self {
-            Self::Ignore(_) => Setting::Ignore,
-            Self::DefaultToleration(_) => Setting::DefaultToleration,
-            Self::Settle(_) => Setting::Settle,
-            Self::HonorOptOuts(_) => Setting::HonorOptOuts,
-            Self::PdbTimeout(_) => Setting::PdbTimeout,
-            Self::DeleteSpacing(_) => Setting::DeleteSpacing,
-            Self::ReplaceFirst(_) => Setting::ReplaceFirst,
-            Self::ReplaceTimeout(_) => Setting::ReplaceTimeout,
-            Self::UnblockDrain(_) => Setting::UnblockDrain,
-            Self::NodeDeadline(_) => Setting::NodeDeadline,
-        }
+        self.into()
     }
 }
 

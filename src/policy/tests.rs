@@ -1,5 +1,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
+use strum::VariantArray;
+
 use super::*;
 use crate::{
     fixtures::{labels, policy, taint},
@@ -136,4 +138,18 @@ fn each_reason_for_a_warning_is_named() {
     }
     let pilot = "[{name: a, match: {namespaces: [a]}, ignore: false}, {name: b, ignore: true}, {name: c, settle: 1s}]";
     assert_eq!(policy(pilot).warnings(), []);
+}
+
+#[test]
+fn a_policy_file_can_set_every_setting_under_its_name() {
+    for &setting in Setting::VARIANTS {
+        let file = |value| {
+            let rule = format!("{{name: r, match: {{taints: [k]}}, {}: {value}}}", setting.name());
+            let text = format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rule}]}}");
+            PolicyFile::parse("policy".as_ref(), text.into()).ok()
+        };
+        let file = file("true").or_else(|| file("1s")).unwrap_or_else(|| panic!("{setting:?}"));
+        let values = &file.policy.written()[0].values;
+        assert_eq!(values.iter().map(|it| it.setting()).collect::<Vec<_>>(), [setting]);
+    }
 }

@@ -1,6 +1,7 @@
 //! The folders of `src` are layers, and imports point down only.
 
 use std::{
+    collections::BTreeMap,
     fs,
     iter::{self, Peekable},
     path::{Path, PathBuf},
@@ -180,6 +181,22 @@ fn the_controller_cannot_reach_what_only_plan_and_compare_need() {
     for folder in ["controller", "k8s", "status"] {
         assert_none(folder, &["dry_run::", "DryRun"]);
     }
+}
+
+#[test]
+fn no_two_types_share_a_name() {
+    let mut homes = BTreeMap::new();
+    for (file, source) in product() {
+        for line in code_of(&source).into_iter().filter(|it| !it.starts_with(' ')) {
+            let words = line.split(|c| !is_in_name(c));
+            let name = words.skip_while(|it| !["struct", "enum", "type"].contains(it)).nth(1);
+            if let Some(name) = name.filter(|it| it.starts_with(char::is_uppercase)) {
+                let other = homes.insert(name.to_owned(), file.clone());
+                assert_eq!(other, None, "{name} is in {} too", file.display());
+            }
+        }
+    }
+    assert!(homes.contains_key("Engine"));
 }
 
 #[test]

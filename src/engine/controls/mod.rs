@@ -1,14 +1,16 @@
 //! Everything of the operator's that can keep a due pod in place. Each only delays: the clocks run
 //! on.
 //!
-//! A control is a variant of [`Control`], an entry of [`Control::ALL`] and an arm of
-//! [`ActiveControls::check`]. Every removal is put to [`ActiveControls::delay`] after each of its steps.
+//! A control is a variant of [`Control`] and an arm of [`ActiveControls::check`].
+//! Every removal is put to [`ActiveControls::delay`] after each of its steps.
 
 mod brake;
 mod rate_limit;
 mod times;
 
 use std::time::Duration;
+
+use strum::{EnumCount, VariantArray};
 
 use self::{brake::Brake, rate_limit::RateLimit};
 pub use self::{brake::BrakeState, times::PodTimes};
@@ -37,7 +39,7 @@ pub enum NodeLimit {
 }
 
 /// A control that keeps a due pod in place. If several do, the first of these is named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
 pub enum Control {
     NodeHold,
     Settle,
@@ -50,15 +52,7 @@ pub enum Control {
 }
 
 impl Control {
-    pub const ALL: [Self; 7] = [
-        Self::NodeHold,
-        Self::Settle,
-        Self::AwaitingLabels,
-        Self::LoopBackoff,
-        Self::Brake,
-        Self::Replacement,
-        Self::RateLimit,
-    ];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
     /// Whether the pod's own clocks tell of it, whatever other pods do.
     pub fn is_foreseen(self) -> bool {
