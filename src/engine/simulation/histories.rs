@@ -170,7 +170,7 @@ fn meddle_with_deployments(world: &mut World, kind: Kind, rng: &mut fastrand::Rn
     // The first node is mostly left clean, so that replacements have somewhere to go.
     let (node, name) = (pick(&NODES[1..], rng), pick(&SETS, rng));
     let pod = rng.choice(server.etcd.pods.keys().cloned().collect::<Vec<_>>());
-    match (rng.u8(0..120), server.etcd.sets.get_mut(name), pod) {
+    match (rng.u8(0..80), server.etcd.sets.get_mut(name), pod) {
         (0..5, ..) => server.taint_if_stamps_can_tell(node, &[PLANNED]),
         (5..7, ..) => server.taint_if_stamps_can_tell(node, &[CORDON]),
         (7..10, ..) => server.taint_if_stamps_can_tell(node, &[]),

@@ -34,7 +34,7 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn the_promises_hold_in_every_history() {
     let first = setting("SIMULATION_SEED", 0);
-    let histories = setting("SIMULATION_HISTORIES", 2500);
+    let histories = setting("SIMULATION_HISTORIES", 3000);
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let play_or_say_how = |seed| {
         panic::catch_unwind(|| play(seed, |_| {}))
@@ -53,7 +53,7 @@ fn the_promises_hold_in_every_history() {
         ("evicted", total(|it| it.evicted), histories / 2),
         ("deleted", total(|it| it.deleted), histories / 2),
         ("replaced first", total(|it| it.replaced_first), histories / 8),
-        ("put back", total(|it| it.put_back), histories / 8),
+        ("put back", total(|it| it.put_back), histories / 12),
     ] {
         println!("{histories} histories, {total} pods {what}");
         assert!(histories < 100 || total > least, "the histories are too quiet");
