@@ -3,6 +3,7 @@ nameReference:
   - kind: Namespace
     fieldSpecs:
       - {kind: FlowSchema, path: spec/rules/resourceRules/namespaces}
+      - {kind: MutatingWebhookConfiguration, path: webhooks/namespaceSelector/matchExpressions/values}
       - {kind: ValidatingAdmissionPolicyBinding, path: spec/matchResources/namespaceSelector/matchExpressions/values}
   - kind: ServiceAccount
     fieldSpecs:
