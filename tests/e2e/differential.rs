@@ -62,10 +62,9 @@ async fn every_difference_from_the_built_in_is_an_intended_one_and_planted_fault
     }
 
     // `Equal` ignores the value; a swap of the two outage taints restarts the clock.
-    let matching =
-        plant("src/domain/rules/matching.rs", "toleration.value == taint.value", "true")?;
+    let matching = plant("src/model/tolerations.rs", "toleration.value == taint.value", "true")?;
     let clock =
-        plant("src/domain/model/node.rs", "self.is_outage() && taint_of(it).is_outage()", "false")?;
+        plant("src/model/node.rs", "self.is_outage() && taint_of(it).is_outage()", "false")?;
     let (matching, clock) = tokio::try_join!(Arena::of(&matching.1), Arena::of(&clock.1))?;
     let results: [_; 2] =
         tokio::try_join!(matching.play(&timelines), clock.play(&timelines))?.into();
