@@ -51,13 +51,19 @@ pub async fn reattach(flags: &ReattachFlags) -> Result<(), ReattachError> {
     pods.retain(|it| !it.terminating);
     let (found, mut lines, mut failures) = (pods.len(), Vec::new(), Vec::new());
     for pod in pods.into_iter().map(Arc::new) {
+        if pod.is_orphaned() {
+            lines.push(format!("{pod} stays with its Deployment, as its ReplicaSet has gone"));
+            continue;
+        }
         if flags.dry_run {
             lines.push(format!("{pod} would be reattached"));
             continue;
         }
         let call = ReplacementCall::Pod(pod.clone(), ReplacementStep::Reattach { timed_out: None });
-        match replace_first::perform(&api, &call, &Selectors::default()).await {
-            Answer::Failed(failure) => failures.push((pod.to_string(), failure.cause)),
+        match &replace_first::perform(&api, &call, &Selectors::default()).await {
+            answer if let Some(cause) = answer.cause() => {
+                failures.push((pod.to_string(), cause.to_owned()))
+            }
             Answer::Gone => lines.push(format!("{pod} is gone")),
             _ => lines.push(format!("{pod} reattached")),
         }

@@ -34,6 +34,7 @@ mod restart;
 mod settings;
 mod status;
 mod terminating;
+mod throttle;
 mod wheel;
 
 use std::{collections::VecDeque, time::Duration};
@@ -42,7 +43,8 @@ pub use self::{
     backoff::Backoff,
     call::{
         Answer, Call, Failure, FailureKind, ListPods, Outcome, PodCall, PodList, Precondition,
-        ReadNode, Refusal, ReplacementCall, ReplacementStep, Reply, Step, WorkloadState,
+        ReadNode, ReadWorkload, Refusal, ReplacementCall, ReplacementStep, Reply, Step,
+        WorkloadState,
     },
     controls::{BrakeState, Control, Controls, Delay, NodeLimit},
     input::{Input, NamespaceEvent, PodEvent, WatchKind},
@@ -51,7 +53,9 @@ pub use self::{
     outlook::{NodeOutlook, PodOutlook, Shift, Wait},
     priority::UrgentReason,
     reminders::Reminders,
-    replace_first::{Obstacle, Progress, Reason, ReplacementNotice, Shortfall},
+    replace_first::{
+        CutShort, Obstacle, Progress, Reason, ReplacementNotice, ReplacementWait, Shortfall,
+    },
     restart::{OnRestart, surely_after},
     settings::Settings,
     status::{Overdue, Status},
@@ -208,7 +212,7 @@ impl Engine {
                     }
                     Outcome::Refused(_)
                     | Outcome::Failed(Failure { kind: FailureKind::Denied, .. }) => {
-                        self.replacements.refused(&call.pod.uid, now.moment);
+                        self.replacements.refused(&call.pod.uid, &outcome, now.moment);
                     }
                     Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod) => {
                         self.countdowns.pod_read(pod.clone(), now.moment);

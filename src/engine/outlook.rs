@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Control, Delay, DueTime, Engine, NoticeKind, PodNotice, Refusal, TerminatingPod,
+    Control, Delay, DueTime, Engine, NoticeKind, PodNotice, Refusal, ReplacementWait,
+    TerminatingPod,
     clock_readings::{PodClocks, TaintClock},
 };
 use crate::{
@@ -21,6 +22,8 @@ pub struct PodOutlook {
     pub waits_for: Wait,
     /// Why the last call of its removal failed, if it did.
     pub last_failure: Option<Box<str>>,
+    /// Set while it waits under [`Control::Replacement`].
+    pub replacement: Option<ReplacementWait>,
     /// The control that its own clocks show to apply at its due time, whether or not that has come.
     pub foreseen_delay: Option<Delay>,
     /// What last moved the end of its running countdown.
@@ -128,7 +131,8 @@ impl Engine {
         if let Wait::Delayed { delay, .. } = &mut outlook.waits_for
             && delay.control == Control::Replacement
         {
-            delay.until = self.replacements.wait_ends(uid);
+            outlook.replacement = self.replacements.wait_of(uid);
+            delay.until = outlook.replacement.as_ref().and_then(|it| it.ends);
         }
         Some(outlook)
     }

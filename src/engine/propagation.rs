@@ -6,7 +6,7 @@ use super::{
     countdowns::{DuePod, Update},
     pod_lists::FoundBy,
     removals::Withdrawal,
-    replace_first::{Order, Replacements, View},
+    replace_first::{Handover, Replacements, View},
 };
 use crate::model::{Moment, NodeName, Uid, Urgency};
 
@@ -55,7 +55,7 @@ impl Engine {
         }
     }
 
-    /// Brings the replacements up to date, lets `then` use them, and carries out their orders.
+    /// Brings the replacements up to date, lets `then` use them, and hands their pods over.
     pub(super) fn steer<T>(
         &mut self,
         now: Moment,
@@ -70,16 +70,13 @@ impl Engine {
         };
         self.replacements.advance(&view, now);
         let result = then(&mut self.replacements, &view);
-        while let Some(order) = self.replacements.poll_order() {
-            match order {
-                Order::Want { due, ask_again } => {
-                    let uid = due.pod.uid.clone();
-                    self.removals.want(due, now);
-                    if ask_again {
-                        self.removals.ask_again(&uid, now);
-                    }
-                }
-                Order::Withdraw(uid) => self.removals.withdraw(&uid, Withdrawal::NotDue, now),
+        while let Some(Handover { uid, due, ask_again }) = self.replacements.poll_handover() {
+            match due {
+                Some(due) => self.removals.want(due, now),
+                None => self.removals.withdraw(&uid, Withdrawal::NotDue, now),
+            }
+            if ask_again {
+                self.removals.ask_again(&uid, now);
             }
         }
         result

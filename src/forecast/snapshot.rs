@@ -35,7 +35,7 @@ pub struct Snapshot {
     pub devices: HashSet<String>,
     /// By the namespace and name of the `ReplicaSet`, and only for a policy that replaces pods first. An
     /// error names what was not read.
-    pub workloads: HashMap<(Arc<str>, Arc<str>), Result<Workload, String>>,
+    pub workloads: HashMap<(Arc<str>, Arc<str>), Result<Arc<Workload>, String>>,
 }
 
 /// A node, as the controller and as the scheduler see it.
@@ -166,4 +166,9 @@ pub fn schedule_pending(cluster: &mut Cluster, record: &PodRecord) -> Option<Ass
             .filter(|&it| pod.requirements.node_rules.tolerate(cluster.node_info(it)))?;
         Some(cluster.add(AssumedPod { pod: pod.clone(), node, terminating: false }))
     })
+}
+
+/// What stands for a `ReplicaSet`'s UID, which a snapshot that someone wrote need not have.
+pub fn replica_set_uid(namespace: &str, name: &str) -> Arc<str> {
+    format!("{namespace}/{name}").into()
 }

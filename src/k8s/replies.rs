@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use super::{ApiError, client::error::Rejection};
 use crate::{
-    engine::{Outcome, Refusal},
+    engine::{Answer, Outcome, Refusal},
     model::text::one_line,
 };
 
@@ -36,6 +36,19 @@ pub fn call_failed(error: ApiError) -> Outcome {
         // A patch that names only the UID of a pod that a new pod of the same name has replaced is invalid.
         Some(rejection) if rejection.faults("metadata.uid") => Outcome::Stale,
         _ => Outcome::Failed(error.into()),
+    }
+}
+
+/// Reads the error reply to a call of replacing first.
+pub fn replacement_failed(error: ApiError) -> Answer {
+    if error.rejection().is_some_and(Rejection::is_authorization_denial) {
+        return Answer::Forbidden(error.to_string());
+    }
+    match call_failed(error) {
+        Outcome::Gone => Answer::Gone,
+        Outcome::Failed(failure) => Answer::Failed(failure),
+        Outcome::NamespaceTerminating => Answer::Forbidden("the pod's namespace has gone".into()),
+        _ => Answer::Stale,
     }
 }
 

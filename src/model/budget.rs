@@ -13,6 +13,8 @@ pub struct Budget {
     pub selector: Option<Selector>,
     /// The evictions that it allows now; 0 until its controller has seen its latest spec.
     pub allowed: u32,
+    /// How many healthy pods its controller last counted.
+    pub healthy: u32,
     /// How many healthy pods it is short of those that it wants.
     pub lacking: u32,
     /// It allows an eviction once all the pods that it expects are healthy.

@@ -20,7 +20,7 @@ use std::{fmt, sync::Arc};
 
 pub use budget::{Budget, PdbInputs};
 pub use default_tolerations::{Defaults, STOCK_SECONDS};
-pub use detachment::{Detachment, HASH_LABEL};
+pub use detachment::{DeploymentRef, Detachment, HASH_LABEL};
 pub use index::{LabelIndex, SelectorIndex};
 pub use input_error::{Fault, InputError, is_standard_input, name_of};
 pub use labels::{
@@ -33,7 +33,10 @@ pub use node::{
 pub use pod::{Exemption, Operator, OptOut, Pod, ReplicaSetRef, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Timestamp};
-pub use workload::{Deployment, Replica, ReplicaSet, Workload, deployment_name};
+pub use workload::{
+    Deployment, NamespaceSelectors, Replica, ReplicaSet, ReplicaTemplate, Separation, Workload,
+    WorkloadKey, deployment_name,
+};
 
 /// The name of a node.
 pub type NodeName = Arc<str>;

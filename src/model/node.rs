@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Labels, NodeName, ResourceVersion, Timestamp, Uid};
+use super::{Labels, NodeName, Requirement, ResourceVersion, Selector, Timestamp, Uid};
 
 /// The taint of a node that reports `Ready=False`.
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -44,6 +44,12 @@ impl Node {
         if cordoned && !self.no_schedule.iter().any(|it| *it.key == *UNSCHEDULABLE) {
             self.no_schedule.push(Taint::cordon());
         }
+    }
+
+    /// Selects the nodes that have its values for these labels. `None` if it lacks one.
+    pub fn domain(&self, topology_keys: &[String]) -> Option<Selector> {
+        let same = |key: &String| Some(Requirement::equal(key, self.labels.get(key)?));
+        topology_keys.iter().map(same).collect::<Option<_>>().map(Selector)
     }
 
     /// The taints that keep the scheduler from choosing it.

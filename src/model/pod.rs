@@ -40,7 +40,7 @@ pub struct Pod {
     pub has_volume_claim: bool,
     pub opt_out: Option<OptOut>,
     pub ready: bool,
-    /// The one that owns it, unless something else is its controller.
+    /// The one that owns it, unless something else is its controller and it is not detached.
     pub replica_set: Option<Arc<ReplicaSetRef>>,
     pub detachment: Option<Box<Detachment>>,
     /// When the wait for its replacement was last given up.
@@ -85,6 +85,12 @@ impl Pod {
 
     pub fn grace_period(&self) -> Duration {
         Duration::from_secs(self.grace_seconds.into())
+    }
+
+    /// Whether it is detached, and has only its Deployment left, since its `ReplicaSet` has gone.
+    pub fn is_orphaned(&self) -> bool {
+        self.replica_set.is_none()
+            && self.detachment.as_ref().is_some_and(|it| it.deployment.is_some())
     }
 
     /// Whether it is not to be removed, whatever its node's taints.

@@ -1,48 +1,82 @@
-//! A `ReplicaSet` and what surrounds it, as far as they decide whether a pod can be replaced first.
+//! A Deployment and what surrounds it, as far as they decide whether a pod can be replaced first.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{Budget, HASH_LABEL, Pod, Selector, Timestamp, Toleration};
+use super::{
+    Budget, DeploymentRef, HASH_LABEL, Labels, Node, Pod, Selector, Timestamp, Toleration, Uid,
+    tolerations::tolerated,
+};
+
+/// What the pods of one workload have in common, whatever their revision.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadKey {
+    pub namespace: Arc<str>,
+    /// As [`Pod::workload`] has it. A bare pod has its UID here.
+    pub name: Arc<str>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
-    pub replica_set: ReplicaSet,
-    /// Its controller, unless that is something else or is being deleted.
+    /// `None` if the `ReplicaSet`s have another controller, or it is being deleted.
     pub deployment: Option<Deployment>,
-    /// Those of the namespace's Services and budgets that look at the hash, as `Kind name`.
-    pub hash_selectors: Arc<[(String, Selector)]>,
-    /// A claim of the template that two pods on two nodes cannot share.
-    pub exclusive_claim: Option<String>,
+    /// Those that were asked about. `None` for one that has gone.
+    pub replica_sets: BTreeMap<Uid, Option<ReplicaSet>>,
+    pub selectors: Arc<NamespaceSelectors>,
+}
+
+/// What the Services and the budgets of a namespace select.
+#[derive(Debug, Default)]
+pub struct NamespaceSelectors {
+    /// Those that look at the hash, each with its object as `Kind name`.
+    pub on_hash: Vec<(String, Selector)>,
+    /// Those of the budgets that allow no eviction even when all their pods are healthy.
+    pub closed_budgets: Vec<Selector>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Deployment {
+    pub reference: DeploymentRef,
+    pub replicas: usize,
+    pub min_ready: Duration,
+    /// As a number of pods. `None` for the strategy `Recreate`.
+    pub max_surge: Option<usize>,
+    /// Its controller has seen its latest spec.
+    pub observed: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ReplicaSet {
     pub replicas: usize,
-    pub revision: Option<String>,
-    pub min_ready: Duration,
     /// Why it cannot make a pod, in its own words.
     pub failure: Option<String>,
-    /// These four are its template's.
+    pub template: ReplicaTemplate,
+    /// A claim of the template that two pods on two nodes cannot share.
+    pub exclusive_claim: Option<String>,
+}
+
+/// What a `ReplicaSet`'s next pod will ask for.
+#[derive(Clone, Debug, Default)]
+pub struct ReplicaTemplate {
     pub tolerations: Arc<[Toleration]>,
     pub node_name: String,
+    pub node_selector: Selector,
+    /// The terms of its required node affinity, of which one must hold if there is any.
+    pub node_affinity: Vec<Selector>,
+    pub separations: Vec<Separation>,
     pub claims: Vec<String>,
     /// A volume that attaches a disk with no claim.
     pub disk: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Deployment {
-    pub replicas: usize,
-    pub revision: Option<String>,
-    /// As a number of pods. `None` for the strategy `Recreate`.
-    pub max_surge: Option<usize>,
-    /// Its controller has seen its latest spec.
-    pub observed: bool,
-    /// It still has pods of an earlier revision.
-    pub has_old_pods: bool,
+/// A hard spread or a required anti-affinity over anything but the host name, which counts pods of
+/// every revision.
+#[derive(Clone, Debug)]
+pub struct Separation {
+    pub topology_key: String,
+    pub selector: Selector,
 }
 
-/// A pod of a `ReplicaSet`, attached or not, that has neither finished nor begun to terminate.
+/// A pod of a Deployment, attached or not, that has neither finished nor begun to terminate.
 #[derive(Clone, Debug)]
 pub struct Replica {
     /// Its node is empty until it is bound.
@@ -59,27 +93,60 @@ pub fn deployment_name<'a>(replica_set: &'a str, hash: &str) -> Option<&'a str> 
     replica_set.strip_suffix(hash)?.strip_suffix('-')
 }
 
-impl Workload {
-    /// The [`Self::hash_selectors`] among the Services and the budgets of a namespace.
-    pub fn hash_selectors<'a>(
-        services: impl Iterator<Item = &'a (String, Selector)>,
-        budgets: impl Iterator<Item = &'a Budget>,
-    ) -> Arc<[(String, Selector)]> {
-        let services = services.map(|(name, selector)| ("Service", &**name, selector));
-        let budgets = budgets
-            .filter_map(|it| Some(("PodDisruptionBudget", &*it.name, it.selector.as_ref()?)));
-        let on_hash =
-            services.chain(budgets).filter(|(.., it)| it.0.iter().any(|it| it.key == HASH_LABEL));
-        on_hash.map(|(kind, name, selector)| (format!("{kind} {name}"), selector.clone())).collect()
+impl WorkloadKey {
+    pub fn of(pod: &Pod) -> Self {
+        let name = pod.workload.as_ref().unwrap_or(&pod.uid);
+        Self { namespace: pod.namespace.clone(), name: name.clone() }
     }
+}
 
-    /// Whether the Deployment's controller has nothing left to do to the `ReplicaSet`.
-    pub fn is_stable(&self) -> bool {
-        let replicas = self.replica_set.replicas;
-        self.deployment.as_ref().is_some_and(|it| it.observed && it.replicas == replicas)
+impl Workload {
+    /// `None` if the pod has none, or it has gone or was not read.
+    pub fn replica_set_of(&self, pod: &Pod) -> Option<&ReplicaSet> {
+        self.replica_sets.get(&pod.replica_set.as_ref()?.uid)?.as_ref()
     }
 
     pub fn max_surge(&self) -> usize {
         self.deployment.as_ref().and_then(|it| it.max_surge).unwrap_or(0)
+    }
+}
+
+impl NamespaceSelectors {
+    pub fn new<'a>(
+        services: impl Iterator<Item = &'a (String, Selector)>,
+        budgets: impl Iterator<Item = &'a Budget> + Clone,
+    ) -> Self {
+        let closed = budgets.clone().filter(|it| !it.can_be_met);
+        let services = services.map(|(name, selector)| ("Service", &**name, selector));
+        let budgets = budgets
+            .filter_map(|it| Some(("PodDisruptionBudget", &*it.name, it.selector.as_ref()?)));
+        let on_hash = services
+            .chain(budgets)
+            .filter(|(.., selector)| selector.0.iter().any(|it| it.key == HASH_LABEL))
+            .map(|(kind, name, selector)| (format!("{kind} {name}"), selector.clone()));
+        Self {
+            on_hash: on_hash.collect(),
+            closed_budgets: closed.filter_map(|it| it.selector.clone()).collect(),
+        }
+    }
+}
+
+impl ReplicaTemplate {
+    pub fn tolerates(&self, node: &Node) -> bool {
+        node.repelling_taints().all(|it| tolerated(&self.tolerations, it))
+    }
+
+    /// Whether the node's labels and taints let the pod on. Whether it has room is not known.
+    pub fn admits(&self, node: &Node) -> bool {
+        let terms = &self.node_affinity;
+        self.tolerates(node)
+            && self.node_selector.matches(&node.labels)
+            && (terms.is_empty() || terms.iter().any(|it| it.matches(&node.labels)))
+    }
+
+    /// The topology keys over which a pod with these labels is kept apart from the next.
+    pub fn keys_that_count(&self, labels: &Labels) -> Vec<String> {
+        let counting = self.separations.iter().filter(|it| it.selector.matches(labels));
+        counting.map(|it| it.topology_key.clone()).collect()
     }
 }

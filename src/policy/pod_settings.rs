@@ -22,7 +22,7 @@ pub enum Value {
     PdbTimeout(Option<Duration>),
     DeleteSpacing(Duration),
     ReplaceFirst(bool),
-    ReplaceTimeout(Duration),
+    ReplaceTimeout(Option<Duration>),
     UnblockDrain(bool),
     #[strum_discriminants(strum(serialize = "deadline"))]
     NodeDeadline(Option<Duration>),
@@ -38,7 +38,7 @@ pub struct PodSettings {
     pub pdb_timeout: Option<Duration>,
     pub delete_spacing: Duration,
     pub replace_first: bool,
-    pub replace_timeout: Duration,
+    pub replace_timeout: Option<Duration>,
     pub unblock_drain: bool,
     pub node_deadline: Option<Duration>,
     /// The rule that gave `deadline` has `taints`, so it counts even while the pod tolerates this one.
@@ -77,7 +77,7 @@ impl PodSettings {
             pdb_timeout,
             delete_spacing: Duration::ZERO,
             replace_first: false,
-            replace_timeout: REPLACE_TIMEOUT,
+            replace_timeout: Some(REPLACE_TIMEOUT),
             unblock_drain: false,
             node_deadline: None,
             node_deadline_names_taint: false,

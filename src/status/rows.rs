@@ -2,7 +2,9 @@
 
 use super::report::{COUNTING_DOWN, DUE, HELD, NodeState, NodeStatus, PodStatus, TERMINATING};
 use crate::{
-    engine::{Control, Engine, NodeOutlook, PodOutlook, Refusal, TerminatingPod, Wait},
+    engine::{
+        Engine, NodeOutlook, PodOutlook, Refusal, ReplacementWait, Shortfall, TerminatingPod, Wait,
+    },
     model::{Moment, NodeName},
 };
 
@@ -71,10 +73,9 @@ fn leaving_row(outlook: &PodOutlook, now: Moment) -> PodStatus {
         }
         &Wait::Delayed { delay, at_most } => {
             let setting = delay.control.setting(Some(pod_settings));
-            let reason = match (delay.control, delay.until) {
-                (Control::Replacement, None) => "in line to be replaced first".into(),
-                (Control::Replacement, Some(_)) => "waiting for its replacement".into(),
-                _ => format!("delayed by {setting}"),
+            let reason = match &outlook.replacement {
+                Some(wait) => replacement_reason(wait),
+                None => format!("delayed by {setting}"),
             };
             let end = delay.until.map_or(at_most, |it| it.min(at_most));
             (delay.control.state(), Some(end), Some(setting.to_owned()), reason)
@@ -94,4 +95,17 @@ fn leaving_row(outlook: &PodOutlook, now: Moment) -> PodStatus {
         reason,
         clocks: None,
     }
+}
+
+fn replacement_reason(wait: &ReplacementWait) -> String {
+    let reason = match (&wait.ends, &wait.shortfall) {
+        (None, _) if wait.was_put_back => "put back, and waiting for its ReplicaSet".to_owned(),
+        (None, _) => "in line to be replaced first".to_owned(),
+        // Until there is something to quote, a pod that is missing may only be one that has not been seen.
+        (Some(_), None | Some(Shortfall::Unknown | Shortfall::NotCreated(None))) => {
+            "waiting for its replacement".to_owned()
+        }
+        (Some(_), Some(shortfall)) => format!("waiting for its replacement: {shortfall}"),
+    };
+    wait.failure.as_ref().map_or(reason.clone(), |cause| format!("{reason}; retrying: {cause}"))
 }

@@ -89,7 +89,7 @@ impl Comparison {
 
     /// The next list to make. These are the only real calls.
     pub fn poll_list(&mut self, now: Moment) -> Option<Call> {
-        self.dry_run.poll_read(now)
+        self.dry_run.poll_read(now).or_else(|| self.dry_run.poll_search(now))
     }
 
     /// Takes the reply to a list, in which the built-in controller may have been at work already.

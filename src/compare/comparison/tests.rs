@@ -40,6 +40,7 @@ impl Bench {
     /// Lets time pass. Lists are answered here, so they come after whatever went before.
     fn wait(&mut self, seconds: f64) {
         for _ in 0..Duration::from_secs_f64(seconds).as_millis() / 100 {
+            // The search for detached pods comes last, and is left unanswered.
             while let Some(Call::ListPods(call)) = self.comparison.poll_list(self.now().moment) {
                 let list = PodList {
                     version: ResourceVersion(self.version),
@@ -102,6 +103,7 @@ impl Bench {
         let (namespace, name, selector) =
             ("d".into(), "guard".into(), Some(crate::model::Selector::default()));
         let budget = Budget {
+            healthy: 0,
             namespace,
             name,
             selector,

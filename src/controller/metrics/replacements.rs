@@ -46,7 +46,7 @@ impl ReplacementMetrics {
     pub fn count(&self, outcome: &Progress) {
         let [replaced, skipped, timed_out, cut_short, cancelled, gone] = OUTCOMES;
         let label = match outcome {
-            Progress::Requested { .. } => return,
+            Progress::Requested { .. } | Progress::Delayed(_) => return,
             Progress::Ready { took, .. } => {
                 self.duration.observe(took.as_secs_f64());
                 replaced
@@ -55,7 +55,7 @@ impl ReplacementMetrics {
             Progress::TimedOut(_) => timed_out,
             Progress::CutShort(_) => cut_short,
             Progress::Cancelled(_) => cancelled,
-            Progress::Gone => gone,
+            Progress::Gone | Progress::Orphaned => gone,
         };
         self.outcomes.with_label_values(&[label]).inc();
     }

@@ -53,7 +53,7 @@ impl Events {
                 | EventKind::ReplacementSkipped
         ) && self.queue.capacity() <= RESERVED;
         let queue = match note.subject {
-            Regarding::Pod(_) => &self.queue,
+            Regarding::Pod(_) | Regarding::Deployment(..) => &self.queue,
             Regarding::Node(..) => &self.node_queue,
         };
         if crowded_out || queue.try_send(note).is_err() {

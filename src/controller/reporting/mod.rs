@@ -120,6 +120,11 @@ impl Reporter {
         if notice.is_outcome {
             self.metrics.replacement_ended(&notice.progress);
         }
+        if let Some((deployment, message)) = replace_first::tell_deployment(&notice) {
+            let subject = Regarding::Deployment(notice.pod.namespace.clone(), deployment);
+            let kind = EventKind::ReplacementRequested;
+            self.events.record(EventNote { subject, kind, message, at: now.wall });
+        }
         if let Some((kind, message)) = replace_first::tell(&notice, now) {
             self.events.record(EventNote {
                 subject: Regarding::Pod(notice.pod),

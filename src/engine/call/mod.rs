@@ -4,7 +4,9 @@ mod replacement;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-pub use self::replacement::{Answer, ReplacementCall, ReplacementStep, WorkloadState};
+pub use self::replacement::{
+    Answer, ReadWorkload, ReplacementCall, ReplacementStep, WorkloadState,
+};
 use super::priority::{CallPriority, QueueKey};
 use crate::model::{Labels, Moment, Node, NodeName, OptOut, Pod, ResourceVersion, Taint, Uid};
 

@@ -39,6 +39,7 @@ impl Countdowns {
             pod_settings: pod_settings.clone(),
             waits_for,
             last_failure: None,
+            replacement: None,
             foreseen_delay: delay.filter(|it| it.control.is_foreseen()),
             shift: *shift,
             defaulted: clocks.is_defaulted(pod),

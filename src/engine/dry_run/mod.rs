@@ -48,6 +48,13 @@ impl DryRun {
         self.engine.next_read(now)
     }
 
+    /// The search for detached pods, for a caller that makes no other call of replacing first.
+    pub fn poll_search(&mut self, now: Moment) -> Option<Call> {
+        let Engine { replacements, lists, liveness, .. } = &mut self.engine;
+        let search = liveness.is_live(now).then(|| replacements.poll_search(lists.position(), now));
+        search?.map(Call::Replacement)
+    }
+
     pub fn poll_replacement_call(&mut self, now: Now) -> Option<ReplacementCall> {
         match self.engine.next_replacement_call(now)? {
             Call::Replacement(call) => Some(call),

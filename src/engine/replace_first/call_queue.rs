@@ -1,4 +1,6 @@
 //! The order in which groups get the slots for calls: namespaces take turns, and none has them all.
+//!
+//! A 429 takes slots away, as it does from the removals.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -6,7 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use crate::model::Uid;
+use crate::{
+    engine::{Answer, FailureKind, throttle::Throttle},
+    model::{Moment, WorkloadKey},
+};
 
 const MOST: usize = 16;
 const MOST_IN_NAMESPACE: usize = 12;
@@ -18,16 +23,24 @@ pub enum Need {
     ReadWorkload,
 }
 
-#[derive(Default)]
 pub struct CallQueue {
     /// For each [`Need`], the groups of each namespace.
-    waiting: BTreeMap<Need, BTreeMap<Arc<str>, BTreeSet<Uid>>>,
+    waiting: BTreeMap<Need, BTreeMap<Arc<str>, BTreeSet<WorkloadKey>>>,
     last_served: Arc<str>,
     in_flight: HashMap<Arc<str>, usize>,
+    pub throttle: Throttle,
+}
+
+impl Default for CallQueue {
+    fn default() -> Self {
+        let (waiting, last_served, in_flight) = Default::default();
+        Self { waiting, last_served, in_flight, throttle: Throttle::new(MOST) }
+    }
 }
 
 impl CallQueue {
-    pub fn join(&mut self, need: Need, namespace: &Arc<str>, group: &Uid) {
+    pub fn join(&mut self, need: Need, group: &WorkloadKey) {
+        let namespace = &group.namespace;
         self.waiting
             .entry(need)
             .or_default()
@@ -37,7 +50,8 @@ impl CallQueue {
     }
 
     /// A standby takes no turns, so its line would only grow.
-    pub fn leave(&mut self, namespace: &Arc<str>, group: &Uid) {
+    pub fn leave(&mut self, group: &WorkloadKey) {
+        let namespace = &group.namespace;
         for waiting in self.waiting.values_mut() {
             if waiting.get_mut(namespace).is_some_and(|it| it.remove(group) && it.is_empty()) {
                 waiting.remove(namespace);
@@ -46,8 +60,8 @@ impl CallQueue {
     }
 
     /// The group whose turn it is, if there is a slot for it. It may no longer need one.
-    pub fn next(&mut self) -> Option<Uid> {
-        if self.in_flight.values().sum::<usize>() >= MOST {
+    pub fn next(&mut self) -> Option<WorkloadKey> {
+        if !self.throttle.has_room() {
             return None;
         }
         let has_room =
@@ -68,9 +82,18 @@ impl CallQueue {
 
     pub fn sent(&mut self, namespace: &Arc<str>) {
         *self.in_flight.entry(namespace.clone()).or_default() += 1;
+        self.throttle.sent();
     }
 
-    pub fn ended(&mut self, namespace: &Arc<str>) {
+    pub fn ended(&mut self, namespace: &Arc<str>, answer: &Answer, now: Moment) {
+        self.throttle.ended();
+        match answer {
+            Answer::Failed(failure) if failure.kind == FailureKind::Overloaded => {
+                self.throttle.overloaded(failure.retry_after, now);
+            }
+            Answer::Failed(failure) if failure.kind != FailureKind::Denied => {}
+            _ => self.throttle.answered(),
+        }
         if let Some(calls) = self.in_flight.get_mut(namespace) {
             *calls -= 1;
         }

@@ -1,32 +1,44 @@
 //! Which call comes next, and what follows from its answer.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
-    Answer, Reason, ReplacementCall, ReplacementStep, Replacements,
-    group::{Observed, ReplicaSetGroup},
-    member::{CallHistory, Member},
-    reconcile::{Action, View},
-    replicas::Replicas,
+    Replacements,
+    action::Action,
+    group::WorkloadGroup,
+    member::Member,
+    notice::Reason,
+    obstacle::Obstacle,
+    reconcile::View,
+    replicas::{Observed, Replicas},
 };
 use crate::{
-    engine::{Backoff, FailureKind, Obstacle, PodEvent, Precondition},
-    model::{HASH_LABEL, Moment, Now, Pod, Uid},
+    engine::{Answer, PodEvent, Precondition, ReadWorkload, ReplacementCall, ReplacementStep},
+    model::{Detachment, HASH_LABEL, Moment, Now, Pod, ResourceVersion, Uid, WorkloadKey},
 };
 
-/// A denial lasts until someone changes a rule.
-const DENIED_RETRY: Duration = Duration::from_mins(1);
+/// An API server that is starting can forbid anything for a moment, so a read is then tried once more.
 const SECOND_ASKING: Duration = Duration::from_secs(5);
 
 impl Replacements {
+    /// The search for detached pods, if one is wanted. It only reads.
+    pub fn poll_search(
+        &mut self,
+        position: ResourceVersion,
+        now: Moment,
+    ) -> Option<ReplacementCall> {
+        (self.search_wanted && self.searches.may_send(now)).then(|| {
+            (self.search_wanted, self.searches.in_flight) = (false, true);
+            ReplacementCall::Search { not_older_than: position }
+        })
+    }
+
     /// The next call to make, if there is a slot for it.
     pub fn poll_call(&mut self, view: &View, now: Now) -> Option<ReplacementCall> {
         self.clock = now;
         let position = view.lists.position();
-        if self.search_wanted && self.searches.may_send(now.moment) {
-            (self.search_wanted, self.searches.in_flight) = (false, true);
-            let if_allowed = view.countdowns.policy().replacer().is_none();
-            return Some(ReplacementCall::Search { not_older_than: position, if_allowed });
+        if let Some(search) = self.poll_search(position, now.moment) {
+            return Some(search);
         }
         loop {
             let key = self.call_queue.next()?;
@@ -35,18 +47,11 @@ impl Replacements {
             let Some(group) = self.groups.get_mut(&key) else {
                 continue;
             };
-            let call = group.pod_call(now).or_else(|| {
-                let replica_set =
-                    group.replica_set.clone().filter(|_| group.next_read(spacing) <= now.moment)?;
-                (group.reads.in_flight, group.doubted_in_flight, group.gained) =
-                    (true, false, None);
-                let versions = group.members.values().map(|it| it.pod.version);
-                let (namespace, not_older_than) =
-                    (group.namespace.clone(), versions.fold(position, Ord::max));
-                Some(ReplacementCall::ReadWorkload { namespace, replica_set, not_older_than })
-            });
+            let wants_read = group.next_read(spacing) <= now.moment;
+            let call =
+                group.pod_call(now).or_else(|| wants_read.then(|| group.read(&key, position)));
             if call.is_some() {
-                self.call_queue.sent(&group.namespace);
+                self.call_queue.sent(&key.namespace);
                 self.changed.insert(key);
                 return call;
             }
@@ -55,24 +60,22 @@ impl Replacements {
 
     pub fn finish(&mut self, call: &ReplacementCall, answer: Answer, now: Now) {
         match call {
-            ReplacementCall::Search { .. } => {
-                self.search_wanted |= !self.searches.ended(&answer, &mut self.backoff, now.moment);
+            ReplacementCall::Search { not_older_than } => {
+                self.search_wanted |= !self.searches.ended(&answer, &mut self.retries, now.moment);
                 if let Answer::Found(pods) = answer {
-                    for pod in pods {
-                        self.observe(&PodEvent::Changed(pod), now);
-                    }
+                    self.found(pods, *not_older_than, now);
                 }
             }
-            ReplacementCall::ReadWorkload { namespace, replica_set, .. } => {
-                self.call_queue.ended(namespace);
-                if let Some(group) = self.groups.get_mut(&replica_set.uid) {
-                    group.reads.ended(&answer, &mut self.backoff, now.moment);
+            ReplacementCall::ReadWorkload(ReadWorkload { workload, .. }) => {
+                self.call_queue.ended(&workload.namespace, &answer, now.moment);
+                if let Some(group) = self.groups.get_mut(workload) {
+                    group.reads.ended(&answer, &mut self.retries, now.moment);
                     group.workload_read(answer, now);
-                    self.changed.insert(replica_set.uid.clone());
+                    self.changed.insert(workload.clone());
                 }
             }
             ReplacementCall::Pod(pod, step) => {
-                self.call_queue.ended(&pod.namespace);
+                self.call_queue.ended(&pod.namespace, &answer, now.moment);
                 self.pod_call_ended(&pod.uid, step, &answer, now.moment);
                 match answer {
                     Answer::Patched(pod) if !pod.terminating => {
@@ -82,6 +85,24 @@ impl Replacements {
                     _ => {}
                 }
             }
+        }
+    }
+
+    /// These are all the pods that had the marker at `version`, or later.
+    fn found(&mut self, pods: Vec<Pod>, version: ResourceVersion, now: Now) {
+        let is_missing = |member: &&Member| {
+            member.is_to_be_put_back()
+                && member.pod.version <= version
+                && member.pod.detachment.as_ref().is_some_and(|it| !it.is_half_undone)
+                && pods.iter().all(|it| it.uid != member.pod.uid)
+        };
+        let members = self.groups.values().flat_map(|it| it.members.values());
+        let missing: Vec<Uid> = members.filter(is_missing).map(|it| it.pod.uid.clone()).collect();
+        for uid in &missing {
+            self.take_member(uid);
+        }
+        for pod in pods {
+            self.observe(&PodEvent::Changed(pod), now);
         }
     }
 
@@ -96,9 +117,18 @@ impl Replacements {
             return;
         };
         member.step = None;
-        let went_through = member.calls.ended(answer, &mut self.backoff, now);
-        if let Answer::DryRunAnswered { refused } = answer {
-            member.last_dry_run = Some((now, *refused));
+        let went_through = member.calls.ended(answer, &mut self.retries, now);
+        match answer {
+            Answer::DryRunAnswered { refused } => member.last_answer = Some((now, *refused)),
+            Answer::Nodes(nodes) => {
+                let set = group
+                    .observed
+                    .replicas()
+                    .and_then(|it| it.workload.replica_set_of(&member.pod));
+                let mut others = nodes.iter().filter(|it| it.name != member.pod.node);
+                member.has_spare_node = set.map(|set| others.any(|it| set.template.admits(it)));
+            }
+            _ => {}
         }
         if matches!(step, ReplacementStep::Detach { .. }) {
             member.contended = matches!(answer, Answer::Stale);
@@ -109,81 +139,100 @@ impl Replacements {
     }
 }
 
-impl ReplicaSetGroup {
+impl WorkloadGroup {
     /// The member whose action takes a call now.
     pub fn caller(&self, now: Moment) -> Option<&Member> {
-        let calls = |it: &&Member| {
-            matches!(it.action, Action::DryRunEviction | Action::Detach | Action::Reattach(_))
-        };
-        self.members.values().filter(calls).find(|it| it.calls.may_send(now))
+        self.members.values().find(|it| it.action.takes_a_call() && it.calls.may_send(now))
     }
 
     fn pod_call(&mut self, now: Now) -> Option<ReplacementCall> {
-        let pod: Arc<Pod> = self.caller(now.moment)?.pod.clone();
+        let caller = self.caller(now.moment)?;
+        let (pod, step): (Arc<Pod>, _) = (caller.pod.clone(), self.step_of(caller, now)?);
         let member = self.members.get_mut(&pod.uid)?;
-        let step = match &member.action {
-            Action::Detach => ReplacementStep::Detach {
-                hash: self.observed.replicas()?.labels_of(&pod.uid)?.get(HASH_LABEL)?.into(),
-                at: member.detach_stamp(now),
+        if let Action::Reattach(reason) | Action::ReattachOrLeave(reason) = &member.action {
+            member.detached.as_mut()?.put_back_for = Some(reason.clone());
+        }
+        (member.calls.in_flight, member.step) = (true, Some(step.clone()));
+        Some(ReplacementCall::Pod(pod, step))
+    }
+
+    fn step_of(&self, member: &Member, now: Now) -> Option<ReplacementStep> {
+        let replicas = self.observed.replicas();
+        let labels = || replicas?.labels_of(&member.pod.uid);
+        Some(match &member.action {
+            Action::DryRunEviction => ReplacementStep::DryRunEviction,
+            Action::ListNodesInDomain => {
+                let template = &replicas?.workload.replica_set_of(&member.pod)?.template;
+                ReplacementStep::ListNodesInDomain {
+                    topology_keys: template.keys_that_count(&Detachment::relabel(labels()?)),
+                    among: template.node_selector.clone(),
+                }
+            }
+            &Action::Detach { available_before } => ReplacementStep::Detach {
+                marks: Detachment {
+                    hash: labels()?.get(HASH_LABEL)?.into(),
+                    at: now.wall_at(now.moment - member.earlier.took),
+                    available_before: Some(available_before),
+                    deployment: Some(replicas?.workload.deployment.as_ref()?.reference.clone()),
+                    is_half_undone: false,
+                },
                 precondition: if member.contended {
                     Precondition::Uid
                 } else {
                     Precondition::UidAndVersion
                 },
             },
-            Action::Reattach(reason) => {
-                member.detached.as_mut()?.put_back_for = Some(reason.clone());
-                let timed_out = *reason == Reason::Obstacle(Obstacle::TimedOut);
-                ReplacementStep::Reattach { timed_out: timed_out.then_some(now.wall) }
+            Action::Reattach(reason) | Action::ReattachOrLeave(reason) => {
+                let is_over = member.time_out_from(member.detached.as_ref()?.since) <= now.moment;
+                let is_for_good =
+                    matches!(reason, Reason::Obstacle(Obstacle::TimedOut) | Reason::NoReplacement);
+                ReplacementStep::Reattach {
+                    timed_out: (is_over && is_for_good).then_some(now.wall),
+                }
             }
-            _ => ReplacementStep::DryRunEviction,
-        };
-        (member.calls.in_flight, member.calls.denied, member.step) =
-            (true, None, Some(step.clone()));
-        Some(ReplacementCall::Pod(pod, step))
+            Action::EvictOrphan => ReplacementStep::EvictOrphan,
+            Action::DeleteOrphan => ReplacementStep::DeleteOrphan,
+            _ => return None,
+        })
+    }
+
+    fn read(&mut self, workload: &WorkloadKey, position: ResourceVersion) -> ReplacementCall {
+        (self.reads.in_flight, self.doubted_in_flight, self.news_at) = (true, false, None);
+        let pods = || self.members.values().map(|it| &it.pod);
+        let owners = pods().filter_map(|it| it.replica_set.clone());
+        let replica_sets: BTreeMap<_, _> = owners.map(|it| (it.uid.clone(), it)).collect();
+        ReplacementCall::ReadWorkload(ReadWorkload {
+            workload: workload.clone(),
+            replica_sets: replica_sets.into_values().collect(),
+            not_older_than: pods().map(|it| it.version).fold(position, Ord::max),
+            recounts_budgets: self.members.values().any(|it| it.put_back.is_some()),
+        })
     }
 
     fn workload_read(&mut self, answer: Answer, now: Now) {
         let events = std::mem::take(&mut self.events);
-        self.observed = match (answer, &self.reads.denied) {
-            (Answer::WorkloadRead(read), _) => {
+        self.observed = match answer {
+            Answer::WorkloadRead(read) => {
                 let mut replicas = Replicas::new(*read, now);
                 replicas.stale = self.doubted_in_flight;
                 Observed::Replicas(Box::new(replicas))
             }
-            (Answer::Gone, _) => Observed::Obstacle(Obstacle::NoDeployment),
-            // An API server that is starting can deny anything for a moment.
-            (_, Some(_)) if self.reads.failures == 1 && self.observed.replicas().is_some() => {
+            Answer::Gone => Observed::Obstacle(Obstacle::NoDeployment),
+            Answer::Forbidden(_)
+                if self.reads.failures == 1 && self.observed.replicas().is_some() =>
+            {
                 self.reads.retry_at = Some(now.moment + SECOND_ASKING);
                 return self.doubt();
             }
-            (_, Some(cause)) => Observed::Obstacle(Obstacle::Denied(cause.clone())),
-            (_, None) => return self.doubt(),
+            Answer::Forbidden(cause) => Observed::Obstacle(Obstacle::Forbidden(cause)),
+            _ => return self.doubt(),
         };
-        (self.read_at, self.gained) = (now.moment, None);
+        (self.read_at, self.news_at) = (now.moment, None);
         for event in &events {
             self.observe(event, now.moment);
         }
         if let Observed::Replicas(replicas) = &mut self.observed {
             self.members.values().filter(|it| it.left).for_each(|it| replicas.forget(&it.pod.uid));
         }
-    }
-}
-
-impl CallHistory {
-    /// Returns whether the call went through.
-    fn ended(&mut self, answer: &Answer, backoff: &mut Backoff, now: Moment) -> bool {
-        let failures = std::mem::take(self).failures.saturating_add(1);
-        let wait = match answer {
-            Answer::Failed(failure) if failure.kind == FailureKind::Denied => {
-                self.denied = Some(failure.cause.clone());
-                DENIED_RETRY
-            }
-            Answer::Failed(failure) => backoff.after(failures, failure.retry_after),
-            Answer::Stale => backoff.after(failures, None),
-            _ => return true,
-        };
-        (self.failures, self.retry_at) = (failures, Some(now + wait));
-        false
     }
 }

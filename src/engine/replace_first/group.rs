@@ -1,97 +1,91 @@
-//! The members of one `ReplicaSet`, what is known of it, and when it is to be read again.
+//! The members of one workload, what is known of it, and when it is to be read again.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Order, Progress, Reason, ReplacementNotice,
-    member::{CallHistory, Member},
-    reconcile::{ADOPTION, Action, Reconciler, View},
-    replicas::Replicas,
+    action::Action,
+    call_history::CallHistory,
+    member::Member,
+    notice::{CutShort, Progress, Reason, ReplacementNotice},
+    obstacle::Obstacle,
+    reconcile::{PUT_BACK_LIMIT, Reconciler, View},
+    replicas::Observed,
 };
 use crate::{
-    engine::{Obstacle, PodEvent},
-    model::{Moment, Pod, ReplicaSetRef, Uid},
+    engine::{PodEvent, countdowns::DuePod},
+    model::{Moment, Pod, Uid},
 };
 
-/// The pod watch shows neither a rollout nor a change of scale, so the `ReplicaSet` is polled: while
-/// its Deployment is being changed, while a pod waits, and while all are evicted without waiting.
-const ROLLOUT_POLL: Duration = Duration::from_secs(1);
-const WAITING_POLL: Duration = Duration::from_secs(5);
-const SKIPPED_POLL: Duration = Duration::from_mins(1);
+/// The pod watch shows neither a Deployment nor a pod with no node, so the workload is polled: while its
+/// controllers are at work, while a replacement has no node, and otherwise.
+const BUSY_POLL: Duration = Duration::from_secs(1);
+const UNBOUND_POLL: Duration = Duration::from_secs(5);
+const QUIET_POLL: Duration = Duration::from_mins(1);
 
 /// Replacements that become Ready together share a read.
 const GATHERING: Duration = Duration::from_millis(100);
 
-pub struct ReplicaSetGroup {
-    pub namespace: Arc<str>,
-    /// `None` in the group of one that a pod with no `ReplicaSet` makes.
-    pub replica_set: Option<Arc<ReplicaSetRef>>,
+pub struct WorkloadGroup {
     pub members: BTreeMap<Uid, Member>,
     pub observed: Observed,
     pub reads: CallHistory,
+    /// Its pods have no `ReplicaSet`, so there is nothing to read.
+    is_unreadable: bool,
     /// Those that came while the read was in flight, which may be older than they are.
     pub events: Vec<PodEvent>,
     /// The read in flight was sent before [`Self::doubt`].
     pub doubted_in_flight: bool,
     /// When the last read was answered.
     pub read_at: Moment,
-    /// When the watch showed a gain that no read has yet.
-    pub gained: Option<Moment>,
+    /// When the watch showed something that takes a read to confirm.
+    pub news_at: Option<Moment>,
     /// When a member was last detached, put back or removed.
     pub progress: Moment,
+}
+
+/// What the removals are to make of a member from now on.
+pub struct Handover {
+    pub uid: Uid,
+    /// `None` if they are not to remove it.
+    pub due: Option<DuePod>,
+    /// An earlier refusal of its eviction is out of date.
+    pub ask_again: bool,
 }
 
 /// The least time between two polls of one group, which grows with the number of its kind.
 #[derive(Clone, Copy)]
 pub struct PollSpacing {
-    pub waiting: Duration,
-    pub skipped: Duration,
+    pub with_detached_pods: Duration,
+    pub any: Duration,
 }
 
-pub enum Observed {
-    None,
-    /// The `ReplicaSet` is gone, or may not be read.
-    Obstacle(Obstacle),
-    Replicas(Box<Replicas>),
-}
-
-impl Observed {
-    pub fn replicas(&self) -> Option<&Replicas> {
-        if let Self::Replicas(it) = self { Some(it) } else { None }
-    }
-}
-
-impl ReplicaSetGroup {
-    /// A group is known by the UID of its `ReplicaSet`, or else of its one pod.
-    pub fn key_of(pod: &Pod) -> &Uid {
-        pod.replica_set.as_ref().map_or(&pod.uid, |it| &it.uid)
-    }
-
+impl WorkloadGroup {
     pub fn of(pod: &Pod) -> Self {
+        let is_unreadable = pod.replica_set.is_none() && pod.detachment.is_none();
         Self {
-            namespace: pod.namespace.clone(),
-            replica_set: pod.replica_set.clone(),
             members: BTreeMap::new(),
-            observed: match pod.replica_set {
-                Some(_) => Observed::None,
-                None => Observed::Obstacle(Obstacle::NoDeployment),
+            observed: if is_unreadable {
+                Observed::Obstacle(Obstacle::NoDeployment)
+            } else {
+                Observed::Nothing
             },
             reads: CallHistory::default(),
+            is_unreadable,
             events: Vec::new(),
             doubted_in_flight: false,
             read_at: Moment::LONG_AGO,
-            gained: None,
+            news_at: None,
             progress: Moment::LONG_AGO,
         }
     }
 
-    /// Takes a write to any pod of the `ReplicaSet`.
+    /// Takes a write to any pod of the workload.
     pub fn observe(&mut self, event: &PodEvent, now: Moment) {
         self.events.extend(self.reads.in_flight.then(|| event.clone()));
         if let Observed::Replicas(replicas) = &mut self.observed
             && replicas.observe(event)
         {
-            self.gained.get_or_insert(now);
+            self.news_at.get_or_insert(now);
         }
     }
 
@@ -103,78 +97,81 @@ impl ReplicaSetGroup {
         }
     }
 
-    /// Sets each member's action, and gives the orders and the notices that follow.
+    /// Sets each member's action, and gives the handovers and the notices that follow.
     pub fn review(
         &mut self,
         view: &View,
         now: Moment,
-        orders: &mut impl Extend<Order>,
+        handovers: &mut impl Extend<Handover>,
         notices: &mut impl Extend<ReplacementNotice>,
     ) {
-        let replicas = self.observed.replicas();
-        let availability = replicas.map(|it| it.availability(view.countdowns, now));
         let mut members: Vec<&mut Member> = self.members.values_mut().collect();
-        members.sort_by_key(|it| (it.detached.is_none(), it.due.as_ref().map(|it| it.due_time.at)));
-        let count =
-            |which: fn(&Member) -> bool| members.iter().filter(|it| !it.left && which(it)).count();
-        let detached = count(|it| it.detached.is_some())
-            .max(availability.as_ref().map_or(0, |it| it.detached));
-        let mut reconciler = Reconciler {
-            view,
-            observed: &self.observed,
-            availability,
-            surge: detached + count(Member::is_detaching),
-            lasting: 0,
-            one_is_leaving: false,
-            progress: self.progress,
-            now,
-        };
+        // One that has been let go keeps its place, since its eviction may be on its way.
+        members.sort_by_key(|it| {
+            (it.detached.is_none(), !it.action.lets_go(), it.due.as_ref().map(|it| it.due_time.at))
+        });
+        let is_surge =
+            |it: &Member| (it.detached.is_some() || it.is_detaching()) && !it.pod.finished;
+        let surge = members.iter().filter(|it| !it.left && is_surge(it)).count();
+        let known = (&self.observed, &self.reads);
+        let mut reconciler = Reconciler::new(view, known, surge, self.progress, now);
         for member in members {
             if !member.action.is_in_line() {
                 member.waiting_since = now;
             }
-            member.action = reconciler.reconcile(member);
-            if let Some((attempt, it)) = member.detached.as_mut().zip(replicas) {
-                attempt.most_replicas = attempt.most_replicas.max(it.workload.replica_set.replicas);
+            let action = reconciler.reconcile(member);
+            let is_news = !action.is_like(&member.action);
+            member.action = action;
+            note_action(member, &reconciler, now);
+
+            let failure = member.calls.cause.as_ref().or(self.reads.cause.as_ref());
+            member.failure_told &= failure.is_some();
+            let is_kept = !member.action.lets_go() && member.action != Action::Pause;
+            let delayed = failure.filter(|_| is_kept).cloned().map(Progress::Delayed);
+            for progress in [progress_of(member, &reconciler), delayed].into_iter().flatten() {
+                notices.extend(member.notice(progress));
             }
-            let progress = match &member.action {
-                Action::Skip(Obstacle::TimedOut) => None,
-                Action::Skip(obstacle) => Some(Progress::Skipped(obstacle.clone())),
-                Action::Leave(progress) => Some(progress.clone()),
-                Action::Reattach(Reason::Obstacle(Obstacle::TimedOut))
-                    if member.detached.as_ref().is_some_and(|it| it.told.is_none()) =>
-                {
-                    Some(Progress::TimedOut(reconciler.shortfall()))
-                }
-                _ => None,
-            };
-            notices.extend(progress.and_then(|it| member.notice(it)));
-            orders.extend(member.order(now));
+            if std::mem::take(&mut member.has_changed) || is_news {
+                handovers.extend([Handover {
+                    uid: member.pod.uid.clone(),
+                    due: member.for_removals(),
+                    ask_again: is_news && matches!(member.action, Action::Leave(_)),
+                }]);
+            }
         }
     }
 
     /// When the next read is wanted. With no `spacing` there are no polls.
     pub fn next_read(&self, spacing: Option<PollSpacing>) -> Moment {
-        let any = |which: fn(&Member) -> bool| self.members.values().any(which);
-        let is_waiting = any(|it| match &it.action {
-            Action::Leave(progress) => !matches!(progress, Progress::CutShort(Some(_))),
-            action => matches!(action, Action::Await | Action::ReadWorkload | Action::Covered),
+        let any = |which: fn(&Action) -> bool| self.members.values().any(|it| which(&it.action));
+        let is_waiting = any(|action| match action {
+            Action::Leave(progress) => !matches!(progress, Progress::CutShort(CutShort::Urgent(_))),
+            Action::Await | Action::AwaitAdoption | Action::ReadWorkload => true,
+            _ => matches!(action, Action::Covered | Action::EvictOrphan),
         });
-        let is_skipped = any(|it| matches!(&it.action, Action::Skip(it) if it.may_end_unseen()));
+        let is_skipped = any(|action| matches!(action, Action::Skip(it) if it.may_end_unseen()));
         let poll = |period: Duration| {
+            let has_detached = self.members.values().any(|it| it.detached.is_some());
             spacing.map_or(Moment::NEVER, |it| {
-                self.read_at + period.max(if is_waiting { it.waiting } else { it.skipped })
+                self.read_at + period.max(if has_detached { it.with_detached_pods } else { it.any })
             })
         };
         let wanted = match &self.observed {
-            _ if self.reads.in_flight || self.replica_set.is_none() => Moment::NEVER,
-            _ if !is_waiting && is_skipped => poll(SKIPPED_POLL),
+            _ if self.reads.in_flight || self.is_unreadable => Moment::NEVER,
+            _ if !is_waiting && is_skipped => poll(QUIET_POLL),
             _ if !is_waiting => Moment::NEVER,
-            Observed::Replicas(it) if !it.stale && !any(|it| it.action == Action::ReadWorkload) => {
-                let is_changing = !it.workload.is_stable() || it.has_surplus();
-                let poll = poll(if is_changing { ROLLOUT_POLL } else { WAITING_POLL });
+            Observed::Obstacle(Obstacle::NoDeployment) => poll(UNBOUND_POLL),
+            Observed::Replicas(it) if !it.stale && !any(|it| *it == Action::ReadWorkload) => {
+                let is_busy = it.has_surplus()
+                    || it.is_budget_behind
+                    || it.workload.deployment.as_ref().is_some_and(|it| !it.observed);
+                let period = match (is_busy, it.are_all_bound()) {
+                    (true, _) => BUSY_POLL,
+                    (false, false) => UNBOUND_POLL,
+                    (false, true) => QUIET_POLL,
+                };
                 let gathering = spacing.map_or(Duration::ZERO, |_| GATHERING);
-                self.gained.map_or(poll, |it| poll.min(it + gathering))
+                self.news_at.map_or(Moment::NEVER, |it| it + gathering).min(poll(period))
             }
             _ => Moment::LONG_AGO,
         };
@@ -184,17 +181,58 @@ impl ReplicaSetGroup {
     /// When time alone next changes an action.
     pub fn next_change(&self, polls: bool, now: Moment) -> Moment {
         let of_member = |it: &Member| {
-            let time_out = match &it.detached {
-                Some(attempt) => it.time_out_from(attempt.since),
-                None if it.action.is_in_line() => it.surge_slot_given_up(self.progress),
-                None => Moment::NEVER,
-            };
-            let dry_run_eviction =
-                if it.is_drained() && polls { it.next_dry_run() } else { Moment::NEVER };
-            [time_out, it.reattached + ADOPTION, it.calls.retry_at.unwrap_or(now), dry_run_eviction]
+            let is_in_line = it.detached.is_none() && it.action.is_in_line();
+            [
+                it.detached.as_ref().map(|attempt| it.time_out_from(attempt.since)),
+                it.detached.as_ref().and_then(|it| Some(it.put_back_since? + PUT_BACK_LIMIT)),
+                is_in_line.then(|| it.time_out_from(it.waiting_since.max(self.progress))),
+                is_in_line.then(|| Reconciler::turn_given_up(it, self.progress)),
+                it.put_back.map(|at| it.time_out_from(at)),
+                it.due.is_none().then(|| it.forgotten_at()),
+                it.calls.retry_at,
+                (it.is_drained() && polls).then(|| it.next_dry_run()),
+            ]
         };
         let available = self.observed.replicas().map(|it| it.next_available(now));
-        let moments = self.members.values().flat_map(of_member).chain(available);
+        let moments = self.members.values().flat_map(of_member).flatten().chain(available);
         moments.filter(|&it| now < it).min().unwrap_or(Moment::NEVER)
+    }
+}
+
+/// Records what later decisions, and `status`, need to know of the member's new action.
+fn note_action(member: &mut Member, reconciler: &Reconciler, now: Moment) {
+    let is_waiting = matches!(member.action, Action::Await | Action::ReadWorkload);
+    let shortfall = (is_waiting && member.detached.is_some()).then(|| reconciler.shortfall(member));
+    let puts_back = matches!(member.action, Action::Reattach(_) | Action::ReattachOrLeave(_));
+    if let Some(attempt) = &mut member.detached {
+        attempt.shortfall = shortfall;
+        if puts_back {
+            attempt.put_back_since.get_or_insert(now);
+        } else if is_waiting {
+            attempt.put_back_since = None;
+        }
+    }
+    if member.due.is_some() && !reconciler.awaits_adoption(member) {
+        member.put_back = None;
+    }
+}
+
+/// What there is to tell of the member's action.
+fn progress_of(member: &Member, reconciler: &Reconciler) -> Option<Progress> {
+    let attempt = member.detached.as_ref();
+    let has_timed_out = attempt.is_some_and(|it| {
+        it.told.is_none() && it.put_back_since >= Some(member.time_out_from(it.since))
+    });
+    match &member.action {
+        Action::Skip(Obstacle::TimedOut) => None,
+        Action::Skip(obstacle) => Some(Progress::Skipped(obstacle.clone())),
+        Action::Leave(progress) => Some(progress.clone()),
+        Action::EvictOrphan | Action::DeleteOrphan => Some(Progress::Orphaned),
+        Action::Reattach(Reason::Obstacle(Obstacle::TimedOut) | Reason::NoReplacement)
+            if has_timed_out =>
+        {
+            Some(Progress::TimedOut(reconciler.shortfall(member)))
+        }
+        _ => None,
     }
 }

@@ -1,21 +1,23 @@
 //! A pod that is to be replaced first, or is detached.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem::discriminant, sync::Arc, time::Duration};
 
 use super::{
-    Progress, Reason, ReplacementNotice, ReplacementStep,
-    gate::Gate,
-    reconcile::{ADOPTION, Action},
+    action::Action,
+    call_history::CallHistory,
+    notice::{Progress, Reason, ReplacementNotice, Shortfall},
+    obstacle::Obstacle,
 };
 use crate::{
-    engine::{Obstacle, countdowns::DuePod},
+    engine::{ReplacementStep, countdowns::DuePod},
     model::{Moment, Now, Pod, ResourceVersion, Timestamp},
     policy::Setting,
 };
 
-/// A pod in line outwaits the one before it by this much, which has yet to be evicted or put back.
-const LEEWAY: Duration = Duration::from_secs(30);
+/// A pod that was put back and is not due is remembered for this long, in case it soon is again.
+const REMEMBERED: Duration = Duration::from_mins(2);
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Member {
     /// The latest version, from the watch or from a reply.
     pub pod: Arc<Pod>,
@@ -23,59 +25,54 @@ pub struct Member {
     pub due: Option<DuePod>,
     /// Set exactly while `pod` is detached.
     pub detached: Option<Detached>,
+    pub earlier: EarlierAttempts,
     /// The time of its mark from an earlier time-out.
     pub timed_out: Moment,
-    /// Since when nothing but its `ReplicaSet` has kept it from being detached.
+    /// When it became a member, by the wall clock.
+    pub joined: Timestamp,
+    /// Since when nothing but its workload has kept it from being detached.
     pub waiting_since: Moment,
-    /// When it was last put back, which its `ReplicaSet` and its budget need a moment to see.
-    pub reattached: Moment,
-    /// When it was detached before, if that ended in a scale-down.
-    pub interrupted: Option<Timestamp>,
-    /// When a dry run of its eviction was last answered, and whether a budget refused.
-    pub last_dry_run: Option<(Moment, bool)>,
+    /// When it was put back, until a read has shown that its `ReplicaSet` has no surplus.
+    pub put_back: Option<Moment>,
+    /// When its eviction, or a dry run of that, was last answered, and whether a budget refused.
+    pub last_answer: Option<(Moment, bool)>,
+    /// Whether another node of its own topology domain could take its replacement, once that is known.
+    pub has_spare_node: Option<bool>,
     pub calls: CallHistory,
     /// The call that is in flight.
     pub step: Option<ReplacementStep>,
     /// Its last detach met a conflict, so the next names no version.
     pub contended: bool,
     pub action: Action,
-    /// What the removals were last told. `None` if they do not have it.
-    pub gate: Option<Gate>,
-    /// `due` has changed since.
-    pub rejudged: bool,
+    /// The removals have yet to hear of a change to `due` or `detached`.
+    pub has_changed: bool,
     pub skip_told: Option<Obstacle>,
+    pub failure_told: bool,
     /// A call removed it. It stays until the watch agrees, so that no late event revives it.
     pub left: bool,
 }
 
 /// One attempt at replacing the pod.
 pub struct Detached {
+    /// With the time of the earlier attempts taken off, so that they share one time-out.
     pub since: Moment,
-    /// The most pods that its `ReplicaSet` has wanted meanwhile.
-    pub most_replicas: usize,
     /// When its eviction was last refused.
     pub refused: Moment,
+    /// What its Deployment lacks, while it waits.
+    pub shortfall: Option<Shortfall>,
     /// The last thing told of it since it was detached.
     pub told: Option<Progress>,
-    /// Why the last call to put it back was sent.
+    /// When the first call to put it back was wanted, and why the last was sent.
+    pub put_back_since: Option<Moment>,
     pub put_back_for: Option<Reason>,
 }
 
-/// How it is with the calls on one pod, or the reads of one `ReplicaSet`.
+/// Those under the present taint, each of which ended with the pod being put back.
 #[derive(Default)]
-pub struct CallHistory {
-    pub in_flight: bool,
-    /// Those in a row that got nowhere, and when to make the next.
-    pub failures: u32,
-    pub retry_at: Option<Moment>,
-    /// The last one was forbidden, in these words.
-    pub denied: Option<String>,
-}
-
-impl CallHistory {
-    pub fn may_send(&self, now: Moment) -> bool {
-        !self.in_flight && self.retry_at.is_none_or(|it| it <= now)
-    }
+pub struct EarlierAttempts {
+    pub count: u32,
+    pub took: Duration,
+    last_ended: Option<Moment>,
 }
 
 impl Member {
@@ -84,22 +81,38 @@ impl Member {
             pod,
             due: None,
             detached: None,
+            earlier: EarlierAttempts::default(),
             timed_out: Moment::LONG_AGO,
+            joined: now.wall,
             waiting_since: now.moment,
-            reattached: Moment::LONG_AGO,
-            interrupted: None,
-            last_dry_run: None,
+            put_back: None,
+            last_answer: None,
+            has_spare_node: None,
             calls: CallHistory::default(),
             step: None,
             contended: false,
             action: Action::Pause,
-            gate: None,
-            rejudged: false,
+            has_changed: false,
             skip_told: None,
+            failure_told: false,
             left: false,
         };
         member.read_marks(None, now);
+        // An earlier leader may have put it back just now.
+        member.put_back = Some(member.timed_out).filter(|&at| now.moment < at + REMEMBERED);
         member
+    }
+
+    /// Takes the latest judgement. One that a later taint brings has a time-out of its own.
+    pub fn set_due(&mut self, due: Option<DuePod>) {
+        let due_at = due.as_ref().map_or(Moment::NEVER, |it| it.due_time.at);
+        if self.earlier.last_ended.is_some_and(|it| it < due_at) {
+            self.earlier = EarlierAttempts::default();
+        }
+        if due.is_none() {
+            (self.skip_told, self.last_answer, self.has_spare_node) = (None, None, None);
+        }
+        (self.due, self.has_changed) = (due, true);
     }
 
     /// Takes the pod, unless a later version is known. Gives notice if it was detached or put back.
@@ -110,9 +123,6 @@ impl Member {
         let old = std::mem::replace(&mut self.pod, pod);
         let ended = self.detached.as_ref().filter(|_| self.pod.detachment.is_none());
         let reason = ended.map(|it| it.put_back_for.clone().unwrap_or(Reason::ByAnother));
-        if let Some((reason, marks)) = reason.as_ref().zip(old.detachment.as_ref()) {
-            self.interrupted = marks.at.filter(|_| *reason == Reason::ScaledDown);
-        }
         let cancelled = reason.and_then(|it| self.notice(Progress::Cancelled(it)));
         self.read_marks(Some(&old), now);
         match self.detached.as_ref().filter(|_| old.detachment.is_none() && self.due.is_some()) {
@@ -123,12 +133,23 @@ impl Member {
         }
     }
 
-    /// Whether nothing is left to do for it, and the watch, at `position`, is past its last change.
+    /// Whether nothing is left to do or to remember, with the watch at `position`.
     pub fn is_done(&self, position: ResourceVersion, now: Moment) -> bool {
-        let is_busy = self.left || self.calls.in_flight || self.detached.is_some();
-        !(is_busy || self.due.as_ref().is_some_and(DuePod::is_to_be_replaced))
-            && self.reattached + ADOPTION <= now
-            && (self.reattached == Moment::LONG_AGO || self.pod.version <= position)
+        if self.left || self.calls.in_flight || self.detached.is_some() {
+            return false;
+        }
+        match (&self.due, self.put_back) {
+            (Some(due), put_back) => {
+                !due.is_to_be_replaced() && put_back.is_none() && self.earlier.count == 0
+            }
+            // Until the watch is past the patch, an older event could show the pod as detached.
+            (None, Some(_)) => self.forgotten_at() <= now && self.pod.version <= position,
+            (None, None) => true,
+        }
+    }
+
+    pub fn forgotten_at(&self) -> Moment {
+        self.put_back.map_or(Moment::NEVER, |at| at + REMEMBERED)
     }
 
     pub fn is_to_be_put_back(&self) -> bool {
@@ -143,29 +164,34 @@ impl Member {
         self.detached.is_none() && matches!(self.step, Some(ReplacementStep::Detach { .. }))
     }
 
+    pub fn was_refused(&self) -> bool {
+        self.last_answer.is_some_and(|(_, refused)| refused)
+    }
+
+    /// The pod as the removals are to have it; `None` if they are not to have it at all.
+    pub fn for_removals(&self) -> Option<DuePod> {
+        let mut due = self.due.clone().filter(|_| !self.left)?;
+        // A drain removes only a pod that was replaced for it.
+        if due.is_drained() && self.detached.is_none() {
+            return None;
+        }
+        due.times.awaits_replacement = !self.action.lets_go();
+        Some(due)
+    }
+
     /// When the wait that began at `start` is given up.
     pub fn time_out_from(&self, start: Moment) -> Moment {
-        self.due.as_ref().map_or(Moment::NEVER, |it| start + it.pod_settings.replace_timeout)
-    }
-
-    /// When it stops waiting to be detached, if nothing moves in its group after `progress`.
-    pub fn surge_slot_given_up(&self, progress: Moment) -> Moment {
-        self.time_out_from(self.waiting_since.max(progress)) + LEEWAY
-    }
-
-    /// The time to record for a detach. An autoscaler that keeps scaling down must not renew the time-out.
-    pub fn detach_stamp(&self, now: Now) -> Timestamp {
-        self.interrupted.filter(|_| now.moment < self.reattached + LEEWAY).unwrap_or(now.wall)
+        let timeout = self.due.as_ref().and_then(|it| it.pod_settings.replace_timeout);
+        timeout.map_or(Moment::NEVER, |it| start + it)
     }
 
     /// When a pod on a drained node is next offered for eviction. The older the drain, the less often.
     pub fn next_dry_run(&self) -> Moment {
-        match (self.last_dry_run, &self.due) {
+        match (self.last_answer, &self.due) {
             (None, _) => Moment::LONG_AGO,
             (Some((at, _)), Some(due)) if self.pod.replica_set.is_some() => {
-                at + at
-                    .since(due.due_time.at)
-                    .clamp(Duration::from_secs(10), Duration::from_mins(5))
+                let age = at.since(due.due_time.at);
+                at + age.clamp(Duration::from_secs(10), Duration::from_mins(5))
             }
             _ => Moment::NEVER,
         }
@@ -175,53 +201,63 @@ impl Member {
     pub fn notice(&mut self, progress: Progress) -> Option<ReplacementNotice> {
         let is_outcome = match (&progress, &mut self.detached) {
             (Progress::Requested { .. }, _) => false,
+            (Progress::Delayed(_), _) if self.failure_told => return None,
+            (Progress::Delayed(_), _) => {
+                self.failure_told = true;
+                false
+            }
             (Progress::Skipped(obstacle), _) => match self.skip_told.replace(obstacle.clone()) {
                 Some(told) if told == *obstacle => return None,
                 told => told.is_none(),
             },
             (_, None) => return None,
-            (_, Some(attempt)) => {
-                let kind = std::mem::discriminant;
-                match &attempt.told {
-                    Some(told) if kind(told) == kind(&progress) || progress == Progress::Gone => {
-                        return None;
-                    }
-                    _ => attempt.told.replace(progress.clone()).is_none(),
-                }
-            }
+            (_, Some(attempt)) => match &attempt.told {
+                Some(_) if progress == Progress::Gone => return None,
+                Some(told) if discriminant(told) == discriminant(&progress) => return None,
+                _ => attempt.told.replace(progress.clone()).is_none(),
+            },
         };
         let due = self.due.as_ref();
         let setting = if self.is_drained() { Setting::UnblockDrain } else { Setting::ReplaceFirst };
+        let rules = due.map(|it| it.pod_settings.rules([setting, Setting::ReplaceTimeout]));
         Some(ReplacementNotice {
             pod: self.pod.clone(),
             taint: due.map(|it| it.due_time.taint.clone()),
-            rules: due
-                .map(|it| it.pod_settings.rules([setting, Setting::ReplaceTimeout]))
-                .unwrap_or_default(),
+            rules: rules.unwrap_or_default(),
             progress,
             is_outcome,
         })
     }
 
-    /// Each stamp is placed once, so that a jump of the wall clock moves no time-out.
+    /// Each timestamp is placed once, so that neither a jump of the wall clock nor an edit of the
+    /// annotation moves a time-out.
     fn read_marks(&mut self, old: Option<&Pod>, now: Now) {
         let moment_of = |stamp| now.moment_of(stamp).min(now.moment);
         if old.is_none_or(|it| it.replace_timed_out != self.pod.replace_timed_out) {
             self.timed_out = self.pod.replace_timed_out.map_or(Moment::LONG_AGO, moment_of);
         }
-        if old.is_some_and(|it| it.detachment == self.pod.detachment) {
-            return;
-        }
-        if self.detached.is_some() {
-            (self.reattached, self.last_dry_run) = (now.moment, None);
+        match (&self.pod.detachment, &self.detached) {
+            (Some(marks), None) => {
+                self.put_back = None;
+                self.detached = Some(Detached {
+                    since: marks.at.map_or(now.moment, moment_of),
+                    refused: Moment::LONG_AGO,
+                    shortfall: None,
+                    told: None,
+                    put_back_since: None,
+                    put_back_for: None,
+                });
+            }
+            (None, Some(attempt)) => {
+                let (count, took) = (self.earlier.count + 1, now.moment.since(attempt.since));
+                if self.due.is_some() {
+                    self.earlier = EarlierAttempts { count, took, last_ended: Some(now.moment) };
+                }
+                (self.detached, self.put_back, self.last_answer) = (None, Some(now.moment), None);
+            }
+            _ => return,
         }
         self.calls = CallHistory { in_flight: self.calls.in_flight, ..CallHistory::default() };
-        self.detached = self.pod.detachment.as_ref().map(|marks| Detached {
-            since: marks.at.map_or(now.moment, moment_of),
-            most_replicas: 0,
-            refused: Moment::LONG_AGO,
-            told: None,
-            put_back_for: None,
-        });
+        self.has_changed = true;
     }
 }

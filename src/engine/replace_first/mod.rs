@@ -1,13 +1,14 @@
 //! Has a pod's replacement made before the pod is removed.
 //!
 //! This stands between the countdowns and the removals. A due pod that is to be replaced first, and any
-//! pod that is detached, is a [`Member`] of its `ReplicaSet`'s [`ReplicaSetGroup`]. Whenever something in a group
+//! pod that is detached, is a [`Member`] of its workload's [`WorkloadGroup`]. Whenever something in a group
 //! changes, [`reconcile`] works out afresh what to do about each member, from the marks on the pod and the
-//! latest read. Nothing that it needs is only here, so a new leader goes on where the last stopped.
+//! latest read. So a new leader goes on where the last stopped.
 
+mod action;
+mod call_history;
 mod call_queue;
 mod calls;
-mod gate;
 mod group;
 mod member;
 mod notice;
@@ -22,43 +23,54 @@ use std::{
 };
 
 use self::{
+    call_history::{CallHistory, RetrySchedule},
     call_queue::{CallQueue, Need},
-    group::{Observed, PollSpacing, ReplicaSetGroup},
-    member::{CallHistory, Member},
+    group::{PollSpacing, WorkloadGroup},
+    member::Member,
+    replicas::Observed,
 };
 pub use self::{
-    gate::Order,
-    notice::{Progress, Reason, ReplacementNotice, Shortfall},
+    group::Handover,
+    notice::{CutShort, Progress, Reason, ReplacementNotice, Shortfall},
     obstacle::Obstacle,
     reconcile::View,
 };
-use super::{
-    Answer, Backoff, Overdue, PodEvent, ReplacementCall, ReplacementStep, Role, WorkloadState,
-    countdowns::DuePod, wheel::Wheel,
-};
-use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid};
+use super::{Backoff, Outcome, Overdue, PodEvent, Refusal, Role, countdowns::DuePod, wheel::Wheel};
+use crate::model::{Moment, Now, Pod, ResourceVersion, Timestamp, Uid, WorkloadKey};
 
 /// All groups of one kind together are polled no more often than this.
 const POLL_SPACING: Duration = Duration::from_millis(100);
 
+/// What a member is waiting for.
+#[derive(Clone, Debug)]
+pub struct ReplacementWait {
+    /// When it stops waiting for its replacement. `None` if it is not detached.
+    pub ends: Option<Moment>,
+    pub shortfall: Option<Shortfall>,
+    /// It waits for its `ReplicaSet` to drop the surplus.
+    pub was_put_back: bool,
+    /// Why the last call failed, if it did.
+    pub failure: Option<Box<str>>,
+}
+
 pub struct Replacements {
-    groups: BTreeMap<Uid, ReplicaSetGroup>,
+    groups: BTreeMap<WorkloadKey, WorkloadGroup>,
     /// The key of each member's group.
-    homes: HashMap<Uid, Uid>,
+    homes: HashMap<Uid, WorkloadKey>,
     /// The groups that are to be reviewed: now, and later.
-    changed: BTreeSet<Uid>,
-    timers: Wheel<Uid>,
+    changed: BTreeSet<WorkloadKey>,
+    timers: Wheel<WorkloadKey>,
     /// The groups that have detached pods.
-    detached: BTreeMap<Uid, Overdue>,
+    detached: BTreeMap<WorkloadKey, Overdue>,
     call_queue: CallQueue,
     /// Pods may have been detached that the watch has not shown.
     search_wanted: bool,
     searches: CallHistory,
     polls: bool,
-    backoff: Backoff,
-    /// The last reading of both clocks, to place stamps by.
+    retries: RetrySchedule,
+    /// The last reading of both clocks, to place timestamps by.
     clock: Now,
-    orders: VecDeque<Order>,
+    handovers: VecDeque<Handover>,
     notices: VecDeque<ReplacementNotice>,
 }
 
@@ -74,9 +86,9 @@ impl Replacements {
             search_wanted: false,
             searches: CallHistory::default(),
             polls: true,
-            backoff,
+            retries: RetrySchedule::new(backoff),
             clock: Now { moment: Moment::START, wall: Timestamp::UNIX_EPOCH },
-            orders: VecDeque::new(),
+            handovers: VecDeque::new(),
             notices: VecDeque::new(),
         }
     }
@@ -93,25 +105,21 @@ impl Replacements {
             return Some(due).filter(|it| !it.is_drained());
         }
         let now = Now { moment: now, wall: self.clock.wall_at(now).unwrap_or(self.clock.wall) };
-        let member = self.admit(&due.pod, now);
-        // The removals may have it from before it was a member.
-        member.gate = member.gate.or((!is_member).then_some(gate::Gate::Open));
-        (member.due, member.rejudged) = (Some(due), true);
+        let pod = due.pod.clone();
+        self.admit(&pod, now).set_due(Some(due));
         None
     }
 
     /// The pod is no longer due, and the removals know it.
     pub fn withdraw(&mut self, uid: &Uid) {
         if let Some(member) = self.member(uid) {
-            member.interrupted = None;
-            (member.due, member.gate, member.skip_told, member.last_dry_run) =
-                (None, None, None, None);
+            member.set_due(None);
         }
     }
 
     /// The prospects of `pod` have changed, which matters if it replaces another.
     pub fn touch(&mut self, pod: &Pod) {
-        let key = ReplicaSetGroup::key_of(pod);
+        let key = &WorkloadKey::of(pod);
         self.changed.extend(self.detached.contains_key(key).then(|| key.clone()));
     }
 
@@ -132,7 +140,7 @@ impl Replacements {
         } else if pod.detachment.is_some() || self.homes.contains_key(&pod.uid) {
             self.admit(&Arc::new(pod.clone()), now);
         }
-        let key = ReplicaSetGroup::key_of(pod);
+        let key = &WorkloadKey::of(pod);
         if let Some(group) = self.groups.get_mut(key) {
             group.observe(event, now.moment);
             self.changed.insert(key.clone());
@@ -142,15 +150,19 @@ impl Replacements {
     /// A call removed the pod, or found it gone.
     pub fn left(&mut self, pod: &Pod, now: Moment) {
         if let Some(member) = self.member(&pod.uid) {
-            member.left = true;
+            (member.left, member.has_changed) = (true, true);
         }
         self.note_departure(pod, now);
     }
 
     /// The pod's eviction was refused, or is forbidden.
-    pub fn refused(&mut self, uid: &Uid, now: Moment) {
-        if let Some(attempt) = self.member(uid).and_then(|it| it.detached.as_mut()) {
-            attempt.refused = now;
+    pub fn refused(&mut self, uid: &Uid, outcome: &Outcome, now: Moment) {
+        match self.member(uid) {
+            Some(Member { detached: Some(attempt), .. }) => attempt.refused = now,
+            Some(member) if matches!(outcome, Outcome::Refused(Refusal::Budget(_))) => {
+                member.last_answer = Some((now, true));
+            }
+            _ => {}
         }
     }
 
@@ -160,7 +172,7 @@ impl Replacements {
         for group in self.groups.values_mut() {
             group.doubt();
             for member in group.members.values_mut() {
-                member.left = false;
+                member.has_changed |= std::mem::take(&mut member.left);
                 Arc::make_mut(&mut member.pod).version = ResourceVersion::default();
             }
         }
@@ -178,7 +190,7 @@ impl Replacements {
         for group in self.groups.values_mut() {
             group.doubt();
             for member in group.members.values_mut() {
-                (member.waiting_since, member.skip_told) = (now, None);
+                (member.waiting_since, member.skip_told, member.failure_told) = (now, None, false);
                 member.detached.iter_mut().for_each(|it| it.told = None);
             }
         }
@@ -192,6 +204,7 @@ impl Replacements {
     /// Reviews the groups in which something has changed, or whose time has come.
     pub fn advance(&mut self, view: &View, now: Moment) {
         self.changed.extend(self.timers.expire(now));
+        self.call_queue.throttle.advance(now);
         self.searches.retry_at.take_if(|it| *it <= now);
         while let Some(key) = self.changed.pop_first() {
             self.review(&key, view, now);
@@ -199,21 +212,31 @@ impl Replacements {
     }
 
     pub fn next_wake(&self) -> Moment {
-        self.timers.next_wake().min(self.searches.retry_at.unwrap_or(Moment::NEVER))
+        self.timers
+            .next_wake()
+            .min(self.call_queue.throttle.next_wake())
+            .min(self.searches.retry_at.unwrap_or(Moment::NEVER))
     }
 
-    pub fn poll_order(&mut self) -> Option<Order> {
-        self.orders.pop_front()
+    pub fn poll_handover(&mut self) -> Option<Handover> {
+        self.handovers.pop_front()
     }
 
     pub fn poll_notice(&mut self) -> Option<ReplacementNotice> {
         self.notices.pop_front()
     }
 
-    /// When the pod stops waiting for its replacement. `None` if it is not detached.
-    pub fn wait_ends(&self, uid: &Uid) -> Option<Moment> {
-        let member = self.groups.get(self.homes.get(uid)?)?.members.get(uid)?;
-        Some(member.time_out_from(member.detached.as_ref()?.since))
+    /// `None` if the pod is no member.
+    pub fn wait_of(&self, uid: &Uid) -> Option<ReplacementWait> {
+        let group = self.groups.get(self.homes.get(uid)?)?;
+        let member = group.members.get(uid)?;
+        let attempt = member.detached.as_ref();
+        Some(ReplacementWait {
+            ends: attempt.map(|it| member.time_out_from(it.since)),
+            shortfall: attempt.and_then(|it| it.shortfall.clone()),
+            was_put_back: member.put_back.is_some(),
+            failure: member.calls.cause.as_deref().or(group.reads.cause.as_deref()).map(Box::from),
+        })
     }
 
     /// How many pods are detached, and since when the first has been.
@@ -222,12 +245,12 @@ impl Replacements {
         Overdue { pods: self.detached.values().map(|it| it.pods).sum(), oldest }
     }
 
-    fn review(&mut self, key: &Uid, view: &View, now: Moment) {
+    fn review(&mut self, key: &WorkloadKey, view: &View, now: Moment) {
         let spacing = self.poll_spacing();
         let Some(group) = self.groups.get_mut(key) else {
             return;
         };
-        group.review(view, now, &mut self.orders, &mut self.notices);
+        group.review(view, now, &mut self.handovers, &mut self.notices);
         // If a standby's watch missed the end of such a pod, no call would show it. A new leader searches.
         let is_the_leaders =
             |member: &Member| view.role == Role::Standby && member.is_to_be_put_back();
@@ -244,16 +267,16 @@ impl Replacements {
             (pods, oldest) => self.detached.insert(key.clone(), Overdue { pods, oldest }),
         };
         if group.members.is_empty() && !group.reads.in_flight {
-            self.call_queue.leave(&group.namespace, key);
+            self.call_queue.leave(key);
             self.groups.remove(key);
             return self.timers.cancel(key);
         }
         let (read, mut wake) = (group.next_read(spacing), group.next_change(self.polls, now));
         if group.caller(now).is_some() {
-            self.call_queue.join(Need::PodCall, &group.namespace, key);
+            self.call_queue.join(Need::PodCall, key);
         }
         if read <= now {
-            self.call_queue.join(Need::ReadWorkload, &group.namespace, key);
+            self.call_queue.join(Need::ReadWorkload, key);
         } else {
             wake = wake.min(read);
         }
@@ -267,8 +290,8 @@ impl Replacements {
     fn poll_spacing(&self) -> Option<PollSpacing> {
         let among = |groups: usize| POLL_SPACING * u32::try_from(groups).unwrap_or(u32::MAX);
         self.polls.then(|| PollSpacing {
-            waiting: among(self.detached.len()),
-            skipped: among(self.groups.len()),
+            with_detached_pods: among(self.detached.len()),
+            any: among(self.groups.len()),
         })
     }
 
@@ -292,12 +315,15 @@ impl Replacements {
             self.take_member(&pod.uid).unwrap_or_else(|| Member::new(pod.clone(), now));
         let was_detached = member.detached.is_some();
         self.notices.extend(member.update(pod.clone(), now));
-        let key = ReplicaSetGroup::key_of(&member.pod).clone();
+        let key = WorkloadKey::of(&member.pod);
         self.homes.insert(pod.uid.clone(), key.clone());
         self.changed.insert(key.clone());
-        let group = self.groups.entry(key).or_insert_with(|| ReplicaSetGroup::of(&member.pod));
+        let group = self.groups.entry(key).or_insert_with(|| WorkloadGroup::of(&member.pod));
         if was_detached != member.detached.is_some() {
             group.progress = now.moment;
+        }
+        if was_detached && member.detached.is_none() {
+            group.doubt();
         }
         group.members.entry(pod.uid.clone()).or_insert(member)
     }
@@ -310,7 +336,7 @@ impl Replacements {
     }
 
     fn note_departure(&mut self, pod: &Pod, now: Moment) {
-        let Some(group) = self.groups.get_mut(ReplicaSetGroup::key_of(pod)) else {
+        let Some(group) = self.groups.get_mut(&WorkloadKey::of(pod)) else {
             return;
         };
         if pod.detachment.is_some() {

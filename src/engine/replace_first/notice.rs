@@ -1,9 +1,10 @@
 //! What there is to tell of a pod that is replaced first.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
+use super::obstacle::Obstacle;
 use crate::{
-    engine::{Control, Obstacle, UrgentReason},
+    engine::{Control, UrgentReason},
     model::{Moment, NodeName, Pod, Taint},
     policy::RuleNames,
 };
@@ -32,18 +33,31 @@ pub enum Progress {
     },
     Skipped(Obstacle),
     TimedOut(Shortfall),
-    /// It leaves without waiting any longer. With `None`, for a taint that is not to wait.
-    CutShort(Option<UrgentReason>),
+    /// It leaves without waiting any longer.
+    CutShort(CutShort),
     /// It was put back.
     Cancelled(Reason),
+    /// A call has failed with this cause, and the pod stays as it is.
+    Delayed(String),
+    /// Its `ReplicaSet` has gone, and it is removed since its Deployment no longer needs it.
+    Orphaned,
     /// Someone else removed it.
     Gone,
 }
 
-/// What the `ReplicaSet` lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CutShort {
+    Urgent(UrgentReason),
+    /// Another taint makes it due, under which it is not to wait.
+    Overtaken,
+    /// Its phase is `Succeeded` or `Failed`.
+    Finished,
+}
+
+/// What the Deployment lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortfall {
-    /// It has too few pods, with its own words for why if it gives any.
+    /// It has too few pods, with the `ReplicaSet`'s words for why if it gives any.
     NotCreated(Option<String>),
     /// A pod has no node, with the scheduler's words.
     NotScheduled(String, Option<String>),
@@ -59,8 +73,26 @@ pub enum Reason {
     NotDue,
     RuleGone,
     Delayed(Control),
-    ScaledDown,
-    /// Someone else put it back.
+    /// It is about to be evicted, and only the loss of a pod of its own wakes a `ReplicaSet` that has
+    /// failed to make one.
+    NoReplacement,
+    /// Someone else put it back, or began to.
     ByAnother,
     Obstacle(Obstacle),
+}
+
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted =
+            |words: &Option<String>| words.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        match self {
+            Self::NotCreated(words) => {
+                write!(f, "its ReplicaSet has not made one{}", quoted(words))
+            }
+            Self::NotScheduled(name, words) => write!(f, "{name} has no node{}", quoted(words)),
+            Self::NotAvailable(name, node) => write!(f, "{name} is not available on node {node}"),
+            Self::MustLeave(name, node) => write!(f, "{name} has to leave node {node} too"),
+            Self::Unknown => f.write_str("its Deployment cannot be read, or keeps changing"),
+        }
+    }
 }

@@ -2,15 +2,12 @@
 
 use std::fmt;
 
-use crate::model::{
-    Detachment, HASH_LABEL, Labels, Node, OptOut, Pod, Workload, tolerations::tolerated,
-};
+use crate::model::{Detachment, HASH_LABEL, Labels, Node, OptOut, Pod, Workload, deployment_name};
 
 /// Why a pod is evicted without waiting for a replacement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     NoDeployment,
-    Rollout,
     ScaledToZero,
     Recreate,
     NoSurge,
@@ -21,10 +18,15 @@ pub enum Obstacle {
     NotReady,
     OptOut(OptOut),
     SameNode,
-    /// A call that it takes is forbidden, in these words.
-    Denied(String),
+    /// It would keep its replacement out of its own zone, or whatever this label names.
+    InItsReplacementsWay(String),
+    /// RBAC does not allow a call that it takes, in these words.
+    Forbidden(String),
+    /// A call kept failing until the time-out, with this cause.
+    CallsFail(String),
     /// Its replacement was given up.
     TimedOut,
+    DetachedTooOften,
     /// It never had its turn to be detached.
     NoSurgeSlot,
 }
@@ -32,7 +34,15 @@ pub enum Obstacle {
 impl Obstacle {
     /// Whether it can end with no change to the pod.
     pub fn may_end_unseen(&self) -> bool {
-        !matches!(self, Self::NoDeployment | Self::NotReady | Self::OptOut(_) | Self::TimedOut)
+        !matches!(
+            self,
+            Self::NoDeployment
+                | Self::NotReady
+                | Self::OptOut(_)
+                | Self::TimedOut
+                | Self::DetachedTooOften
+                | Self::CallsFail(_)
+        )
     }
 
     /// One that the pod alone shows.
@@ -45,32 +55,36 @@ impl Obstacle {
 
     /// One for every pod of `workload`.
     pub fn in_workload(workload: &Workload) -> Option<Self> {
-        let Workload { replica_set, deployment, exclusive_claim, .. } = workload;
-        Some(match deployment {
-            None => Self::NoDeployment,
-            Some(it) if it.revision != replica_set.revision || it.has_old_pods => Self::Rollout,
-            Some(it) if it.replicas == 0 => Self::ScaledToZero,
-            Some(it) if it.max_surge.is_none() => Self::Recreate,
-            Some(it) if it.max_surge == Some(0) => Self::NoSurge,
-            _ if let Some(claim) = exclusive_claim => Self::Claim(claim.clone()),
-            _ => Self::Disk(replica_set.disk.clone()?),
-        })
+        match &workload.deployment {
+            None => Some(Self::NoDeployment),
+            Some(it) if it.replicas == 0 => Some(Self::ScaledToZero),
+            Some(it) if it.max_surge.is_none() => Some(Self::Recreate),
+            Some(it) => (it.max_surge == Some(0)).then_some(Self::NoSurge),
+        }
     }
 
-    /// One for the pod of `workload` that has these labels and is on `node`.
-    pub fn in_place(workload: &Workload, labels: &Labels, node: &Node) -> Option<Self> {
-        if labels.get(HASH_LABEL).is_none() {
+    /// One for this pod of `workload`, which has these labels and is on `node`.
+    pub fn in_place(workload: &Workload, pod: &Pod, labels: &Labels, node: &Node) -> Option<Self> {
+        let owner = pod.replica_set.as_ref()?;
+        // The hash is put back from the ReplicaSet's name, so the two must agree.
+        let is_named = labels.get(HASH_LABEL).and_then(|it| deployment_name(&owner.name, it));
+        let Some((set, _)) = workload.replica_sets.get(&owner.uid)?.as_ref().zip(is_named) else {
             return Some(Self::NoDeployment);
-        }
-        let marked: Labels = labels.iter().chain([(HASH_LABEL, Detachment::MARKER)]).collect();
-        let mut selectors = workload.hash_selectors.iter();
-        if let Some((name, _)) = selectors.find(|(_, it)| it.matches(labels) != it.matches(&marked))
+        };
+        let (template, detached) = (&set.template, Detachment::relabel(labels));
+        let mut selectors = workload.selectors.on_hash.iter();
+        if let Some(claim) = &set.exclusive_claim {
+            Some(Self::Claim(claim.clone()))
+        } else if let Some(disk) = &template.disk {
+            Some(Self::Disk(disk.clone()))
+        } else if let Some((name, _)) =
+            selectors.find(|(_, it)| it.matches(labels) != it.matches(&detached))
         {
-            return Some(Self::SelectsHash(name.clone()));
+            Some(Self::SelectsHash(name.clone()))
+        } else {
+            (template.tolerates(node) || *template.node_name == *node.name)
+                .then_some(Self::SameNode)
         }
-        let template = &workload.replica_set;
-        let is_welcome = node.repelling_taints().all(|it| tolerated(&template.tolerations, it));
-        (is_welcome || *template.node_name == *node.name).then_some(Self::SameNode)
     }
 }
 
@@ -78,7 +92,6 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoDeployment => f.write_str("it belongs to no Deployment"),
-            Self::Rollout => f.write_str("its Deployment is being rolled out"),
             Self::ScaledToZero => f.write_str("its Deployment is scaled to 0"),
             Self::Recreate => f.write_str("its Deployment's strategy is Recreate"),
             Self::NoSurge => f.write_str("its Deployment has maxSurge: 0"),
@@ -92,7 +105,12 @@ impl fmt::Display for Obstacle {
             Self::SameNode => f.write_str(
                 "its replacement could land on the same node, which has no NoSchedule taint to keep it off",
             ),
-            Self::Denied(cause) => f.write_str(cause),
+            Self::InItsReplacementsWay(key) => {
+                write!(f, "it would keep its replacement out of its own {key}, and other pods serve meanwhile")
+            }
+            Self::Forbidden(cause) => f.write_str(cause),
+            Self::CallsFail(cause) => write!(f, "replaceTimeout has passed, and {cause}"),
+            Self::DetachedTooOften => f.write_str("it has been detached and put back three times"),
             Self::TimedOut => f.write_str("an earlier replacement was not available in time"),
             Self::NoSurgeSlot => f.write_str("its turn to be detached did not come within replaceTimeout"),
         }

@@ -123,7 +123,8 @@ fn random_server(kind: Kind, rng: &mut fastrand::Rng) -> Server {
             server.set_replacing(true);
             for (name, namespace) in SETS.into_iter().zip(NAMESPACES) {
                 let mut set = Set::of(namespace, rng.usize(1..5));
-                set.deployment().max_surge = Some(rng.usize(1..3));
+                set.sync_period = TICK * rng.u32(1..6);
+                set.deployment.max_surge = Some(rng.usize(1..3));
                 set.max_unavailable = rng.bool().then(|| rng.usize(0..2));
                 set.start_up = Duration::from_secs(rng.u64(0..4));
                 let nodes: Vec<_> = (0..set.replicas()).map(|_| pick(&NODES, rng)).collect();
@@ -185,9 +186,9 @@ fn meddle_with_deployments(world: &mut World, kind: Kind, rng: &mut fastrand::Rn
         (17, ..) => server.taint_if_stamps_can_tell(NODES[0], &[PLANNED]),
         (18..21, _, Some(pod)) => server.set_ready(&pod, false),
         (21..23, Some(set), _) => set.scale(rng.usize(0..5)),
-        (23, Some(set), _) => set.deployment().has_old_pods ^= true,
+        (23, Some(set), _) => set.roll_out(),
         (24..26, Some(set), _) => set.has_room ^= true,
-        (26, Some(set), _) => set.has_quota ^= true,
+        (26, Some(set), _) => set.quota = set.quota.xor(Some(set.replicas())),
         (27, ..) if rng.u8(0..4) == 0 => drop(server.etcd.sets.remove(name)),
         (28, ..) => server.set_replacing(rng.u8(0..3) > 0),
         (29, ..) => server.hold(node, Duration::from_secs(rng.u64(0..5))),
@@ -201,7 +202,7 @@ fn end_the_faults(server: &mut Server) {
     server.calm_down();
     server.tenants.values_mut().for_each(|it| *it = Tenant::default());
     for set in server.etcd.sets.values_mut() {
-        (set.has_room, set.has_quota, set.deployment().has_old_pods) = (true, true, false);
+        (set.has_room, set.quota) = (true, None);
     }
     if !server.etcd.sets.is_empty() {
         server.taint(NODES[0], &[]);
@@ -218,6 +219,6 @@ fn assert_never_short(server: &Server) {
     }
 }
 
-fn pick(names: &[&'static str], rng: &mut fastrand::Rng) -> &'static str {
+pub fn pick(names: &[&'static str], rng: &mut fastrand::Rng) -> &'static str {
     names[rng.usize(0..names.len())]
 }

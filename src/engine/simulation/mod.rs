@@ -2,7 +2,8 @@
 //!
 //! Each [`replica`] drives the real engine as the control loop does. The [`server`] holds the truth, and
 //! checks each write against the [`promises`], the [`time_outs`] and those of [`replacing`]. The [`histories`]
-//! are random, and each follows from its seed alone. The [`timelines`] are written out.
+//! are random, and each follows from its seed alone. The [`timelines`] are written out, and
+//! the [`twins`] compare replacing first with not doing so.
 
 mod histories;
 mod policies;
@@ -13,6 +14,7 @@ mod server;
 mod tenants;
 mod time_outs;
 mod timelines;
+mod twins;
 mod workloads;
 mod world;
 
@@ -58,6 +60,33 @@ fn the_promises_hold_in_every_history() {
         println!("{histories} histories, {total} pods {what}");
         assert!(histories < 100 || total > least, "the histories are too quiet");
     }
+}
+
+#[test]
+fn no_workload_is_down_for_longer_with_replace_first_and_no_budget_allows_more() {
+    let compare = |seed| {
+        panic::catch_unwind(|| twins::compare(seed, |_| {}))
+            .unwrap_or_else(|_| panic!("in twins {seed}"))
+    };
+    let saved: Duration = (0..setting("SIMULATION_HISTORIES", 3000) / 20).map(compare).sum();
+    println!("replacing first saved {saved:?} of downtime");
+
+    // An engine that never sees that no replacement was created evicts the pod while it is detached.
+    let hides_the_quota: fn(&mut Wiring) = |it| {
+        it.answers = |answer| {
+            if let Answer::WorkloadRead(read) = answer {
+                let others = read.replicas.iter().filter(|it| it.pod.detachment.is_none()).count();
+                read.workload
+                    .replica_sets
+                    .values_mut()
+                    .flatten()
+                    .for_each(|it| it.replicas = others);
+            }
+        };
+    };
+    let breach = |seed| panic::catch_unwind(|| twins::compare(seed, hides_the_quota)).err();
+    let mut messages = (0..300).filter_map(breach).filter_map(|it| it.downcast::<String>().ok());
+    assert!(messages.any(|it| it.contains("is down for longer")));
 }
 
 #[test]
@@ -132,8 +161,8 @@ fn a_time_out_or_a_delete_on_too_little_evidence_is_caught() {
 }
 
 #[test]
-fn a_breach_of_either_half_of_the_sixth_promise_is_caught() {
-    let faults: [(fn(&mut Wiring), _); 2] = [
+fn a_breach_of_each_promise_of_replacing_first_is_caught() {
+    let faults: [(fn(&mut Wiring), _); 3] = [
         (
             |it| {
                 it.answers = |answer| {
@@ -143,6 +172,17 @@ fn a_breach_of_either_half_of_the_sixth_promise_is_caught() {
                 };
             },
             "is not available",
+        ),
+        (
+            |it| {
+                it.answers = |answer| {
+                    if let Answer::WorkloadRead(read) = answer {
+                        let sets = read.workload.replica_sets.values_mut().flatten();
+                        sets.for_each(|it| it.replicas += 9);
+                    }
+                };
+            },
+            "has a surplus",
         ),
         (|it| it.sends_reattaches = false, "stays detached"),
     ];

@@ -44,7 +44,8 @@ pub fn labels(labelled: bool) -> Labels {
 /// All that rules and budgets look at in a pod follows from its digest.
 pub fn dress(pod: &mut Pod, digest: u64) {
     pod.pdb_digest = digest;
-    let hash = if pod.detachment.is_some() { Detachment::MARKER } else { "h" };
+    let own = pod.replica_set.as_ref().and_then(|it| Some(it.name.rsplit_once('-')?.1));
+    let hash = own.filter(|_| pod.detachment.is_none()).unwrap_or(Detachment::MARKER);
     let label = digest.is_multiple_of(2).then_some(("label", "on"));
     let all = [("other", "x"), (HASH_LABEL, hash)].into_iter().chain(label);
     pod.labels = Some(Arc::new(all.collect()));
@@ -101,7 +102,10 @@ impl Server {
             under(UNSCHEDULABLE, Value::UnblockDrain(on)),
             under(SPOT, Value::NodeDeadline(Some(Duration::from_secs(35)))),
             under(NO_WAIT, Value::ReplaceFirst(false)),
-            Draft::for_all(&[Value::ReplaceFirst(on), Value::ReplaceTimeout(REPLACE_TIMEOUT)]),
+            Draft::for_all(&[
+                Value::ReplaceFirst(on),
+                Value::ReplaceTimeout(Some(REPLACE_TIMEOUT)),
+            ]),
         ];
         *self.reloads.get_or_insert(0) += 1;
     }

@@ -1,10 +1,8 @@
-//! The sixth promise: no pod stays detached once its reason has gone, and none is evicted on the
-//! strength of a replacement that is not available. Worked out with no code of the engine's.
+//! The promises of replacing first, worked out with no code of the engine's: no pod stays detached once
+//! its reason has gone, none is evicted for a replacement that is not available, and none is evicted
+//! while its `ReplicaSet` is dropping the surplus from putting it back.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     TICK,
@@ -13,8 +11,8 @@ use super::{
     workloads::Set,
 };
 use crate::{
-    engine::{PodCall, Progress, ReplacementNotice, Step},
-    model::{Effect, Pod},
+    engine::{PodCall, Progress, ReplacementNotice, ReplacementStep, Step},
+    model::{Effect, Pod, Timestamp},
 };
 
 /// How soon a pod is put back, with no fault in the way: a poll of its `ReplicaSet`, and a little.
@@ -30,8 +28,12 @@ pub struct Replacing {
     pub removed: BTreeMap<String, (f64, Step)>,
     /// The fewest Ready pods that each set has had.
     pub fewest: BTreeMap<&'static str, usize>,
-    /// The pods that could not be put back, which then leave as they are.
-    pub stuck: BTreeSet<String>,
+    /// For how long each set has had no Ready pod.
+    pub downtime: BTreeMap<&'static str, Duration>,
+    /// The time that each pod's latest detach recorded.
+    pub detached_at: BTreeMap<String, Timestamp>,
+    /// When each pod was put back, until its `ReplicaSet` has no surplus.
+    pub put_back: BTreeMap<String, Duration>,
     /// Until then, a patch that a tenant has hung or failed may keep a pod from being put back.
     pub patches_excused_until: Duration,
     /// Until then, a removal that a tenant has hung or failed may keep a pod detached past its time-out.
@@ -58,16 +60,46 @@ impl Server {
             let fewest = self.replacing.fewest.entry(name).or_insert(ready);
             *fewest = ready.min(*fewest);
             self.replacing.sizes.push((self.time, name, set.replicas()));
+            if ready == 0 && set.replicas() > 0 {
+                *self.replacing.downtime.entry(name).or_default() += TICK;
+            }
         }
+        let mut put_back = std::mem::take(&mut self.replacing.put_back);
+        put_back.retain(|name, _| self.has_surplus_beside(name));
+        self.replacing.put_back = put_back;
         self.assert_none_stays_detached();
     }
 
     /// `pod` has just been detached.
-    pub fn assert_within_surge(&self, pod: &Pod) {
+    pub fn assert_rightly_detached(&self, pod: &Pod) {
         let name = self.etcd.pods[&pod.name].set.unwrap();
-        let detached = self.replicas_of(name).filter(|it| it.pod.detachment.is_some()).count();
-        let most = self.etcd.sets.get(name).map_or(usize::MAX, |it| it.workload.max_surge());
-        assert!(detached <= most || !self.is_calm(), "{pod} is detached beyond maxSurge");
+        let Some(set) = self.etcd.sets.get(name).filter(|_| self.is_calm()) else {
+            return;
+        };
+        let running = self.replicas_of(name).filter(|it| !it.pod.finished);
+        let detached = running.filter(|it| it.pod.detachment.is_some()).count();
+        assert!(Some(detached) <= set.deployment.max_surge, "{pod} is detached beyond maxSurge");
+        // A pod that became Ready a moment ago may have yet to be read.
+        let is_known = |it: &&StoredPod| it.pod.ready && it.since + 2 * TICK < self.time;
+        let available = self.replicas_of(name).filter(is_known).count().min(set.replicas());
+        let recorded = pod.detachment.as_ref().and_then(|it| it.available_before);
+        assert!(
+            detached > 1 || recorded >= Some(available),
+            "{pod} records too few available pods"
+        );
+    }
+
+    pub fn assert_orphan_may_go(&self, pod: &Pod, step: &ReplacementStep) {
+        assert!(pod.is_orphaned(), "{pod} is removed as an orphan, and is none");
+        let set = self.etcd.pods[&pod.name].set.unwrap();
+        if *step == ReplacementStep::DeleteOrphan {
+            assert!(
+                self.least_recent_size(set) == 0,
+                "{pod} is deleted, and its Deployment is not at 0"
+            );
+        } else if self.is_calm() && self.watches_are_prompt {
+            self.assert_replaced(pod);
+        }
     }
 
     /// A leader is sending `call`. Its watches may be behind, unless it `is_current`.
@@ -79,31 +111,66 @@ impl Server {
             let is_replaced = pod.detachment.is_some() || call.step != Step::Evict;
             assert!(is_replaced, "{pod} is evicted for a drain, as it is");
         }
-        let (Some(marks), Some(StoredPod { set: Some(set), .. })) =
-            (&pod.detachment, self.etcd.pods.get(&pod.name))
-        else {
+        let Some(stored) = self.etcd.pods.get(&pod.name).filter(|it| it.set.is_some()) else {
             return;
         };
-        let must_go = self.etcd.nodes[&pod.node].1.arrivals.keys().any(|&it| it != PLANNED)
+        let facts = &self.etcd.nodes[&pod.node].1;
+        if !is_current
+            || call.step != Step::Evict
+            || facts.is_dead()
             || self.case(pod).is_at_deadline()
-            || marks.at.is_some_and(|it| it + REPLACE_TIMEOUT <= self.wall() + TICK)
-            || self.replacing.stuck.contains(&pod.name);
-        let Some(size) = self.etcd.sets.get(set).map(Set::replicas) else {
-            return;
-        };
-        if must_go || !is_current || call.step != Step::Evict {
+        {
             return;
         }
-        let sizes = self.replacing.sizes.iter().rev();
-        let recent = sizes.take_while(|(at, ..)| self.time <= *at + 2 * PROMPTLY);
-        let wanted = recent.filter(|it| it.1 == *set).map(|it| it.2).fold(size, usize::min);
-        let available =
-            self.replicas_of(set).filter(|it| it.pod.ready && it.pod.detachment.is_none()).count();
+        // A process that has started since cannot know that the pod was put back.
+        let is_known = |at: &Duration| {
+            self.disturbed_until < Some(*at) && !self.stormy && self.time < *at + REPLACE_TIMEOUT
+        };
+        let races = self.replacing.put_back.get(&pod.name).is_some_and(is_known)
+            && self.has_surplus_beside(&pod.name);
+        assert!(!races, "{pod} is evicted while its ReplicaSet has a surplus, at {:?}", self.time);
+
+        let Some(marks) = stored.pod.detachment.as_ref().filter(|_| !pod.finished) else {
+            return;
+        };
+        let since =
+            marks.at.into_iter().chain(self.replacing.detached_at.get(&pod.name).copied()).min();
+        let is_over = since.is_some_and(|it| it + REPLACE_TIMEOUT <= self.wall() + TICK);
+        if facts.arrivals.keys().all(|&it| it == PLANNED) && (!is_over || pod.is_orphaned()) {
+            self.assert_replaced(pod);
+        }
+    }
+
+    fn assert_replaced(&self, pod: &Pod) {
+        let size = self.least_recent_size(self.etcd.pods[&pod.name].set.unwrap());
+        let before = pod.detachment.as_ref().and_then(|it| it.available_before).unwrap_or(size);
         assert!(
-            available >= wanted,
+            self.available_beside(pod) >= before.min(size),
             "{pod} is evicted for a replacement that is not available, at {:?}",
             self.time
         );
+    }
+
+    fn available_beside(&self, pod: &Pod) -> usize {
+        let set = self.etcd.pods[&pod.name].set.unwrap();
+        self.replicas_of(set).filter(|it| it.pod.ready && it.pod.uid != pod.uid).count()
+    }
+
+    /// A scale-up goes unseen until the next read.
+    fn least_recent_size(&self, set: &str) -> usize {
+        let sizes = self.replacing.sizes.iter().rev();
+        let recent = sizes.take_while(|(at, ..)| self.time <= *at + REPLACE_TIMEOUT);
+        let now = self.etcd.sets.get(set).map_or(0, Set::replicas);
+        recent.filter(|it| it.1 == set).map(|it| it.2).fold(now, usize::min)
+    }
+
+    fn has_surplus_beside(&self, name: &str) -> bool {
+        let surplus = |stored: &StoredPod| {
+            let owner = &stored.pod.replica_set.as_ref()?.name;
+            let wanted = self.etcd.sets.get(stored.set?)?.wanted_by(owner)?;
+            Some(self.attached_to(owner).len() > wanted)
+        };
+        self.etcd.pods.get(name).and_then(surplus) == Some(true)
     }
 
     fn is_calm(&self) -> bool {
@@ -116,15 +183,23 @@ impl Server {
             let (Some(marks), Some(set)) = (&it.pod.detachment, set) else {
                 return false;
             };
-            let deployment = set.workload.deployment.as_ref();
+            let before = marks.available_before.unwrap();
+            let is_needed = self.available_beside(&it.pod) < before.min(set.replicas());
+            // With no ReplicaSet to go back to it serves until it is not needed, and then it may be refused.
+            // One that has been replaced is never put back, and may be held.
+            let is_held = (it.pod.is_orphaned() || !is_needed)
+                && set.replicas() > 0
+                && (is_needed
+                    || self.budget_refuses(&it.pod.name)
+                    || self.time < self.replacing.removals_excused_until);
             let has_reason = self.regime.replaces()
                 && self.etcd.nodes[&it.pod.node].0.repelling_taints().next().is_some()
-                && deployment.is_some_and(|it| it.replicas > 0 && !it.has_old_pods)
+                && set.replicas() > 0
                 && (marks.at.is_some_and(|it| self.wall() < it + REPLACE_TIMEOUT)
                     || self.time < self.replacing.removals_excused_until);
             // Such a pod is removed as it is.
             let is_urgent = self.is_dead(&it.pod.node) || self.case(&it.pod).is_at_deadline();
-            !(has_reason || it.pod.terminating || is_urgent)
+            !(has_reason || is_held || it.pod.terminating || is_urgent)
         };
         let since = |it: &StoredPod| {
             let since = self.replacing.needless.get(&it.pod.name).copied().unwrap_or(self.time);

@@ -482,7 +482,8 @@ impl Replica {
         }
         let reception = server.reception(&call);
         if reception != Reception::Normal {
-            let is_denied = matches!(reception, Reception::Fails(FailureKind::Denied));
+            let is_denied =
+                matches!(reception, Reception::Fails(FailureKind::Denied) | Reception::Forbidden);
             let wait = if is_denied { DENIED_RETRY } else { HANG + Duration::from_secs(5) };
             let excused_until = match call {
                 Call::Replacement(_) => &mut server.replacing.patches_excused_until,
@@ -495,6 +496,10 @@ impl Replica {
                 let limit = call.time_limit().filter(|_| self.wiring.keeps_time_limits);
                 self.hanging.push((grounds.sent + limit.unwrap_or(HANG), call));
                 return None;
+            }
+            (Reception::Forbidden, Call::Replacement(call)) => {
+                let reply = Reply::Replacement(call.clone(), Answer::Forbidden("no".into()));
+                return Some(Message::Reply(reply, None));
             }
             (Reception::Fails(kind), Call::Replacement(_)) => {
                 return fails(call, Failure { kind, ..denied() });
@@ -516,7 +521,7 @@ impl Replica {
         Some(Message::Reply(reply, read))
     }
 
-    fn take_reply(&mut self, mut reply: Reply, read: Option<NodeFacts>, server: &mut Server) {
+    fn take_reply(&mut self, mut reply: Reply, read: Option<NodeFacts>, server: &Server) {
         match (&reply, read) {
             (Reply::ReadNode(call, _), Some(facts)) => {
                 self.reads.insert(call.node.clone(), (facts, server.time));
@@ -527,13 +532,6 @@ impl Replica {
                 self.fresh.extend(shown.then(|| call.pod.uid.clone()));
                 self.told.iter_mut().for_each(|it| it.reply(call, outcome, server.time));
             }
-            (
-                Reply::Replacement(
-                    ReplacementCall::Pod(pod, ReplacementStep::Reattach { .. }),
-                    Answer::Failed(_),
-                ),
-                _,
-            ) => drop(server.replacing.stuck.insert(pod.name.clone())),
             _ => {}
         }
         self.distort(&mut reply);

@@ -426,12 +426,21 @@ impl Server {
             *since = self.time;
         }
         let pod = pod.clone();
+        self.wake_owner(&pod);
         self.etcd.record(PodEvent::Changed(pod.clone()));
         pod
     }
 
+    fn wake_owner(&mut self, pod: &Pod) {
+        let name = pod.workload.as_deref().unwrap_or_default().trim_start_matches("Deployment/");
+        if let Some(set) = self.etcd.sets.get_mut(name).filter(|_| pod.detachment.is_none()) {
+            set.wake();
+        }
+    }
+
     pub fn delete_pod(&mut self, name: &str) {
         if let Some(StoredPod { pod, .. }) = self.etcd.pods.remove(name) {
+            self.wake_owner(&pod);
             self.etcd.version.0 += 1;
             self.etcd.record(PodEvent::Deleted(Pod { version: self.etcd.version, ..pod }));
         }

@@ -16,6 +16,8 @@ pub enum Reception {
     Contended,
     /// An admission rule says no, which names no budget.
     Refuses,
+    /// RBAC has no permission for a call of replacing first.
+    Forbidden,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -32,7 +34,7 @@ pub struct Tenant {
     evictions: Reception,
     conditions: Reception,
     /// Those that detach a pod and put it back.
-    patches: Reception,
+    pub patches: Reception,
     pub deletes_hang: bool,
     pub writes: Writes,
     /// The disruptions that its budget allows.
@@ -83,9 +85,7 @@ impl Server {
     pub fn reception(&self, call: &Call) -> Reception {
         match call {
             Call::Pod(call) => self.tenants[&*call.pod.namespace].reception(call.step),
-            Call::Replacement(call) if (self.forbids)(call) => {
-                Reception::Fails(FailureKind::Denied)
-            }
+            Call::Replacement(call) if (self.forbids)(call) => Reception::Forbidden,
             Call::Replacement(ReplacementCall::Pod(pod, _)) => {
                 self.tenants[&*pod.namespace].patches
             }
@@ -98,7 +98,7 @@ impl Reception {
     /// The reply that takes the server's place.
     pub fn outcome(self) -> Option<Outcome> {
         match self {
-            Self::Normal | Self::Hangs => None,
+            Self::Normal | Self::Hangs | Self::Forbidden => None,
             Self::Fails(kind) => Some(Outcome::Failed(Failure::new(kind, "any code"))),
             Self::Contended => Some(Outcome::Contended),
             Self::Refuses => Some(Outcome::Refused(Refusal::Other("denied".into()))),

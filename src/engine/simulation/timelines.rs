@@ -6,17 +6,17 @@ use super::{
     policies::{Draft, OPTED_OUT, Regime, dress},
     replica::Wiring,
     server::Server,
-    tenants::NAMESPACES,
+    tenants::{NAMESPACES, Reception},
     workloads::Set,
     world::World,
 };
 use crate::{
     engine::{
-        Control, NodeLimit, Obstacle, Progress, Reason, ReplacementCall, ReplacementStep,
-        Shortfall, Step, UrgentReason,
+        Control, CutShort, FailureKind, NodeLimit, Obstacle, Progress, Reason, ReplacementCall,
+        ReplacementStep, Shortfall, Step, UrgentReason,
     },
     fixtures::tolerations,
-    model::{OptOut, Selector, UNREACHABLE},
+    model::{NamespaceSelectors, OptOut, Selector, Separation, UNREACHABLE},
     policy::Value,
 };
 
@@ -70,7 +70,7 @@ impl World {
 fn a_pod_is_evicted_once_its_replacement_is_available_and_counts_once() {
     for (min_ready, leaves) in [(0, 12.5), (5, 17.0)] {
         let (mut world, pod) =
-            with(&["a"], |it| it.workload.replica_set.min_ready = Duration::from_secs(min_ready));
+            with(&["a"], |it| it.deployment.min_ready = Duration::from_secs(min_ready));
         world.server.taint("a", &["planned"]);
         world.run_to(12);
         let status = world.leader_status();
@@ -95,7 +95,7 @@ fn a_pod_is_evicted_once_its_replacement_is_available_and_counts_once() {
 #[test]
 fn ten_replicas_go_in_waves_of_max_surge_however_long_that_takes() {
     let (mut world, _) = with(&["a"; 10], |it| {
-        (it.deployment().max_surge, it.start_up) = (Some(3), Duration::from_secs(15));
+        (it.deployment.max_surge, it.start_up) = (Some(3), Duration::from_secs(15));
     });
     world.server.taint("a", &["planned"]);
     world.run_to(100);
@@ -108,24 +108,22 @@ fn ten_replicas_go_in_waves_of_max_surge_however_long_that_takes() {
 
 #[test]
 fn a_pod_of_which_two_copies_must_not_run_is_evicted_without_waiting_at_once() {
-    let table: [(fn(&mut Set), _); 9] = [
-        (|it| it.workload.deployment = None, Obstacle::NoDeployment),
-        (|it| it.deployment().revision = Some("2".into()), Obstacle::Rollout),
-        (|it| it.deployment().has_old_pods = true, Obstacle::Rollout),
-        (|it| it.deployment().max_surge = None, Obstacle::Recreate),
-        (|it| it.deployment().max_surge = Some(0), Obstacle::NoSurge),
-        (|it| it.workload.exclusive_claim = Some("data".into()), Obstacle::Claim("data".into())),
+    let table: [(fn(&mut Set), _); 6] = [
+        (|it| it.deployment.max_surge = None, Obstacle::Recreate),
+        (|it| it.deployment.max_surge = Some(0), Obstacle::NoSurge),
+        (|it| it.replica_set.exclusive_claim = Some("data".into()), Obstacle::Claim("data".into())),
         (
             |it| {
-                it.workload.hash_selectors =
-                    [("Service s".into(), Selector::of([("pod-template-hash", "h")]))].into();
+                let on_hash =
+                    vec![("Service s".into(), Selector::of([("pod-template-hash", "0")]))];
+                it.selectors = NamespaceSelectors { on_hash, closed_budgets: Vec::new() }.into();
             },
             Obstacle::SelectsHash("Service s".into()),
         ),
-        (|it| it.workload.replica_set.node_name = "a".into(), Obstacle::SameNode),
+        (|it| it.replica_set.template.node_name = "a".into(), Obstacle::SameNode),
         (
             |it| {
-                it.workload.replica_set.tolerations =
+                it.replica_set.template.tolerations =
                     tolerations("[{key: planned, tolerationSeconds: 1}]").into();
             },
             Obstacle::SameNode,
@@ -145,7 +143,7 @@ fn a_pod_of_which_two_copies_must_not_run_is_evicted_without_waiting_at_once() {
 #[test]
 fn a_cordon_lets_a_pod_that_tolerates_the_taint_for_a_while_be_replaced_first() {
     let (mut world, pod) = with(&["a"], |it| {
-        it.workload.replica_set.tolerations = tolerations("[{key: planned}]").into();
+        it.replica_set.template.tolerations = tolerations("[{key: planned}]").into();
     });
     world.server.taint("a", &["planned", "cordon"]);
     world.run_to(20);
@@ -157,7 +155,15 @@ fn a_pod_is_put_back_when_its_reason_goes() {
     let table: [(fn(&mut World), _); 7] = [
         (|it| it.server.taint("a", &[]), Reason::NotDue),
         (|it| it.server.set_replacing(false), Reason::RuleGone),
-        (|it| it.web().deployment().has_old_pods = true, Reason::Obstacle(Obstacle::Rollout)),
+        (
+            |it| {
+                it.web().deployment.max_surge = None;
+                // Such a rollout begins with the end of the old pods.
+                let replacement = it.server.attached_to("web-0").remove(0).pod.name;
+                it.server.write_pod(&replacement, |it| it.terminating = true);
+            },
+            Reason::Obstacle(Obstacle::Recreate),
+        ),
         (|it| it.web().scale(0), Reason::Obstacle(Obstacle::ScaledToZero)),
         (|it| it.server.hold("a", NEVER), Reason::Delayed(Control::NodeHold)),
         (
@@ -185,36 +191,197 @@ fn a_pod_is_put_back_when_its_reason_goes() {
         world.run_to(19);
         assert_eq!(world.story(&pod)[0], Progress::Cancelled(reason));
         assert!(!world.is_detached(&pod) && world.left(&pod).is_none());
-        assert_eq!(world.server.replicas_of("web").count(), world.web().replicas());
+        assert_eq!(world.server.attached_to("web-0").len(), world.web().replicas());
     }
 }
 
 #[test]
-fn a_scale_down_puts_the_pod_back_and_a_scale_up_makes_it_wait_for_all() {
-    let (mut world, pod) = with(&["a", "b", "b"], |it| it.start_up = Duration::from_secs(8));
+fn the_pod_goes_once_its_deployment_has_as_many_without_it_as_it_had_or_as_it_wants() {
+    for (nodes, replicas, leaves) in
+        [(&["a", "b", "b"][..], 2, 12.0..13.0), (&["a"], 3, 18.0..19.0)]
+    {
+        let (mut world, pod) = with(nodes, |it| it.start_up = Duration::from_secs(8));
+        world.server.taint("a", &["planned"]);
+        world.run_to(12);
+        world.web().scale(replicas);
+        world.run_to(40);
+        assert!(matches!(world.story(&pod)[..], [Progress::Ready { .. }]));
+        assert!(
+            world.left(&pod).is_some_and(|it| leaves.contains(&it.0)),
+            "{:?}",
+            world.left(&pod)
+        );
+        assert_eq!(world.server.replacing.fewest["web"], replicas.min(nodes.len()));
+    }
+}
+
+#[test]
+fn a_replica_that_was_broken_before_keeps_no_pod() {
+    let (mut world, _) = with(&["a", "a", "b"], |_| {});
+    let broken = world.server.etcd.pods.keys().next_back().unwrap().clone();
+    world.server.taint("a", &["planned"]);
+    for _ in 0..40 {
+        world.server.set_ready(&broken, false);
+        world.server.etcd.pods.get_mut(&broken).unwrap().since = world.server.time;
+        world.tick();
+    }
+    assert_eq!((world.server.counts.replaced_first, world.server.replacing.fewest["web"]), (2, 2));
+}
+
+#[test]
+fn a_rollout_before_the_taint_or_after_it_costs_no_downtime() {
+    for is_before in [true, false] {
+        let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(6));
+        if is_before {
+            world.web().roll_out();
+        }
+        world.run_to(11);
+        world.server.taint("a", &["planned"]);
+        world.run_to(12);
+        world.web().roll_out();
+        world.run_to(60);
+        assert!(matches!(world.story(&pod)[..], [Progress::Ready { .. }]));
+        assert!(world.server.replacing.fewest["web"] == 1 && world.is_at_rest());
+    }
+}
+
+#[test]
+fn a_pod_whose_replica_set_has_gone_serves_until_it_is_replaced_or_its_deployment_is_at_zero() {
+    let ends: [fn(&mut World); 2] =
+        [|it| it.web().start_up = Duration::ZERO, |it| it.web().scale(0)];
+    for (end, taints) in ends.into_iter().flat_map(|it| [(it, &["planned"][..]), (it, &[])]) {
+        let (mut world, pod) = waiting();
+        world.server.write_pod(&pod, |it| it.replica_set = None);
+        world.server.taint("a", taints);
+        world.run_to(100);
+        assert!(world.is_detached(&pod) && world.server.replacing.fewest["web"] == 1);
+        end(&mut world);
+        world.run_to(105);
+        assert!(world.is_at_rest() && !world.server.etcd.pods.contains_key(&pod));
+    }
+}
+
+#[test]
+fn a_detached_pod_that_has_finished_goes_and_the_next_has_its_turn() {
+    let (mut world, pod) = with(&["a", "a"], |it| it.start_up = Duration::from_secs(8));
     world.server.taint("a", &["planned"]);
     world.run_to(12);
-    world.web().scale(2);
-    world.run_to(40);
-    assert_eq!(
-        (&world.story(&pod)[0], world.server.replacing.fewest["web"]),
-        (&Progress::Cancelled(Reason::ScaledDown), 2)
-    );
+    world.server.write_pod(&pod, |it| (it.finished, it.ready) = (true, false));
+    world.run_to(25);
+    assert_eq!(world.story(&pod), [Progress::CutShort(CutShort::Finished)]);
+    assert!(world.left(&pod) == Some((12.0, Step::Evict)) && world.is_at_rest());
+}
 
-    let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(8));
+#[test]
+fn a_pod_with_no_replacement_is_put_back_before_it_is_evicted_even_from_a_dead_node() {
+    for (taints, leaves) in
+        [(&["planned"][..], 30.0..31.0), (&["planned", UNREACHABLE], 25.0..26.0)]
+    {
+        let (mut world, pod) = with(&["a"], |it| it.quota = Some(1));
+        world.server.taint("a", &["planned"]);
+        world.run_to(25);
+        world.server.taint("a", taints);
+        world.run_to(60);
+        assert_eq!(world.story(&pod).last(), Some(&Progress::Cancelled(Reason::NoReplacement)));
+        assert!(world.left(&pod).is_some_and(|it| leaves.contains(&it.0)));
+        assert!(world.server.replacing.downtime["web"] <= Duration::from_secs(4));
+    }
+}
+
+#[test]
+fn when_the_rule_goes_a_pod_that_is_replaced_leaves_and_any_other_waits_for_its_replica_set() {
+    for (start_up, is_replaced) in [(3, true), (100, false)] {
+        let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(start_up));
+        world.server.taint("a", &["planned"]);
+        world.run_to(11);
+        world.web().sync_period = Duration::from_secs(8);
+        // The replicas sleep until the replacement is Ready, if that is soon.
+        while world.server.replicas_of("web").filter(|it| it.pod.ready).count() < 2
+            && world.server.time < Duration::from_secs(14)
+        {
+            world.server.run_controllers();
+            world.server.time += super::TICK;
+        }
+        world.server.set_replacing(false);
+        world.run_to(40);
+        assert_eq!(matches!(world.story(&pod)[0], Progress::Ready { .. }), is_replaced);
+        assert_eq!(world.left(&pod).unwrap().0 < 15.0, is_replaced);
+    }
+}
+
+#[test]
+fn a_pod_has_one_time_out_and_three_detaches_whatever_puts_it_back() {
+    let holds = [(10, Obstacle::TimedOut), (4, Obstacle::DetachedTooOften)];
+    for (period, end) in holds {
+        let (mut world, pod) = with(&["a"], |it| it.has_room = false);
+        world.server.taint("a", &["planned"]);
+        for second in (10..60).step_by(period).skip(1) {
+            world.run_to(second);
+            world.server.hold("a", Duration::from_secs(1));
+        }
+        let told = &world.server.replacing.told;
+        let detaches = told.iter().filter(|it| matches!(it.1, Progress::Requested { .. })).count();
+        assert!(detaches == 3 && world.left(&pod).is_some_and(|it| it.0 < 33.0), "{told:?}");
+        let has_timed_out = world.story(&pod).iter().any(|it| matches!(it, Progress::TimedOut(_)));
+        assert_eq!(has_timed_out, end == Obstacle::TimedOut);
+    }
+}
+
+#[test]
+fn an_edit_of_the_marks_does_not_renew_the_time_out() {
+    let (mut world, pod) = with(&["a"], |it| it.has_room = false);
     world.server.taint("a", &["planned"]);
-    world.run_to(14);
-    world.web().scale(2);
-    world.run_to(40);
-    assert!(world.left(&pod).is_some_and(|it| (22.0..23.0).contains(&it.0)));
+    world.run_to(25);
+    let now = world.server.wall();
+    world.server.write_pod(&pod, |it| it.detachment.as_mut().unwrap().at = Some(now));
+    world.run_to(31);
+    assert_eq!(world.left(&pod), Some((30.0, Step::Evict)));
+}
+
+#[test]
+fn a_patch_that_fails_keeps_each_pod_until_its_time_out_and_says_why() {
+    for kind in [FailureKind::Other, FailureKind::Denied] {
+        let (mut world, pod) = with(&["a"], |_| {});
+        world.server.tenants.get_mut(NAMESPACES[0]).unwrap().patches = Reception::Fails(kind);
+        world.server.taint("a", &["planned"]);
+        world.run_to(40);
+        let cause = || "no".to_owned();
+        let story = [Progress::Delayed(cause()), Progress::Skipped(Obstacle::CallsFail(cause()))];
+        assert_eq!(
+            (world.story(&pod), world.left(&pod)),
+            (story.into(), Some((30.0, Step::Evict)))
+        );
+    }
+}
+
+#[test]
+fn a_pod_in_its_replacements_way_is_evicted_first_unless_its_budget_never_opens_or_it_is_alone() {
+    for (nodes, budget, is_replaced) in [
+        (&["a", "b"][..], None, false),
+        (&["a", "b"], Some(1), false),
+        (&["a", "b"], Some(0), true),
+        (&["a"], None, true),
+    ] {
+        let (mut world, pod) = with(nodes, |it| {
+            let over_zones =
+                Separation { topology_key: "zone".into(), selector: Selector::default() };
+            (it.replica_set.template.separations, it.max_unavailable) = (vec![over_zones], budget);
+            let closed_budgets = (budget == Some(0)).then(Selector::default).into_iter().collect();
+            it.selectors = NamespaceSelectors { on_hash: Vec::new(), closed_budgets }.into();
+        });
+        world.server.taint("a", &["planned"]);
+        world.run_to(20);
+        assert_eq!(world.server.counts.replaced_first == 1, is_replaced, "{nodes:?} {budget:?}");
+        assert!(world.left(&pod).is_some() && world.is_at_rest());
+    }
 }
 
 #[test]
 fn a_dead_node_a_deadline_or_another_taint_removes_the_pod_while_it_is_detached() {
-    for (key, urgent_reason, leaves) in [
-        (UNREACHABLE, Some(UrgentReason::DeadNode), 12.0),
-        ("spot", Some(UrgentReason::NodeDeadline), 17.0),
-        ("now", None, 12.0),
+    for (key, why, leaves) in [
+        (UNREACHABLE, CutShort::Urgent(UrgentReason::DeadNode), 12.0),
+        ("spot", CutShort::Urgent(UrgentReason::NodeDeadline), 17.0),
+        ("now", CutShort::Overtaken, 12.0),
     ] {
         let (mut world, pod) = waiting();
         world.web().max_unavailable = None;
@@ -222,20 +389,17 @@ fn a_dead_node_a_deadline_or_another_taint_removes_the_pod_while_it_is_detached(
         world.run_to(19);
         assert_eq!(
             (world.story(&pod), world.left(&pod).unwrap().0),
-            (vec![Progress::CutShort(urgent_reason)], leaves)
+            (vec![Progress::CutShort(why)], leaves)
         );
         assert_eq!(world.server.etcd.pods.len(), 1);
     }
 }
 
 #[test]
-fn at_the_time_out_the_pod_is_evicted_detached_and_told_what_was_lacking() {
-    type Case = (fn(&mut Set), fn(&Shortfall) -> bool);
-    let table: [Case; 3] = [
-        (
-            |it| it.has_quota = false,
-            |it| *it == Shortfall::NotCreated(Some("exceeded quota".into())),
-        ),
+fn at_the_time_out_the_pod_is_evicted_and_told_what_was_lacking() {
+    type Row = (fn(&mut Set), fn(&Shortfall) -> bool);
+    let table: [Row; 3] = [
+        (|it| it.quota = Some(1), |it| *it == Shortfall::NotCreated(Some("exceeded quota".into()))),
         (
             |it| it.has_room = false,
             |it| matches!(it, Shortfall::NotScheduled(_, Some(words)) if words == "no room"),
@@ -246,10 +410,10 @@ fn at_the_time_out_the_pod_is_evicted_detached_and_told_what_was_lacking() {
         let (mut world, pod) = with(&["a"], change);
         world.server.taint("a", &["planned"]);
         world.run_to(20);
-        // The time-out counts from the mark, whoever made it.
+        // The time-out counts from the marks, whoever made them.
         world.restart();
         world.run_to(31);
-        assert!(matches!(&world.story(&pod)[..], [Progress::TimedOut(it)] if is_right(it)));
+        assert!(matches!(&world.story(&pod)[..], [Progress::TimedOut(it), ..] if is_right(it)));
         assert_eq!(world.left(&pod), Some((30.0, Step::Evict)));
     }
 }
@@ -304,7 +468,7 @@ fn nothing_is_detached_while_a_control_applies() {
 #[test]
 fn without_a_permission_the_pod_is_evicted_without_waiting() {
     let denials: [fn(&ReplacementCall) -> bool; 2] = [
-        |it| matches!(it, ReplacementCall::ReadWorkload { .. }),
+        |it| matches!(it, ReplacementCall::ReadWorkload(_)),
         |it| matches!(it, ReplacementCall::Pod(_, ReplacementStep::Detach { .. })),
     ];
     for denies in denials {
@@ -312,7 +476,7 @@ fn without_a_permission_the_pod_is_evicted_without_waiting() {
         world.server.forbids = denies;
         world.server.taint("a", &["planned"]);
         world.run_to(11);
-        assert_eq!(world.story(&pod), [Progress::Skipped(Obstacle::Denied("no".into()))]);
+        assert_eq!(world.story(&pod), [Progress::Skipped(Obstacle::Forbidden("no".into()))]);
         assert_eq!(world.left(&pod), Some((10.0, Step::Evict)));
     }
 }
@@ -361,7 +525,7 @@ fn the_pods_in_line_do_not_time_out_with_the_one_before_them_but_do_if_nothing_m
     world.run_to(100);
     assert!(world.server.replacing.fewest["web"] == 2 && world.is_at_rest());
 
-    let (mut world, pod) = with(&["a"], |it| it.deployment().observed = false);
+    let (mut world, pod) = with(&["a"], |it| it.deployment.observed = false);
     world.server.taint("a", &["planned"]);
     world.run_to(100);
     assert_eq!(
@@ -379,27 +543,12 @@ fn a_pod_that_another_taint_cannot_remove_is_still_put_back_at_its_time_out() {
 }
 
 #[test]
-fn scaling_down_again_and_again_does_not_renew_the_time_out() {
-    let (mut world, pod) = with(&["a"], |it| it.has_room = false);
-    world.server.taint("a", &["planned"]);
-    for second in (12..60).step_by(6) {
-        world.web().scale(if second % 12 == 0 { 2 } else { 1 });
-        world.run_to(second + 6);
-    }
-    assert!(world.story(&pod).contains(&Progress::Cancelled(Reason::ScaledDown)));
-    assert!(world.left(&pod).is_some_and(|it| it.0 < 36.0));
-}
-
-#[test]
-fn one_denied_read_does_not_throw_a_replacement_away_and_two_do() {
-    for (until, stays_detached) in [(17, true), (22, false)] {
-        let (mut world, pod) = waiting();
-        world.server.forbids = |it| matches!(it, ReplacementCall::ReadWorkload { .. });
-        world.run_to(until);
-        world.server.forbids = |_| false;
-        world.run_to(25);
-        assert_eq!(world.is_detached(&pod), stays_detached);
-    }
+fn a_read_that_is_forbidden_throws_no_replacement_away() {
+    let (mut world, pod) = waiting();
+    world.server.forbids = |it| matches!(it, ReplacementCall::ReadWorkload(_));
+    world.web().start_up = Duration::ZERO;
+    world.run_to(29);
+    assert!(world.is_detached(&pod) && world.story(&pod) == [Progress::Delayed("no".into())]);
 }
 
 #[test]
@@ -410,22 +559,25 @@ fn a_taint_that_overtakes_a_drain_keeps_the_replacements_head_start() {
     world.run_to(17);
     world.server.taint("a", &["cordon", "now"]);
     world.run_to(30);
-    assert_eq!(world.story(&pod), [Progress::CutShort(None)]);
+    assert!(matches!(
+        world.story(&pod)[..],
+        [Progress::CutShort(CutShort::Overtaken), Progress::Ready { .. }]
+    ));
     assert!(world.server.replacing.fewest["web"] == 1 && world.is_at_rest());
 }
 
 #[test]
 fn an_obstacle_that_has_ended_since_the_last_read_skips_nothing() {
     let (mut world, pod) =
-        with(&["a"], |it| (it.max_unavailable, it.deployment().has_old_pods) = (Some(0), true));
+        with(&["a"], |it| (it.max_unavailable, it.deployment.max_surge) = (Some(0), None));
     world.server.taint("a", &["cordon"]);
     world.run_to(16);
-    (world.web().max_unavailable, world.web().deployment().has_old_pods) = (None, false);
+    (world.web().max_unavailable, world.web().deployment.max_surge) = (None, Some(1));
     world.run_to(40);
     world.server.taint("a", &["cordon", "planned"]);
     world.run_to(50);
     assert!(matches!(
         world.story(&pod)[..],
-        [Progress::Skipped(Obstacle::Rollout), Progress::Ready { .. }]
+        [Progress::Skipped(Obstacle::Recreate), Progress::Ready { .. }]
     ));
 }

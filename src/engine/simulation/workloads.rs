@@ -1,17 +1,22 @@
-//! The server's `ReplicaSet`s with their budgets, its scheduler and its kubelets.
+//! The server's Deployments with their budgets, its scheduler and its kubelets.
 
 use std::{sync::Arc, time::Duration};
 
 use chrono::SubsecRound;
 
 use super::{
+    TICK,
     policies::dress,
     server::{Server, StoredPod},
 };
 use crate::{
-    engine::{Answer, Precondition, ReplacementCall, ReplacementStep, WorkloadState},
+    engine::{
+        Answer, Precondition, ReadWorkload, ReplacementCall, ReplacementStep, WorkloadState,
+        tests::sim::server_error,
+    },
     model::{
-        Deployment, Detachment, Node, Pod, Replica, ReplicaSet, ReplicaSetRef, Timestamp, Workload,
+        Deployment, DeploymentRef, NamespaceSelectors, Node, Pod, Replica, ReplicaSet,
+        ReplicaSetRef, Timestamp, Workload,
     },
 };
 
@@ -23,55 +28,96 @@ pub const NO_WAIT: &str = "now";
 /// Adding this to a pod's digest changes nothing that [`dress`] takes from it.
 const NEUTRAL_CHANGE: u64 = 30;
 
+/// A Deployment, with its `ReplicaSet` and perhaps the one before.
 #[derive(Clone)]
 pub struct Set {
     namespace: &'static str,
-    pub workload: Workload,
+    pub deployment: Deployment,
+    /// What each of its `ReplicaSet`s is like.
+    pub replica_set: ReplicaSet,
+    pub selectors: Arc<NamespaceSelectors>,
+    revision: u32,
+    /// The pods that the last revision still wants, until its `ReplicaSet` is deleted.
+    old_replicas: Option<usize>,
     /// A budget wants this many of its pods healthy, less those that it lets be unavailable.
     pub max_unavailable: Option<usize>,
     pub start_up: Duration,
     pub has_room: bool,
-    pub has_quota: bool,
+    /// The most pods that it may have, terminating ones included.
+    pub quota: Option<usize>,
+    /// Its controller is busy, and looks at it only this often.
+    pub sync_period: Duration,
+    next_sync: Duration,
+    /// After a failure to make a pod, it waits twice as long each time.
+    back_off: Duration,
 }
 
 impl Set {
     pub fn of(namespace: &'static str, replicas: usize) -> Self {
-        let deployment = Deployment { max_surge: Some(1), observed: true, ..Deployment::default() };
-        let workload = Workload {
-            deployment: Some(deployment),
-            replica_set: ReplicaSet::default(),
-            ..Workload::default()
-        };
-        let mut set = Self {
+        Self {
             namespace,
-            workload,
+            deployment: Deployment {
+                replicas,
+                max_surge: Some(1),
+                observed: true,
+                ..Deployment::default()
+            },
+            replica_set: ReplicaSet::default(),
+            selectors: Arc::default(),
+            revision: 0,
+            old_replicas: None,
             max_unavailable: None,
             start_up: Duration::from_secs(2),
             has_room: true,
-            has_quota: true,
-        };
-        set.scale(replicas);
-        set
+            quota: None,
+            sync_period: TICK,
+            next_sync: Duration::ZERO,
+            back_off: Duration::ZERO,
+        }
     }
 
     pub fn replicas(&self) -> usize {
-        self.workload.replica_set.replicas
+        self.deployment.replicas
     }
 
     pub fn scale(&mut self, replicas: usize) {
-        (self.workload.replica_set.replicas, self.deployment().replicas) = (replicas, replicas);
+        self.deployment.replicas = replicas;
+        self.wake();
     }
 
-    pub fn deployment(&mut self) -> &mut Deployment {
-        self.workload.deployment.as_mut().unwrap()
+    /// Begins a rollout that makes no pod unavailable, unless one is under way.
+    pub fn roll_out(&mut self) {
+        if self.old_replicas.is_none() {
+            (self.revision, self.old_replicas) = (self.revision + 1, Some(self.replicas()));
+            self.wake();
+        }
+    }
+
+    /// One of its own pods has changed, which ends a back-off. A detached pod is not its own.
+    pub fn wake(&mut self) {
+        if !self.back_off.is_zero() {
+            self.next_sync = Duration::ZERO;
+        }
+    }
+
+    /// How many pods the `ReplicaSet` with this name wants. `None` if it has gone.
+    pub fn wanted_by(&self, replica_set: &str) -> Option<usize> {
+        let revision: u32 = replica_set.rsplit_once('-')?.1.parse().ok()?;
+        match self.revision.checked_sub(revision)? {
+            0 => Some(self.replicas()),
+            1 => self.old_replicas,
+            _ => None,
+        }
     }
 }
 
 impl Server {
     /// Adds a set with a Ready pod on each of `nodes`, and gives the names of those.
     pub fn add_set(&mut self, name: &'static str, set: Set, nodes: &[&str]) -> Vec<String> {
-        self.etcd.sets.insert(name, set);
-        nodes.iter().map(|node| self.create_replica(name, node)).collect()
+        let reference = DeploymentRef { name: name.into(), uid: name.into() };
+        let deployment = Deployment { reference, ..set.deployment };
+        self.etcd.sets.insert(name, Set { deployment, ..set });
+        nodes.iter().map(|node| self.create_replica(name, 0, node)).collect()
     }
 
     /// The set's pods that are not terminating.
@@ -92,7 +138,7 @@ impl Server {
     /// One pass of each controller.
     pub fn run_controllers(&mut self) {
         for name in self.etcd.sets.keys().copied().collect::<Vec<_>>() {
-            self.keep_count(name);
+            self.sync(name);
         }
         let replicas = self.etcd.pods.values().filter(|it| it.set.is_some());
         for StoredPod { pod, set, since, .. } in replicas.cloned().collect::<Vec<_>>() {
@@ -116,10 +162,7 @@ impl Server {
     /// Whether each set has just its own pods, and those on living nodes are Ready.
     pub fn are_replica_sets_whole(&self) -> bool {
         let is_whole = |StoredPod { pod, .. }: &StoredPod| {
-            (pod.ready || self.is_dead(&pod.node))
-                && !pod.terminating
-                && pod.detachment.is_none()
-                && pod.replica_set.as_ref().is_some_and(|it| it.controller)
+            (pod.ready || self.is_dead(&pod.node)) && !pod.terminating && pod.detachment.is_none()
         };
         let mut sets = self.etcd.sets.iter();
         self.etcd.pods.values().filter(|it| it.set.is_some()).all(is_whole)
@@ -142,9 +185,7 @@ impl Server {
                 let pods = self.etcd.pods.values().map(|it| &it.pod);
                 Answer::Found(pods.filter(|it| it.detachment.is_some()).cloned().collect())
             }
-            ReplacementCall::ReadWorkload { replica_set, .. } => {
-                self.read_workload(&replica_set.name)
-            }
+            ReplacementCall::ReadWorkload(call) => self.read_workload(call),
             ReplacementCall::Pod(pod, _) if !self.etcd.pods.contains_key(&pod.name) => Answer::Gone,
             ReplacementCall::Pod(pod, step) => self.take_replacement_step(pod, step),
         }
@@ -162,26 +203,44 @@ impl Server {
             {
                 return Answer::Stale;
             }
-            ReplacementStep::Detach { hash, at, .. } => {
-                (Some(Detachment { hash: hash.clone(), at: Some(*at) }), None)
+            ReplacementStep::ListNodesInDomain { .. } => return Answer::Nodes(self.nodes()),
+            ReplacementStep::EvictOrphan if self.budget_refuses(name) => {
+                return Answer::Failed(server_error());
+            }
+            ReplacementStep::EvictOrphan | ReplacementStep::DeleteOrphan => {
+                self.assert_orphan_may_go(judged, step);
+                self.write_pod(name, |pod| pod.terminating = true);
+                return Answer::Gone;
+            }
+            ReplacementStep::Detach { marks, .. } => (Some(marks.clone()), None),
+            // The patch names a reference that is no longer there.
+            ReplacementStep::Reattach { .. } if self.etcd.pods[name].pod.is_orphaned() => {
+                return Answer::Failed(server_error());
             }
             ReplacementStep::Reattach { timed_out } => (None, *timed_out),
         };
         let patched = self.write_pod(name, |pod| {
-            if marks.is_some() {
-                set_controller(pod, false);
+            if let Some(owner) = &mut pod.replica_set {
+                Arc::make_mut(owner).controller = marks.is_none();
             }
             pod.detachment = marks.map(Box::new);
             pod.replace_timed_out = timed_out.or(pod.replace_timed_out);
             dress(pod, pod.pdb_digest + NEUTRAL_CHANGE);
         });
-        if patched.detachment.is_some() {
-            self.assert_within_surge(&patched);
+        if let Some(marks) = &patched.detachment {
+            self.replacing.detached_at.extend(marks.at.map(|at| (name.clone(), at)));
+            self.assert_rightly_detached(&patched);
+        } else {
+            self.replacing.put_back.insert(name.clone(), self.time);
         }
         Answer::Patched(Box::new(patched))
     }
 
-    fn read_workload(&self, name: &str) -> Answer {
+    fn read_workload(&self, call: &ReadWorkload) -> Answer {
+        let name = call.workload.name.trim_start_matches("Deployment/");
+        let Some(set) = self.etcd.sets.get(name) else {
+            return Answer::Gone;
+        };
         let stamp = |at: Duration| Some((Timestamp::UNIX_EPOCH + at).trunc_subsecs(0));
         let replica = |it: &StoredPod| Replica {
             pod: it.pod.clone(),
@@ -189,24 +248,36 @@ impl Server {
             ready_since: stamp(it.since),
             unschedulable: it.pod.node.is_empty().then(|| "no room".into()),
         };
-        self.etcd.sets.get(name).map_or(Answer::Gone, |set| {
-            let mut workload = set.workload.clone();
-            workload.replica_set.failure = (!set.has_quota).then(|| "exceeded quota".into());
-            let replicas = self.replicas_of(name).map(replica).collect();
-            Answer::WorkloadRead(Box::new(WorkloadState { workload, replicas }))
-        })
+        let replica_set = |owner: &Arc<ReplicaSetRef>| {
+            let failure = (!set.back_off.is_zero()).then(|| "exceeded quota".into());
+            let model = |replicas| ReplicaSet { replicas, failure, ..set.replica_set.clone() };
+            (owner.uid.clone(), set.wanted_by(&owner.name).map(model))
+        };
+        let workload = Workload {
+            deployment: Some(set.deployment.clone()),
+            replica_sets: call.replica_sets.iter().map(replica_set).collect(),
+            selectors: set.selectors.clone(),
+        };
+        let replicas = self.replicas_of(name).map(replica).collect();
+        Answer::WorkloadRead(Box::new(WorkloadState {
+            workload,
+            replicas,
+            is_budget_behind: false,
+        }))
     }
 
     /// It is Ready at once if it is given a node.
-    fn create_replica(&mut self, set: &'static str, node: &str) -> String {
+    fn create_replica(&mut self, set: &'static str, revision: u32, node: &str) -> String {
         self.pods_made += 1;
         let name = format!("{set}-{:04}", self.pods_made);
-        let owner = ReplicaSetRef { name: set.into(), uid: set.into(), controller: true };
+        let owner: Arc<str> = format!("{set}-{revision}").into();
         let mut pod = Pod {
             uid: name.as_str().into(),
             ready: !node.is_empty(),
             workload: Some(format!("Deployment/{set}").into()),
-            replica_set: Some(Arc::new(owner)),
+            replica_set: Some(
+                ReplicaSetRef { name: owner.clone(), uid: owner, controller: true }.into(),
+            ),
             ..Pod::new(self.etcd.sets[set].namespace.into(), name.clone(), node.into())
         };
         dress(&mut pod, 1);
@@ -226,25 +297,63 @@ impl Server {
         }
     }
 
-    fn keep_count(&mut self, name: &'static str) {
-        let mut attached: Vec<_> =
-            self.replicas_of(name).filter(|it| it.pod.detachment.is_none()).cloned().collect();
-        for orphan in attached.iter().filter(|it| !it.pod.replica_set.as_ref().unwrap().controller)
-        {
-            self.write_pod(&orphan.pod.name, |it| set_controller(it, true));
+    /// The pods that the `ReplicaSet` with this name counts.
+    pub fn attached_to(&self, replica_set: &str) -> Vec<StoredPod> {
+        let is_own = |pod: &Pod| {
+            let is_owned = pod.replica_set.as_ref().is_some_and(|it| *it.name == *replica_set);
+            is_owned && pod.detachment.is_none() && !pod.terminating
+        };
+        self.etcd.pods.values().filter(|it| is_own(&it.pod)).cloned().collect()
+    }
+
+    /// What the Deployment's controller and the `ReplicaSet`s' do.
+    fn sync(&mut self, name: &'static str) {
+        let set = self.etcd.sets[name].clone();
+        if self.time < set.next_sync {
+            return;
         }
-        let set = &self.etcd.sets[name];
-        let (replicas, has_quota) = (set.replicas(), set.has_quota);
-        for _ in (attached.len()..replicas).filter(|_| has_quota) {
-            self.create_replica(name, "");
+        let mut has_failed = !self.keep_count(name, set.revision, set.replicas());
+        let mut old_replicas = None;
+        if let Some(before) = set.old_replicas {
+            let (old, new) =
+                (format!("{name}-{}", set.revision - 1), format!("{name}-{}", set.revision));
+            let ready = self.attached_to(&new).iter().filter(|it| it.pod.ready).count();
+            if before > 0 || !self.attached_to(&old).is_empty() {
+                let wanted = *old_replicas.insert(before.min(set.replicas().saturating_sub(ready)));
+                has_failed |= !self.keep_count(name, set.revision - 1, wanted);
+            } else {
+                self.collect_garbage(&old);
+            }
         }
+        let back_off = if has_failed { (2 * set.back_off).max(TICK) } else { Duration::ZERO };
+        let next_sync = self.time + set.sync_period.max(back_off);
+        self.etcd.sets.insert(name, Set { old_replicas, next_sync, back_off, ..set });
+    }
+
+    /// Returns false if the quota forbade a pod.
+    fn keep_count(&mut self, name: &'static str, revision: u32, replicas: usize) -> bool {
+        let mut attached = self.attached_to(&format!("{name}-{revision}"));
         attached.sort_by_key(|it| (!it.pod.ready, it.created));
         for surplus in attached.iter().skip(replicas) {
             self.write_pod(&surplus.pod.name, |it| it.terminating = true);
         }
+        for _ in attached.len()..replicas {
+            let used = self.etcd.pods.values().filter(|it| it.set == Some(name)).count();
+            if self.etcd.sets[name].quota.is_some_and(|it| it <= used) {
+                return false;
+            }
+            self.create_replica(name, revision, "");
+        }
+        true
     }
-}
 
-fn set_controller(pod: &mut Pod, controller: bool) {
-    Arc::make_mut(pod.replica_set.as_mut().unwrap()).controller = controller;
+    /// The `ReplicaSet` has been deleted. Its detached pods have another owner, and lose this one.
+    fn collect_garbage(&mut self, replica_set: &str) {
+        let is_owned =
+            |pod: &&Pod| pod.replica_set.as_ref().is_some_and(|it| *it.name == *replica_set);
+        let pods = self.etcd.pods.values().map(|it| &it.pod).filter(is_owned);
+        for pod in pods.filter(|it| it.detachment.is_some()).cloned().collect::<Vec<_>>() {
+            self.write_pod(&pod.name, |it| it.replica_set = None);
+        }
+    }
 }

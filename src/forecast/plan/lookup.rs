@@ -11,7 +11,7 @@ use crate::{
         admission::quota::Quotas,
         owner::Owner,
         scheduler::AssumedPodId,
-        snapshot::{PodRecord, Snapshot},
+        snapshot::{PodRecord, Snapshot, replica_set_uid},
     },
     model::{NodeName, Pod, ReplicaSetRef, SelectorIndex, Timestamp, Uid},
 };
@@ -112,7 +112,7 @@ impl<'a> Lookup<'a> {
         let pod = &self.snapshot.pods[position].pod;
         let owner = |it: &Arc<ReplicaSetRef>| {
             Arc::new(ReplicaSetRef {
-                uid: format!("{}/{}", pod.namespace, it.name).into(),
+                uid: replica_set_uid(&pod.namespace, &it.name),
                 ..ReplicaSetRef::clone(it)
             })
         };

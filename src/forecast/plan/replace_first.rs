@@ -36,7 +36,7 @@ impl ReplaceFirst {
                 )
             }
             _ => {
-                let message = "Its ReplicaSet would not have all its pods available in time.";
+                let message = "Its replacement would not be available in time.";
                 (ReplaceOutcome::GivenUp, message.to_owned())
             }
         };

@@ -23,7 +23,7 @@ use crate::{
         },
         snapshot::{self, PodRecord},
     },
-    model::{Moment, NodeName},
+    model::{Detachment, Labels, Moment, NodeName},
 };
 
 /// While more replacements than this have no place, they are tried again only after the last pod has left.
@@ -139,8 +139,25 @@ impl<'a> ReplacementPods<'a> {
         self.disown(position);
     }
 
+    /// The pod stays, with a label that the scheduler sees, and its owner no longer counts it.
+    pub fn detach(&mut self, position: Position) {
+        let labels = Detachment::relabel(&self.lookup.snapshot.pods[position].present.labels);
+        self.set_labels(position, Arc::new(labels));
+        self.disown(position);
+    }
+
+    pub fn node_infos(&self) -> &[NodeInfo] {
+        self.cluster.node_infos()
+    }
+
+    fn set_labels(&mut self, position: Position, labels: Arc<Labels>) {
+        if let Some(id) = self.lookup.assumed_pods[position] {
+            self.cluster.set_labels(id, labels);
+        }
+    }
+
     /// Its owner no longer counts the pod, though it may still be there.
-    pub fn disown(&mut self, position: Position) {
+    fn disown(&mut self, position: Position) {
         let record = &self.lookup.snapshot.pods[position];
         self.lost.entry(position).or_insert_with(|| {
             let losses = key_of(record)
@@ -159,6 +176,7 @@ impl<'a> ReplacementPods<'a> {
 
     /// The pod is back with its owner, which drops a replacement that has no place.
     pub fn adopt(&mut self, position: Position) {
+        self.set_labels(position, self.lookup.snapshot.pods[position].present.labels.clone());
         self.fresh.retain(|&it| it != position);
         self.waiting.retain(|&it| it != position);
     }

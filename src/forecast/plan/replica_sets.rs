@@ -13,22 +13,25 @@ use super::{
 };
 use crate::{
     engine::{
-        Answer, Engine, Failure, FailureKind, Input, PodEvent, Progress, ReplacementCall,
-        ReplacementNotice, ReplacementStep, Reply, WorkloadState, dry_run::DryRun,
+        Answer, Engine, Input, PodEvent, Progress, ReplacementCall, ReplacementNotice,
+        ReplacementStep, Reply, WorkloadState, dry_run::DryRun,
     },
     forecast::{
         owner::{Owner, OwnerKind},
-        scheduler::Problem,
+        scheduler::{NodeInfo, Problem},
     },
-    model::{Detachment, Now, Pod, Replica, ReplicaSetRef, ResourceVersion, Timestamp, Uid},
+    model::{
+        Node, Now, Pod, Replica, ReplicaSetRef, ResourceVersion, Selector, Timestamp, Workload,
+        WorkloadKey,
+    },
     policy::RuleNames,
 };
 
 pub struct ReplicaSets<'a> {
     lookup: &'a Lookup<'a>,
     pub replacements: ReplacementPods<'a>,
-    /// The pods of each `ReplicaSet` that the engine has asked about.
-    sets: HashMap<Uid, Vec<Pod>>,
+    /// The pods of each workload that the engine has asked about.
+    sets: HashMap<WorkloadKey, Vec<Pod>>,
     gone: HashSet<Position>,
     /// The engine's last word on each pod.
     pub outcomes: HashMap<Position, (ReplaceFirst, RuleNames)>,
@@ -47,9 +50,14 @@ impl<'a> ReplicaSets<'a> {
         while let Some(call) = dry_run.poll_replacement_call(now) {
             let answer = match &call {
                 ReplacementCall::Search { .. } => Answer::Found(Vec::new()),
-                ReplacementCall::ReadWorkload { namespace, replica_set, .. } => {
-                    self.follow(namespace, replica_set, &mut dry_run.engine, now);
-                    self.read_workload(namespace, replica_set)
+                ReplacementCall::ReadWorkload(call) => {
+                    match self.workload_of(&call.workload, call.replica_sets.first()) {
+                        Ok(workload) => {
+                            self.follow(&call.workload, workload, &mut dry_run.engine, now);
+                            self.read_workload(&call.workload, workload)
+                        }
+                        Err(answer) => answer,
+                    }
                 }
                 ReplacementCall::Pod(pod, step) => self.take_step(pod, step, dry_run, now),
             };
@@ -61,7 +69,10 @@ impl<'a> ReplicaSets<'a> {
 
     /// This comes before [`Self::left`], which may make room for a replacement that had none.
     pub fn note_outcome(&mut self, notice: ReplacementNotice) {
-        if !matches!(notice.progress, Progress::Requested { .. } | Progress::Cancelled(_)) {
+        if !matches!(
+            notice.progress,
+            Progress::Requested { .. } | Progress::Cancelled(_) | Progress::Delayed(_)
+        ) {
             let pod = position_of(&notice.pod);
             let outcome = ReplaceFirst::of(&notice.progress, self.replacements.of(pod));
             self.outcomes.insert(pod, (outcome, notice.rules));
@@ -92,17 +103,40 @@ impl<'a> ReplicaSets<'a> {
     }
 
     fn set_of(&mut self, pod: &Pod) -> Option<&mut Vec<Pod>> {
-        self.sets.get_mut(&pod.replica_set.as_ref()?.uid)
+        self.sets.get_mut(&WorkloadKey::of(pod))
     }
 
-    fn follow(&mut self, namespace: &str, owner: &ReplicaSetRef, engine: &mut Engine, now: Now) {
-        if self.sets.contains_key(&owner.uid) {
+    /// The error is the answer to a read of it.
+    fn workload_of(
+        &self,
+        key: &WorkloadKey,
+        owner: Option<&Arc<ReplicaSetRef>>,
+    ) -> Result<&'a Workload, Answer> {
+        let not_read = |what: &str| {
+            Answer::Forbidden(format!("{what} is not in the snapshot, so that cannot be foretold"))
+        };
+        let name = &owner.ok_or_else(|| not_read("Its ReplicaSet"))?.name;
+        match self.lookup.snapshot.workloads.get(&(key.namespace.clone(), name.clone())) {
+            None => Err(not_read(&format!("ReplicaSet {name}"))),
+            Some(Err(what)) => Err(not_read(what)),
+            Some(Ok(workload)) => Ok(workload),
+        }
+    }
+
+    fn follow(&mut self, key: &WorkloadKey, workload: &Workload, engine: &mut Engine, now: Now) {
+        if self.sets.contains_key(key) {
             return;
         }
-        let key = Owner { kind: OwnerKind::ReplicaSet, name: owner.name.to_string() };
-        let members = self.lookup.members(namespace, &key).0.to_vec();
+        let members_of = |uid: &Arc<str>| {
+            let name = uid[key.namespace.len() + 1..].to_owned();
+            self.lookup
+                .members(&key.namespace, &Owner { kind: OwnerKind::ReplicaSet, name })
+                .0
+                .to_vec()
+        };
+        let members: Vec<Position> = workload.replica_sets.keys().flat_map(members_of).collect();
         let there = members.iter().filter(|it| !self.gone.contains(it));
-        self.sets.insert(owner.uid.clone(), there.map(|&it| self.lookup.pod_at(it)).collect());
+        self.sets.insert(key.clone(), there.map(|&it| self.lookup.pod_at(it)).collect());
         for position in members {
             self.arrive(position, engine, now);
         }
@@ -117,6 +151,7 @@ impl<'a> ReplicaSets<'a> {
         };
         let snapshot = self.lookup.snapshot;
         self.version.0 += 1;
+        let old = self.lookup.pod_at(position);
         let replacement = Pod {
             uid: uid_at(snapshot.pods.len() + position),
             version: self.version,
@@ -124,7 +159,10 @@ impl<'a> ReplicaSets<'a> {
             tolerating_since: Some(Timestamp::MAX_UTC),
             ready: !made.problem.is_some_and(Problem::prevents_start),
             detachment: None,
-            ..self.lookup.pod_at(position)
+            replica_set: old
+                .replica_set
+                .map(|it| ReplicaSetRef { controller: true, ..ReplicaSetRef::clone(&it) }.into()),
+            ..old
         };
         if let Some(pods) = self.set_of(&replacement) {
             pods.push(replacement.clone());
@@ -132,25 +170,43 @@ impl<'a> ReplicaSets<'a> {
         }
     }
 
-    fn read_workload(&self, namespace: &Arc<str>, owner: &ReplicaSetRef) -> Answer {
-        let not_read = |what: &str| {
-            let cause = format!("{what} is not in the snapshot, so that cannot be foretold");
-            Answer::Failed(Failure::new(FailureKind::Denied, &cause))
-        };
+    fn read_workload(&self, key: &WorkloadKey, workload: &Workload) -> Answer {
         let replica = |pod: &Pod| Replica {
             created: pod.tolerating_since,
             ready_since: Some(Timestamp::UNIX_EPOCH),
             unschedulable: None,
             pod: pod.clone(),
         };
-        match self.lookup.snapshot.workloads.get(&(namespace.clone(), owner.name.clone())) {
-            None => not_read(&format!("ReplicaSet {}", owner.name)),
-            Some(Err(what)) => not_read(what),
-            Some(Ok(workload)) => Answer::WorkloadRead(Box::new(WorkloadState {
-                workload: workload.clone(),
-                replicas: self.sets[&owner.uid].iter().map(replica).collect(),
-            })),
+        let (mut workload, pods) = (workload.clone(), &self.sets[key]);
+        // No rollout goes on in a plan, and no surplus is deleted, so a `ReplicaSet` wants what it has.
+        for (uid, set) in &mut workload.replica_sets {
+            let own =
+                pods.iter().filter(|it| it.replica_set.as_ref().is_some_and(|it| it.uid == *uid));
+            let attached = own.filter(|it| it.detachment.is_none()).count();
+            set.iter_mut().for_each(|it| it.replicas = attached);
         }
+        let replicas = pods.iter().map(replica).collect();
+        Answer::WorkloadRead(Box::new(WorkloadState {
+            workload,
+            replicas,
+            is_budget_behind: false,
+        }))
+    }
+
+    fn nodes_in_domain(&self, pod: &Pod, topology_keys: &[String], among: &Selector) -> Vec<Node> {
+        let model = |info: &NodeInfo| {
+            let labels = info.labels.clone();
+            let mut node = Node { name: info.name.clone(), labels, ..Node::default() };
+            node.set_taints(&info.taints, info.cordoned);
+            node
+        };
+        let all = self.replacements.node_infos();
+        let own = all.iter().find(|it| it.name == pod.node).map(model);
+        let Some(domain) = own.and_then(|it| it.domain(topology_keys)) else {
+            return Vec::new();
+        };
+        let is_near = |it: &&NodeInfo| domain.matches(&it.labels) && among.matches(&it.labels);
+        all.iter().filter(is_near).map(model).collect()
     }
 
     fn take_step(
@@ -160,34 +216,41 @@ impl<'a> ReplicaSets<'a> {
         dry_run: &mut DryRun,
         now: Now,
     ) -> Answer {
-        if *step == ReplacementStep::DryRunEviction {
-            return Answer::DryRunAnswered { refused: dry_run.eviction_api.would_refuse(pod) };
-        }
-        let Some(owner) = &pod.replica_set else {
-            return Answer::Gone;
+        let (marks, timed_out) = match step {
+            ReplacementStep::DryRunEviction => {
+                return Answer::DryRunAnswered { refused: dry_run.eviction_api.would_refuse(pod) };
+            }
+            ReplacementStep::ListNodesInDomain { topology_keys, among } => {
+                return Answer::Nodes(self.nodes_in_domain(pod, topology_keys, among));
+            }
+            ReplacementStep::EvictOrphan | ReplacementStep::DeleteOrphan => return Answer::Gone,
+            ReplacementStep::Detach { marks, .. } => (Some(Box::new(marks.clone())), None),
+            ReplacementStep::Reattach { timed_out } => (None, *timed_out),
         };
-        self.follow(&pod.namespace, owner, &mut dry_run.engine, now);
+        let (key, position) = (WorkloadKey::of(pod), position_of(pod));
+        if let Ok(workload) = self.workload_of(&key, pod.replica_set.as_ref()) {
+            self.follow(&key, workload, &mut dry_run.engine, now);
+        }
         self.version.0 += 1;
-        let (version, position) = (self.version, position_of(pod));
-        let Some(stored) =
-            self.set_of(pod).and_then(|it| it.iter_mut().find(|it| it.uid == pod.uid))
-        else {
-            return Answer::Gone;
+        // The wall clock stands still, so a detach drops the mark of a time-out, or the next would look like it.
+        let mut patched = Pod {
+            version: self.version,
+            detachment: marks,
+            replace_timed_out: timed_out,
+            ..pod.clone()
         };
-        if let ReplacementStep::Detach { hash, at, .. } = step {
-            stored.detachment = Some(Box::new(Detachment { hash: hash.clone(), at: Some(*at) }));
-            // The wall clock stands still, so the next such mark would look like this one.
-            stored.replace_timed_out = None;
-        } else {
-            let timed_out = matches!(step, ReplacementStep::Reattach { timed_out: Some(_) });
-            (stored.detachment, stored.replace_timed_out) = (None, timed_out.then_some(now.wall));
+        patched.replica_set.iter_mut().for_each(|it| Arc::make_mut(it).controller = true);
+        let snapshot_pods = self.lookup.snapshot.pods.len();
+        if let Some(stored) =
+            self.set_of(pod).and_then(|it| it.iter_mut().find(|it| it.uid == pod.uid))
+        {
+            patched.labels.clone_from(&stored.labels);
+            stored.clone_from(&patched);
         }
-        stored.version = version;
-        let patched = stored.clone();
-        if patched.detachment.is_none() {
+        if position < snapshot_pods && patched.detachment.is_some() {
+            self.replacements.detach(position);
+        } else if position < snapshot_pods {
             self.replacements.adopt(position);
-        } else if position < self.lookup.snapshot.pods.len() {
-            self.replacements.disown(position);
         }
         dry_run.engine.handle(Input::Pod(PodEvent::Changed(patched.clone())), now);
         self.fill(dry_run, now);

@@ -50,6 +50,7 @@ pub enum AfterDelete {
 enum Undo {
     Added,
     Removed(AssumedPodId, AssumedPod, Vec<Attachment>),
+    Relabelled(AssumedPodId, Arc<Labels>),
     Retainted(NodeId, Vec<Arc<Taint>>),
     Assumed(ClaimKey),
 }
@@ -153,6 +154,12 @@ impl Cluster {
         Some(AfterDelete::StaysTerminating)
     }
 
+    pub fn set_labels(&mut self, id: AssumedPodId, labels: Arc<Labels>) {
+        if let Some(old) = self.swap_labels(id, labels) {
+            self.note(Undo::Relabelled(id, old));
+        }
+    }
+
     pub fn set_taints(&mut self, node: NodeId, taints: Vec<Arc<Taint>>) {
         let old = self.swap_taints(node, taints);
         self.note(Undo::Retainted(node, old));
@@ -172,6 +179,7 @@ impl Cluster {
                     self.assumed_pods.pop();
                 }
                 Undo::Removed(id, assumed, attachments) => self.put(id, assumed, attachments),
+                Undo::Relabelled(id, labels) => drop(self.swap_labels(id, labels)),
                 Undo::Retainted(node, taints) => drop(self.swap_taints(node, taints)),
                 Undo::Assumed(claim) => {
                     if let Some(Assumption::Volume(volume)) = self.assumptions.remove(&claim) {
@@ -186,6 +194,13 @@ impl Cluster {
         if let Some(journal) = &mut self.journal {
             journal.push(undo);
         }
+    }
+
+    fn swap_labels(&mut self, id: AssumedPodId, labels: Arc<Labels>) -> Option<Arc<Labels>> {
+        let (mut assumed, attachments) = self.take(id)?;
+        let old = std::mem::replace(&mut assumed.pod.labels, labels);
+        self.put(id, assumed, attachments);
+        Some(old)
     }
 
     fn swap_taints(&mut self, node: NodeId, taints: Vec<Arc<Taint>>) -> Vec<Arc<Taint>> {

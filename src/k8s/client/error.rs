@@ -99,7 +99,7 @@ impl Rejection {
             || (message.contains("olicy '") && message.contains(" denied request"))
     }
 
-    fn is_authorization_denial(&self) -> bool {
+    pub fn is_authorization_denial(&self) -> bool {
         self.code == StatusCode::FORBIDDEN && self.status.message.contains(" is forbidden: User ")
     }
 

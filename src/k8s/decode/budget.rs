@@ -42,6 +42,7 @@ impl ApiBudget {
             name: metadata.name.unwrap_or_default().into(),
             selector: spec.selector.map(|it| it.0),
             allowed: status.disruptions_allowed.try_into().ok().filter(|_| observed).unwrap_or(0),
+            healthy: healthy.try_into().unwrap_or(0),
             lacking: desired.saturating_sub(healthy).try_into().unwrap_or(0),
             can_be_met: status.expected_pods > desired,
             lets_unready_go: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")

@@ -9,6 +9,7 @@ mod node;
 mod ownership;
 mod pod;
 pub mod protobuf;
+mod template;
 mod volume;
 mod workload;
 
@@ -101,6 +102,8 @@ struct Annotations {
     former_hash: Lenient<String>,
     #[serde(default, rename = "taint-evictor/detached-at")]
     detached_at: Lenient<String>,
+    #[serde(default, rename = "taint-evictor/available-before")]
+    available_before: Lenient<String>,
     #[serde(default, rename = "taint-evictor/replace-timed-out-at")]
     replace_timed_out_at: Lenient<String>,
 }

@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use super::{Annotations, ApiMetadata, Lenient};
 use crate::model::{
-    Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp, deployment_name, text::one_line,
+    DeploymentRef, Detachment, HASH_LABEL, Pod, ReplicaSetRef, Timestamp, deployment_name,
+    text::one_line,
 };
 
 /// An entry of `metadata.ownerReferences`.
@@ -35,11 +36,15 @@ pub fn owner_among(
     references: &[OwnerReference],
     otherwise: IfNoController,
 ) -> Option<&OwnerReference> {
-    references.iter().find(|it| it.is_controller()).or_else(|| match otherwise {
-        IfNoController::Nobody => None,
-        IfNoController::ReplicaSet => references.iter().find(|it| it.is_replica_set()),
-        IfNoController::FirstOwner => references.first(),
-    })
+    let replica_set = || references.iter().find(|it| it.is_replica_set());
+    match (references.iter().find(|it| it.is_controller()), otherwise) {
+        (controller, IfNoController::Nobody) => controller,
+        // A Deployment is the controller of a pod only while that is detached.
+        (Some(controller), _) if controller.is_deployment() => replica_set().or(Some(controller)),
+        (Some(controller), _) => Some(controller),
+        (None, IfNoController::ReplicaSet) => replica_set(),
+        (None, IfNoController::FirstOwner) => references.first(),
+    }
 }
 
 impl ApiMetadata {
@@ -56,12 +61,22 @@ impl ApiMetadata {
         let owner = owner_among(self.owner_references(), IfNoController::ReplicaSet);
         pod.replica_set = owner.and_then(OwnerReference::replica_set);
         pod.replace_timed_out = time(|it| &it.replace_timed_out_at);
-        if hash == Some(Detachment::MARKER) {
-            // Should the annotation be lost, the ReplicaSet's name ends with the hash.
-            let in_name = || Some(pod.replica_set.as_ref()?.name.rsplit_once('-')?.1);
-            let former = annotation(|it| &it.former_hash).or_else(in_name);
-            let at = time(|it| &it.detached_at);
-            pod.detachment = former.map(|hash| Box::new(Detachment { hash: hash.into(), at }));
+        let controller = owner_among(self.owner_references(), IfNoController::Nobody);
+        let deployment = controller.and_then(OwnerReference::deployment);
+        let is_marked = hash == Some(Detachment::MARKER);
+        // The pod's tenant can write to its annotations, so the ReplicaSet's name has the last word.
+        let in_name = pod.replica_set.as_ref().and_then(|it| Some(it.name.rsplit_once('-')?.1));
+        if is_marked || (deployment.is_some() && in_name.is_some()) {
+            let marks = |hash: &str| Detachment {
+                hash: hash.into(),
+                at: time(|it| &it.detached_at),
+                available_before: annotation(|it| &it.available_before)
+                    .and_then(|it| it.parse().ok()),
+                deployment,
+                is_half_undone: !is_marked,
+            };
+            let former = in_name.or(annotation(|it| &it.former_hash));
+            pod.detachment = former.map(marks).map(Box::new);
         }
         let hash = pod.detachment.as_ref().map(|it| &*it.hash).or(hash);
         pod.workload = owner.and_then(|it| it.workload(hash));
@@ -79,6 +94,19 @@ impl OwnerReference {
 
     fn is_replica_set(&self) -> bool {
         self.kind.as_deref() == Some("ReplicaSet")
+    }
+
+    fn is_deployment(&self) -> bool {
+        self.kind.as_deref() == Some("Deployment")
+            && self.api_version.as_deref().is_some_and(|it| it.starts_with("apps/"))
+    }
+
+    pub(super) fn deployment(&self) -> Option<DeploymentRef> {
+        let name = self.name.as_deref().filter(|_| self.is_deployment())?;
+        Some(DeploymentRef {
+            name: name.into(),
+            uid: self.uid.as_deref().unwrap_or_default().into(),
+        })
     }
 
     fn replica_set(&self) -> Option<Arc<ReplicaSetRef>> {

@@ -214,6 +214,10 @@ fn is_ours(condition: &ApiCondition) -> bool {
 }
 
 impl ApiPodList {
+    pub fn version(&self) -> Option<ResourceVersion> {
+        self.metadata.version()
+    }
+
     pub fn into_replicas(self) -> impl Iterator<Item = Replica> {
         self.items.into_iter().flatten().filter_map(ApiPod::into_replica)
     }

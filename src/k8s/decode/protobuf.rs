@@ -144,6 +144,11 @@ pub fn pod(body: &Bytes) -> Result<ApiPod, Undecodable> {
     Ok(open::<LeanPod>(body)?.into_api())
 }
 
+/// A pod as it stands in a list, with no envelope.
+pub fn item(bytes: &Bytes) -> Result<ApiPod, Undecodable> {
+    Ok(LeanPod::decode(bytes.clone())?.into_api())
+}
+
 pub fn pod_list(body: &Bytes) -> Result<ApiPodList, Undecodable> {
     let LeanPodList { metadata, items } = open(body)?;
     let resource_version = metadata.and_then(|it| text(&it.resource_version));
@@ -270,6 +275,7 @@ impl LeanObjectMeta {
                 safe_to_evict: value(OptOut::NotSafeToEvict.key()),
                 former_hash: value(Detachment::HASH_ANNOTATION),
                 detached_at: value(Detachment::TIME_ANNOTATION),
+                available_before: value(Detachment::AVAILABLE_ANNOTATION),
                 replace_timed_out_at: value(Detachment::TIMED_OUT_ANNOTATION),
             }),
             owner_references: Some(self.owner_references.iter().map(owner).collect()),

@@ -7,12 +7,10 @@ use kube::core::ObjectMeta;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    ApiToleration, ApiVolume, ClaimSource, IfNoController, OwnerReference, owner_among,
-    pod::ApiCondition,
+    IfNoController, OwnerReference, owner_among, pod::ApiCondition, template::ApiTemplate,
 };
 use crate::model::{
-    Deployment, Detachment, HASH_LABEL, ReplicaSet, Selector, Test, text::one_line,
-    written_selector::ApiSelector,
+    Deployment, DeploymentRef, ReplicaSet, Selector, text::one_line, written_selector::ApiSelector,
 };
 
 const DEFAULT_SURGE_PERCENT: usize = 25;
@@ -29,10 +27,10 @@ struct Scaled {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ScaledMetadata {
+    name: Option<String>,
     uid: Option<String>,
     generation: Option<i64>,
     deletion_timestamp: Option<IgnoredAny>,
-    annotations: Option<BTreeMap<String, String>>,
     owner_references: Option<Vec<OwnerReference>>,
 }
 
@@ -49,7 +47,7 @@ struct ScaledSpec {
     min_ready_seconds: u64,
     selector: Option<ApiSelector>,
     strategy: Strategy,
-    template: ScaledTemplate,
+    template: ApiTemplate,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,25 +64,9 @@ struct RollingUpdate {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct ScaledTemplate {
-    spec: TemplateSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct TemplateSpec {
-    node_name: String,
-    tolerations: Vec<ApiToleration>,
-    volumes: Vec<ApiVolume<ClaimSource>>,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ScaledStatus {
     observed_generation: Option<i64>,
-    replicas: usize,
-    updated_replicas: usize,
     conditions: Vec<ApiCondition>,
 }
 
@@ -121,10 +103,6 @@ impl Scaled {
     fn replicas(&self) -> usize {
         self.spec.replicas.unwrap_or(1)
     }
-
-    fn revision(&self) -> Option<String> {
-        self.metadata.annotations.as_ref()?.get("deployment.kubernetes.io/revision").cloned()
-    }
 }
 
 impl ApiReplicaSet {
@@ -133,50 +111,33 @@ impl ApiReplicaSet {
         self.0.is_alive(uid)
     }
 
-    /// The name and the UID of its controller, if that is a Deployment.
-    pub fn deployment(&self) -> Option<(&str, &str)> {
+    /// Its controller, if that is a Deployment.
+    pub fn deployment(&self) -> Option<DeploymentRef> {
         let references = self.0.metadata.owner_references.as_deref()?;
-        let OwnerReference { api_version, kind, name, uid, .. } =
-            owner_among(references, IfNoController::Nobody)?;
-        let is_deployment =
-            kind.as_deref()? == "Deployment" && api_version.as_deref()?.starts_with("apps/");
-        is_deployment
-            .then(|| (name.as_deref().unwrap_or_default(), uid.as_deref().unwrap_or_default()))
+        owner_among(references, IfNoController::Nobody)?.deployment()
     }
 
-    /// Its selector, widened to its detached pods. `None` if the hash is not what it selects by.
-    pub fn selector(&self) -> Option<Selector> {
-        let mut selector = self.0.spec.selector.clone()?.0;
-        match &mut selector.0.iter_mut().find(|it| it.key == HASH_LABEL)?.test {
-            Test::In(values) => values.insert(Detachment::MARKER.to_owned()),
-            _ => return None,
-        };
-        Some(selector)
-    }
-
+    /// Its claims have yet to be looked at.
     pub fn model(&self) -> ReplicaSet {
         let Scaled { spec, status, .. } = &self.0;
-        let TemplateSpec { node_name, tolerations, volumes } = &spec.template.spec;
         let mut conditions = status.conditions.iter();
         let failure = conditions.find(|it| it.r#type.as_deref() == Some("ReplicaFailure"));
-        let claims = volumes.iter().filter_map(|it| it.persistent_volume_claim.as_ref());
-        let disk = volumes.iter().find(|it| it.attaches_disk());
         ReplicaSet {
             replicas: self.0.replicas(),
-            revision: self.0.revision(),
-            min_ready: Duration::from_secs(spec.min_ready_seconds),
             failure: failure.and_then(|it| it.message.as_deref()).map(one_line),
-            tolerations: tolerations.iter().cloned().map(Into::into).collect(),
-            node_name: node_name.clone(),
-            claims: claims.map(|it| it.claim_name.clone()).collect(),
-            disk: disk.map(|it| it.name.clone()),
+            template: spec.template.model(),
+            exclusive_claim: None,
         }
     }
 }
 
 impl ApiDeployment {
-    pub fn is_alive(&self, uid: &str) -> bool {
-        self.0.is_alive(uid)
+    pub fn is_being_deleted(&self) -> bool {
+        self.0.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn selector(&self) -> Selector {
+        self.0.spec.selector.clone().map(|it| it.0).unwrap_or_default()
     }
 
     pub fn model(&self) -> Deployment {
@@ -187,12 +148,13 @@ impl ApiDeployment {
             Some(IntOrString::Int(pods)) => usize::try_from(*pods).unwrap_or(0),
             Some(IntOrString::String(text)) => text.trim_end_matches('%').parse().map_or(0, share),
         };
+        let text = |field: &Option<String>| field.as_deref().unwrap_or_default().into();
         Deployment {
+            reference: DeploymentRef { name: text(&metadata.name), uid: text(&metadata.uid) },
             replicas: self.0.replicas(),
-            revision: self.0.revision(),
+            min_ready: Duration::from_secs(spec.min_ready_seconds),
             max_surge: (spec.strategy.r#type != "Recreate").then_some(max_surge),
             observed: status.observed_generation >= metadata.generation,
-            has_old_pods: status.replicas > status.updated_replicas,
         }
     }
 }

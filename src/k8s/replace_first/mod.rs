@@ -2,79 +2,96 @@
 
 mod read_workload;
 
-use kube::{api::ListParams, core::Request};
+use kube::{
+    api::ListParams,
+    core::{ObjectList, Request},
+};
 
 pub use self::read_workload::Selectors;
 use super::{
-    Api, ApiError,
+    Api, ApiError, ApiNode, Permission,
+    decode::{ApiPod, protobuf},
+    pages::{Collection, EncodedObject, Encoding, Pages},
+    read_node,
     reads::{cached, list_some_pods},
-    writes::{
-        access_review,
-        replace_first::{self as marks, PATCH, dry_run_eviction, patch},
-    },
+    replies,
+    writes::replace_first::{detach, dry_run_eviction, reattach, remove_orphan},
 };
 use crate::{
     engine::{Answer, ReplacementCall, ReplacementStep},
-    model::{Detachment, HASH_LABEL, Pod, ResourceVersion},
+    model::{Detachment, HASH_LABEL, Node, Pod, ResourceVersion, Selector},
 };
+
+const PODS: Collection = Collection::core("Pod", "pods");
+const PODS_PER_PAGE: u32 = 1000;
+
+/// If none of so many nodes could take a replacement, it is taken that none can.
+const NODES_LOOKED_AT: u32 = 100;
 
 pub async fn perform(api: &Api, call: &ReplacementCall, selectors: &Selectors) -> Answer {
     let result = match call {
-        ReplacementCall::Search { not_older_than, if_allowed } => {
-            search(api, *not_older_than, *if_allowed).await.map(Answer::Found)
+        ReplacementCall::Search { not_older_than } => {
+            let marked =
+                cached(*not_older_than).labels(&format!("{HASH_LABEL}={}", Detachment::MARKER));
+            list_bound(api, &marked).await.map(Answer::Found)
         }
-        ReplacementCall::ReadWorkload { namespace, replica_set, not_older_than } => {
-            let read_workload = read_workload::read_workload(
-                api,
-                namespace,
-                replica_set,
-                *not_older_than,
-                selectors,
-            )
-            .await;
-            read_workload.map(|it| it.map_or(Answer::Gone, |it| Answer::WorkloadRead(Box::new(it))))
+        ReplacementCall::ReadWorkload(call) => {
+            let read = read_workload::read_workload(api, call, selectors).await;
+            read.map(|it| it.map_or(Answer::Gone, |it| Answer::WorkloadRead(Box::new(it))))
         }
-        ReplacementCall::Pod(pod, ReplacementStep::DryRunEviction) => {
-            return dry_run_eviction(api, pod).await;
-        }
-        ReplacementCall::Pod(pod, ReplacementStep::Detach { hash, at, precondition }) => {
-            return patch(api, pod, marks::detach(pod, hash, *at, *precondition)).await;
-        }
-        ReplacementCall::Pod(pod, ReplacementStep::Reattach { timed_out }) => {
-            return match patch(api, pod, marks::reattach(pod, *timed_out)).await {
-                // Only the UID is named, so a new pod of the same name has taken its place.
-                Answer::Stale => Answer::Gone,
-                answer => answer,
-            };
-        }
+        ReplacementCall::Pod(pod, step) => match step {
+            ReplacementStep::DryRunEviction => Ok(dry_run_eviction(api, pod).await),
+            ReplacementStep::ListNodesInDomain { topology_keys, among } => {
+                nodes_in_domain(api, &pod.node, topology_keys, among).await.map(Answer::Nodes)
+            }
+            ReplacementStep::Detach { marks, precondition } => {
+                detach(api, pod, marks, *precondition).await
+            }
+            ReplacementStep::Reattach { timed_out } => Ok(reattach(api, pod, *timed_out).await),
+            ReplacementStep::EvictOrphan | ReplacementStep::DeleteOrphan => {
+                Ok(remove_orphan(api, pod, step).await)
+            }
+        },
     };
-    result.unwrap_or_else(|error| Answer::Failed(error.into()))
+    result.unwrap_or_else(replies::replacement_failed)
 }
 
-/// Every pod that is detached now, by a consistent read.
+/// Every pod that is detached now. One whose label alone was restored has nothing to select it by, so
+/// all pods are read.
 pub async fn detached_pods(api: &Api) -> Result<Vec<Pod>, ApiError> {
-    list_detached(api, ListParams::default()).await
+    let params = ListParams::default().limit(PODS_PER_PAGE);
+    let (mut pages, mut found) = (Pages::of(api, PODS, params, Encoding::Protobuf), Vec::new());
+    while let Some(EncodedObject { bytes, encoding }) = pages.next_object().await? {
+        let pod: ApiPod = match encoding {
+            Encoding::Protobuf => protobuf::item(&bytes).map_err(|it| PODS.broken(&it))?,
+            Encoding::Json => serde_json::from_slice(&bytes).map_err(|it| PODS.broken(&it))?,
+        };
+        found.extend(pod.into_model(api.detail).filter(|it| it.detachment.is_some()));
+    }
+    Ok(found)
 }
 
-async fn search(
+async fn nodes_in_domain(
     api: &Api,
-    not_older_than: ResourceVersion,
-    if_allowed: bool,
-) -> Result<Vec<Pod>, ApiError> {
-    if if_allowed && !access_review::is_allowed(api, "", PATCH).await? {
+    node: &str,
+    topology_keys: &[String],
+    among: &Selector,
+) -> Result<Vec<Node>, ApiError> {
+    let own = read_node(api, node).await?;
+    let Some(mut selector) = own.and_then(|it| it.domain(topology_keys)) else {
         return Ok(Vec::new());
-    }
-    list_detached(api, cached(not_older_than)).await
+    };
+    selector.0.extend(among.0.iter().cloned());
+    let params = ListParams::default().fields("spec.unschedulable=false").limit(NODES_LOOKED_AT);
+    let request = Request::new("/api/v1/nodes").list(&params.labels(&selector.to_string()));
+    let list: ObjectList<ApiNode> = api.get(Permission::new("list", "nodes"), request).await?;
+    Ok(list.into_iter().filter_map(|it| it.node).collect())
 }
 
 /// Whether any pod with these labels is on a node.
 pub async fn any_may_run(api: &Api, selector: &str) -> Result<bool, ApiError> {
     let params = cached(ResourceVersion::default()).labels(selector);
     Ok(!list_bound(api, &params).await?.is_empty())
-}
-
-async fn list_detached(api: &Api, params: ListParams) -> Result<Vec<Pod>, ApiError> {
-    list_bound(api, &params.labels(&format!("{HASH_LABEL}={}", Detachment::MARKER))).await
 }
 
 async fn list_bound(api: &Api, params: &ListParams) -> Result<Vec<Pod>, ApiError> {

@@ -1,7 +1,7 @@
-//! Reads a `ReplicaSet`, what surrounds it, and its pods, all within its namespace.
+//! Reads a Deployment, what surrounds it, and its pods, all within its namespace.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -14,7 +14,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
 
 use crate::{
-    engine::WorkloadState,
+    engine::{ReadWorkload, WorkloadState},
     k8s::{
         Api, ApiBudget, ApiError, Permission,
         decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
@@ -23,16 +23,20 @@ use crate::{
             list_some_pods,
         },
     },
-    model::{ReplicaSetRef, ResourceVersion, Selector, Workload},
+    model::{
+        Budget, DeploymentRef, NamespaceSelectors, Replica, ReplicaSet, ReplicaSetRef,
+        ResourceVersion, Selector, Workload, WorkloadKey,
+    },
 };
+
+const APPS: &str = "/apis/apps/v1";
 
 /// The reads of one namespace share a list of its Services and budgets for this long.
 const SHARED_FOR: Duration = Duration::from_secs(5);
 
-type HashSelectors = Arc<[(String, Selector)]>;
-type Shared = (Instant, Arc<OnceCell<HashSelectors>>);
+type Shared = (Instant, Arc<OnceCell<Arc<NamespaceSelectors>>>);
 
-/// The latest [`Workload::hash_selectors`] of each namespace.
+/// The latest [`NamespaceSelectors`] of each namespace.
 #[derive(Clone, Default)]
 pub struct Selectors(Arc<Mutex<HashMap<String, Shared>>>);
 
@@ -46,57 +50,116 @@ struct Namespace<'a> {
     name: &'a str,
 }
 
-/// `None` if the `ReplicaSet` is gone, or is no Deployment's kind.
+/// `None` if the workload is no Deployment, or that has gone.
 pub async fn read_workload(
     api: &Api,
-    namespace: &str,
-    owner: &ReplicaSetRef,
-    not_older_than: ResourceVersion,
+    call: &ReadWorkload,
     selectors: &Selectors,
 ) -> Result<Option<WorkloadState>, ApiError> {
-    let namespace = Namespace { api, name: namespace };
-    let read: Option<ApiReplicaSet> =
-        namespace.find("/apis/apps/v1", GET_REPLICA_SET, &owner.name).await?;
-    let read = read.filter(|it| it.is_alive(&owner.uid));
-    let Some((read, (name, uid), selector)) =
-        read.as_ref().and_then(|it| Some((it, it.deployment()?, it.selector()?)))
-    else {
+    let namespace = Namespace { api, name: &call.workload.namespace };
+    let (mut replica_sets, mut owner) = (BTreeMap::new(), None);
+    for reference in &call.replica_sets {
+        let read = namespace.replica_set(reference).await?;
+        if let Some((_, controller)) = &read {
+            let Some(controller) = controller else {
+                return Ok(None);
+            };
+            owner = Some(controller.clone());
+        }
+        replica_sets.insert(reference.uid.clone(), read.map(|(set, _)| set));
+    }
+    let Some(read) = namespace.deployment(&call.workload, owner.as_ref()).await? else {
         return Ok(None);
     };
-    let deployment: Option<ApiDeployment> =
-        namespace.find("/apis/apps/v1", GET_DEPLOYMENT, name).await?;
-    let replica_set = read.model();
-    let workload = Workload {
-        deployment: deployment.filter(|it| it.is_alive(uid)).map(|it| it.model()),
-        hash_selectors: selectors.of(&namespace).await?,
-        exclusive_claim: namespace.exclusive_claim(&replica_set.claims).await?,
-        replica_set,
-    };
-    let params = cached(not_older_than).labels(&selector.to_string());
-    let pods = list_some_pods(api, &namespace.collection("/api/v1", "pods"), &params).await?;
-    let own = pods
-        .into_replicas()
-        .filter(|it| it.pod.replica_set.as_ref().is_some_and(|it| it.uid == owner.uid));
-    Ok(Some(WorkloadState { workload, replicas: own.collect() }))
+    let selectors = selectors.of(&namespace).await?;
+    let (mut replicas, version) = namespace.pods(&read.selector(), call.not_older_than).await?;
+    replicas.retain(|it| WorkloadKey::of(&it.pod) == call.workload);
+    let is_budget_behind =
+        call.recounts_budgets && namespace.is_a_budget_behind(&replicas, version).await?;
+    let workload = Workload { deployment: Some(read.model()), replica_sets, selectors };
+    Ok(Some(WorkloadState { workload, replicas, is_budget_behind }))
 }
 
 impl Selectors {
-    async fn of(&self, namespace: &Namespace<'_>) -> Result<HashSelectors, ApiError> {
+    async fn of(&self, namespace: &Namespace<'_>) -> Result<Arc<NamespaceSelectors>, ApiError> {
         let shared = {
             let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             all.retain(|_, (since, _)| since.elapsed() < SHARED_FOR);
             let new = || (Instant::now(), Arc::default());
             all.entry(namespace.name.to_owned()).or_insert_with(new).1.clone()
         };
-        shared.get_or_try_init(|| namespace.hash_selectors()).await.cloned()
+        shared.get_or_try_init(|| namespace.selectors()).await.cloned()
     }
 }
 
 impl Namespace<'_> {
-    async fn hash_selectors(&self) -> Result<HashSelectors, ApiError> {
+    /// The `ReplicaSet`, unless it has gone, with its Deployment if it has one.
+    async fn replica_set(
+        &self,
+        reference: &ReplicaSetRef,
+    ) -> Result<Option<(ReplicaSet, Option<DeploymentRef>)>, ApiError> {
+        let read: Option<ApiReplicaSet> = self.find(APPS, GET_REPLICA_SET, &reference.name).await?;
+        let Some(read) = read.filter(|it| it.is_alive(&reference.uid)) else {
+            return Ok(None);
+        };
+        let mut set = read.model();
+        set.exclusive_claim = self.exclusive_claim(&set.template.claims).await?;
+        Ok(Some((set, read.deployment())))
+    }
+
+    /// With no `owner`, as when the `ReplicaSet`s have gone, it is found by the workload's name.
+    async fn deployment(
+        &self,
+        workload: &WorkloadKey,
+        owner: Option<&DeploymentRef>,
+    ) -> Result<Option<ApiDeployment>, ApiError> {
+        let Some(name) = owner.map(|it| &*it.name).or(workload.name.strip_prefix("Deployment/"))
+        else {
+            return Ok(None);
+        };
+        let read: Option<ApiDeployment> = self.find(APPS, GET_DEPLOYMENT, name).await?;
+        let is_owner = |read: &ApiDeployment| owner.is_none_or(|it| *it == read.model().reference);
+        Ok(read.filter(|it| !it.is_being_deleted() && is_owner(it)))
+    }
+
+    async fn pods(
+        &self,
+        selector: &Selector,
+        not_older_than: ResourceVersion,
+    ) -> Result<(Vec<Replica>, ResourceVersion), ApiError> {
+        let params = cached(not_older_than).labels(&selector.to_string());
+        let list = list_some_pods(self.api, &self.collection("/api/v1", "pods"), &params).await?;
+        let version = list.version().unwrap_or(not_older_than);
+        Ok((list.into_replicas().collect(), version))
+    }
+
+    /// Whether a budget of these pods counts more healthy pods than there are, and so allows too much.
+    /// A busy controller manager can take seconds to see that a `ReplicaSet` has deleted one.
+    async fn is_a_budget_behind(
+        &self,
+        replicas: &[Replica],
+        version: ResourceVersion,
+    ) -> Result<bool, ApiError> {
+        let labels = || replicas.iter().filter_map(|it| it.pod.labels.as_deref());
+        for budget in self.budgets().await?.into_iter().filter(|it| it.allowed > 0) {
+            if let Some(selector) = budget.selector.filter(|it| labels().any(|own| it.matches(own)))
+            {
+                let (selected, _) = self.pods(&selector, version).await?;
+                if selected.iter().filter(|it| it.pod.ready).count() < budget.healthy as usize {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    async fn selectors(&self) -> Result<Arc<NamespaceSelectors>, ApiError> {
         let services = self.list("/api/v1", LIST_SERVICES, ApiService::into_selector).await?;
-        let budgets = self.list("/apis/policy/v1", LIST_BUDGETS, ApiBudget::into_model).await?;
-        Ok(Workload::hash_selectors(services.iter(), budgets.iter()))
+        Ok(Arc::new(NamespaceSelectors::new(services.iter(), self.budgets().await?.iter())))
+    }
+
+    async fn budgets(&self) -> Result<Vec<Budget>, ApiError> {
+        self.list("/apis/policy/v1", LIST_BUDGETS, ApiBudget::into_model).await
     }
 
     async fn exclusive_claim(&self, claims: &[String]) -> Result<Option<String>, ApiError> {

@@ -30,7 +30,7 @@ pub async fn missing_right(api: &Api) -> Result<Option<Permission>, ApiError> {
 }
 
 /// Any account may ask this about itself, and nothing is stored.
-pub async fn is_allowed(api: &Api, group: &str, action: Permission) -> Result<bool, ApiError> {
+async fn is_allowed(api: &Api, group: &str, action: Permission) -> Result<bool, ApiError> {
     let attributes = json!({"group": group, "verb": action.verb, "resource": action.resource});
     let body = json!({"spec": {"resourceAttributes": attributes}}).to_string();
     let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     k8s::{Api, ApiError, Permission},
-    model::{NodeName, Pod, Timestamp, Uid},
+    model::{DeploymentRef, NodeName, Pod, Timestamp, Uid},
 };
 
 const CREATE: Permission = Permission::new("create", "events");
@@ -27,13 +27,15 @@ pub struct EventNote {
 pub enum Regarding {
     Pod(Arc<Pod>),
     Node(NodeName, Uid),
+    /// With its namespace.
+    Deployment(Arc<str>, DeploymentRef),
 }
 
 impl Regarding {
     pub fn name(&self) -> &str {
         match self {
             Self::Pod(pod) => &pod.name,
-            Self::Node(name, _) => name,
+            Self::Node(name, _) | Self::Deployment(_, DeploymentRef { name, .. }) => name,
         }
     }
 
@@ -42,6 +44,7 @@ impl Regarding {
         match self {
             Self::Pod(pod) => &pod.namespace,
             Self::Node(..) => "default",
+            Self::Deployment(namespace, _) => namespace,
         }
     }
 
@@ -57,6 +60,13 @@ impl Regarding {
             Self::Node(name, uid) => {
                 json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid})
             }
+            Self::Deployment(namespace, DeploymentRef { name, uid }) => json!({
+                "apiVersion": "apps/v1",
+                "kind": "Deployment",
+                "namespace": namespace,
+                "name": name,
+                "uid": uid,
+            }),
         }
     }
 }
@@ -79,6 +89,7 @@ pub enum EventKind {
     ReplacementSkipped,
     ReplacementFailed,
     ReplacementCancelled,
+    ReplacementDelayed,
     NodeStarted,
     NodeFinished,
 }
@@ -101,6 +112,7 @@ impl EventKind {
             Self::ReplacementSkipped => ("Normal", "TaintReplacementSkipped"),
             Self::ReplacementFailed => ("Warning", "TaintReplacementFailed"),
             Self::ReplacementCancelled => ("Normal", "TaintReplacementCancelled"),
+            Self::ReplacementDelayed => ("Warning", "TaintReplacementDelayed"),
             Self::NodeStarted => ("Normal", "TaintEvictionStarted"),
             Self::NodeFinished => ("Normal", "TaintEvictionFinished"),
         }

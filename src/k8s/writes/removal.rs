@@ -35,7 +35,7 @@ pub(in crate::k8s) async fn take_step(api: &Api, call: &PodCall) -> Outcome {
     result.unwrap_or_else(replies::call_failed)
 }
 
-async fn evict(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
+pub(super) async fn evict(api: &Api, pod: &Pod) -> Result<Outcome, ApiError> {
     let params = EvictParams {
         delete_options: Some(guarded(pod, Some(pod.version))),
         ..EvictParams::default()
@@ -67,7 +67,7 @@ async fn set_disruption_target(
         .ok_or_else(|| incomplete(PATCH_STATUS))
 }
 
-async fn delete(
+pub(super) async fn delete(
     api: &Api,
     pod: &Pod,
     version: Option<ResourceVersion>,

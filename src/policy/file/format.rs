@@ -81,7 +81,7 @@ struct WireRule {
     replace_first: Option<bool>,
     /// How long a pod waits for its replacement.
     #[serde(default, deserialize_with = "if_written")]
-    replace_timeout: Option<Span>,
+    replace_timeout: Option<SpanOrNever>,
     /// Under a NoSchedule taint that the rule names, a pod that a budget would refuse is replaced first and evicted.
     #[serde(default, deserialize_with = "if_written")]
     #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
@@ -183,7 +183,7 @@ impl WireRule {
             self.honor_opt_outs.map(Value::HonorOptOuts),
             self.ignore.map(Value::Ignore),
             self.replace_first.map(Value::ReplaceFirst),
-            self.replace_timeout.map(|it| Value::ReplaceTimeout(it.0)),
+            self.replace_timeout.map(|it| Value::ReplaceTimeout(it.0.0)),
             self.unblock_drain.map(Value::UnblockDrain),
         ];
         Rule {

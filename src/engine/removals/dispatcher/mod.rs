@@ -1,11 +1,10 @@
 //! Decides which removal gets the next API call, and how long that call may take.
 //!
-//! Pods wait in the [`queue`] for one of the [`slots`]. The [`throttle`] takes slots away while the API
+//! Pods wait in the [`queue`] for one of the [`slots`]. The throttle takes slots away while the API
 //! server is overloaded, and [`time_limits`] keep slow calls from making an urgent removal late.
 
 mod queue;
 mod slots;
-mod throttle;
 mod time_limits;
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};

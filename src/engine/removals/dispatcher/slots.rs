@@ -7,11 +7,11 @@ use std::{
     time::Duration,
 };
 
-use super::throttle::{Throttle, Throttles, TimeOuts};
 use crate::{
     engine::{
         Failure, FailureKind, PodCall,
         priority::{ByClass, CallPriority, Class},
+        throttle::{Throttle, Throttles, TimeOuts},
     },
     model::{Moment, Uid},
 };

@@ -5,9 +5,12 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    forecast::input::fields::{Metadata, field},
+    forecast::{
+        input::fields::{Metadata, field},
+        snapshot::replica_set_uid,
+    },
     k8s::decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
-    model::{Budget, Deployment, ReplicaSet, Selector, Workload},
+    model::{Budget, Deployment, NamespaceSelectors, ReplicaSet, Selector, Workload},
 };
 
 /// A namespace and a name.
@@ -31,11 +34,7 @@ impl Workloads {
         match kind {
             "ReplicaSet" => {
                 let read: ApiReplicaSet = field(object, "")?;
-                self.replica_sets.push((
-                    key,
-                    read.model(),
-                    read.deployment().map(|it| it.0.into()),
-                ));
+                self.replica_sets.push((key, read.model(), read.deployment().map(|it| it.name)));
             }
             "Deployment" => {
                 drop(self.deployments.insert(key, field::<ApiDeployment>(object, "")?.model()));
@@ -53,37 +52,54 @@ impl Workloads {
         Ok(())
     }
 
-    pub fn finish(self, budgets: &[Budget]) -> HashMap<ObjectKey, Result<Workload, String>> {
-        let mut selectors: HashMap<Arc<str>, Arc<[(String, Selector)]>> = HashMap::new();
-        let mut workload =
-            |namespace: &Arc<str>, replica_set: ReplicaSet, owner: Option<Arc<str>>| {
-                let key = |name: &str| (namespace.clone(), Arc::from(name));
-                let deployment = owner
-                    .map(|it| self.deployments.get(&key(&it)).ok_or(format!("Deployment {it}")));
-                let exclusive_claim = replica_set
-                    .claims
-                    .iter()
-                    .find(|it| self.shareable_claims.get(&key(it)) != Some(&true));
-                if let Some(name) =
-                    exclusive_claim.filter(|it| !self.shareable_claims.contains_key(&key(it)))
-                {
-                    return Err(format!("PersistentVolumeClaim {name}"));
-                }
-                let hash_selectors = selectors.entry(namespace.clone()).or_insert_with(|| {
+    /// The workload of each `ReplicaSet`, with all its revisions. An error names what was not read.
+    pub fn finish(
+        mut self,
+        budgets: &[Budget],
+    ) -> HashMap<ObjectKey, Result<Arc<Workload>, String>> {
+        let mut selectors: HashMap<Arc<str>, Arc<NamespaceSelectors>> = HashMap::new();
+        let mut workloads: HashMap<ObjectKey, Workload> = HashMap::new();
+        let mut owners = Vec::new();
+        for (key, mut set, owner) in std::mem::take(&mut self.replica_sets) {
+            let namespace = &key.0;
+            let owner = owner.map(|name| (namespace.clone(), name));
+            let claim = self.exclusive_claim(namespace, &set).map(|it| set.exclusive_claim = it);
+            if let Some((owner, deployment)) =
+                owner.as_ref().and_then(|it| self.deployments.get_key_value(it))
+            {
+                let selectors = selectors.entry(namespace.clone()).or_insert_with(|| {
                     let services = self.services.get(namespace).into_iter().flatten();
-                    Workload::hash_selectors(
-                        services,
-                        budgets.iter().filter(|it| *it.namespace == **namespace),
-                    )
+                    let budgets = budgets.iter().filter(|it| *it.namespace == **namespace);
+                    Arc::new(NamespaceSelectors::new(services, budgets))
                 });
-                Ok(Workload {
-                    deployment: deployment.transpose()?.cloned(),
-                    hash_selectors: hash_selectors.clone(),
-                    exclusive_claim: exclusive_claim.cloned(),
-                    replica_set,
-                })
-            };
-        let sets = self.replica_sets.into_iter();
-        sets.map(|(key, set, owner)| (key.clone(), workload(&key.0, set, owner))).collect()
+                let workload = workloads.entry(owner.clone()).or_default();
+                (workload.deployment, workload.selectors) =
+                    (Some(deployment.clone()), selectors.clone());
+                workload.replica_sets.insert(replica_set_uid(namespace, &key.1), Some(set));
+            }
+            owners.push((key, claim.map(|()| owner)));
+        }
+        let workloads: HashMap<_, _> =
+            workloads.into_iter().map(|(key, it)| (key, Arc::new(it))).collect();
+        let workload_of = |owner: Option<ObjectKey>| match owner {
+            None => Ok(Arc::default()),
+            Some(key) => workloads.get(&key).cloned().ok_or(format!("Deployment {}", key.1)),
+        };
+        owners.into_iter().map(|(key, owner)| (key, owner.and_then(workload_of))).collect()
+    }
+
+    fn exclusive_claim(
+        &self,
+        namespace: &Arc<str>,
+        set: &ReplicaSet,
+    ) -> Result<Option<String>, String> {
+        for name in &set.template.claims {
+            match self.shareable_claims.get(&(namespace.clone(), name.as_str().into())) {
+                None => return Err(format!("PersistentVolumeClaim {name}")),
+                Some(false) => return Ok(Some(name.clone())),
+                Some(true) => {}
+            }
+        }
+        Ok(None)
     }
 }
