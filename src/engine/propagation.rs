@@ -63,7 +63,7 @@ impl Engine {
     ) -> T {
         let view = View {
             countdowns: &self.countdowns,
-            controls: &self.removals.controls,
+            removals: &self.removals,
             lists: &self.lists,
             nodes_found: self.nodes_found,
             role: self.role,

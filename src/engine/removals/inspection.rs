@@ -2,7 +2,7 @@
 
 use super::{
     QueueKey, Removals,
-    state::{Refused, State},
+    state::{Next, Refused, State},
 };
 use crate::{
     engine::{
@@ -37,6 +37,16 @@ impl Removals {
             (None, None) => Wait::Call,
         };
         Some(Standing { due, waits_for, last_failure: removal.last_failure.clone() })
+    }
+
+    /// Whether a call that takes the pod may have been sent, with nothing known to have stopped it.
+    pub fn may_have_removed(&self, uid: &Uid) -> bool {
+        self.ledger.get(uid).is_some_and(|(_, state)| match state {
+            State::Removing(attempt, _) | State::Cancelled(attempt) => {
+                attempt.unanswered.is_some() || matches!(attempt.next, Next::Delete(..))
+            }
+            _ => false,
+        })
     }
 
     pub fn hold_clock(&self, uid: &Uid, now: Moment) -> Option<HoldClock> {

@@ -25,6 +25,8 @@ pub struct Replicas {
     pub read_at: Moment,
     /// The watch has broken off since, or a write may have gone unseen.
     pub stale: bool,
+    /// The watch has shown a pod as Ready that the read did not.
+    pub has_unread_gain: bool,
     pub is_budget_behind: bool,
     /// Each with the moment from which it is available.
     pods: BTreeMap<Uid, (Replica, Moment)>,
@@ -57,7 +59,14 @@ impl Replicas {
             (replica.pod.uid.clone(), (replica, available))
         };
         let pods = replicas.into_iter().map(entry).collect();
-        Self { workload, read_at: now.moment, stale: false, is_budget_behind, pods }
+        Self {
+            workload,
+            read_at: now.moment,
+            stale: false,
+            has_unread_gain: false,
+            is_budget_behind,
+            pods,
+        }
     }
 
     /// Takes a write to one of the pods. Returns whether it calls for another read: a pod has become
@@ -79,7 +88,9 @@ impl Replicas {
             *available = Moment::NEVER;
         }
         replica.pod.clone_from(pod);
-        pod.ready && *available == Moment::NEVER
+        let is_gain = pod.ready && *available == Moment::NEVER;
+        self.has_unread_gain |= is_gain;
+        is_gain
     }
 
     pub fn forget(&mut self, uid: &Uid) {

@@ -203,6 +203,7 @@ fn end_the_faults(server: &mut Server) {
     server.tenants.values_mut().for_each(|it| *it = Tenant::default());
     for set in server.etcd.sets.values_mut() {
         (set.has_room, set.quota) = (true, None);
+        set.wake();
     }
     if !server.etcd.sets.is_empty() {
         server.taint(NODES[0], &[]);

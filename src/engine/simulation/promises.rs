@@ -102,7 +102,7 @@ impl Case<'_> {
         self.settled_under().any(means_dead_node) || self.is_at_deadline()
     }
 
-    fn is_node_held(self) -> bool {
+    pub fn is_node_held(self) -> bool {
         let Server { settings, time, .. } = self.server;
         settings.controls.allow_holds && *time < self.node.held_until && !self.is_past_controls()
     }

@@ -184,7 +184,13 @@ impl Server {
                 return false;
             };
             let before = marks.available_before.unwrap();
-            let is_needed = self.available_beside(&it.pod) < before.min(set.replicas());
+            // A pod on a tainted node may be a replacement that does not count.
+            let is_safe = |other: &&StoredPod| {
+                other.pod.ready && self.etcd.nodes[&other.pod.node].1.arrivals.is_empty()
+            };
+            let others =
+                self.replicas_of(it.set.unwrap()).filter(|other| other.pod.uid != it.pod.uid);
+            let is_needed = others.filter(is_safe).count() < before.min(set.replicas());
             // With no ReplicaSet to go back to it serves until it is not needed, and then it may be refused.
             // One that has been replaced is never put back, and may be held.
             let is_held = (it.pod.is_orphaned() || !is_needed)
@@ -199,7 +205,9 @@ impl Server {
                     || self.time < self.replacing.removals_excused_until);
             // Such a pod is removed as it is.
             let is_urgent = self.is_dead(&it.pod.node) || self.case(&it.pod).is_at_deadline();
-            !(has_reason || is_held || it.pod.terminating || is_urgent)
+            let case = self.case(&it.pod);
+            let is_delayed = it.pod.is_orphaned() && (case.is_braked() || case.is_node_held());
+            !(has_reason || is_held || is_delayed || it.pod.terminating || is_urgent)
         };
         let since = |it: &StoredPod| {
             let since = self.replacing.needless.get(&it.pod.name).copied().unwrap_or(self.time);

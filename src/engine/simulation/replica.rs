@@ -214,10 +214,10 @@ impl Replica {
         self.engine.status(self.now(server).moment)
     }
 
-    pub fn is_at_rest(&self, server: &Server, braked: usize) -> bool {
+    pub fn is_at_rest(&self, server: &Server, braked: usize, detached: usize) -> bool {
         let status = self.status(server);
         status.in_sync
-            && (status.pods(), status.detached.pods) == (braked, 0)
+            && (status.pods(), status.detached.pods) == (braked, detached)
             && self.network.is_empty()
             && self.hanging.is_empty()
     }

@@ -25,6 +25,8 @@ pub const CORDON: &str = "cordon";
 pub const SPOT: &str = "spot";
 pub const NO_WAIT: &str = "now";
 
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(1000);
+
 /// Adding this to a pod's digest changes nothing that [`dress`] takes from it.
 const NEUTRAL_CHANGE: u64 = 30;
 
@@ -166,7 +168,12 @@ impl Server {
         };
         let mut sets = self.etcd.sets.iter();
         self.etcd.pods.values().filter(|it| it.set.is_some()).all(is_whole)
-            && sets.all(|(name, set)| self.replicas_of(name).count() == set.replicas())
+            && sets.all(|(name, set)| {
+                // A new pod that stays on a dead node stalls a rollout.
+                let is_stalled =
+                    set.old_replicas.is_some() && self.replicas_of(name).any(|it| !it.pod.ready);
+                is_stalled || self.replicas_of(name).count() == set.replicas()
+            })
     }
 
     pub fn budget_refuses(&self, name: &str) -> bool {
@@ -325,7 +332,11 @@ impl Server {
                 self.collect_garbage(&old);
             }
         }
-        let back_off = if has_failed { (2 * set.back_off).max(TICK) } else { Duration::ZERO };
+        let back_off = if has_failed {
+            (2 * set.back_off).clamp(TICK, LONGEST_BACK_OFF)
+        } else {
+            Duration::ZERO
+        };
         let next_sync = self.time + set.sync_period.max(back_off);
         self.etcd.sets.insert(name, Set { old_replicas, next_sync, back_off, ..set });
     }

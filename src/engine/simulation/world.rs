@@ -71,9 +71,13 @@ impl World {
     /// Whether no pod is left to go but those that the brake keeps, and each `ReplicaSet` has just its own.
     pub fn is_at_rest(&self) -> bool {
         let Self { server, replicas, .. } = self;
-        server.are_replica_sets_whole()
-            && server
-                .only_braked()
-                .is_some_and(|pods| replicas.iter().all(|it| it.is_at_rest(server, pods)))
+        let Some(braked) = server.only_braked() else {
+            return false;
+        };
+        // A pod with no ReplicaSet to go back to stays detached for as long as the brake holds.
+        let pods = server.etcd.pods.values();
+        let orphans = pods.filter(|it| braked > 0 && it.pod.is_orphaned()).count();
+        (orphans > 0 || server.are_replica_sets_whole())
+            && replicas.iter().all(|it| it.is_at_rest(server, braked, orphans))
     }
 }

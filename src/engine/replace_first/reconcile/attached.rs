@@ -159,7 +159,7 @@ impl Reconciler<'_> {
             member.last_answer.is_some_and(|(at, _)| at + FRESH_REFUSAL < self.now);
         if member.is_drained() && is_refusal_old {
             Action::DryRunEviction
-        } else if self.replicas().is_some_and(|it| it.read_at + super::FRESH_READ < self.now) {
+        } else if self.replicas().is_some_and(|it| it.has_unread_gain) || self.needs_fresh_read() {
             Action::ReadWorkload
         } else {
             Action::Detach { available_before: self.available_with(&member.pod) }

@@ -143,7 +143,7 @@ impl Reconciler<'_> {
 
     /// Whether it only waits for a list, which is no cause to throw a replacement away.
     fn is_in_doubt(&self, control: Control) -> bool {
-        let brake = self.view.controls.brake.state(Class::Planned);
+        let brake = self.view.removals.controls.brake.state(Class::Planned);
         control == Control::AwaitingLabels
             || (control == Control::Brake && brake == BrakeState::Unsure)
     }

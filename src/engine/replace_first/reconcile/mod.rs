@@ -23,9 +23,10 @@ use super::{
 use crate::{
     engine::{
         Control, Role,
-        controls::{ActiveControls, RateLimitTurn},
+        controls::RateLimitTurn,
         countdowns::{Countdowns, DuePod},
         pod_lists::PodLists,
+        removals::Removals,
     },
     model::{Moment, Uid},
 };
@@ -36,7 +37,7 @@ const FRESH_READ: Duration = Duration::from_secs(2);
 /// The rest of the engine.
 pub struct View<'a> {
     pub countdowns: &'a Countdowns,
-    pub controls: &'a ActiveControls,
+    pub removals: &'a Removals,
     pub lists: &'a PodLists,
     pub nodes_found: bool,
     pub role: Role,
@@ -47,7 +48,7 @@ pub struct Reconciler<'a> {
     view: &'a View<'a>,
     observed: &'a Observed,
     reads: &'a CallHistory,
-    /// Less the pods that have been let go so far.
+    /// Less the pods that have been let go, or whose eviction is on its way.
     availability: Option<Availability<'a>>,
     /// The replacements that have been named to a pod so far.
     named: Vec<Uid>,
@@ -72,11 +73,15 @@ impl<'a> Reconciler<'a> {
         now: Moment,
     ) -> Self {
         let replicas = observed.replicas();
+        let mut availability = replicas.map(|it| it.availability(view.countdowns, now));
+        if let Some(availability) = &mut availability {
+            availability.counted.retain(|it| !view.removals.may_have_removed(&it.uid));
+        }
         Self {
             view,
             observed,
             reads,
-            availability: replicas.map(|it| it.availability(view.countdowns, now)),
+            availability,
             named: Vec::new(),
             surge: surge.max(replicas.map_or(0, |it| it.detached().count())),
             lasting: 0,
@@ -124,7 +129,13 @@ impl<'a> Reconciler<'a> {
     }
 
     fn control_over(&self, due: &DuePod) -> Option<Control> {
-        Some(self.view.controls.delay(&due.times, RateLimitTurn::NotNeeded, self.now)?.control)
+        Some(
+            self.view
+                .removals
+                .controls
+                .delay(&due.times, RateLimitTurn::NotNeeded, self.now)?
+                .control,
+        )
     }
 
     fn obstacle_to_all(&self) -> Option<Obstacle> {
