@@ -154,3 +154,50 @@ fn claims_disks_and_selectors_on_the_hash_decide_whether_two_copies_can_run() {
         assert!(message.contains(words), "{object}: {message}");
     }
 }
+
+/// Two replicas that keep to different zones, one of them on `n`. Each zone has a spare node.
+fn in_two_zones(keys: &str, max_unavailable: u8) -> Vec<Value> {
+    let spread = format!(
+        "topologySpreadConstraints: [{{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, \
+         matchLabelKeys: [{keys}], labelSelector: {{matchLabels: {{app: web}}}}}}]"
+    );
+    let mut objects = objects(2, &spread);
+    objects[6]["spec"]["nodeName"] = "x".into();
+    objects[2]["status"] = yaml(&format!(
+        "{{expectedPods: 2, currentHealthy: 2, desiredHealthy: {}, disruptionsAllowed: {max_unavailable}}}",
+        2 - max_unavailable
+    ));
+    objects.drain(..2);
+    let in_zone = |(name, zone)| {
+        node(name, &format!("metadata: {{labels: {{pool: default, zone: {zone}}}}}"))
+    };
+    objects.extend([("n", "one"), ("spare", "one"), ("x", "two"), ("other", "two")].map(in_zone));
+    objects
+}
+
+#[test]
+fn a_pod_that_its_spread_would_still_count_is_evicted_first_unless_its_budget_never_opens() {
+    let outcome = |keys, max_unavailable| {
+        let columns = ["/replaceFirst/outcome", "/replacement/node"];
+        plan(&in_two_zones(keys, max_unavailable), "upgrade:NoExecute", &columns).remove(0)
+    };
+    assert_eq!(outcome("", 1), "Skipped spare");
+    assert_eq!(outcome("", 0), "Replaced other");
+    // Its label changes, so this spread no longer counts it, and leaves only its own zone.
+    assert_eq!(outcome("pod-template-hash", 0), "Replaced spare");
+}
+
+#[test]
+fn a_rollout_is_no_obstacle_and_a_detached_pod_is_still_its_replica_sets() {
+    let mut objects = objects(1, "");
+    objects[3] = with(objects[3].take(), "status: {replicas: 2, updatedReplicas: 1}");
+    assert_eq!(plan(&objects, "upgrade:NoExecute", &COLUMNS), ["0 - Replaced m planned"]);
+
+    objects[5]["metadata"]["ownerReferences"] = yaml(
+        "[{apiVersion: apps/v1, kind: Deployment, name: web, controller: true}, \
+          {apiVersion: apps/v1, kind: ReplicaSet, name: web-h, controller: false}]",
+    );
+    objects[5]["metadata"]["labels"]["pod-template-hash"] = "taint-evictor-detached".into();
+    let rows = dir(&objects).rows("plan --node=n --taint=other:NoExecute", &["/owner"]);
+    assert!(rows[0].contains("ReplicaSet"), "{rows:?}");
+}

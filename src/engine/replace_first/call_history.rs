@@ -62,3 +62,25 @@ impl CallHistory {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Failure;
+
+    #[test]
+    fn however_many_calls_keep_failing_five_a_second_are_made_again_and_each_has_its_turn() {
+        let mut schedule = RetrySchedule::new(Backoff::new(1));
+        let mut histories: Vec<CallHistory> = (0..200).map(|_| CallHistory::default()).collect();
+        let (down, mut calls) = (Answer::Failed(Failure::new(FailureKind::Other, "down")), 0);
+        for tenth in 0..1000 {
+            let now = Moment::START + Duration::from_millis(100) * tenth;
+            for history in histories.iter_mut().filter(|it| it.may_send(now)) {
+                history.ended(&down, &mut schedule, now);
+                calls += 1;
+            }
+        }
+        assert!((200 + 490..=200 + 510).contains(&calls), "{calls}");
+        assert!(histories.iter().all(|it| it.failures >= 3));
+    }
+}
