@@ -169,14 +169,14 @@ async fn report(
 }
 
 async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    dry_run_eviction(admin.state().status.in_sync, "not in sync with the API server\n")
+    probe_response(admin.state().status.in_sync, "not in sync with the API server\n")
 }
 
 async fn healthz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
-    dry_run_eviction(!admin.is_stuck(), STUCK)
+    probe_response(!admin.is_stuck(), STUCK)
 }
 
-fn dry_run_eviction(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
+fn probe_response(passes: bool, otherwise: &'static str) -> (StatusCode, &'static str) {
     if passes { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
 }
 

@@ -50,7 +50,7 @@ pub struct ControlLoop {
     questions: mpsc::Receiver<Question>,
     flags: BTreeMap<String, String>,
     policy: Option<(watch::Receiver<Arc<str>>, watch::Receiver<PolicyHealth>)>,
-    /// How long the next turn may wait.
+    /// How long the next step may wait.
     idle: Duration,
 }
 
@@ -65,7 +65,7 @@ impl ControlLoop {
         let settings = flags.engine.settings();
         let leadership = Leadership::new(flags.election.settings(), &api, clock);
         let leader_api = api.under(leadership.lease_guard());
-        let rights_check = policy.as_ref().map(PolicySource::check_replacing);
+        let permissions_check = policy.as_ref().map(PolicySource::check_replacing);
         let mut this = Self {
             flags: flags.engine.values().clone(),
             policy: policy.as_ref().map(|it| (it.text_in_force(), it.health())),
@@ -83,20 +83,20 @@ impl ControlLoop {
             leadership,
             heartbeat,
         };
-        if let Some(check) = rights_check {
+        if let Some(check) = permissions_check {
             this.watches.supervise(check);
         }
         (this, shutdown)
     }
 
-    /// Turns until a signal comes, then finishes the calls in flight. A second signal cuts that
+    /// Goes round until a signal comes, then finishes the calls in flight. A second signal cuts that
     /// short.
     pub async fn run(mut self, mut shutdown: Shutdown) -> Result<(), JoinError> {
         loop {
             tokio::select! {
                 biased;
                 () = shutdown.requested() => break,
-                turned = self.turn() => turned?,
+                stepped = self.step() => stepped?,
             }
         }
         info!(calls_in_flight = self.calls.in_flight(), "stopping");
@@ -111,22 +111,22 @@ impl ControlLoop {
 
     async fn wind_down(&mut self) -> Result<(), JoinError> {
         self.engine.wind_down();
-        let drained = self.turn_until(|this| this.calls.in_flight() == 0);
+        let drained = self.step_until(|this| this.calls.in_flight() == 0);
         timeout(HAND_OVER_DELAY, drained).await.unwrap_or(Ok(()))?;
         self.leadership.resign();
         self.act();
-        self.turn_until(|this| this.calls.in_flight() == 0 && this.leadership.has_left()).await
+        self.step_until(|this| this.calls.in_flight() == 0 && this.leadership.has_left()).await
     }
 
-    async fn turn_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
+    async fn step_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), JoinError> {
         while !done(self) {
-            self.turn().await?;
+            self.step().await?;
         }
         Ok(())
     }
 
     /// Waits for something to happen, and acts on it. Cancelling the wait loses nothing.
-    async fn turn(&mut self) -> Result<(), JoinError> {
+    async fn step(&mut self) -> Result<(), JoinError> {
         let (mut reply, mut question) = (None, None);
         tokio::select! {
             input = self.watches.next() => self.engine.handle(input?, self.clock.now()),

@@ -21,7 +21,7 @@ use crate::{
 
 const NODES_AT_ONCE: usize = 8;
 
-/// Work for the control loop, which takes one in a turn.
+/// Work for the control loop, which takes one in each step.
 pub type Question = Box<dyn FnOnce(&LoopState) + Send>;
 
 /// What the control loop shows to a [`Question`].

@@ -8,7 +8,7 @@ use super::{
     clock_readings::{PodClocks, TaintClock},
 };
 use crate::{
-    model::{Moment, NodeName, Pod, ResourceVersion, Uid, Urgency},
+    model::{Effect, Moment, NodeName, Pod, ResourceVersion, Uid, Urgency},
     policy::{PodSettings, RuleNames},
 };
 
@@ -20,6 +20,8 @@ pub struct PodOutlook {
     pub due_time: DueTime,
     pub pod_settings: Arc<PodSettings>,
     pub waits_for: Wait,
+    /// Under a control, when the hold that a refusal had begun would end; [`Moment::NEVER`] for never.
+    pub hold_ends: Option<Moment>,
     /// Why the last call of its removal failed, if it did.
     pub last_failure: Option<Box<str>>,
     /// Set while it waits under [`Control::Replacement`].
@@ -89,8 +91,14 @@ impl PodOutlook {
         match &self.waits_for {
             Wait::Delayed { delay, .. } if !delay.control.is_foreseen() => None,
             Wait::Held { until, .. } => *until,
+            _ if let Some(end) = self.hold_ends => Some(end).filter(|&it| it < Moment::NEVER),
             _ => self.foreseen_delay.map_or(Some(self.due_time.at), |it| it.until),
         }
+    }
+
+    /// Whether a `NoExecute` taint is to remove it, and not only a drain or an ignored taint.
+    pub fn is_leaving_for_no_execute(&self) -> bool {
+        self.due_time.at < Moment::NEVER && self.due_time.taint.effect == Effect::NoExecute
     }
 
     /// Its due time, or the end of the controls that have a known end.
@@ -126,6 +134,7 @@ impl Engine {
         let removal = standing.as_ref().map(|it| it.due);
         let mut outlook = self.countdowns.outlook(uid, removal, &self.removals.controls)?;
         if let Some(standing) = standing {
+            outlook.hold_ends = standing.hold_ends;
             (outlook.waits_for, outlook.last_failure) = (standing.waits_for, standing.last_failure);
         }
         if let Wait::Delayed { delay, .. } = &mut outlook.waits_for

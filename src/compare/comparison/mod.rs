@@ -186,7 +186,7 @@ impl Comparison {
             return None;
         }
         let outlook = self.dry_run.engine.outlook(&pod.uid);
-        let has_due_time = outlook.as_ref().is_some_and(|it| it.due_time.at < Moment::NEVER);
+        let has_due_time = outlook.as_ref().is_some_and(PodOutlook::is_leaving_for_no_execute);
         if !by_built_in && !has_due_time && !self.open.contains_key(&pod.uid) {
             return None;
         }

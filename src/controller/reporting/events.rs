@@ -39,7 +39,7 @@ impl Events {
         let (queue, pod_notes) = mpsc::channel(CAPACITY);
         let (node_queue, node_notes) = mpsc::channel(NODE_CAPACITY);
         let (paused, pause) = watch::channel(false);
-        let writer = tokio::spawn(write_all(api, [node_notes, pod_notes], pause, metrics.clone()));
+        let writer = tokio::spawn(write_all(api, node_notes, pod_notes, pause, metrics.clone()));
         Self { queue, node_queue, paused, writer, metrics }
     }
 
@@ -86,7 +86,8 @@ impl Events {
 
 async fn write_all(
     api: Api,
-    [mut node_notes, mut pod_notes]: [mpsc::Receiver<EventNote>; 2],
+    mut node_notes: mpsc::Receiver<EventNote>,
+    mut pod_notes: mpsc::Receiver<EventNote>,
     mut pause: watch::Receiver<bool>,
     metrics: Arc<Metrics>,
 ) {

@@ -44,7 +44,7 @@ impl PodTimes {
     }
 
     pub fn urgent_reason(&self, now: Moment) -> Option<UrgentReason> {
-        // On a dead node a control still delays the pod, and then it is the due time that tells.
+        // On a dead node a control still delays the pod, and then it is the node deadline that tells.
         let must_leave_by = (self.must_leave_by <= now).then_some(UrgentReason::NodeDeadline);
         must_leave_by.or((self.dead_node <= now).then_some(UrgentReason::DeadNode))
     }

@@ -1,5 +1,6 @@
 //! When each pod is due: the tainted nodes, their pods, and the due times that follow from them.
 
+mod adoption;
 mod clocks;
 mod drains;
 mod due_pod;

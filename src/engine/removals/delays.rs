@@ -60,7 +60,7 @@ impl Removals {
         }
     }
 
-    /// A pod that has our condition has it set back first.
+    /// A pod that has our condition has it cleared first.
     pub(super) fn set_aside(
         &mut self,
         removal: &mut Removal,

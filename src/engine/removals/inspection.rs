@@ -1,8 +1,8 @@
 //! What each removal is waiting for, and for how long it has.
 
 use super::{
-    QueueKey, Removals,
-    state::{Next, Refused, State},
+    Removals,
+    state::{Next, State},
 };
 use crate::{
     engine::{
@@ -17,6 +17,7 @@ use crate::{
 pub struct Standing<'a> {
     pub due: &'a DuePod,
     pub waits_for: Wait,
+    pub hold_ends: Option<Moment>,
     pub last_failure: Option<Box<str>>,
 }
 
@@ -36,7 +37,9 @@ impl Removals {
             }
             (None, None) => Wait::Call,
         };
-        Some(Standing { due, waits_for, last_failure: removal.last_failure.clone() })
+        let refused = state.control().and(state.held_by(due));
+        let hold_ends = refused.map(|it| self.ledger.end_of(due, it).unwrap_or(Moment::NEVER));
+        Some(Standing { due, waits_for, hold_ends, last_failure: removal.last_failure.clone() })
     }
 
     /// Whether a call that takes the pod may have been sent, with nothing known to have stopped it.
@@ -63,26 +66,5 @@ impl Removals {
             },
             last_delete: last_delete.map(|at| Millis::between(at, now)),
         })
-    }
-
-    /// The pod has been refused for so long. Its eviction is asked for all the same.
-    pub fn adopt_hold(&mut self, uid: &Uid, hold: &HoldClock, now: Moment) {
-        self.change(uid, now, |this, removal, state| {
-            let refusal = match (&hold.budget, removal.due.opt_out()) {
-                (Some(name), _) => Refusal::Budget(name.clone()),
-                (None, Some(annotation)) => Refusal::OptOut(annotation),
-                (None, None) => Refusal::Other(String::new()),
-            };
-            let mut refused = Box::new(Refused::new(refusal, &removal.due.pod, now));
-            this.ledger.groups.set_start(&mut refused, now - hold.age.span());
-            if let Some(age) = hold.last_delete {
-                this.ledger.spacing.adopt(&refused.blocker, &removal.due.pod, now - age.span());
-            }
-            let refused = Some(refused);
-            Some(match state {
-                State::Delayed { by, since, .. } => State::Delayed { by, since, refused },
-                _ => State::evicting(refused, QueueKey::first(now)),
-            })
-        });
     }
 }

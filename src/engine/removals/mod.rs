@@ -5,6 +5,7 @@
 //! leaves, [`pacing`] when it may ask again, and [`delays`] how the controls bear on all that. The
 //! [`dispatcher`] says whose call is next.
 
+mod adoption;
 mod blocker;
 mod calls;
 mod conflicts;
@@ -108,7 +109,7 @@ impl Removals {
         self.file(Removal { due, failures, was_paced, ..removal }, state, now);
     }
 
-    /// Ends a removal. A pod that stays has its condition set back.
+    /// Ends a removal. A pod that stays has its condition cleared.
     pub fn withdraw(&mut self, uid: &Uid, why: Withdrawal, now: Moment) {
         let gone = why == Withdrawal::PodGone;
         // Another's eviction, or one of ours whose reply was lost, may be what took it.

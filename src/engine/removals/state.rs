@@ -41,11 +41,11 @@ pub enum State {
     /// Its eviction was refused. It waits with its group, for its turn to ask or its time-out.
     Held(Box<Refused>),
     Removing(Attempt, CallState),
-    /// It is due but may not go now, so its `DisruptionTarget` condition is being set back.
+    /// It is due but may not go now, so its `DisruptionTarget` condition is being cleared.
     ClearingCondition(Option<Box<Refused>>, CallState),
     /// It stopped being due while a call of this attempt was in flight.
     Cancelled(Attempt),
-    /// It is no longer due, and its condition is being set back.
+    /// It is no longer due, and its condition is being cleared.
     Restoring(CallState),
 }
 

@@ -22,7 +22,9 @@ use crate::{
 
 const FAULTS: Duration = Duration::from_secs(30);
 /// Long enough for the wait after a denial, the time-outs, the spacing, the rate limit and a loop's back-off.
-const CALM: Duration = Duration::from_secs(200);
+const CALM: Duration = Duration::from_secs(120);
+/// Deployments go in waves, each with a time-out.
+const CALM_FOR_DEPLOYMENTS: Duration = Duration::from_secs(200);
 
 const SETS: [&str; 2] = ["web", "api"];
 
@@ -71,8 +73,9 @@ pub fn play(seed: u64, tamper: fn(&mut Wiring)) -> Counts {
     }
 
     end_the_faults(&mut world.server);
+    let calm = if world.server.etcd.sets.is_empty() { CALM } else { CALM_FOR_DEPLOYMENTS };
     while !world.is_at_rest() {
-        let is_overdue = world.server.time >= FAULTS + CALM;
+        let is_overdue = world.server.time >= FAULTS + calm;
         assert!(
             !is_overdue,
             "a pod is forgotten, or a replica or a ReplicaSet never comes to rest"

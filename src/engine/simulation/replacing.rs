@@ -34,10 +34,10 @@ pub struct Replacing {
     pub detached_at: BTreeMap<String, Timestamp>,
     /// When each pod was put back, until its `ReplicaSet` has no surplus.
     pub put_back: BTreeMap<String, Duration>,
-    /// Until then, a patch that a tenant has hung or failed may keep a pod from being put back.
-    pub patches_excused_until: Duration,
-    /// Until then, a removal that a tenant has hung or failed may keep a pod detached past its time-out.
-    pub removals_excused_until: Duration,
+    /// Until when a call that its tenant has hung or failed may keep each pod from being put back.
+    pub patches_excused_until: BTreeMap<String, Duration>,
+    /// The same for a call of its removal, which may keep it detached past its time-out.
+    pub removals_excused_until: BTreeMap<String, Duration>,
     /// Since when each detached pod has had no reason to be.
     needless: BTreeMap<String, Duration>,
     /// The size of each set at each tick.
@@ -178,6 +178,8 @@ impl Server {
     }
 
     fn assert_none_stays_detached(&mut self) {
+        let is_excused =
+            |until: &BTreeMap<String, Duration>, pod: &Pod| until.get(&pod.name) > Some(&self.time);
         let is_needless = |it: &&StoredPod| {
             let set = it.set.and_then(|it| self.etcd.sets.get(it));
             let (Some(marks), Some(set)) = (&it.pod.detachment, set) else {
@@ -197,12 +199,12 @@ impl Server {
                 && set.replicas() > 0
                 && (is_needed
                     || self.budget_refuses(&it.pod.name)
-                    || self.time < self.replacing.removals_excused_until);
+                    || is_excused(&self.replacing.removals_excused_until, &it.pod));
             let has_reason = self.regime.replaces()
                 && self.etcd.nodes[&it.pod.node].0.repelling_taints().next().is_some()
                 && set.replicas() > 0
                 && (marks.at.is_some_and(|it| self.wall() < it + REPLACE_TIMEOUT)
-                    || self.time < self.replacing.removals_excused_until);
+                    || is_excused(&self.replacing.removals_excused_until, &it.pod));
             // Such a pod is removed as it is.
             let is_urgent = self.is_dead(&it.pod.node) || self.case(&it.pod).is_at_deadline();
             let case = self.case(&it.pod);
@@ -214,8 +216,10 @@ impl Server {
             assert!(self.time <= since + PROMPTLY, "{} stays detached, since {since:?}", it.pod);
             (it.pod.name.clone(), since)
         };
-        let is_free = self.is_calm() && self.replacing.patches_excused_until <= self.time;
-        let pods = self.etcd.pods.values().filter(|_| is_free);
+        let is_free = |it: &&StoredPod| {
+            self.is_calm() && !is_excused(&self.replacing.patches_excused_until, &it.pod)
+        };
+        let pods = self.etcd.pods.values().filter(is_free);
         self.replacing.needless = pods.filter(is_needless).map(since).collect();
     }
 }

@@ -6,6 +6,7 @@ use super::{
     TICK,
     policies::labels,
     promises::Grounds,
+    replacing::Replacing,
     server::{NodeFacts, Server},
     tenants::{NAMESPACES, Reception},
     time_outs::Told,
@@ -485,11 +486,16 @@ impl Replica {
             let is_denied =
                 matches!(reception, Reception::Fails(FailureKind::Denied) | Reception::Forbidden);
             let wait = if is_denied { DENIED_RETRY } else { HANG + Duration::from_secs(5) };
-            let excused_until = match call {
-                Call::Replacement(_) => &mut server.replacing.patches_excused_until,
-                _ => &mut server.replacing.removals_excused_until,
+            let Replacing { patches_excused_until, removals_excused_until, .. } =
+                &mut server.replacing;
+            let until = server.time + wait;
+            match &call {
+                Call::Pod(call) => removals_excused_until.insert(call.pod.name.clone(), until),
+                Call::Replacement(ReplacementCall::Pod(pod, _)) => {
+                    patches_excused_until.insert(pod.name.clone(), until)
+                }
+                _ => None,
             };
-            *excused_until = (server.time + wait).max(*excused_until);
         }
         match (reception, &call) {
             (Reception::Hangs, _) => {

@@ -107,7 +107,7 @@ fn ten_replicas_go_in_waves_of_max_surge_however_long_that_takes() {
 }
 
 #[test]
-fn a_pod_of_which_two_copies_must_not_run_is_evicted_without_waiting_at_once() {
+fn a_pod_of_which_two_copies_must_not_run_is_evicted_at_once() {
     let table: [(fn(&mut Set), _); 6] = [
         (|it| it.deployment.max_surge = None, Obstacle::Recreate),
         (|it| it.deployment.max_surge = Some(0), Obstacle::NoSurge),

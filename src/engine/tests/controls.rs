@@ -259,3 +259,18 @@ fn out_of_service_passes_every_control() {
     sim.taint(&["k", OUT_OF_SERVICE]);
     assert_eq!([sim.left("a"), sim.left("b")], [Some(10.0); 2]);
 }
+
+#[test]
+fn a_held_pod_whose_node_then_gets_a_hold_is_still_expected_to_leave_at_its_time_out() {
+    let mut sim = with(|it| it.allow_holds = true);
+    sim.budgets.insert("web".into(), 0);
+    sim.pod("web", "k", 0);
+    sim.taint(&["k"]);
+    hold_until(&mut sim, 5);
+    let outlook = sim.engine.outlook(&sim.pods["web"].uid).unwrap();
+    let time_out = crate::model::Moment::START + Duration::from_secs(600);
+    assert_eq!(
+        (outlook.delayed_by(), outlook.leaves_at()),
+        (Some(Control::NodeHold), Some(time_out))
+    );
+}

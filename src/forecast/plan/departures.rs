@@ -18,7 +18,7 @@ use super::{
 use crate::{
     engine::{
         Call, Control, Controls, Input, NamespaceEvent, Notice, NoticeKind, Outcome, PodList,
-        PodNotice, Refusal, Reply, Settings, WatchKind,
+        PodNotice, PodOutlook, Refusal, Reply, Settings, WatchKind,
         dry_run::{BudgetInput, DryRun, Protection},
     },
     forecast::{scheduler::Cluster, snapshot::NodeRecord},
@@ -362,7 +362,7 @@ impl<'a> EngineRun<'a> {
     fn departure(&self, pod: Position, mut history: History) -> Option<Departure> {
         let outlook = self.dry_run.engine.outlook(&uid_at(pod));
         history.rules.extend(self.ignored.get(&pod).cloned().into_iter().flatten());
-        let stuck = outlook.filter(|it| it.due_time.at < Moment::NEVER);
+        let stuck = outlook.filter(PodOutlook::is_leaving_for_no_execute);
         let (at, taint) = history.asked.or_else(|| {
             let outlook = stuck.as_ref()?;
             Some((outlook.free_at().max(Moment::START), outlook.due_time.taint.clone()))

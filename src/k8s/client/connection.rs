@@ -64,7 +64,7 @@ impl Connection {
         &self.config.default_namespace
     }
 
-    pub(in crate::k8s) fn client(&self) -> Client {
+    pub(super) fn client(&self) -> Client {
         self.current().client.clone()
     }
 

@@ -66,7 +66,7 @@ impl Dispatcher {
         Some((head.key, head.uid.clone()))
     }
 
-    /// How long an urgent removal may wait for its eviction or its condition. `None` means that the
+    /// How long an urgent removal may wait for its eviction or the write of its condition. `None` means that the
     /// call is not worth sending.
     pub fn time_limit(
         &self,

@@ -1,6 +1,6 @@
 //! How long an urgent removal waits for each of its calls.
 //!
-//! It can do without its eviction and its condition, which get 5 s each. When they are slow, the time in
+//! It can do without its eviction and the write of its condition, which get 5 s each. When they are slow, the time in
 //! line behind them counts too, or a hundred pods would wait out their 5 s one slot after another.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -58,7 +58,7 @@ impl SlowCalls {
         self.latest.insert((call.step, None), ending);
     }
 
-    /// The time limit of an eviction or a condition for a pod that got in line at `since`. `None` means
+    /// The time limit of an eviction or a write of the condition for a pod that got in line at `since`. `None` means
     /// that it is not worth sending.
     ///
     /// A pod that got in line at `oldest` is still under way, and may need this slot next.
