@@ -216,6 +216,9 @@ impl Engine {
                     }
                     Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod) => {
                         self.countdowns.pod_read(pod.clone(), now.moment);
+                        if pod.terminating {
+                            self.replacements.left(&call.pod, now.moment);
+                        }
                     }
                     _ => {}
                 }

@@ -19,7 +19,7 @@ pub struct WorkloadKey {
 pub struct Workload {
     /// `None` if the `ReplicaSet`s have another controller, or it is being deleted.
     pub deployment: Option<Deployment>,
-    /// Those that were asked about. `None` for one that has gone.
+    /// Those of its pods. `None` for one that has gone.
     pub replica_sets: BTreeMap<Uid, Option<ReplicaSet>>,
     pub selectors: Arc<NamespaceSelectors>,
 }
@@ -42,6 +42,8 @@ pub struct Deployment {
     pub max_surge: Option<usize>,
     /// Its controller has seen its latest spec.
     pub observed: bool,
+    /// One of its `ReplicaSet`s cannot make a pod.
+    pub is_failing: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -99,7 +99,9 @@ fn leaving_row(outlook: &PodOutlook, now: Moment) -> PodStatus {
 
 fn replacement_reason(wait: &ReplacementWait) -> String {
     let reason = match (&wait.ends, &wait.shortfall) {
-        (None, _) if wait.was_put_back => "put back, and waiting for its ReplicaSet".to_owned(),
+        (None, _) if wait.awaits_adoption => {
+            "waiting for its ReplicaSet to drop a surplus pod".to_owned()
+        }
         (None, _) => "in line to be replaced first".to_owned(),
         // Until there is something to quote, a pod that is missing may only be one that has not been seen.
         (Some(_), None | Some(Shortfall::Unknown | Shortfall::NotCreated(None))) => {

@@ -198,6 +198,7 @@ fn a_rollout_is_no_obstacle_and_a_detached_pod_is_still_its_replica_sets() {
           {apiVersion: apps/v1, kind: ReplicaSet, name: web-h, controller: false}]",
     );
     objects[5]["metadata"]["labels"]["pod-template-hash"] = "taint-evictor-detached".into();
-    let rows = dir(&objects).rows("plan --node=n --taint=other:NoExecute", &["/owner"]);
-    assert!(rows[0].contains("ReplicaSet"), "{rows:?}");
+    let rows =
+        dir(&objects).rows("plan --node=n --taint=other:NoExecute", &["/replacement/message"]);
+    assert!(rows[0].starts_with("It is detached, so ReplicaSet web-h may have"), "{rows:?}");
 }

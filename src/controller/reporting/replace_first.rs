@@ -101,6 +101,9 @@ pub fn log_answer(call: &ReplacementCall, answer: &Answer) {
                 call.replica_sets.first().map(|it| format!("{namespace}/{}", it.name));
             warn!(replica_set, workload, cause, "cannot read the workload; will retry");
         }
+        (ReplacementCall::Pod(pod, _), Some(cause)) if pod.is_orphaned() => {
+            warn!(%pod, cause, "cannot remove the pod; will retry");
+        }
         (ReplacementCall::Pod(pod, _), Some(cause)) if pod.detachment.is_some() => {
             warn!(%pod, cause, "cannot reattach the pod; will retry");
         }
@@ -116,6 +119,7 @@ fn why_given_up(why: CutShort) -> &'static str {
     match why {
         CutShort::Urgent(why) => urgent_reason(why),
         CutShort::Overtaken => "another taint has no replaceFirst",
+        CutShort::InRolloutsWay => "a rollout cannot make a new pod while it is there",
         CutShort::Finished => "it has finished",
     }
 }

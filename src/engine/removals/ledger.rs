@@ -108,9 +108,7 @@ impl Ledger {
             self.groups.join(refused, &removal.due.pod, state.unanswered());
         }
         if let State::Held(refused) = &state {
-            if let Some(parked) = self.groups.parked(&refused.blocker) {
-                parked.insert(rank.clone());
-            }
+            self.groups.park(&refused.blocker, &removal.due);
             // The announced end, which is never after the real one: if that has moved, say so then.
             if let Some(end) = refused.told.and_then(|it| it.end) {
                 self.timers.set(uid.clone(), end);
@@ -145,9 +143,7 @@ impl Ledger {
             self.groups.leave(refused, &removal.due.pod, state.unanswered());
         }
         if let State::Held(refused) = &state {
-            if let Some(parked) = self.groups.parked(&refused.blocker) {
-                parked.remove(&rank);
-            }
+            self.groups.unpark(&refused.blocker, &rank);
             self.timers.cancel(uid);
         }
         match state.call_state() {

@@ -14,7 +14,11 @@ use super::{
     state::{Refused, Unanswered},
 };
 use crate::{
-    engine::{Backoff, countdowns::Rank, wheel::Wheel},
+    engine::{
+        Backoff,
+        countdowns::{DuePod, Rank},
+        wheel::Wheel,
+    },
     model::{Moment, Pod, Uid},
 };
 
@@ -41,6 +45,8 @@ struct RefusalGroup {
     /// Counts those that are out asking, too.
     members: usize,
     parked: BTreeSet<Rank>,
+    /// Those of `parked` that are detached. What their replacements win back is theirs to use.
+    replaced: BTreeSet<Rank>,
     /// Those of its members, past and present.
     workloads: BTreeSet<Arc<str>>,
     /// The members whose eviction may have gone through unheard, by when it was sent.
@@ -100,13 +106,24 @@ impl RefusalGroups {
         }
     }
 
-    /// The members that are waiting for their turn.
-    pub fn parked(&mut self, blocker: &Blocker) -> Option<&mut BTreeSet<Rank>> {
-        self.groups.get_mut(blocker).map(|group| &mut group.parked)
+    /// The member waits for its turn.
+    pub fn park(&mut self, blocker: &Blocker, due: &DuePod) {
+        if let Some(group) = self.groups.get_mut(blocker) {
+            group.parked.insert(due.rank());
+            group.replaced.extend(due.pod.detachment.is_some().then(|| due.rank()));
+        }
+    }
+
+    pub fn unpark(&mut self, blocker: &Blocker, rank: &Rank) {
+        if let Some(group) = self.groups.get_mut(blocker) {
+            group.parked.remove(rank);
+            group.replaced.remove(rank);
+        }
     }
 
     pub fn first_parked(&self, blocker: &Blocker) -> Option<Uid> {
-        self.groups.get(blocker)?.parked.first().map(|(_, uid)| uid.clone())
+        let group = self.groups.get(blocker)?;
+        group.replaced.first().or(group.parked.first()).map(|(_, uid)| uid.clone())
     }
 
     /// Where a pod's time-out counts from: its first refusal by this blocker or the blocker's last
@@ -198,9 +215,13 @@ impl RefusalGroups {
     /// `refused` was refused again. If that was a probe, returns a member to ask as well.
     ///
     /// A budget can let one pod go and not another (an unready one, say), so the others take turns.
-    pub fn second_opinion(&mut self, blocker: &Blocker, refused: &Uid) -> Option<Uid> {
+    /// They do not beside a pod that is detached, or one might use what its replacement has won back.
+    pub fn second_opinion(&mut self, blocker: &Blocker, refused: &Pod) -> Option<Uid> {
         let group = self.groups.get_mut(blocker)?;
-        group.prober.take_if(|prober| prober == refused)?;
+        group.prober.take_if(|prober| *prober == refused.uid)?;
+        if refused.detachment.is_some() {
+            return None;
+        }
         let after = group.rotation.as_ref().map_or(Unbounded, Excluded);
         let next = group.parked.range((after, Unbounded)).next();
         group.rotation = next.or(group.parked.first()).cloned();
@@ -244,6 +265,7 @@ impl RefusalGroup {
             namespace: first.namespace.clone(),
             members: 0,
             parked: BTreeSet::new(),
+            replaced: BTreeSet::new(),
             workloads: BTreeSet::new(),
             unanswered: BTreeSet::new(),
             last_release: Moment::LONG_AGO,

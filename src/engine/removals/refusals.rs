@@ -48,7 +48,7 @@ impl Removals {
         };
         groups.set_start(&mut refused, start);
         refused.told = earlier.and_then(|it| it.told);
-        if let Some(other) = groups.second_opinion(&refused.blocker, &removal.due.pod.uid) {
+        if let Some(other) = groups.second_opinion(&refused.blocker, &removal.due.pod) {
             self.ledger.retries.planned.charge(1, now);
             self.ask_again(&other, now);
         }

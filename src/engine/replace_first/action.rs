@@ -21,7 +21,7 @@ pub enum Action {
     Pause,
     /// It waits for its replacement, or for its turn to be detached.
     Await,
-    /// It was put back, and waits until its `ReplicaSet` has dropped the surplus.
+    /// It or another pod was put back, and it waits until the `ReplicaSet` has dropped the surplus.
     AwaitAdoption,
     /// Its last call failed, and it waits to make the next.
     BackOff,
@@ -51,6 +51,10 @@ impl Action {
                 | Self::Leave(_)
                 | Self::ReattachOrLeave(_)
         )
+    }
+
+    pub fn puts_back(&self) -> bool {
+        matches!(self, Self::Reattach(_) | Self::ReattachOrLeave(_))
     }
 
     pub fn takes_a_call(&self) -> bool {

@@ -119,7 +119,7 @@ impl Replacements {
         member.step = None;
         let went_through = member.calls.ended(answer, &mut self.retries, now);
         match answer {
-            Answer::DryRunAnswered { refused } => member.last_answer = Some((now, *refused)),
+            Answer::DryRunAnswered { refused } => member.note_answer(*refused, now),
             Answer::Nodes(nodes) => {
                 let set = group
                     .observed

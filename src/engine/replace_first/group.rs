@@ -22,7 +22,7 @@ const BUSY_POLL: Duration = Duration::from_secs(1);
 const UNBOUND_POLL: Duration = Duration::from_secs(5);
 const QUIET_POLL: Duration = Duration::from_mins(1);
 
-/// Replacements that become Ready together share a read.
+/// Replacements that become Ready together share a read, and no two reads are closer than this.
 const GATHERING: Duration = Duration::from_millis(100);
 
 pub struct WorkloadGroup {
@@ -89,6 +89,11 @@ impl WorkloadGroup {
         }
     }
 
+    /// Whether a pod is detached, or was put back, so that the eviction of another needs care.
+    pub fn is_in_flux(&self) -> bool {
+        self.members.values().any(|it| !it.left && (it.detached.is_some() || it.put_back.is_some()))
+    }
+
     /// Nothing is to be detached or evicted on the strength of the reads so far.
     pub fn doubt(&mut self) {
         self.doubted_in_flight = self.reads.in_flight;
@@ -115,6 +120,8 @@ impl WorkloadGroup {
         let surge = members.iter().filter(|it| !it.left && is_surge(it)).count();
         let known = (&self.observed, &self.reads);
         let mut reconciler = Reconciler::new(view, known, surge, self.progress, now);
+        reconciler.one_is_put_back =
+            members.iter().any(|it| !it.left && reconciler.awaits_adoption(it));
         for member in members {
             if !member.action.is_in_line() {
                 member.waiting_since = now;
@@ -156,6 +163,7 @@ impl WorkloadGroup {
                 self.read_at + period.max(if has_detached { it.with_detached_pods } else { it.any })
             })
         };
+        let gathering = spacing.map_or(Duration::ZERO, |_| GATHERING);
         let wanted = match &self.observed {
             _ if self.reads.in_flight || self.is_unreadable => Moment::NEVER,
             _ if !is_waiting && is_skipped => poll(QUIET_POLL),
@@ -170,10 +178,9 @@ impl WorkloadGroup {
                     (false, false) => UNBOUND_POLL,
                     (false, true) => QUIET_POLL,
                 };
-                let gathering = spacing.map_or(Duration::ZERO, |_| GATHERING);
                 self.news_at.map_or(Moment::NEVER, |it| it + gathering).min(poll(period))
             }
-            _ => Moment::LONG_AGO,
+            _ => self.read_at + gathering,
         };
         wanted.max(self.reads.retry_at.unwrap_or(Moment::LONG_AGO))
     }
@@ -203,10 +210,9 @@ impl WorkloadGroup {
 fn note_action(member: &mut Member, reconciler: &Reconciler, now: Moment) {
     let is_waiting = matches!(member.action, Action::Await | Action::ReadWorkload);
     let shortfall = (is_waiting && member.detached.is_some()).then(|| reconciler.shortfall(member));
-    let puts_back = matches!(member.action, Action::Reattach(_) | Action::ReattachOrLeave(_));
     if let Some(attempt) = &mut member.detached {
         attempt.shortfall = shortfall;
-        if puts_back {
+        if member.action.puts_back() {
             attempt.put_back_since.get_or_insert(now);
         } else if is_waiting {
             attempt.put_back_since = None;

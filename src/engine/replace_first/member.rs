@@ -34,8 +34,10 @@ pub struct Member {
     pub waiting_since: Moment,
     /// When it was put back, until a read has shown that its `ReplicaSet` has no surplus.
     pub put_back: Option<Moment>,
-    /// When its eviction, or a dry run of that, was last answered, and whether a budget refused.
-    pub last_answer: Option<(Moment, bool)>,
+    /// When its eviction, or a dry run of that, was last answered.
+    pub last_answer: Option<Moment>,
+    /// Since when a budget has refused each of those.
+    pub refused_since: Option<Moment>,
     /// Whether another node of its own topology domain could take its replacement, once that is known.
     pub has_spare_node: Option<bool>,
     pub calls: CallHistory,
@@ -87,6 +89,7 @@ impl Member {
             waiting_since: now.moment,
             put_back: None,
             last_answer: None,
+            refused_since: None,
             has_spare_node: None,
             calls: CallHistory::default(),
             step: None,
@@ -164,8 +167,13 @@ impl Member {
         self.detached.is_none() && matches!(self.step, Some(ReplacementStep::Detach { .. }))
     }
 
+    pub fn note_answer(&mut self, is_refusal: bool, now: Moment) {
+        let earlier = self.last_answer.replace(now).and(self.refused_since);
+        self.refused_since = is_refusal.then(|| earlier.unwrap_or(now));
+    }
+
     pub fn was_refused(&self) -> bool {
-        self.last_answer.is_some_and(|(_, refused)| refused)
+        self.last_answer.and(self.refused_since).is_some()
     }
 
     /// The pod as the removals are to have it; `None` if they are not to have it at all.
@@ -189,7 +197,7 @@ impl Member {
     pub fn next_dry_run(&self) -> Moment {
         match (self.last_answer, &self.due) {
             (None, _) => Moment::LONG_AGO,
-            (Some((at, _)), Some(due)) if self.pod.replica_set.is_some() => {
+            (Some(at), Some(due)) if self.pod.replica_set.is_some() => {
                 let age = at.since(due.due_time.at);
                 at + age.clamp(Duration::from_secs(10), Duration::from_mins(5))
             }

@@ -23,6 +23,7 @@ use std::{
 };
 
 use self::{
+    action::Action,
     call_history::{CallHistory, RetrySchedule},
     call_queue::{CallQueue, Need},
     group::{PollSpacing, WorkloadGroup},
@@ -47,8 +48,8 @@ pub struct ReplacementWait {
     /// When it stops waiting for its replacement. `None` if it is not detached.
     pub ends: Option<Moment>,
     pub shortfall: Option<Shortfall>,
-    /// It waits for its `ReplicaSet` to drop the surplus.
-    pub was_put_back: bool,
+    /// It waits for its `ReplicaSet` to drop the surplus from a put-back.
+    pub awaits_adoption: bool,
     /// Why the last call failed, if it did.
     pub failure: Option<Box<str>>,
 }
@@ -101,7 +102,9 @@ impl Replacements {
     pub fn want(&mut self, due: DuePod, now: Moment) -> Option<DuePod> {
         self.touch(&due.pod);
         let is_member = self.homes.contains_key(&due.pod.uid);
-        if !(is_member || due.is_to_be_replaced() || due.pod.detachment.is_some()) {
+        let is_sibling =
+            self.groups.get(&WorkloadKey::of(&due.pod)).is_some_and(WorkloadGroup::is_in_flux);
+        if !(is_member || is_sibling || due.is_to_be_replaced() || due.pod.detachment.is_some()) {
             return Some(due).filter(|it| !it.is_drained());
         }
         let now = Now { moment: now, wall: self.clock.wall_at(now).unwrap_or(self.clock.wall) };
@@ -160,7 +163,7 @@ impl Replacements {
         match self.member(uid) {
             Some(Member { detached: Some(attempt), .. }) => attempt.refused = now,
             Some(member) if matches!(outcome, Outcome::Refused(Refusal::Budget(_))) => {
-                member.last_answer = Some((now, true));
+                member.note_answer(true, now);
             }
             _ => {}
         }
@@ -234,7 +237,7 @@ impl Replacements {
         Some(ReplacementWait {
             ends: attempt.map(|it| member.time_out_from(it.since)),
             shortfall: attempt.and_then(|it| it.shortfall.clone()),
-            was_put_back: member.put_back.is_some(),
+            awaits_adoption: member.action == Action::AwaitAdoption,
             failure: member.calls.cause.as_deref().or(group.reads.cause.as_deref()).map(Box::from),
         })
     }
@@ -254,10 +257,9 @@ impl Replacements {
         // If a standby's watch missed the end of such a pod, no call would show it. A new leader searches.
         let is_the_leaders =
             |member: &Member| view.role == Role::Standby && member.is_to_be_put_back();
-        let position = view.lists.position();
-        for (uid, _) in
-            group.members.extract_if(.., |_, it| it.is_done(position, now) || is_the_leaders(it))
-        {
+        let (position, is_in_flux) = (view.lists.position(), group.is_in_flux());
+        let is_done = |it: &Member| it.is_done(position, now) && !(is_in_flux && it.due.is_some());
+        for (uid, _) in group.members.extract_if(.., |_, it| is_done(it) || is_the_leaders(it)) {
             self.homes.remove(&uid);
         }
         let staying = group.members.values().filter(|it| !it.left);

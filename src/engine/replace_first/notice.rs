@@ -50,6 +50,8 @@ pub enum CutShort {
     Urgent(UrgentReason),
     /// Another taint makes it due, under which it is not to wait.
     Overtaken,
+    /// A rollout cannot make its next pod while this one is there.
+    InRolloutsWay,
     /// Its phase is `Succeeded` or `Failed`.
     Finished,
 }

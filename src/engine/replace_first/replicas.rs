@@ -118,6 +118,18 @@ impl Replicas {
         owner.is_some_and(|(owner, set)| self.attached_to(&owner.uid) < set.replicas)
     }
 
+    /// Whether a rollout has scaled the pod's `ReplicaSet` down, and cannot make a pod of the new revision.
+    /// Under a full quota, that goes on for as long as the pod is there.
+    pub fn is_in_rollouts_way(&self, pod: &Pod) -> bool {
+        let Workload { deployment: Some(deployment), .. } = &self.workload else {
+            return false;
+        };
+        let is_scaled_down =
+            self.workload.replica_set_of(pod).is_some_and(|it| it.replicas < deployment.replicas);
+        let is_short = self.attached().count() < deployment.replicas;
+        deployment.is_failing && is_scaled_down && is_short && !self.lacks_pods(pod)
+    }
+
     /// Whether every pod that is wanted has a node, so that the watch shows all that happens next.
     pub fn are_all_bound(&self) -> bool {
         let wanted = self.workload.deployment.as_ref().map_or(0, |it| it.replicas);

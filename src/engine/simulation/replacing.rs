@@ -38,6 +38,8 @@ pub struct Replacing {
     pub patches_excused_until: BTreeMap<String, Duration>,
     /// The same for a call of its removal, which may keep it detached past its time-out.
     pub removals_excused_until: BTreeMap<String, Duration>,
+    /// Until then, a call that hangs may have the only slot for removals.
+    pub slots_taken_until: Duration,
     /// Since when each detached pod has had no reason to be.
     needless: BTreeMap<String, Duration>,
     /// The size of each set at each tick.
@@ -123,11 +125,15 @@ impl Server {
             return;
         }
         // A process that has started since cannot know that the pod was put back.
-        let is_known = |at: &Duration| {
-            self.disturbed_until < Some(*at) && !self.stormy && self.time < *at + REPLACE_TIMEOUT
+        let is_known = |at: &Duration| self.disturbed_until < Some(*at) && !self.stormy;
+        let is_sibling = |name: &String| {
+            self.etcd.pods.get(name).is_some_and(|it| it.set == stored.set && !it.pod.terminating)
         };
-        let races = self.replacing.put_back.get(&pod.name).is_some_and(is_known)
-            && self.has_surplus_beside(&pod.name);
+        let mut put_back = self.replacing.put_back.iter();
+        let races = pod.detachment.is_none()
+            && put_back.any(|(name, at)| {
+                is_sibling(name) && is_known(at) && self.has_surplus_beside(name)
+            });
         assert!(!races, "{pod} is evicted while its ReplicaSet has a surplus, at {:?}", self.time);
 
         let Some(marks) = stored.pod.detachment.as_ref().filter(|_| !pod.finished) else {
@@ -136,7 +142,12 @@ impl Server {
         let since =
             marks.at.into_iter().chain(self.replacing.detached_at.get(&pod.name).copied()).min();
         let is_over = since.is_some_and(|it| it + REPLACE_TIMEOUT <= self.wall() + TICK);
-        if facts.arrivals.keys().all(|&it| it == PLANNED) && (!is_over || pod.is_orphaned()) {
+        let set = stored.set.and_then(|it| self.etcd.sets.get(it));
+        let holds_quota = set.is_some_and(|it| it.deployment.is_failing);
+        if facts.arrivals.keys().all(|&it| it == PLANNED)
+            && !holds_quota
+            && (!is_over || pod.is_orphaned())
+        {
             self.assert_replaced(pod);
         }
     }
@@ -180,6 +191,10 @@ impl Server {
     fn assert_none_stays_detached(&mut self) {
         let is_excused =
             |until: &BTreeMap<String, Duration>, pod: &Pod| until.get(&pod.name) > Some(&self.time);
+        let is_removal_slow = |pod: &Pod| {
+            self.time < self.replacing.slots_taken_until
+                || is_excused(&self.replacing.removals_excused_until, pod)
+        };
         let is_needless = |it: &&StoredPod| {
             let set = it.set.and_then(|it| self.etcd.sets.get(it));
             let (Some(marks), Some(set)) = (&it.pod.detachment, set) else {
@@ -197,14 +212,12 @@ impl Server {
             // One that has been replaced is never put back, and may be held.
             let is_held = (it.pod.is_orphaned() || !is_needed)
                 && set.replicas() > 0
-                && (is_needed
-                    || self.budget_refuses(&it.pod.name)
-                    || is_excused(&self.replacing.removals_excused_until, &it.pod));
+                && (is_needed || self.budget_refuses(&it.pod.name) || is_removal_slow(&it.pod));
             let has_reason = self.regime.replaces()
                 && self.etcd.nodes[&it.pod.node].0.repelling_taints().next().is_some()
                 && set.replicas() > 0
                 && (marks.at.is_some_and(|it| self.wall() < it + REPLACE_TIMEOUT)
-                    || is_excused(&self.replacing.removals_excused_until, &it.pod));
+                    || is_removal_slow(&it.pod));
             // Such a pod is removed as it is.
             let is_urgent = self.is_dead(&it.pod.node) || self.case(&it.pod).is_at_deadline();
             let case = self.case(&it.pod);

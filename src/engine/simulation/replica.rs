@@ -500,6 +500,9 @@ impl Replica {
         match (reception, &call) {
             (Reception::Hangs, _) => {
                 let limit = call.time_limit().filter(|_| self.wiring.keeps_time_limits);
+                if matches!(call, Call::Pod(_)) {
+                    server.replacing.slots_taken_until = server.time + HANG;
+                }
                 self.hanging.push((grounds.sent + limit.unwrap_or(HANG), call));
                 return None;
             }

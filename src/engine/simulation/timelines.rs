@@ -414,7 +414,9 @@ fn at_the_time_out_the_pod_is_evicted_and_told_what_was_lacking() {
         world.restart();
         world.run_to(31);
         assert!(matches!(&world.story(&pod)[..], [Progress::TimedOut(it), ..] if is_right(it)));
-        assert_eq!(world.left(&pod), Some((30.0, Step::Evict)));
+        // One that is put back first waits for the next read.
+        let leaves = if world.web().quota.is_some() { 30.25 } else { 30.0 };
+        assert_eq!(world.left(&pod), Some((leaves, Step::Evict)));
     }
 }
 
@@ -580,4 +582,45 @@ fn an_obstacle_that_has_ended_since_the_last_read_skips_nothing() {
         world.story(&pod)[..],
         [Progress::Skipped(Obstacle::Recreate), Progress::Ready { .. }]
     ));
+}
+
+#[test]
+fn a_pod_of_the_old_revision_that_is_about_to_be_deleted_is_no_replacement() {
+    let (mut world, _) = with(&["b"], |it| it.start_up = Duration::from_secs(3));
+    world.web().roll_out();
+    while !world.server.attached_to("web-1").first().is_some_and(|it| it.pod.ready) {
+        world.tick();
+    }
+    // The Deployment has scaled the old ReplicaSet down, and that is slow to act.
+    world.web().scale_old_revision_down(Duration::from_secs(20));
+    world.server.taint("a", &["planned"]);
+    world.run_to(60);
+    assert!(world.server.replacing.fewest["web"] == 1 && world.is_at_rest());
+}
+
+#[test]
+fn a_pod_that_keeps_a_rollout_from_the_quota_is_not_kept_until_its_time_out() {
+    let (mut world, pod) = with(&["a"], |it| it.quota = Some(1));
+    world.server.taint("a", &["planned"]);
+    world.run_to(12);
+    world.web().roll_out();
+    world.web().scale_old_revision_down(Duration::from_secs(30));
+    world.web().deployment.is_failing = true;
+    world.run_to(19);
+    assert_eq!(world.story(&pod), [Progress::CutShort(CutShort::InRolloutsWay)]);
+}
+
+#[test]
+fn a_put_back_that_is_held_up_gives_way_to_a_replacement_that_has_become_ready() {
+    let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(8));
+    world.server.taint("a", &["planned"]);
+    world.run_to(11);
+    world.server.tenants.get_mut(NAMESPACES[0]).unwrap().patches =
+        Reception::Fails(FailureKind::Other);
+    world.server.set_replacing(false);
+    world.run_to(20);
+    assert!(
+        matches!(world.story(&pod).last(), Some(Progress::Ready { .. }))
+            && world.left(&pod).is_some()
+    );
 }

@@ -95,6 +95,11 @@ impl Set {
         }
     }
 
+    /// As a rollout does that allows unavailable pods. The controllers next look at it at `until`.
+    pub fn scale_old_revision_down(&mut self, until: Duration) {
+        (self.old_replicas, self.next_sync, self.back_off) = (Some(0), until, Duration::ZERO);
+    }
+
     /// One of its own pods has changed, which ends a back-off. A detached pod is not its own.
     pub fn wake(&mut self) {
         if !self.back_off.is_zero() {
@@ -260,9 +265,10 @@ impl Server {
             let model = |replicas| ReplicaSet { replicas, failure, ..set.replica_set.clone() };
             (owner.uid.clone(), set.wanted_by(&owner.name).map(model))
         };
+        let owners = self.replicas_of(name).filter_map(|it| it.pod.replica_set.as_ref());
         let workload = Workload {
             deployment: Some(set.deployment.clone()),
-            replica_sets: call.replica_sets.iter().map(replica_set).collect(),
+            replica_sets: call.replica_sets.iter().chain(owners).map(replica_set).collect(),
             selectors: set.selectors.clone(),
         };
         let replicas = self.replicas_of(name).map(replica).collect();

@@ -268,7 +268,7 @@ fn a_held_pod_whose_node_then_gets_a_hold_is_still_expected_to_leave_at_its_time
     sim.taint(&["k"]);
     hold_until(&mut sim, 5);
     let outlook = sim.engine.outlook(&sim.pods["web"].uid).unwrap();
-    let time_out = crate::model::Moment::START + Duration::from_secs(600);
+    let time_out = crate::model::Moment::START + Duration::from_secs(60);
     assert_eq!(
         (outlook.delayed_by(), outlook.leaves_at()),
         (Some(Control::NodeHold), Some(time_out))

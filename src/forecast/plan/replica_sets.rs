@@ -185,6 +185,7 @@ impl<'a> ReplicaSets<'a> {
             let attached = own.filter(|it| it.detachment.is_none()).count();
             set.iter_mut().for_each(|it| it.replicas = attached);
         }
+        workload.deployment.iter_mut().for_each(|it| it.is_failing = false);
         let replicas = pods.iter().map(replica).collect();
         Answer::WorkloadRead(Box::new(WorkloadState {
             workload,

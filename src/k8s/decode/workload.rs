@@ -100,6 +100,10 @@ impl Scaled {
         self.metadata.deletion_timestamp.is_none() && self.metadata.uid.as_deref() == Some(uid)
     }
 
+    fn failure(&self) -> Option<&ApiCondition> {
+        self.status.conditions.iter().find(|it| it.r#type.as_deref() == Some("ReplicaFailure"))
+    }
+
     fn replicas(&self) -> usize {
         self.spec.replicas.unwrap_or(1)
     }
@@ -119,13 +123,10 @@ impl ApiReplicaSet {
 
     /// Its claims have yet to be looked at.
     pub fn model(&self) -> ReplicaSet {
-        let Scaled { spec, status, .. } = &self.0;
-        let mut conditions = status.conditions.iter();
-        let failure = conditions.find(|it| it.r#type.as_deref() == Some("ReplicaFailure"));
         ReplicaSet {
             replicas: self.0.replicas(),
-            failure: failure.and_then(|it| it.message.as_deref()).map(one_line),
-            template: spec.template.model(),
+            failure: self.0.failure().and_then(|it| it.message.as_deref()).map(one_line),
+            template: self.0.spec.template.model(),
             exclusive_claim: None,
         }
     }
@@ -154,6 +155,7 @@ impl ApiDeployment {
             replicas: self.0.replicas(),
             min_ready: Duration::from_secs(spec.min_ready_seconds),
             max_surge: (spec.strategy.r#type != "Recreate").then_some(max_surge),
+            is_failing: self.0.failure().is_some(),
             observed: status.observed_generation >= metadata.generation,
         }
     }

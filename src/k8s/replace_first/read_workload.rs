@@ -74,6 +74,13 @@ pub async fn read_workload(
     let selectors = selectors.of(&namespace).await?;
     let (mut replicas, version) = namespace.pods(&read.selector(), call.not_older_than).await?;
     replicas.retain(|it| WorkloadKey::of(&it.pod) == call.workload);
+    // A pod of another revision is no replacement if its ReplicaSet is about to delete it.
+    for reference in replicas.iter().filter_map(|it| it.pod.replica_set.as_ref()) {
+        if !replica_sets.contains_key(&reference.uid) {
+            let read = namespace.replica_set(reference).await?;
+            replica_sets.insert(reference.uid.clone(), read.map(|(set, _)| set));
+        }
+    }
     let is_budget_behind =
         call.recounts_budgets && namespace.is_a_budget_behind(&replicas, version).await?;
     let workload = Workload { deployment: Some(read.model()), replica_sets, selectors };

@@ -16,6 +16,9 @@ const MOST_DETACHES: u32 = 3;
 /// Under a drain, a pod is detached only on a refusal that is this fresh.
 const FRESH_REFUSAL: Duration = Duration::from_secs(10);
 
+/// A budget that refuses for this long is taken not to open by itself.
+const LONG_REFUSAL: Duration = Duration::from_mins(2);
+
 /// A pod in line outwaits the one before it by this much, which has yet to be evicted or put back.
 const LEEWAY: Duration = Duration::from_secs(30);
 
@@ -25,7 +28,7 @@ impl Reconciler<'_> {
         if due.cannot_wait() {
             return Action::Ordinary;
         }
-        if self.awaits_adoption(member) {
+        if self.one_is_put_back {
             return Action::AwaitAdoption;
         }
         if !due.mode.replaces() || (is_drain && !member.pod.ready) {
@@ -75,7 +78,10 @@ impl Reconciler<'_> {
             Some(_) => is_adopted && self.steady_replicas().is_some_and(|it| !it.is_budget_behind),
             None => self.obstacle_to_all().is_some(),
         };
-        member.put_back.is_some_and(|at| !is_over && self.now < member.time_out_from(at))
+        // Only the wait for what cannot be seen has a time-out.
+        let has_surplus = self.replicas().is_some_and(|it| !it.stale && it.has_surplus());
+        let has_time = |at| has_surplus || self.now < member.time_out_from(at);
+        !is_over && member.put_back.is_some_and(has_time)
     }
 
     /// No failure lets a pod go before its time-out. Only a permission that is missing does.
@@ -133,7 +139,8 @@ impl Reconciler<'_> {
         }
         let is_closed =
             replicas.workload.selectors.closed_budgets.iter().any(|it| it.matches(labels))
-                || replicas.has_broken_pod(member.joined);
+                || replicas.has_broken_pod(member.joined)
+                || member.refused_since.is_some_and(|at| at + LONG_REFUSAL <= self.now);
         match member.has_spare_node {
             Some(false) => None,
             _ if is_closed && member.was_refused() => None,
@@ -147,7 +154,10 @@ impl Reconciler<'_> {
     }
 
     fn while_in_line(&mut self, member: &Member) -> Action {
-        let is_unread = |it: &Replicas| it.workload.replica_set_of(&member.pod).is_none();
+        let is_unread = |it: &Replicas| {
+            let owner = member.pod.replica_set.as_ref();
+            owner.is_some_and(|owner| !it.workload.replica_sets.contains_key(&owner.uid))
+        };
         if self.replicas().is_some_and(is_unread) && self.reads.failures == 0 {
             return Action::ReadWorkload;
         }
@@ -155,8 +165,7 @@ impl Reconciler<'_> {
             let is_over = Self::turn_given_up(member, self.progress) <= self.now;
             return if is_over { Action::Skip(Obstacle::NoSurgeSlot) } else { Action::Await };
         }
-        let is_refusal_old =
-            member.last_answer.is_some_and(|(at, _)| at + FRESH_REFUSAL < self.now);
+        let is_refusal_old = member.last_answer.is_some_and(|at| at + FRESH_REFUSAL < self.now);
         if member.is_drained() && is_refusal_old {
             Action::DryRunEviction
         } else if self.replicas().is_some_and(|it| it.has_unread_gain) || self.needs_fresh_read() {
@@ -186,8 +195,9 @@ impl Reconciler<'_> {
     /// How many available pods the Deployment has, `pod` included. Any more than another detached pod
     /// recorded are spare replacements.
     fn available_with(&self, pod: &Pod) -> usize {
-        let counted = self.availability.iter().flat_map(|it| &it.counted);
-        let available = 1 + counted.filter(|it| it.uid != pod.uid).count();
+        // One whose eviction is on its way may stay after all, so it is in this count.
+        let all = self.replicas().map(|it| it.availability(self.view.countdowns, self.now).counted);
+        let available = 1 + all.iter().flatten().filter(|it| it.uid != pod.uid).count();
         let detached = self.replicas().into_iter().flat_map(Replicas::detached);
         let recorded = detached.filter_map(|it| it.detachment.as_ref()?.available_before).max();
         available.min(recorded.unwrap_or(available))

@@ -66,11 +66,18 @@ impl Reconciler<'_> {
         }
         if let Some(reason) = self.reason_to_put_back(member, due) {
             let has_begun = attempt.put_back_since.is_some();
-            let may_be_ready = !has_begun && self.needs_fresh_read();
+            let has_gained =
+                self.reads.failures == 0 && self.replicas().is_some_and(|it| it.has_unread_gain);
+            let may_be_ready = has_gained || (!has_begun && self.needs_fresh_read());
             return if may_be_ready { Action::ReadWorkload } else { Action::Reattach(reason) };
         }
         if due.mode == Mode::Overtaken && !is_refused {
             return self.cut_short(member, attempt, CutShort::Overtaken);
+        }
+        if self.steady_replicas().is_some_and(|it| it.is_in_rollouts_way(&member.pod))
+            && !is_refused
+        {
+            return Action::Leave(Progress::CutShort(CutShort::InRolloutsWay));
         }
         if self.now < time_out {
             // Another replacement may take as long as all the wait so far.

@@ -58,6 +58,8 @@ pub struct Reconciler<'a> {
     lasting: usize,
     /// A pod is on its way out, so the count of the others is about to change.
     one_is_leaving: bool,
+    /// A pod is being put back, or its `ReplicaSet` has yet to drop the surplus.
+    pub one_is_put_back: bool,
     /// When a pod was last detached, put back or removed.
     progress: Moment,
     now: Moment,
@@ -86,6 +88,7 @@ impl<'a> Reconciler<'a> {
             surge: surge.max(replicas.map_or(0, |it| it.detached().count())),
             lasting: 0,
             one_is_leaving: false,
+            one_is_put_back: false,
             progress,
             now,
         }
@@ -94,7 +97,12 @@ impl<'a> Reconciler<'a> {
     pub fn reconcile(&mut self, member: &Member) -> Action {
         match (&member.detached, &member.due) {
             _ if member.left => Action::Ordinary,
-            (Some(attempt), _) => self.while_detached(member, attempt),
+            (Some(attempt), _) => {
+                let action = self.while_detached(member, attempt);
+                let is_sent = member.calls.in_flight || member.calls.failures == 0;
+                self.one_is_put_back |= action.puts_back() && is_sent;
+                action
+            }
             (None, Some(due)) => self.while_attached(member, due),
             (None, None) => Action::Ordinary,
         }
