@@ -31,6 +31,8 @@ pub struct NamespaceSelectors {
     pub on_hash: Vec<(String, Selector)>,
     /// Those of the budgets that allow no eviction even when all their pods are healthy.
     pub closed_budgets: Vec<Selector>,
+    /// Those of all the budgets.
+    pub budgets: Vec<Selector>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -119,6 +121,7 @@ impl NamespaceSelectors {
         budgets: impl Iterator<Item = &'a Budget> + Clone,
     ) -> Self {
         let closed = budgets.clone().filter(|it| !it.can_be_met);
+        let all_budgets = budgets.clone().filter_map(|it| it.selector.clone()).collect();
         let services = services.map(|(name, selector)| ("Service", &**name, selector));
         let budgets = budgets
             .filter_map(|it| Some(("PodDisruptionBudget", &*it.name, it.selector.as_ref()?)));
@@ -129,6 +132,7 @@ impl NamespaceSelectors {
         Self {
             on_hash: on_hash.collect(),
             closed_budgets: closed.filter_map(|it| it.selector.clone()).collect(),
+            budgets: all_budgets,
         }
     }
 }

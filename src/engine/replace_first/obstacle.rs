@@ -15,6 +15,8 @@ pub enum Obstacle {
     Disk(String),
     /// This Service or budget would gain or lose the pod.
     SelectsHash(String),
+    /// It can never be evicted, so its replacement would give a shared budget a pod to spare for another.
+    TwoBudgets,
     NotReady,
     OptOut(OptOut),
     SameNode,
@@ -81,6 +83,8 @@ impl Obstacle {
             selectors.find(|(_, it)| it.matches(labels) != it.matches(&detached))
         {
             Some(Self::SelectsHash(name.clone()))
+        } else if workload.selectors.budgets.iter().filter(|it| it.matches(labels)).count() > 1 {
+            Some(Self::TwoBudgets)
         } else {
             (template.tolerates(node) || *template.node_name == *node.name)
                 .then_some(Self::SameNode)
@@ -100,6 +104,7 @@ impl fmt::Display for Obstacle {
             }
             Self::Disk(name) => write!(f, "its volume {name} is a disk for one node"),
             Self::SelectsHash(name) => write!(f, "{name} selects on {HASH_LABEL}"),
+            Self::TwoBudgets => f.write_str("two budgets select it, so every eviction is refused"),
             Self::NotReady => f.write_str("it is not Ready"),
             Self::OptOut(it) => write!(f, "it has the annotation {}", it.key()),
             Self::SameNode => f.write_str(

@@ -108,7 +108,7 @@ fn ten_replicas_go_in_waves_of_max_surge_however_long_that_takes() {
 
 #[test]
 fn a_pod_of_which_two_copies_must_not_run_is_evicted_at_once() {
-    let table: [(fn(&mut Set), _); 6] = [
+    let table: [(fn(&mut Set), _); 7] = [
         (|it| it.deployment.max_surge = None, Obstacle::Recreate),
         (|it| it.deployment.max_surge = Some(0), Obstacle::NoSurge),
         (|it| it.replica_set.exclusive_claim = Some("data".into()), Obstacle::Claim("data".into())),
@@ -116,9 +116,16 @@ fn a_pod_of_which_two_copies_must_not_run_is_evicted_at_once() {
             |it| {
                 let on_hash =
                     vec![("Service s".into(), Selector::of([("pod-template-hash", "0")]))];
-                it.selectors = NamespaceSelectors { on_hash, closed_budgets: Vec::new() }.into();
+                it.selectors = NamespaceSelectors { on_hash, ..Default::default() }.into();
             },
             Obstacle::SelectsHash("Service s".into()),
+        ),
+        (
+            |it| {
+                let budgets = vec![Selector::default(); 2];
+                it.selectors = NamespaceSelectors { budgets, ..Default::default() }.into();
+            },
+            Obstacle::TwoBudgets,
         ),
         (|it| it.replica_set.template.node_name = "a".into(), Obstacle::SameNode),
         (
@@ -367,7 +374,7 @@ fn a_pod_in_its_replacements_way_is_evicted_first_unless_its_budget_never_opens_
                 Separation { topology_key: "zone".into(), selector: Selector::default() };
             (it.replica_set.template.separations, it.max_unavailable) = (vec![over_zones], budget);
             let closed_budgets = (budget == Some(0)).then(Selector::default).into_iter().collect();
-            it.selectors = NamespaceSelectors { on_hash: Vec::new(), closed_budgets }.into();
+            it.selectors = NamespaceSelectors { closed_budgets, ..Default::default() }.into();
         });
         world.server.taint("a", &["planned"]);
         world.run_to(20);
