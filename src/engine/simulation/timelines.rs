@@ -296,6 +296,16 @@ fn a_pod_with_no_replacement_is_put_back_before_it_is_evicted_even_from_a_dead_n
 }
 
 #[test]
+fn a_replaced_pod_that_a_budget_holds_is_put_back_if_its_replica_set_cannot_make_pods() {
+    let (mut world, pod) = with(&["a"], |it| (it.quota, it.max_unavailable) = (Some(2), Some(0)));
+    world.server.taint("a", &["planned"]);
+    world.run_to(11);
+    world.web().scale(3);
+    world.run_to(40);
+    assert!(!world.is_detached(&pod) && world.left(&pod).is_none(), "{:?}", world.story(&pod));
+}
+
+#[test]
 fn when_the_rule_goes_a_pod_that_is_replaced_leaves_and_any_other_waits_for_its_replica_set() {
     for (start_up, is_replaced) in [(3, true), (100, false)] {
         let (mut world, pod) = with(&["a"], |it| it.start_up = Duration::from_secs(start_up));

@@ -58,7 +58,9 @@ impl Reconciler<'_> {
             return give_up(Obstacle::OptOut(opt_out));
         }
         // A drain deletes nothing, so nothing else would end its wait.
-        if is_refused && due.is_drained() {
+        // Only the loss of a pod of its own wakes a `ReplicaSet` that is failing to make one.
+        let lacks_pods = self.replicas().is_some_and(|it| it.lacks_pods(&member.pod));
+        if is_refused && (due.is_drained() || lacks_pods) {
             return give_up(Obstacle::TimedOut);
         }
         if let Some(ready) = self.take_replacement(member, attempt) {
@@ -91,7 +93,7 @@ impl Reconciler<'_> {
             Action::ReadWorkload
         } else if is_refused || due.is_drained() {
             give_up(Obstacle::TimedOut)
-        } else if self.replicas().is_some_and(|it| it.lacks_pods(&member.pod)) {
+        } else if lacks_pods {
             Action::Reattach(Reason::NoReplacement)
         } else {
             Action::Leave(Progress::TimedOut(self.shortfall(member)))
