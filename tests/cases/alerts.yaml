@@ -173,11 +173,20 @@ tests:
       - {eval_time: 14m, alertname: TaintEvictorPodStaysDetached}
       - eval_time: 17m
         alertname: TaintEvictorPodStaysDetached
-        exp_alerts:
+        exp_alerts: &stays-detached
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A pod has been detached from its ReplicaSet for more than 15 minutes.
       - {eval_time: 23m, alertname: TaintEvictorPodStaysDetached}
+
+  - name: a pod that stays detached raises that alert in shadow mode too
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_shadow_mode{instance="a"}', values: 1x20}
+      - {series: 'taint_evictor_oldest_detached_seconds{instance="a"}', values: 0+60x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: TaintEvictorPodStaysDetached}
+      - {eval_time: 17m, alertname: TaintEvictorPodStaysDetached, exp_alerts: *stays-detached}
 
   - name: pods that stay terminating on a dead node raise an alert until they are freed
     interval: 1m

@@ -1,5 +1,5 @@
 # Each alert has an entry of its name under "Runbook" in docs/operations.md.
-# None fires in shadow mode, which never leads.
+# Shadow mode never leads, and raises none but TaintEvictorPodStaysDetached.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -92,8 +92,9 @@ spec:
             summary: A rule of the policy needs a right that taint-evictor lacks.
 
         # Three times the default replaceTimeout. Raise it if a rule has a longer one.
+        # It fires in shadow mode too: after a rollback to that, nothing puts the pod back.
         - alert: TaintEvictorPodStaysDetached
-          expr: max(taint_evictor_oldest_detached_seconds unless taint_evictor_shadow_mode == 1) > 900
+          expr: max(taint_evictor_oldest_detached_seconds) > 900
           labels:
             severity: warning
           annotations:
