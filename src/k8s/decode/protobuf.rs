@@ -71,6 +71,7 @@ messages! {
         kind: Bytes = [bytes] 1,
         name: Bytes = [bytes] 3,
         uid: Bytes = [bytes] 4,
+        api_version: Bytes = [bytes] 5,
         controller: Option<bool> = [bool, optional] 6,
     }
     LeanManager {
@@ -248,8 +249,8 @@ impl LeanObjectMeta {
             annotation(key).and_then(|it| text(&it.value)).map_or(Lenient::Missing, Lenient::Good)
         };
         let owner = |it: &LeanOwner| OwnerReference {
-            // The controller tells a pod's owners apart by their kinds alone.
-            api_version: None,
+            // Only a Deployment's is read, and only a detached pod has one.
+            api_version: (it.kind == "Deployment").then(|| text(&it.api_version)).flatten(),
             kind: text(&it.kind),
             name: text(&it.name),
             uid: text(&it.uid),

@@ -161,6 +161,12 @@ async fn a_real_api_servers_protobuf_decodes_to_the_same_as_its_json() -> anyhow
         if index % 5 == 0 {
             pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": ""});
         }
+        if index % 5 == 1 {
+            let stored = objects::yaml(include_str!("../../../tests/cases/detached-pod-v2.yaml"));
+            for field in ["labels", "annotations", "ownerReferences"] {
+                pod["metadata"][field] = stored["metadata"][field].clone();
+            }
+        }
         client.run_pod(&pod).await?;
         let (path, mut ours) = (objects::pod_path(&name), condition.clone());
         ours["message"] = SIGNATURE.into();
