@@ -20,7 +20,7 @@ use serde::{Deserialize, de::IgnoredAny};
 pub use self::{
     budget::ApiBudget,
     namespace::ApiNamespace,
-    node::{ApiNode, ApiTaint},
+    node::{ApiNode, ApiTaint, LabelledNode},
     ownership::{IfNoController, OwnerReference, owner_among},
     pod::{ApiPod, ApiPodList, ApiPodStatus, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
     volume::{ApiVolume, ClaimSource},

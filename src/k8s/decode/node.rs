@@ -21,6 +21,11 @@ pub struct ApiNode {
     pub node: Option<Node>,
 }
 
+/// A node with its labels, which an [`ApiNode`] keeps only if it is tainted. `None` if it has no name.
+#[derive(Clone, Deserialize)]
+#[serde(from = "WireNode")]
+pub struct LabelledNode(pub Option<Node>);
+
 #[derive(Deserialize)]
 struct WireNode {
     metadata: Option<ApiMetadata>,
@@ -55,6 +60,13 @@ impl From<WireNode> for ApiNode {
         let node = metadata.name.as_deref().map(|name| metadata.node(name, &taints, cordoned));
         let resource_version = metadata.resource_version;
         Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, node }
+    }
+}
+
+impl From<WireNode> for LabelledNode {
+    fn from(mut wire: WireNode) -> Self {
+        let labels = wire.metadata.as_mut().and_then(|it| it.labels.take()).unwrap_or_default();
+        Self(ApiNode::from(wire).node.map(|node| Node { labels: labels.into(), ..node }))
     }
 }
 

@@ -9,8 +9,8 @@ use kube::{
 
 pub use self::read_workload::Selectors;
 use super::{
-    Api, ApiError, ApiNode, Permission,
-    decode::{ApiPod, protobuf},
+    Api, ApiError, Permission,
+    decode::{ApiPod, LabelledNode, protobuf},
     pages::{Collection, EncodedObject, Encoding, Pages},
     read_node,
     reads::{cached, list_some_pods},
@@ -84,8 +84,8 @@ async fn nodes_in_domain(
     selector.0.extend(among.0.iter().cloned());
     let params = ListParams::default().fields("spec.unschedulable=false").limit(NODES_LOOKED_AT);
     let request = Request::new("/api/v1/nodes").list(&params.labels(&selector.to_string()));
-    let list: ObjectList<ApiNode> = api.get(Permission::new("list", "nodes"), request).await?;
-    Ok(list.into_iter().filter_map(|it| it.node).collect())
+    let list: ObjectList<LabelledNode> = api.get(Permission::new("list", "nodes"), request).await?;
+    Ok(list.into_iter().filter_map(|it| it.0).collect())
 }
 
 /// Whether any pod with these labels is on a node.
