@@ -59,14 +59,17 @@ impl Replicas {
             (replica.pod.uid.clone(), (replica, available))
         };
         let pods = replicas.into_iter().map(entry).collect();
-        Self {
+        let mut replicas = Self {
             workload,
             read_at: now.moment,
             stale: false,
             has_unread_gain: false,
             is_budget_behind,
             pods,
-        }
+        };
+        // A budget can open before the surplus is deleted, so only a read after that shows if it is behind.
+        replicas.is_budget_behind |= replicas.has_surplus();
+        replicas
     }
 
     /// Takes a write to one of the pods. Returns whether it calls for another read: a pod has become
