@@ -169,6 +169,7 @@ impl WorkloadGroup {
             _ if !is_waiting && is_skipped => poll(QUIET_POLL),
             _ if !is_waiting => Moment::NEVER,
             Observed::Obstacle(Obstacle::NoDeployment) => poll(UNBOUND_POLL),
+            Observed::Obstacle(_) if spacing.is_none() => Moment::NEVER,
             Observed::Replicas(it) if !it.stale && !any(|it| *it == Action::ReadWorkload) => {
                 let is_busy = it.has_surplus()
                     || it.is_budget_behind
