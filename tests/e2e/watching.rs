@@ -26,7 +26,12 @@ async fn only_the_pods_of_tainted_nodes_are_listed_and_never_from_etcd() -> Resu
     cluster.taint(PLANNED).await?;
     cluster.leaves(&pod, EVICTED).await?;
 
-    let calls = cluster.proxy.calls("GET /api/v1/pods?");
+    // A detached pod can be on any node, so its label is looked for once.
+    let marker = "labelSelector=pod-template-hash%3Dtaint-evictor-detached";
+    let searches = cluster.proxy.answered(marker, 1).await?;
+    assert!(searches.len() == 1 && searches[0].line.ends_with("=NotOlderThan"), "{searches:?}");
+    let mut calls = cluster.proxy.calls("GET /api/v1/pods?");
+    calls.retain(|it| !it.line.contains(marker));
     let (watches, lists): (Vec<_>, Vec<_>) =
         calls.iter().map(|it| &it.line).partition(|it| it.contains("watch=true"));
     let from_the_present =
