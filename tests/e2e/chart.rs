@@ -210,6 +210,7 @@ async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stoppe
     run(&mut plane
         .helm(&format!("install ops chart -n infra --create-namespace {IMAGE} {rule}"))?)?;
     client.create(&yaml(include_str!("../cases/detached-pod.yaml"))).await?;
+    client.create(&yaml(include_str!("../cases/detached-pod-v2.yaml"))).await?;
     let is_confined = async |account: &str| {
         let user = format!("--as=system:serviceaccount:infra:{account}");
         let tried = || plane.kubectl(&["label", "pod", "stored", "a=b", "--dry-run=server", &user]);
@@ -249,6 +250,8 @@ async fn uninstalling_puts_the_detached_pods_back_once_the_controller_has_stoppe
     client.delete(&format!("{}?gracePeriodSeconds=0", path_of(&replica)?)).await?;
     assert!(hook.exit().await?.success(), "{}", hook.log());
     assert_eq!(hash().await?, "5d4f8b7c9");
+    let owners = client.get(&pod_path("stored-v2")).await?["metadata"]["ownerReferences"].take();
+    assert!(owners[0]["kind"] == "ReplicaSet" && owners[0]["controller"] == true, "{owners}");
 
     let now = client.get(job).await?["metadata"]["creationTimestamp"].take();
     let conditions =

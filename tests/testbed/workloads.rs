@@ -1,6 +1,7 @@
 //! Deployments that really run: their controllers, the scheduler, and a stand-in for the kubelets.
 
 use anyhow::Result;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,26 +13,32 @@ use super::{
     process::Process,
 };
 
-const CONTROLLERS: &str = "deployment-controller,replicaset-controller,disruption-controller,\
+const CONTROLLERS: &str = "deployment-controller,replicaset-controller,disruption-controller,daemonset-controller,\
                            endpointslice-controller,resourcequota-controller,garbage-collector-controller";
 
 /// All that it takes to run a Deployment. The control plane's own rate limits are lifted.
 pub struct Runners {
     pub kubelets: Kubelets,
     pub endpoints: Endpoints,
-    _processes: [Process; 2],
+    controller_manager: Process,
+    _scheduler: Process,
 }
 
 impl Runners {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
         Ok(Self {
-            _processes: [
-                plane.start_controllers(CONTROLLERS, &UNLIMITED)?,
-                plane.start_scheduler(&UNLIMITED)?,
-            ],
+            controller_manager: plane.start_controllers(CONTROLLERS, &UNLIMITED)?,
+            _scheduler: plane.start_scheduler(&UNLIMITED)?,
             kubelets: Kubelets::start(&plane.client).await?,
             endpoints: Endpoints::watch(&plane.client).await?,
         })
+    }
+
+    /// Starts the controller manager again, with its stock rate limits. It need not be ready yet on return.
+    pub fn limit_rates(&mut self, plane: &ControlPlane) -> Result<()> {
+        self.controller_manager.signal(Signal::KILL)?;
+        self.controller_manager = plane.start_controllers(CONTROLLERS, &[])?;
+        Ok(())
     }
 }
 

@@ -1,16 +1,11 @@
 //! Missing rights, the admission policy, and a controller that stops or changes in the middle.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::Signal;
-use serde_json::{Value, json};
-use testbed::{
-    client::{Client, path_of},
-    controller::Controller,
-    objects::yaml,
-    wait_until,
-};
+use serde_json::json;
+use testbed::{client::path_of, controller::Controller, objects::yaml, wait_until};
 
-use super::{App, MARKER, POLICY, RULES, WorkloadCluster};
+use super::{App, POLICY, RULES, WorkloadCluster, confinement};
 use crate::test_cluster::PLANNED;
 
 const ELECTED: [&str; 5] = [
@@ -26,13 +21,14 @@ async fn replacing_first_needs_its_rights_and_outlasts_its_controller() -> Resul
     let cluster = &WorkloadCluster::open(&[]).await?;
     without_the_rights_pods_take_the_ordinary_path(cluster).await?;
     cluster.base.plane.apply_manifests(&["replace-first"])?;
-    the_admission_policy_confines_the_account(cluster).await?;
+    confinement::the_admission_policy_confines_the_account(cluster).await?;
     a_comparison_writes_nothing(cluster).await?;
     for signal in [Signal::KILL, Signal::TERM] {
         the_standby_goes_on_at_each_step(cluster, signal).await?;
     }
     the_rule_is_removed(cluster).await?;
-    the_command_puts_every_pod_back(cluster).await
+    the_command_puts_every_pod_back(cluster).await?;
+    confinement::the_first_admission_policy_still_allows_replacing_first(cluster).await
 }
 
 async fn without_the_rights_pods_take_the_ordinary_path(cluster: &WorkloadCluster) -> Result<()> {
@@ -43,38 +39,6 @@ async fn without_the_rights_pods_take_the_ordinary_path(cluster: &WorkloadCluste
     app.tells("TaintReplacementSkipped", "cannot get replicasets: RBAC does not allow it").await?;
     app.tells("TaintEvictionHeld", "PodDisruptionBudget web").await?;
     app.taint("old", &[]).await.map(drop)
-}
-
-async fn the_admission_policy_confines_the_account(cluster: &WorkloadCluster) -> Result<()> {
-    let (app, plane) = (cluster.app("confined").await?, &cluster.base.plane);
-    let account =
-        Client::from_kubeconfig(&plane.service_account_kubeconfig(&plane.cluster()).await?).await?;
-    let path = format!("{}?dryRun=All", app.pod_path());
-    let is_denied = async |patch: &Value| {
-        Ok(account
-            .patch(&path, patch)
-            .await
-            .is_err_and(|it| it.to_string().contains("denied request: taint-evictor may")))
-    };
-    let image = json!({"spec": {"containers": [{"name": "main", "image": "other"}]}});
-    wait_until("the policy to take effect", async || is_denied(&image).await).await?;
-    let mut owner = app.pod["metadata"]["ownerReferences"][0].clone();
-    owner["controller"] = false.into();
-    for metadata in [
-        json!({"labels": {"app": "other"}}),
-        json!({"labels": {"app": null}}),
-        json!({"labels": {"new": "label"}}),
-        json!({"labels": {"pod-template-hash": "other"}}),
-        json!({"labels": {"pod-template-hash": null}}),
-        json!({"labels": {"pod-template-hash": MARKER}, "annotations": {"taint-evictor/pod-template-hash": "other"}}),
-        json!({"annotations": {"other": "note"}}),
-        json!({"finalizers": ["example.com/keep"]}),
-        json!({"ownerReferences": []}),
-        json!({"ownerReferences": [owner]}),
-    ] {
-        assert!(is_denied(&json!({"metadata": metadata})).await?, "{metadata}");
-    }
-    Ok(())
 }
 
 async fn a_comparison_writes_nothing(cluster: &WorkloadCluster) -> Result<()> {
@@ -150,9 +114,13 @@ async fn the_command_puts_every_pod_back(cluster: &WorkloadCluster) -> Result<()
     let mut controller = cluster.start(&[POLICY]).await?;
     tokio::try_join!(app.detach(), by_hand.detach())?;
     controller.stop().await?;
-    undo_by_hand(&by_hand)?;
-    by_hand.comes_to(1, 0).await?;
+    tokio::try_join!(app.taint("old", &[]), by_hand.taint("old", &[]))?;
+    a_controller_that_cannot_put_them_back_counts_them(cluster, 2).await?;
+    undo_by_hand(&by_hand).await?;
+    by_hand.is_as_it_was().await?;
 
+    let wrong = json!({"metadata": {"annotations": {"taint-evictor/pod-template-hash": "wrong"}}});
+    app.client.patch(&app.pod_path(), &wrong).await?;
     let mut stored = yaml(include_str!("../../cases/detached-pod.yaml"));
     // Its ReplicaSet does not exist, so the garbage collector would take it.
     stored["metadata"]["ownerReferences"].take();
@@ -169,19 +137,47 @@ async fn the_command_puts_every_pod_back(cluster: &WorkloadCluster) -> Result<()
         app.client.get(&path_of(&stored)?).await?["metadata"]["labels"]["pod-template-hash"],
         "5d4f8b7c9"
     );
-    app.comes_safely_to(1, 0).await?;
+    app.is_as_it_was().await?;
     assert_eq!(cluster.run("reattach")?.out, "No pod is detached.\n");
     Ok(())
 }
 
+/// As after a rollback to shadow mode, or to a release with no right to patch. The alert reads the age.
+async fn a_controller_that_cannot_put_them_back_counts_them(
+    cluster: &WorkloadCluster,
+    pods: u32,
+) -> Result<()> {
+    // Shadow mode reads the budgets too.
+    for command in [
+        "create clusterrole budgets --verb=list,watch --resource=poddisruptionbudgets",
+        "create clusterrolebinding budgets --clusterrole=budgets --user=controller",
+    ] {
+        cluster.base.plane.kubectl(&command.split(' ').collect::<Vec<_>>())?;
+    }
+    for mode in ["--mode=shadow", "--mode=evict"] {
+        let controller = cluster.base.start_direct(&[mode]).await?;
+        controller.wait_for_metric("taint_evictor_detached_pods", pods).await.context(mode)?;
+        wait_until(&format!("the oldest one's age under {mode}"), async || {
+            Ok(controller.metric("taint_evictor_oldest_detached_seconds").await? > Some(0.0))
+        })
+        .await?;
+    }
+    Ok(())
+}
+
 /// With the manual's own line.
-fn undo_by_hand(app: &App<'_>) -> Result<()> {
+async fn undo_by_hand(app: &App<'_>) -> Result<()> {
     let page = include_str!("../../../docs/replace-first.md");
-    let line =
-        page.lines().find_map(|it| it.strip_prefix("kubectl patch pod POD ")).expect("the line");
-    let metadata = &app.pod["metadata"];
-    let [name, hash] = [&metadata["name"], &metadata["labels"]["pod-template-hash"]]
-        .map(|it| it.as_str().unwrap());
-    let patch = line.trim_start_matches("-p ").trim_matches('\'').replace("HASH", hash);
-    app.cluster.base.plane.kubectl(&["patch", "pod", name, "-n", app.name, "-p", &patch]).map(drop)
+    let line = page.lines().find_map(|it| it.strip_prefix("kubectl patch pod POD -p "));
+    let mut patch = line.context("the manual has no such line")?.trim_matches('\'').to_owned();
+    let (metadata, deployment) = (&app.pod["metadata"], app.client.get(&app.deployment).await?);
+    for (placeholder, value) in [
+        ("HASH", &metadata["labels"]["pod-template-hash"]),
+        ("REPLICASET_UID", &metadata["ownerReferences"][0]["uid"]),
+        ("DEPLOYMENT_UID", &deployment["metadata"]["uid"]),
+    ] {
+        patch = patch.replace(placeholder, value.as_str().context(placeholder)?);
+    }
+    let command = ["patch", "pod", app.pod_name(), "-n", app.name, "-p", &patch];
+    app.cluster.base.plane.kubectl(&command).map(drop)
 }

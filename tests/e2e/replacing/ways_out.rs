@@ -1,112 +1,70 @@
 //! Each way out of a wait leaves the workload as it was, with no unowned pod and no surplus.
 
-use std::panic::AssertUnwindSafe;
-
-use anyhow::{Result, ensure};
-use futures::{
-    FutureExt,
-    future::{LocalBoxFuture, join_all},
-};
+use anyhow::Result;
 use serde_json::{Value, json};
-use testbed::{objects::yaml, snapshots::with, wait_until, workloads::deployment};
+use testbed::{controller::Controller, snapshots::with, workloads::deployment};
 
-use super::{POLICY, WorkloadCluster};
+use super::{
+    App, CANCELLED, FAILED, POLICY, REQUESTED, WorkloadCluster,
+    runner::{eventually, run_all, scenarios},
+};
 use crate::test_cluster::{OFF, PLANNED};
-
-const CANCELLED: &str = "TaintReplacementCancelled";
-const FAILED: &str = "TaintReplacementFailed";
 
 #[tokio::test]
 async fn each_way_out_leaves_the_workload_as_it_was() -> Result<()> {
     let cluster = &WorkloadCluster::open(&["replace-first"]).await?;
     let controller = cluster.start(&[POLICY]).await?;
-    run_all(vec![
-        ("the_taint_goes", the_taint_goes(cluster).boxed_local()),
-        ("a_rollout", a_rollout(cluster).boxed_local()),
-        ("a_scale_up", a_scale_up(cluster).boxed_local()),
-        ("a_scale_down", a_scale_down(cluster).boxed_local()),
-        ("a_scale_to_zero", a_scale_to_zero(cluster).boxed_local()),
-        ("the_deployment_is_deleted", the_deployment_is_deleted(cluster).boxed_local()),
-        ("no_room", no_room(cluster).boxed_local()),
-        ("a_quota", a_quota(cluster).boxed_local()),
-        (
-            "the_replacement_never_gets_ready",
-            the_replacement_never_gets_ready(cluster).boxed_local(),
-        ),
-        (
-            "the_replacements_node_is_tainted",
-            the_replacements_node_is_tainted(cluster).boxed_local(),
-        ),
-        (
-            "a_ready_replacement_must_leave_too",
-            a_ready_replacement_must_leave_too(cluster).boxed_local(),
-        ),
-        ("the_old_node_dies", the_old_node_dies(cluster).boxed_local()),
+    run_all(scenarios![
+        the_taint_goes(cluster),
+        someone_restores_the_label_alone(cluster),
+        a_rollout(cluster),
+        a_scale_up(cluster),
+        a_scale_down(cluster),
+        a_scale_to_zero(cluster),
+        the_deployment_is_deleted(cluster),
+        the_replica_set_is_deleted(cluster),
+        the_replica_set_is_deleted_and_then_the_taint_goes(cluster),
+        the_replica_set_is_deleted_before_a_scale_to_zero(cluster),
+        no_room(cluster, &controller),
+        a_quota(cluster, &controller),
+        the_replacement_never_gets_ready(cluster),
+        the_replacements_node_is_tainted(cluster),
+        a_ready_replacement_must_leave_too(cluster),
+        the_old_node_dies(cluster),
     ])
     .await?;
     controller.wait_for_metric("taint_evictor_detached_pods", 0).await?;
     controller.wait_for_metric(r#"taint_evictor_replacements_total{outcome="timed_out"}"#, 3).await
 }
 
-/// Runs the scenarios at the same time, each to its end whatever becomes of the others. The error
-/// names every one that failed.
-async fn run_all(scenarios: Vec<(&str, LocalBoxFuture<'_, Result<()>>)>) -> Result<()> {
-    let runs = scenarios.into_iter().map(async |(name, scenario)| {
-        match AssertUnwindSafe(scenario).catch_unwind().await {
-            Ok(Ok(())) => None,
-            Ok(Err(error)) => Some(format!("{name}: {error:#}")),
-            Err(panic) => {
-                let message = panic.downcast_ref::<String>().map_or("it panicked", String::as_str);
-                Some(format!("{name}: {message}"))
-            }
-        }
-    });
-    let failures: Vec<String> = join_all(runs).await.into_iter().flatten().collect();
-    ensure!(failures.is_empty(), "these scenarios failed:\n{}", failures.join("\n"));
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_scenario_that_fails_or_panics_hides_no_other() {
-    let panics = async {
-        assert_eq!(CANCELLED, FAILED, "planted");
-        Ok(())
-    };
-    let fails_later = async {
-        tokio::task::yield_now().await;
-        anyhow::bail!("gave up")
-    };
-    let scenarios = vec![
-        ("first", panics.boxed_local()),
-        ("second", async { Ok(()) }.boxed_local()),
-        ("third", fails_later.boxed_local()),
-    ];
-    let report = run_all(scenarios).await.unwrap_err().to_string();
-    assert!(report.contains("first: ") && report.contains("planted"), "{report}");
-    assert!(report.contains("third: gave up") && !report.contains("second"), "{report}");
-}
-
 async fn the_taint_goes(cluster: &WorkloadCluster) -> Result<()> {
     let app = cluster.app("untainted").await?;
     app.detach().await?;
+    app.tells_on("Deployment", REQUESTED, app.pod_name()).await?;
     app.taint("old", &[]).await?;
     app.tells(CANCELLED, "it no longer has to leave its node").await?;
-    app.comes_safely_to(1, 0).await?;
-    let [before, after] = [&app.pod, &app.pods().await?[0]].map(|it| {
-        ["uid", "labels", "annotations", "ownerReferences"]
-            .map(|field| it["metadata"][field].clone())
-    });
-    assert_eq!(before, after);
-    Ok(())
+    app.is_as_it_was().await
+}
+
+/// As the recipe for version 1 of the marks does. That leaves the pod with its Deployment.
+async fn someone_restores_the_label_alone(cluster: &WorkloadCluster) -> Result<()> {
+    let app = cluster.app("relabelled").await?;
+    app.detach().await?;
+    let labels = json!({"metadata": {"labels": app.pod["metadata"]["labels"]}});
+    app.client.patch(&app.pod_path(), &labels).await?;
+    app.tells(CANCELLED, "someone else restored its label").await?;
+    app.taint("old", &[]).await?;
+    app.is_as_it_was().await
 }
 
 async fn a_rollout(cluster: &WorkloadCluster) -> Result<()> {
-    let app = cluster.app("rollout").await?;
+    let app = cluster.unguarded_app("rollout", 1).await?;
     app.detach().await?;
     app.change(json!({"template": {"metadata": {"annotations": {"version": "2"}}}})).await?;
-    app.tells(CANCELLED, "its Deployment is being rolled out").await?;
+    app.wait_for_pods(3).await?;
     app.release();
-    app.comes_safely_to(0, 1).await
+    app.comes_safely_to(0, 1).await?;
+    app.was_never_put_back().await
 }
 
 async fn a_scale_up(cluster: &WorkloadCluster) -> Result<()> {
@@ -120,12 +78,15 @@ async fn a_scale_up(cluster: &WorkloadCluster) -> Result<()> {
 }
 
 async fn a_scale_down(cluster: &WorkloadCluster) -> Result<()> {
-    let app = cluster.app_of("down", &deployment("down", "web", 3), &Value::Null).await?;
+    let app = cluster.unguarded_app("down", 3).await?;
     app.detach().await?;
+    let first = app.path_of(&app.detached_pod().await?);
     app.change(json!({"replicas": 2})).await?;
-    app.tells(CANCELLED, "its Deployment was scaled down").await?;
+    // The other two are all that the Deployment now asks for, so it needs no replacement.
+    eventually("the first pod to go", async || Ok(!app.client.is_ok(&first).await)).await?;
     app.release();
-    app.comes_safely_to(0, 2).await
+    app.comes_safely_to(0, 2).await?;
+    app.was_never_put_back().await
 }
 
 async fn a_scale_to_zero(cluster: &WorkloadCluster) -> Result<()> {
@@ -142,7 +103,50 @@ async fn the_deployment_is_deleted(cluster: &WorkloadCluster) -> Result<()> {
     app.comes_to(0, 0).await
 }
 
-async fn no_room(cluster: &WorkloadCluster) -> Result<()> {
+/// Detaches the pod, and deletes its `ReplicaSet`. The Deployment makes another of the same name.
+async fn lose_the_replica_set(app: &App<'_>) -> Result<()> {
+    app.detach().await?;
+    let name = app.pod["metadata"]["ownerReferences"][0]["name"].as_str().unwrap_or_default();
+    app.client.delete(&format!("/apis/apps/v1/namespaces/{}/replicasets/{name}", app.name)).await?;
+    eventually("the garbage collector to drop the reference", async || {
+        let owners = app.client.get(&app.pod_path()).await?["metadata"]["ownerReferences"].take();
+        Ok(owners[0]["kind"] == "Deployment" && owners[1].is_null())
+    })
+    .await
+}
+
+async fn the_replica_set_is_deleted(cluster: &WorkloadCluster) -> Result<()> {
+    let app = cluster.unguarded_app("lost", 1).await?;
+    lose_the_replica_set(&app).await?;
+    // A plan cannot read that ReplicaSet, and must come to an end all the same.
+    let plan = cluster.run(&format!("plan --node=lost-old {POLICY}"))?;
+    assert!(plan.out.contains(app.pod_name()), "{}{}", plan.out, plan.err);
+    app.release();
+    app.comes_safely_to(0, 1).await
+}
+
+/// There is nothing to put the pod back into, so it leaves all the same.
+async fn the_replica_set_is_deleted_and_then_the_taint_goes(
+    cluster: &WorkloadCluster,
+) -> Result<()> {
+    let app = cluster.unguarded_app("lost-untainted", 1).await?;
+    lose_the_replica_set(&app).await?;
+    app.taint("old", &["full:NoSchedule"]).await?;
+    app.release();
+    app.comes_safely_to(0, 1).await
+}
+
+/// Its budget would refuse an eviction for ever.
+async fn the_replica_set_is_deleted_before_a_scale_to_zero(
+    cluster: &WorkloadCluster,
+) -> Result<()> {
+    let app = cluster.app("lost-zero").await?;
+    lose_the_replica_set(&app).await?;
+    app.change(json!({"replicas": 0})).await?;
+    app.comes_to(0, 0).await
+}
+
+async fn no_room(cluster: &WorkloadCluster, controller: &Controller) -> Result<()> {
     let app = cluster.app("brief-room").await?;
     app.taint("new", &["full:NoSchedule"]).await?;
     let plan =
@@ -153,44 +157,43 @@ async fn no_room(cluster: &WorkloadCluster) -> Result<()> {
         plan.out
     );
     app.detach().await?;
+    app.waits_because(controller, "nodes are available").await?;
+    let status =
+        cluster.run(&format!("status --node=brief-room-old --endpoint={}", controller.address))?;
+    assert!(status.out.contains("nodes are available"), "{}{}", status.out, status.err);
     app.tells(FAILED, "has no node: 0/").await?;
     app.tells(CANCELLED, "it could not be evicted").await?;
     app.tells("TaintEvictionHeld", "PodDisruptionBudget web").await?;
     app.comes_safely_to(1, 0).await
 }
 
-async fn a_quota(cluster: &WorkloadCluster) -> Result<()> {
+async fn a_quota(cluster: &WorkloadCluster, controller: &Controller) -> Result<()> {
     let app = cluster.app("brief-quota").await?;
-    let quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {namespace: brief-quota, name: one}, spec: {hard: {pods: 1}}}";
-    app.client.create(&yaml(quota)).await?;
-    let path = "/api/v1/namespaces/brief-quota/resourcequotas/one";
-    wait_until("the quota", async || {
-        Ok(app.client.get(path).await?["status"]["used"]["pods"] == "1")
-    })
-    .await?;
+    app.fill_quota().await?;
     app.detach().await?;
-    app.tells(FAILED, "is forbidden: exceeded quota: one").await?;
+    app.waits_because(controller, "is forbidden: exceeded quota: full").await?;
+    app.tells(FAILED, "is forbidden: exceeded quota: full").await?;
+    app.tells("TaintEvictionHeld", "PodDisruptionBudget web").await?;
     app.comes_safely_to(1, 0).await
 }
 
 /// With no budget, the pod is evicted at the time-out, and its replacement keeps its head start.
 async fn the_replacement_never_gets_ready(cluster: &WorkloadCluster) -> Result<()> {
-    let app =
-        cluster.app_of("brief-start", &deployment("brief-start", "web", 1), &Value::Null).await?;
+    let app = cluster.unguarded_app("brief-start", 1).await?;
     app.detach().await?;
     app.tells(FAILED, "is not available on node brief-start-new").await?;
     app.comes_to(0, 1).await
 }
 
 async fn the_replacements_node_is_tainted(cluster: &WorkloadCluster) -> Result<()> {
-    let app = cluster.app_of("twice", &deployment("twice", "web", 1), &Value::Null).await?;
+    let app = cluster.unguarded_app("twice", 1).await?;
     app.detach().await?;
     let on =
         async |node: &str| Ok(app.pods().await?.iter().any(|it| it["spec"]["nodeName"] == node));
-    wait_until("the first replacement", async || on("twice-new").await).await?;
+    eventually("the first replacement", async || on("twice-new").await).await?;
     app.client.add_pool_node("twice-third", "twice").await?;
     app.taint("new", &[PLANNED]).await?;
-    wait_until("the second replacement", async || on("twice-third").await).await?;
+    eventually("the second replacement", async || on("twice-third").await).await?;
     app.release();
     app.tells("TaintReplacementReady", "on node twice-third").await?;
     app.comes_safely_to(0, 1).await
@@ -203,7 +206,7 @@ async fn a_ready_replacement_must_leave_too(cluster: &WorkloadCluster) -> Result
         cluster.app_of("hop", &with(deployment("hop", "web", 1), tolerant), &Value::Null).await?;
     app.taint("new", &["later:NoExecute"]).await?;
     app.taint("old", &[PLANNED]).await?;
-    wait_until("the first replacement", async || {
+    eventually("the first replacement", async || {
         Ok(cluster.runners.endpoints.of("hop/web").ready == 2)
     })
     .await?;
