@@ -10,6 +10,9 @@ use tokio::{sync::watch, task::JoinSet};
 
 use super::client::{Client, path_of};
 
+/// A pod with this image never becomes Ready.
+pub const BROKEN_IMAGE: &str = "broken";
+
 /// How pods start.
 #[derive(Default)]
 struct Starting {
@@ -67,6 +70,9 @@ async fn tend(
     let path = path_of(&pod)?;
     if !pod["metadata"]["deletionTimestamp"].is_null() {
         return client.delete(&format!("{path}?gracePeriodSeconds=0")).await;
+    }
+    if pod["spec"]["containers"][0]["image"] == BROKEN_IMAGE {
+        return Ok(pod);
     }
     let delay = starting.borrow().delay;
     tokio::time::sleep(delay).await;

@@ -11,6 +11,7 @@ pub mod controller;
 pub mod departures;
 pub mod differential;
 pub mod download;
+pub mod downtime;
 pub mod endpoints;
 pub mod kubelets;
 pub mod manifests;

@@ -4,6 +4,7 @@
 
 mod availability;
 mod confinement;
+mod differential;
 mod interruptions;
 mod marks;
 mod neighbours;
