@@ -15,7 +15,9 @@ use testbed::{
 
 use crate::test_cluster::{binary, seat};
 
-const SEEDS: [u64; 1] = [0];
+/// Short ones that together have a `DaemonSet`, a quota, a shared budget, a spread, an anti-affinity,
+/// a rollout and scaling.
+const SEEDS: [u64; 6] = [4, 11, 16, 25, 66, 89];
 
 #[tokio::test]
 async fn no_random_workload_is_worse_off_for_being_replaced_first() -> Result<()> {

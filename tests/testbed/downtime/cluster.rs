@@ -107,7 +107,7 @@ impl Cluster {
             try_join_all(copies.both().map(|it| self.take(step.action, it))).await?;
         }
         let last_step = began.elapsed();
-        let outcome = loop {
+        let mut outcome = loop {
             sleep(secs(1.0)).await;
             let histories = namespaces.map(|it| self.watch.history(it, began));
             let last_change =
@@ -117,11 +117,24 @@ impl Cluster {
                 break Outcome::new(case, histories, now);
             }
         };
+        outcome.events = self.events(&namespaces.with).await?;
         // Pods that a budget holds would go on using up the calls that all cases share.
         for copy in copies.both() {
             self.client.clear_taints(&copy.node_name(TAINTED)).await?;
         }
         Ok(outcome)
+    }
+
+    async fn events(&self, namespace: &str) -> Result<Vec<String>> {
+        let events = self.client.list(&format!("/api/v1/namespaces/{namespace}/events")).await?;
+        let line = |event: &Value| {
+            let reason = event["reason"]
+                .as_str()
+                .filter(|it| it.starts_with("Taint") || *it == "ScalingReplicaSet")?;
+            let object = event["involvedObject"]["name"].as_str()?;
+            Some(format!("{object}: {reason}: {}", event["message"].as_str()?))
+        };
+        Ok(events.iter().filter_map(line).collect())
     }
 
     async fn take(&self, action: Action, copy: &Objects<'_>) -> Result<Value> {

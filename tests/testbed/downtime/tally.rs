@@ -17,6 +17,8 @@ pub struct Outcome {
     records: Pair<Record>,
     findings: Vec<Finding>,
     length: Duration,
+    /// Those of taint-evictor and the Deployment controller, in the copy with `replaceFirst`.
+    pub events: Vec<String>,
 }
 
 /// It prints the story of each case that is worse, and then the totals.
@@ -27,7 +29,7 @@ impl Outcome {
     pub fn new(case: &Case, histories: Pair<History>, length: Duration) -> Self {
         let records = histories.map(|it| Record::of(case, it, length));
         let findings = judge::compare(case, &records);
-        Self { case: case.clone(), histories, records, findings, length }
+        Self { case: case.clone(), histories, records, findings, length, events: Vec::new() }
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -46,7 +48,9 @@ impl fmt::Display for Outcome {
         writeln!(f, "Seed {}: {:?}, after {:.0?}", self.case.seed, self.verdict(), self.length)?;
         self.findings.iter().try_for_each(|it| writeln!(f, "  {:?}: {}", it.verdict, it.text))?;
         let Pair { with, without } = &self.histories;
-        write!(f, "The case:\n{}With replaceFirst:\n{with}Without:\n{without}", self.case)
+        write!(f, "The case:\n{}With replaceFirst:\n{with}Without:\n{without}", self.case)?;
+        writeln!(f, "The Events with replaceFirst:")?;
+        self.events.iter().try_for_each(|it| writeln!(f, "  {it}"))
     }
 }
 
