@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The pod watch shows neither a Deployment nor a pod with no node, so the workload is polled: while its
-/// controllers are at work, while a replacement has no node, and otherwise.
+/// controllers are at work, while a replacement has no node or a pod no `ReplicaSet`, and otherwise.
 const BUSY_POLL: Duration = Duration::from_secs(1);
 const UNBOUND_POLL: Duration = Duration::from_secs(5);
 const QUIET_POLL: Duration = Duration::from_mins(1);
@@ -174,7 +174,8 @@ impl WorkloadGroup {
                 let is_busy = it.has_surplus()
                     || it.is_budget_behind
                     || it.workload.deployment.as_ref().is_some_and(|it| !it.observed);
-                let period = match (is_busy, it.are_all_bound()) {
+                let has_orphan = it.detached().any(Pod::is_orphaned);
+                let period = match (is_busy, it.are_all_bound() && !has_orphan) {
                     (true, _) => BUSY_POLL,
                     (false, false) => UNBOUND_POLL,
                     (false, true) => QUIET_POLL,

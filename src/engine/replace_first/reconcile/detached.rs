@@ -110,7 +110,7 @@ impl Reconciler<'_> {
         }
         if self.obstacle_to_all() == Some(Obstacle::ScaledToZero) {
             // At 0 replicas a budget refuses for ever.
-            let is_sure = member.action == Action::DeleteOrphan || !self.needs_fresh_read();
+            let is_sure = member.calls.in_flight || self.has_fresh_read();
             return if is_sure { Action::DeleteOrphan } else { Action::ReadWorkload };
         }
         match (self.take_replacement(member, attempt), due) {

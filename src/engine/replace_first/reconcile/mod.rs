@@ -136,6 +136,10 @@ impl<'a> Reconciler<'a> {
         self.needs_read_since(self.now - FRESH_READ)
     }
 
+    fn has_fresh_read(&self) -> bool {
+        self.replicas().is_some_and(|it| !it.stale && self.now <= it.read_at + FRESH_READ)
+    }
+
     fn control_over(&self, due: &DuePod) -> Option<Control> {
         Some(
             self.view
