@@ -62,7 +62,7 @@ pub async fn reattach(flags: &ReattachFlags) -> Result<(), ReattachError> {
         let call = ReplacementCall::Pod(pod.clone(), ReplacementStep::Reattach { timed_out: None });
         match &replace_first::perform(&api, &call, &Selectors::default()).await {
             answer if let Some(cause) = answer.cause() => {
-                failures.push((pod.to_string(), cause.to_owned()))
+                failures.push((pod.to_string(), cause.to_owned()));
             }
             Answer::Gone => lines.push(format!("{pod} is gone")),
             _ => lines.push(format!("{pod} reattached")),

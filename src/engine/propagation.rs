@@ -1,6 +1,8 @@
 //! Carries each change from one part of the engine to the next: from the countdowns, through the
 //! replacements, to the removals.
 
+use std::sync::Arc;
+
 use super::{
     Engine, NoticeKind, PodNotice,
     countdowns::{DuePod, Update},
@@ -8,7 +10,7 @@ use super::{
     removals::Withdrawal,
     replace_first::{Handover, Replacements, View},
 };
-use crate::model::{Moment, NodeName, Uid, Urgency};
+use crate::model::{Moment, NodeName, ResourceVersion, Uid, Urgency};
 
 impl Engine {
     /// Carries the changes of the view to the lists, the brake, the replacements and the removals.
@@ -82,7 +84,11 @@ impl Engine {
         result
     }
 
-    fn due(&mut self, due: DuePod, now: Moment) {
+    fn due(&mut self, mut due: DuePod, now: Moment) {
+        // Versions may have gone back, so until its node is listed again this copy must not pass for the latest.
+        if self.lists.is_listing(&due.pod.node) {
+            Arc::make_mut(&mut due.pod).version = ResourceVersion::default();
+        }
         if !due.is_drained() {
             self.removals.controls.brake.set_due_time(&due.pod, due.due_time.at, now);
         }

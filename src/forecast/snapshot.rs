@@ -33,10 +33,12 @@ pub struct Snapshot {
     pub storage: Arc<Storage>,
     /// The extended resources that a `DeviceClass` serves.
     pub devices: HashSet<String>,
-    /// By the namespace and name of the `ReplicaSet`, and only for a policy that replaces pods first. An
-    /// error names what was not read.
-    pub workloads: HashMap<(Arc<str>, Arc<str>), Result<Arc<Workload>, String>>,
+    /// By the namespace and name of the `ReplicaSet`, and only for a policy that replaces pods first.
+    pub workloads: HashMap<(Arc<str>, Arc<str>), WorkloadOrUnread>,
 }
+
+/// An error names what was not read.
+pub type WorkloadOrUnread = Result<Arc<Workload>, String>;
 
 /// A node, as the controller and as the scheduler see it.
 pub struct NodeRecord {

@@ -10,7 +10,7 @@ use crate::{
         clock_readings::{HoldClock, Millis},
         countdowns::DuePod,
     },
-    model::{Moment, Uid},
+    model::{Moment, Uid, WorkloadKey},
 };
 
 /// What a removal adds to its pod's outlook.
@@ -49,6 +49,15 @@ impl Removals {
                 attempt.unanswered.is_some() || matches!(attempt.next, Next::Delete(..))
             }
             _ => false,
+        })
+    }
+
+    /// It costs as much as there are removals.
+    pub fn due_pods_of(&self, workload: &WorkloadKey) -> impl Iterator<Item = &DuePod> {
+        let all = self.ledger.all().filter(|(_, state)| state.is_due()).map(|it| &it.0.due);
+        all.filter(|it| {
+            it.pod.workload.as_ref() == Some(&workload.name)
+                && it.pod.namespace == workload.namespace
         })
     }
 

@@ -94,6 +94,11 @@ impl Ledger {
         self.records.get(uid).map(Box::as_ref)
     }
 
+    /// In no particular order.
+    pub fn all(&self) -> impl Iterator<Item = &(Removal, State)> {
+        self.records.values().map(Box::as_ref)
+    }
+
     pub fn put(&mut self, removal: Removal, state: State) {
         let rank = removal.due.rank();
         let uid = rank.1.clone();

@@ -101,8 +101,13 @@ impl Replacements {
         for uid in &missing {
             self.take_member(uid);
         }
+        // The list may be old by now, so the count of a workload's pods takes nothing from it.
         for pod in pods {
-            self.observe(&PodEvent::Changed(pod), now);
+            if pod.terminating {
+                self.forget(&pod, now.moment);
+            } else {
+                self.admit(&Arc::new(pod), now);
+            }
         }
     }
 

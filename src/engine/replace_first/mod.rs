@@ -63,6 +63,8 @@ pub struct Replacements {
     timers: Wheel<WorkloadKey>,
     /// The groups that have detached pods.
     detached: BTreeMap<WorkloadKey, Overdue>,
+    /// Those that have just joined them. Their other pods may be with the removals already.
+    newly_detached: Vec<WorkloadKey>,
     call_queue: CallQueue,
     /// Pods may have been detached that the watch has not shown.
     search_wanted: bool,
@@ -83,6 +85,7 @@ impl Replacements {
             changed: BTreeSet::new(),
             timers: Wheel::default(),
             detached: BTreeMap::new(),
+            newly_detached: Vec::new(),
             call_queue: CallQueue::default(),
             search_wanted: false,
             searches: CallHistory::default(),
@@ -211,6 +214,7 @@ impl Replacements {
         self.searches.retry_at.take_if(|it| *it <= now);
         while let Some(key) = self.changed.pop_first() {
             self.review(&key, view, now);
+            self.admit_siblings(view, now);
         }
     }
 
@@ -264,10 +268,12 @@ impl Replacements {
         }
         let staying = group.members.values().filter(|it| !it.left);
         let since = staying.filter_map(|it| Some(it.detached.as_ref()?.since));
-        match (since.clone().count(), since.min()) {
-            (0, _) => self.detached.remove(key),
-            (pods, oldest) => self.detached.insert(key.clone(), Overdue { pods, oldest }),
-        };
+        let overdue = Overdue { pods: since.clone().count(), oldest: since.min() };
+        if overdue.pods == 0 {
+            self.detached.remove(key);
+        } else if self.detached.insert(key.clone(), overdue).is_none() {
+            self.newly_detached.push(key.clone());
+        }
         if group.members.is_empty() && !group.reads.in_flight {
             self.call_queue.leave(key);
             self.groups.remove(key);
@@ -286,6 +292,17 @@ impl Replacements {
             self.timers.set(key.clone(), wake);
         } else {
             self.timers.cancel(key);
+        }
+    }
+
+    /// A put-back has to hold up every pod of its workload, also one that was due before the detach.
+    fn admit_siblings(&mut self, view: &View, now: Moment) {
+        while let Some(key) = self.newly_detached.pop() {
+            for due in view.removals.due_pods_of(&key) {
+                if !self.homes.contains_key(&due.pod.uid) {
+                    self.want(due.clone(), now);
+                }
+            }
         }
     }
 

@@ -160,17 +160,26 @@ impl Regime {
         key: &str,
         pick: fn(Value) -> Option<T>,
     ) -> Option<T> {
+        self.matching(pod, node, key).flat_map(|it| &it.values).find_map(|it| pick(*it))
+    }
+
+    /// Whether the rule that gives the pod its `deadline` under this taint has `taints`.
+    pub fn deadline_names_taint(&self, pod: &Pod, node: &NodeFacts, key: &str) -> bool {
+        let sets_it = |it: &&Draft| it.values.iter().any(|it| matches!(it, Value::NodeDeadline(_)));
+        self.matching(pod, node, key).find(sets_it).is_some_and(|it| it.taint.is_some())
+    }
+
+    fn matching(&self, pod: &Pod, node: &NodeFacts, key: &str) -> impl Iterator<Item = &Draft> {
         let has = [
             self.labelled.contains(&*pod.namespace),
             node.labelled,
             pod.pdb_digest.is_multiple_of(2),
         ];
-        let matching = self.drafts().filter(|rule| {
+        self.drafts().filter(move |rule| {
             rule.taint.is_none_or(|it| it == key)
                 && rule.namespace.is_none_or(|it| *it == *pod.namespace)
                 && rule.labelled.iter().zip(has).all(|(needed, has)| has || !needed)
                 && rule.volume_claims.is_none_or(|it| it == pod.has_volume_claim)
-        });
-        matching.flat_map(|it| &it.values).find_map(|it| pick(*it))
+        })
     }
 }

@@ -88,8 +88,11 @@ impl Case<'_> {
     pub fn is_at_deadline(self) -> bool {
         let has_come = |(key, arrived): (&&str, &Duration)| {
             let node_deadline = setting!(self, key, NodeDeadline).flatten();
-            node_deadline
-                .is_some_and(|it| *arrived + it <= self.server.time + self.pod.grace_period())
+            let counts = self.regime.deadline_names_taint(self.pod, self.node, key)
+                || self.due_under().any(|it| it == *key);
+            counts
+                && node_deadline
+                    .is_some_and(|it| *arrived + it <= self.server.time + self.pod.grace_period())
         };
         self.node.arrivals.iter().any(has_come) && self.due_under().next().is_some()
     }

@@ -8,6 +8,7 @@ use super::{
     TICK,
     policies::REPLACE_TIMEOUT,
     server::{PLANNED, Server, StoredPod},
+    tenants::Writes,
     workloads::Set,
 };
 use crate::{
@@ -210,9 +211,12 @@ impl Server {
             let is_needed = others.filter(is_safe).count() < before.min(set.replicas());
             // With no ReplicaSet to go back to it serves until it is not needed, and then it may be refused.
             // One that has been replaced is never put back, and may be held.
+            // A stream of writes to its labels refuses it too.
+            let is_refused = self.budget_refuses(&it.pod.name)
+                || self.tenants[&*it.pod.namespace].writes == Writes::Labels;
             let is_held = (it.pod.is_orphaned() || !is_needed)
                 && set.replicas() > 0
-                && (is_needed || self.budget_refuses(&it.pod.name) || is_removal_slow(&it.pod));
+                && (is_needed || is_refused || is_removal_slow(&it.pod));
             let has_reason = self.regime.replaces()
                 && self.etcd.nodes[&it.pod.node].0.repelling_taints().next().is_some()
                 && set.replicas() > 0

@@ -7,7 +7,7 @@ use super::{
     replica::Wiring,
     server::Server,
     tenants::{NAMESPACES, Reception},
-    workloads::Set,
+    workloads::{NO_WAIT, Set},
     world::World,
 };
 use crate::{
@@ -111,7 +111,7 @@ fn a_pod_of_which_two_copies_must_not_run_is_evicted_at_once() {
     let table: [(fn(&mut Set), _); 7] = [
         (|it| it.deployment.max_surge = None, Obstacle::Recreate),
         (|it| it.deployment.max_surge = Some(0), Obstacle::NoSurge),
-        (|it| it.replica_set.exclusive_claim = Some("data".into()), Obstacle::Claim("data".into())),
+        (|it| it.template.exclusive_claim = Some("data".into()), Obstacle::Claim("data".into())),
         (
             |it| {
                 let on_hash =
@@ -127,10 +127,10 @@ fn a_pod_of_which_two_copies_must_not_run_is_evicted_at_once() {
             },
             Obstacle::TwoBudgets,
         ),
-        (|it| it.replica_set.template.node_name = "a".into(), Obstacle::SameNode),
+        (|it| it.template.template.node_name = "a".into(), Obstacle::SameNode),
         (
             |it| {
-                it.replica_set.template.tolerations =
+                it.template.template.tolerations =
                     tolerations("[{key: planned, tolerationSeconds: 1}]").into();
             },
             Obstacle::SameNode,
@@ -150,7 +150,7 @@ fn a_pod_of_which_two_copies_must_not_run_is_evicted_at_once() {
 #[test]
 fn a_cordon_lets_a_pod_that_tolerates_the_taint_for_a_while_be_replaced_first() {
     let (mut world, pod) = with(&["a"], |it| {
-        it.replica_set.template.tolerations = tolerations("[{key: planned}]").into();
+        it.template.template.tolerations = tolerations("[{key: planned}]").into();
     });
     world.server.taint("a", &["planned", "cordon"]);
     world.run_to(20);
@@ -382,7 +382,7 @@ fn a_pod_in_its_replacements_way_is_evicted_first_unless_its_budget_never_opens_
         let (mut world, pod) = with(nodes, |it| {
             let over_zones =
                 Separation { topology_key: "zone".into(), selector: Selector::default() };
-            (it.replica_set.template.separations, it.max_unavailable) = (vec![over_zones], budget);
+            (it.template.template.separations, it.max_unavailable) = (vec![over_zones], budget);
             let closed_budgets = (budget == Some(0)).then(Selector::default).into_iter().collect();
             it.selectors = NamespaceSelectors { closed_budgets, ..Default::default() }.into();
         });
@@ -640,4 +640,23 @@ fn a_put_back_that_is_held_up_gives_way_to_a_replacement_that_has_become_ready()
         matches!(world.story(&pod).last(), Some(Progress::Ready { .. }))
             && world.left(&pod).is_some()
     );
+}
+
+#[test]
+fn a_put_back_holds_up_a_sibling_that_was_due_before_the_detach() {
+    let (mut world, pod) =
+        with(&["a", "b"], |it| (it.max_unavailable, it.start_up) = (Some(0), NEVER));
+    world.server.taint("b", &[NO_WAIT]);
+    world.run_to(12);
+    world.server.taint("a", &["planned"]);
+    world.run_to(15);
+    assert!(world.is_detached(&pod));
+    assert_eq!(world.leader_status().held.pods, 1);
+
+    world.web().sync_period = Duration::from_secs(15);
+    world.run_to(16);
+    world.server.taint("a", &[]);
+    world.run_to(25);
+    assert!(!world.is_detached(&pod));
+    assert_eq!(world.leader_status().delayed[Control::Replacement as usize].pods, 1);
 }

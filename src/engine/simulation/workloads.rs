@@ -36,7 +36,7 @@ pub struct Set {
     namespace: &'static str,
     pub deployment: Deployment,
     /// What each of its `ReplicaSet`s is like.
-    pub replica_set: ReplicaSet,
+    pub template: ReplicaSet,
     pub selectors: Arc<NamespaceSelectors>,
     revision: u32,
     /// The pods that the last revision still wants, until its `ReplicaSet` is deleted.
@@ -64,7 +64,7 @@ impl Set {
                 observed: true,
                 ..Deployment::default()
             },
-            replica_set: ReplicaSet::default(),
+            template: ReplicaSet::default(),
             selectors: Arc::default(),
             revision: 0,
             old_replicas: None,
@@ -262,7 +262,7 @@ impl Server {
         };
         let replica_set = |owner: &Arc<ReplicaSetRef>| {
             let failure = (!set.back_off.is_zero()).then(|| "exceeded quota".into());
-            let model = |replicas| ReplicaSet { replicas, failure, ..set.replica_set.clone() };
+            let model = |replicas| ReplicaSet { replicas, failure, ..set.template.clone() };
             (owner.uid.clone(), set.wanted_by(&owner.name).map(model))
         };
         let owners = self.replicas_of(name).filter_map(|it| it.pod.replica_set.as_ref());

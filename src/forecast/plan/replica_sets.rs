@@ -183,7 +183,9 @@ impl<'a> ReplicaSets<'a> {
             let own =
                 pods.iter().filter(|it| it.replica_set.as_ref().is_some_and(|it| it.uid == *uid));
             let attached = own.filter(|it| it.detachment.is_none()).count();
-            set.iter_mut().for_each(|it| it.replicas = attached);
+            if let Some(set) = set {
+                set.replicas = attached;
+            }
         }
         workload.deployment.iter_mut().for_each(|it| it.is_failing = false);
         let replicas = pods.iter().map(replica).collect();

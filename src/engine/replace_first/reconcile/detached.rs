@@ -63,7 +63,9 @@ impl Reconciler<'_> {
         if is_refused && (due.is_drained() || lacks_pods) {
             return give_up(Obstacle::TimedOut);
         }
-        if let Some(ready) = self.take_replacement(member, attempt) {
+        if !has_turned_back(member, attempt)
+            && let Some(ready) = self.take_replacement(member, attempt)
+        {
             return Action::Leave(ready);
         }
         if let Some(reason) = self.reason_to_put_back(member, due) {
@@ -103,15 +105,18 @@ impl Reconciler<'_> {
     /// With no `ReplicaSet` to go back to, the pod serves until its Deployment can do without it.
     fn while_orphaned(&mut self, member: &Member, attempt: &Detached) -> Action {
         let due = member.due.as_ref();
-        let overtaken = due.filter(|it| it.mode == Mode::Overtaken).map(|_| CutShort::Overtaken);
-        let finished = due.filter(|_| member.pod.finished).map(|_| CutShort::Finished);
-        if let Some(why) = due.and_then(why_it_cannot_wait).or(overtaken).or(finished) {
+        if let Some(why) = due.and_then(why_it_cannot_wait) {
             return Action::Leave(Progress::CutShort(why));
         }
         if self.obstacle_to_all() == Some(Obstacle::ScaledToZero) {
             // At 0 replicas a budget refuses for ever.
             let is_sure = member.calls.in_flight || self.has_fresh_read();
             return if is_sure { Action::DeleteOrphan } else { Action::ReadWorkload };
+        }
+        let overtaken = due.filter(|it| it.mode == Mode::Overtaken).map(|_| CutShort::Overtaken);
+        let finished = due.filter(|_| member.pod.finished).map(|_| CutShort::Finished);
+        if let Some(why) = overtaken.or(finished) {
+            return Action::Leave(Progress::CutShort(why));
         }
         match (self.take_replacement(member, attempt), due) {
             (Some(ready), Some(_)) => Action::Leave(ready),
@@ -180,6 +185,14 @@ impl Reconciler<'_> {
         let (name, node) = (replacement.name.clone(), replacement.node.clone());
         Some(Progress::Ready { name, node, took: self.now.since(attempt.since) })
     }
+}
+
+/// Whether the pod was free to go, and is now to be put back. That stops the removals of its siblings,
+/// which would make it free to go again, and so on without end.
+fn has_turned_back(member: &Member, attempt: &Detached) -> bool {
+    matches!(attempt.told, Some(Progress::Ready { .. }))
+        && member.action.puts_back()
+        && member.calls.failures == 0
 }
 
 fn why_it_cannot_wait(due: &DuePod) -> Option<CutShort> {
