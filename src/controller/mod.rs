@@ -13,7 +13,7 @@ mod status_route;
 use tokio::task::JoinError;
 use tracing::info;
 
-pub use self::reporting::log_reply;
+pub use self::reporting::{Reporter, log_reply};
 use self::{control_loop::ControlLoop, service::Service};
 pub use self::{
     flags::{ReattachFlags, RunFlags, RunMode},

@@ -11,6 +11,7 @@
 //! [`Engine::outlook`] says where a pod stands, and changes nothing.
 
 mod backoff;
+mod blockage;
 mod call;
 pub mod clock_readings;
 mod controls;
@@ -31,6 +32,7 @@ mod reminders;
 mod removals;
 mod replace_first;
 mod restart;
+mod scope;
 mod settings;
 mod status;
 mod terminating;
@@ -41,12 +43,14 @@ use std::{collections::VecDeque, time::Duration};
 
 pub use self::{
     backoff::Backoff,
+    blockage::Blockage,
     call::{
         Answer, Call, Failure, FailureKind, ListPods, Outcome, PodCall, PodList, Precondition,
         ReadNode, ReadWorkload, Refusal, ReplacementCall, ReplacementStep, Reply, Step,
         WorkloadState,
     },
     controls::{BrakeState, Control, Controls, Delay, NodeLimit},
+    countdowns::stays_through_drain,
     input::{Input, NamespaceEvent, PodEvent, WatchKind},
     liveness::WATCH_RENEWAL,
     notice::{DeleteReason, DueTime, Method, NodeNotice, NodeNoticeKind, NoticeKind, PodNotice},
@@ -57,6 +61,7 @@ pub use self::{
         CutShort, Obstacle, Progress, Reason, ReplacementNotice, ReplacementWait, Shortfall,
     },
     restart::{OnRestart, surely_after},
+    scope::Scope,
     settings::Settings,
     status::{Overdue, Status},
     terminating::TerminatingPod,
@@ -95,6 +100,9 @@ pub enum Role {
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Engine {
     settings: Settings,
+    scope: Option<Scope>,
+    /// The scope's drain has been called off.
+    is_called_off: bool,
     liveness: Liveness,
     node_index: NodeIndex,
     lists: PodLists,
@@ -118,6 +126,8 @@ impl Engine {
         let mut backoff = Backoff::new(seed);
         Self {
             settings,
+            scope: None,
+            is_called_off: false,
             liveness: Liveness::default(),
             lists: PodLists::new(backoff.fork()),
             node_index: NodeIndex::default(),
@@ -152,8 +162,12 @@ impl Engine {
             }
             Input::NodeChanged(node) => {
                 let node = self.as_allowed(node);
+                let was_cordoned = self.node_index.is_cordoned(&node.name);
                 if self.node_index.changed(&node) {
-                    self.countdowns.node_changed(node, now);
+                    if was_cordoned != node.is_cordoned() {
+                        self.replacements.touch_all();
+                    }
+                    self.countdowns.node_changed(self.in_scope(node), now);
                 }
             }
             Input::NodeDeleted(node) => {
@@ -181,7 +195,8 @@ impl Engine {
         self.replacements.set_clock(now);
         match reply {
             Reply::ListPods(call, result) => {
-                if let Some(pods) = self.lists.finish(&call, result, now.moment) {
+                if let Some(mut pods) = self.lists.finish(&call, result, now.moment) {
+                    pods.retain(|it| self.has_in_scope(it));
                     self.terminating.listed(&call.node, &pods);
                     self.countdowns.pods_listed(&call.node, pods, now);
                     self.removals.resume(&call.node, now.moment);
@@ -192,7 +207,8 @@ impl Engine {
                 self.countdowns.namespace_read(&name, result, now.moment);
             }
             Reply::ReadNode(call, result) => {
-                let check = match result.map(|read| read.map(|node| self.as_allowed(node))) {
+                let as_seen = |node| self.in_scope(self.as_allowed(node));
+                let check = match result.map(|read| read.map(as_seen)) {
                     Ok(read) if self.countdowns.is_confirmed_by(&call.node, read.as_ref()) => {
                         NodeCheck::Confirmed
                     }
@@ -363,7 +379,8 @@ impl Engine {
                 self.removals.note_eviction(event.pod(), now.moment);
             }
         }
-        match self.lists.admit(event).inspect(|it| self.terminating.observe(it)) {
+        let event = self.lists.admit(event).map(|it| self.event_in_scope(it));
+        match event.inspect(|it| self.terminating.observe(it)) {
             Some(PodEvent::Changed(pod)) => self.countdowns.pod_changed(pod, now.moment),
             Some(PodEvent::Deleted(pod)) => self.countdowns.pod_deleted(&pod.uid),
             None => {}
@@ -373,6 +390,7 @@ impl Engine {
     fn nodes_listed(&mut self, nodes: Vec<Node>, after_outage: bool, now: Now) {
         let nodes: Vec<Node> = nodes.into_iter().map(|node| self.as_allowed(node)).collect();
         self.node_index.listed(&nodes);
+        let nodes: Vec<Node> = nodes.into_iter().map(|node| self.in_scope(node)).collect();
         self.replacements.touch_detached();
         let starting = !std::mem::replace(&mut self.nodes_found, true);
         if starting {

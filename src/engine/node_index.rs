@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use super::{NodeNotice, NodeNoticeKind};
 use crate::model::{HoldUntil, Node, NodeName, ResourceVersion};
 
-/// The names of the nodes, the node watch's position, and the holds that cannot be read.
+/// The names of the nodes, which are cordoned, the node watch's position, and the holds that cannot be read.
 #[derive(Default)]
 pub struct NodeIndex {
     names: HashSet<NodeName>,
+    cordoned: HashSet<NodeName>,
     position: ResourceVersion,
     unreadable: BTreeMap<NodeName, NodeNotice>,
     notices: VecDeque<NodeNotice>,
@@ -17,6 +18,7 @@ pub struct NodeIndex {
 impl NodeIndex {
     pub fn listed(&mut self, nodes: &[Node]) {
         self.names.clear();
+        self.cordoned.clear();
         self.position = ResourceVersion::default();
         for node in nodes {
             self.note(node);
@@ -39,6 +41,7 @@ impl NodeIndex {
         if is_news {
             self.position = node.version;
             self.names.remove(&node.name);
+            self.cordoned.remove(&node.name);
             self.unreadable.remove(&node.name);
         }
         is_news
@@ -46,6 +49,10 @@ impl NodeIndex {
 
     pub fn nodes(&self) -> usize {
         self.names.len()
+    }
+
+    pub fn is_cordoned(&self, node: &NodeName) -> bool {
+        self.cordoned.contains(node)
     }
 
     pub fn position(&self) -> ResourceVersion {
@@ -63,6 +70,11 @@ impl NodeIndex {
     fn note(&mut self, node: &Node) {
         self.position = self.position.max(node.version);
         self.names.insert(node.name.clone());
+        if node.is_cordoned() {
+            self.cordoned.insert(node.name.clone());
+        } else {
+            self.cordoned.remove(&node.name);
+        }
         let Some(HoldUntil::Unreadable(value)) = &node.hold else {
             self.unreadable.remove(&node.name);
             return;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Control, Delay, Refusal, UrgentReason};
+use super::{Blockage, Control, Delay, Refusal, UrgentReason};
 use crate::{
     model::{Moment, NodeName, Pod, Taint, Uid},
     policy::{PodSettings, RuleNames, Setting},
@@ -68,6 +68,8 @@ pub enum NoticeKind {
     },
     /// The pod is due, and one of the operator's controls keeps it in place.
     Delayed(Delay),
+    /// The pod is due under a drain, which leaves it serving.
+    Blocked(Arc<Blockage>),
     /// A call that the removal needs is forbidden.
     Denied {
         cause: String,
@@ -78,9 +80,20 @@ pub enum NoticeKind {
 }
 
 impl NoticeKind {
+    pub fn of_delay(delay: Delay, blockage: Option<&Arc<Blockage>>) -> Self {
+        blockage.map_or(Self::Delayed(delay), |it| Self::Blocked(it.clone()))
+    }
+
     /// Whether it is about a state of things, which a new leader tells of again.
     pub fn lasts(&self) -> bool {
-        matches!(self, Self::Scheduled | Self::Delayed(_) | Self::UnknownToleration | Self::Ignored)
+        matches!(
+            self,
+            Self::Scheduled
+                | Self::Delayed(_)
+                | Self::Blocked(_)
+                | Self::UnknownToleration
+                | Self::Ignored
+        )
     }
 
     /// The rules that have a part in it, for a pod with these settings.
@@ -95,6 +108,7 @@ impl NoticeKind {
                 &[Settle, HonorOptOuts, PdbTimeout, DeleteSpacing]
             }
             Self::Delayed(_)
+            | Self::Blocked(_)
             | Self::Removed(
                 Method::EvictedAtNodeDeadline
                 | Method::Deleted(

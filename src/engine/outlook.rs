@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{
-    Control, Delay, DueTime, Engine, NoticeKind, PodNotice, Refusal, ReplacementWait,
+    Blockage, Control, Delay, DueTime, Engine, NoticeKind, PodNotice, Refusal, ReplacementWait,
     TerminatingPod,
     clock_readings::{PodClocks, TaintClock},
 };
 use crate::{
-    model::{Effect, Moment, NodeName, Pod, ResourceVersion, Uid, Urgency},
+    model::{Moment, NodeName, Pod, ResourceVersion, Uid, Urgency, tolerations::tolerated},
     policy::{PodSettings, RuleNames},
 };
 
@@ -26,6 +26,10 @@ pub struct PodOutlook {
     pub last_failure: Option<Box<str>>,
     /// Set while it waits under [`Control::Replacement`].
     pub replacement: Option<ReplacementWait>,
+    /// Set while it waits under [`Control::Blocked`].
+    pub blockage: Option<Arc<Blockage>>,
+    /// It is another tool's to remove, and is only helped along.
+    pub is_only_unblocked: bool,
     /// The control that its own clocks show to apply at its due time, whether or not that has come.
     pub foreseen_delay: Option<Delay>,
     /// What last moved the end of its running countdown.
@@ -75,14 +79,16 @@ pub enum Shift {
 pub struct NodeOutlook {
     /// Those that remove pods, with their clocks.
     pub taints: Vec<TaintClock>,
-    /// It has no `NoExecute` taint, and is followed for another tool's drain.
-    pub is_only_drained: bool,
+    /// No taint makes its pods due, and it is followed for another tool's drain.
+    pub is_only_unblocked: bool,
     pub is_dead: bool,
     /// Its pods are listed, and no rule that could make one leave is undecided.
     pub is_known: bool,
     pub leaving: Vec<PodOutlook>,
     pub terminating: Vec<TerminatingPod>,
     pub staying: usize,
+    /// Those of them that stay through a drain only because they tolerate its taint, as `namespace/name`.
+    pub tolerating: Vec<String>,
 }
 
 impl PodOutlook {
@@ -96,9 +102,9 @@ impl PodOutlook {
         }
     }
 
-    /// Whether a `NoExecute` taint is to remove it, and not only a drain or an ignored taint.
-    pub fn is_leaving_for_no_execute(&self) -> bool {
-        self.due_time.at < Moment::NEVER && self.due_time.taint.effect == Effect::NoExecute
+    /// Whether a taint is to remove it, and is not only ignored, or another tool's drain.
+    pub fn is_leaving(&self) -> bool {
+        self.due_time.at < Moment::NEVER && !self.is_only_unblocked
     }
 
     /// Its due time, or the end of the controls that have a known end.
@@ -120,7 +126,7 @@ impl PodOutlook {
             Wait::Nothing | Wait::Call => return None,
             Wait::Countdown => NoticeKind::Scheduled,
             Wait::Held { by, until } => NoticeKind::Held { by: by.clone(), until: *until },
-            Wait::Delayed { delay, .. } => NoticeKind::Delayed(*delay),
+            Wait::Delayed { delay, .. } => NoticeKind::of_delay(*delay, self.blockage.as_ref()),
         };
         let (pod, due_time) = (self.pod.clone(), self.due_time.clone());
         Some(PodNotice { pod, due_time, kind, pod_settings: Some(self.pod_settings.clone()) })
@@ -148,20 +154,31 @@ impl Engine {
 
     /// `None` if the node is not followed. It costs as much as the node has pods.
     pub fn node_outlook(&self, name: &NodeName, now: Moment) -> Option<NodeOutlook> {
+        let drain_taints = self.countdowns.drain_taints(name);
         let mut node = NodeOutlook {
             taints: self.countdowns.taint_clocks(name, now)?,
-            is_only_drained: self.countdowns.node(name)?.taints.is_empty(),
+            is_only_unblocked: self.countdowns.node(name)?.taints.is_empty()
+                && drain_taints.is_empty(),
             is_dead: self.countdowns.urgency_of(name) != Urgency::Planned,
             is_known: self.lists.is_listed(name) && !self.countdowns.awaits_labels(name),
             leaving: Vec::new(),
             terminating: self.terminating.on(name).cloned().collect(),
             staying: 0,
+            tolerating: Vec::new(),
         };
         for pod in self.countdowns.pods_on(name) {
             match self.outlook(&pod.uid) {
                 // The watch has yet to show it terminating.
                 None if self.countdowns.has_left(&pod.uid) => node.terminating.push(pod.into()),
-                None | Some(PodOutlook { waits_for: Wait::Nothing, .. }) => node.staying += 1,
+                // The removals have yet to be handed it.
+                None if self.countdowns.is_drained(&pod.uid) => node.is_known = false,
+                None | Some(PodOutlook { waits_for: Wait::Nothing, .. }) => {
+                    node.staying += 1;
+                    let tolerates = drain_taints.iter().any(|it| tolerated(&pod.tolerations, it));
+                    node.tolerating.extend(
+                        (tolerates && !pod.is_daemon() && !pod.finished).then(|| pod.to_string()),
+                    );
+                }
                 Some(outlook) => node.leaving.push(outlook),
             }
         }

@@ -10,7 +10,7 @@ use super::{
     removals::Withdrawal,
     replace_first::{Handover, Replacements, View},
 };
-use crate::model::{Moment, NodeName, ResourceVersion, Uid, Urgency};
+use crate::model::{Moment, NodeName, Pod, ResourceVersion, Uid, Urgency};
 
 impl Engine {
     /// Carries the changes of the view to the lists, the brake, the replacements and the removals.
@@ -44,7 +44,10 @@ impl Engine {
                 Update::Due(due) => self.due(due, now),
                 Update::NotDue(notice) => self.not_due(notice, now),
                 Update::Warning(notice) => self.notices.push_back(notice),
-                Update::Undrained(uid) => self.withdraw(&uid, Withdrawal::NotDue, now),
+                Update::Undrained(pod) => {
+                    self.brake_for_countdown(&pod, now);
+                    self.withdraw(&pod.uid, Withdrawal::NotDue, now);
+                }
                 Update::Gone(uid) => {
                     self.removals.controls.brake.clear_due_time(&uid);
                     self.withdraw(&uid, Withdrawal::PodGone, now);
@@ -67,6 +70,8 @@ impl Engine {
             countdowns: &self.countdowns,
             removals: &self.removals,
             lists: &self.lists,
+            nodes: &self.node_index,
+            scope: self.scope.as_ref(),
             nodes_found: self.nodes_found,
             role: self.role,
         };
@@ -89,11 +94,22 @@ impl Engine {
         if self.lists.is_listing(&due.pod.node) {
             Arc::make_mut(&mut due.pod).version = ResourceVersion::default();
         }
-        if !due.is_drained() {
+        if due.is_only_unblocked() {
+            self.brake_for_countdown(&due.pod, now);
+        } else {
             self.removals.controls.brake.set_due_time(&due.pod, due.due_time.at, now);
         }
         if let Some(due) = self.replacements.want(due, now) {
             self.removals.want(due, now);
+        }
+    }
+
+    /// No drain makes the pod count for the brake, though its countdown may.
+    fn brake_for_countdown(&mut self, pod: &Pod, now: Moment) {
+        let brake = &mut self.removals.controls.brake;
+        match self.countdowns.counts_down_to(&pod.uid) {
+            Some(at) => brake.set_due_time(pod, at, now),
+            None => brake.clear_due_time(&pod.uid),
         }
     }
 

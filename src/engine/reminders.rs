@@ -28,7 +28,9 @@ impl Reminders {
         let end = match &notice.kind {
             NoticeKind::Scheduled => notice.due_time.at,
             // These can outlast the end that was announced.
-            NoticeKind::Held { .. } | NoticeKind::Delayed(_) => Moment::NEVER,
+            NoticeKind::Held { .. } | NoticeKind::Delayed(_) | NoticeKind::Blocked(_) => {
+                Moment::NEVER
+            }
             NoticeKind::Cancelled | NoticeKind::Removed(_) => now,
             NoticeKind::Denied { .. } | NoticeKind::Ignored | NoticeKind::UnknownToleration => {
                 return;

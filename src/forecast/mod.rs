@@ -16,6 +16,7 @@ use std::{collections::BTreeSet, io};
 use chrono::Utc;
 use serde::Serialize;
 
+pub use self::plan::{Controller, NodeChoice, RunningClocks};
 use self::{
     fit::{FitOptions, PlacedPod},
     flags::{FitRequest, PlanFlags, PlanRequest, Source},
@@ -24,9 +25,10 @@ use self::{
         objects::SnapshotBuilder,
     },
     plan::{
-        PlanError, Planner,
+        PlanError, Planner, TaintChange,
         sweep::{self, SweepBy},
     },
+    snapshot::Snapshot,
     tables::fit::FitTable,
 };
 use crate::{
@@ -34,8 +36,9 @@ use crate::{
         output::{self, ListWriter, Output},
         progress::Counter,
     },
-    k8s::{ApiError, ConnectError},
-    model::{InputError, text::counted},
+    k8s::{ApiError, ConnectError, Target},
+    model::{InputError, Taint, text::counted},
+    policy::Policy,
     status::client::StatusError,
 };
 
@@ -79,16 +82,9 @@ struct FitNotes {
 pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
     let PlanRequest { choice, changes, sweep, output, wide } = flags.request();
     let mut assumed = Assumptions::of(flags).await?;
-    let replacer = assumed.controller.policy.replacer();
-    let mut cluster =
-        replacer.map_or_else(SnapshotBuilder::default, |_| SnapshotBuilder::with_workloads());
-    OpenSource::open(flags.common.source())
-        .await?
-        .read(&mut cluster, &[BUDGETS], |_| false)
-        .await?;
-    let snapshot = cluster.finish();
+    let snapshot = read_for_plan(flags.common.source(), &assumed.controller.policy).await?;
     assumed.read_clocks().await?;
-    let chosen = choice.among(&snapshot.nodes)?;
+    let chosen = choice.among(&snapshot.nodes, &assumed.controller.policy)?;
     let mut planner = Planner::new(&snapshot, &assumed.controller, Utc::now())?;
     let Some(by) = sweep else {
         let plan = planner.plan(&chosen, &changes)?;
@@ -117,6 +113,30 @@ pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
         tables::sweep::write(out, &swept, &by, &assumed.sentence, wide)
     })?;
     Ok(swept.is_worrying())
+}
+
+/// Prints what the `drain` command would do to these nodes, were it to empty them all at once.
+pub async fn plan_drain(
+    target: Target,
+    choice: &NodeChoice,
+    mut command: Controller,
+) -> Result<(), ForecastError> {
+    let snapshot = read_for_plan(Source::Live(target), &command.policy).await?;
+    let chosen = choice.among(&snapshot.nodes, &command.policy)?;
+    command.scope.get_or_insert_default().nodes =
+        chosen.iter().map(|&it| snapshot.nodes[it].node.name.clone()).collect();
+    let plan = Planner::new(&snapshot, &command, Utc::now())?
+        .plan(&chosen, &[TaintChange::Add(Taint::cordon())])?;
+    let sentence = "This was a dry run, so nothing has changed.";
+    Ok(output::print_with(|out| tables::plan::write(out, &plan, sentence, false))?)
+}
+
+async fn read_for_plan(source: Source, policy: &Policy) -> Result<Snapshot, ForecastError> {
+    let needs_owners = policy.replacer().is_some() || !policy.drain_taints.is_empty();
+    let mut cluster =
+        if needs_owners { SnapshotBuilder::with_workloads() } else { SnapshotBuilder::default() };
+    OpenSource::open(source).await?.read(&mut cluster, &[BUDGETS], |_| false).await?;
+    Ok(cluster.finish())
 }
 
 /// Prints where the manifests' pods could run. Returns whether `--check` would fail.

@@ -7,6 +7,8 @@ mod pages;
 mod reads;
 pub mod replace_first;
 mod replies;
+pub mod scale;
+pub mod volumes;
 pub mod watch;
 pub mod writes;
 
@@ -22,7 +24,7 @@ pub use self::{
     },
     decode::{ApiBudget, ApiNode, ApiToleration},
     pages::{Collection, EncodedObject, Encoding, PAGE_SIZE, Pages},
-    reads::read_node,
+    reads::{list_pods, read_node},
     watch::{PolicyHealth, PolicySource, Watches},
     writes::lease::{LeaseClient, LeaseObject},
 };

@@ -4,7 +4,7 @@ use std::{error::Error, vec};
 
 use bytes::Bytes;
 use kube::{api::ListParams, core::Request};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::task::JoinSet;
 
@@ -109,6 +109,20 @@ impl Pages {
                 return Ok(None);
             }
         }
+    }
+
+    /// What `keep` makes of each object, of pages that are in JSON.
+    pub async fn decode_each<T: DeserializeOwned, M>(
+        mut self,
+        keep: impl Fn(T) -> Option<M>,
+    ) -> Result<Vec<M>, ApiError> {
+        let mut kept = Vec::new();
+        while let Some(object) = self.next_object().await? {
+            let read =
+                serde_json::from_slice(&object.bytes).map_err(|it| self.collection.broken(&it))?;
+            kept.extend(keep(read));
+        }
+        Ok(kept)
     }
 
     fn ask_for(&mut self, params: ListParams) {

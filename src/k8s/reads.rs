@@ -11,16 +11,16 @@ use super::{
         api::or_protobuf,
         error::{ApiError, CallFailure, Permission},
     },
-    decode::{ApiNamespace, ApiNode, ApiPodList, protobuf},
+    decode::{ApiClaim, ApiNamespace, ApiNode, ApiPodList, protobuf},
 };
 use crate::{
     engine::PodList,
-    model::{Labels, Node, Pod, ResourceVersion},
+    model::{Labels, Node, Pod, Replica, ResourceVersion, Selector},
 };
 
 const GET_NODE: Permission = Permission::new("get", "nodes");
 const LIST_NAMESPACES: Permission = Permission::new("list", "namespaces");
-const LIST_PODS: Permission = Permission::new("list", "pods");
+pub(super) const LIST_PODS: Permission = Permission::new("list", "pods");
 
 // Replacing a pod first needs these too.
 pub const GET_REPLICA_SET: Permission = Permission::new("get", "replicasets");
@@ -32,7 +32,7 @@ pub const LIST_BUDGETS: Permission = Permission::new("list", "poddisruptionbudge
 /// Lists one node's pods from the API server's watch cache.
 ///
 /// A `limit` would send the list to etcd, which scans every pod of the cluster for it.
-pub(super) async fn list_pods(
+pub async fn list_pods(
     api: &Api,
     node: &str,
     not_older_than: ResourceVersion,
@@ -72,6 +72,29 @@ pub async fn read_node(api: &Api, name: &str) -> Result<Option<Node>, ApiError> 
     let request = Request::new("/api/v1/nodes").get(name, &GetParams::default());
     let read: Option<ApiNode> = api.find(GET_NODE, request).await?;
     read.map(|read| read.node.ok_or_else(|| incomplete(GET_NODE))).transpose()
+}
+
+pub(super) async fn read_claim(
+    api: &Api,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<ApiClaim>, ApiError> {
+    let claims = Request::new(format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims"));
+    api.find(GET_CLAIM, claims.get(name, &GetParams::default())).await
+}
+
+/// The pods of a namespace that `selector` matches and that an owner would count, and the list's version.
+pub(super) async fn list_replicas(
+    api: &Api,
+    namespace: &str,
+    selector: &Selector,
+    not_older_than: ResourceVersion,
+) -> Result<(Vec<Replica>, ResourceVersion), ApiError> {
+    let params = cached(not_older_than).labels(&selector.to_string());
+    let pods = Request::new(format!("/api/v1/namespaces/{namespace}/pods"));
+    let list = list_some_pods(api, &pods, &params).await?;
+    let version = list.version().unwrap_or(not_older_than);
+    Ok((list.into_replicas().collect(), version))
 }
 
 pub(super) fn pods_beside(pod: &Pod) -> Request {

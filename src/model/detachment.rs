@@ -18,6 +18,8 @@ pub struct Detachment {
     pub available_before: Option<usize>,
     /// The pod's controller meanwhile. In version 1 it has none.
     pub deployment: Option<DeploymentRef>,
+    /// Until then the `drain` command that detached it looks after it.
+    pub until: Option<Timestamp>,
     /// Someone has restored the label and nothing else, which leaves the pod with its Deployment.
     pub is_half_undone: bool,
 }
@@ -33,6 +35,7 @@ impl Detachment {
     pub const MARKER: &str = "taint-evictor-detached";
     pub const HASH_ANNOTATION: &str = "taint-evictor/pod-template-hash";
     pub const TIME_ANNOTATION: &str = "taint-evictor/detached-at";
+    pub const UNTIL_ANNOTATION: &str = "taint-evictor/detached-until";
     pub const AVAILABLE_ANNOTATION: &str = "taint-evictor/available-before";
     /// On a pod that was put back at its time-out, so that it is not detached again.
     pub const TIMED_OUT_ANNOTATION: &str = "taint-evictor/replace-timed-out-at";

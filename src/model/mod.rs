@@ -34,8 +34,8 @@ pub use pod::{Exemption, Operator, OptOut, Pod, ReplicaSetRef, Toleration};
 pub use pool::Pool;
 pub use time::{Moment, Now, Timestamp};
 pub use workload::{
-    Deployment, NamespaceSelectors, Replica, ReplicaSet, ReplicaTemplate, Separation, Workload,
-    WorkloadKey, deployment_name,
+    BeforeDrain, DRAIN_NOTE, Deployment, NamespaceSelectors, Replica, ReplicaSet, ReplicaTemplate,
+    Scale, Separation, Workload, WorkloadKey, deployment_name,
 };
 
 /// The name of a node.

@@ -41,9 +41,18 @@ impl Node {
         self.taints = Effect::NoExecute.among(taints);
         self.no_schedule = Effect::NoSchedule.among(taints);
         // The node controller adds that taint only a moment later.
-        if cordoned && !self.no_schedule.iter().any(|it| *it.key == *UNSCHEDULABLE) {
+        if cordoned && !self.is_cordoned() {
             self.no_schedule.push(Taint::cordon());
         }
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.no_schedule.iter().any(|it| it.is_cordon())
+    }
+
+    /// Whether one of the terms of a required node affinity holds, if it has any.
+    pub fn meets_affinity(&self, terms: &[Selector]) -> bool {
+        terms.is_empty() || terms.iter().any(|it| it.matches(&self.labels))
     }
 
     /// Selects the nodes that have its values for these labels. `None` if it lacks one.
@@ -94,6 +103,10 @@ impl Taint {
     /// The one that stands for `spec.unschedulable`.
     pub fn cordon() -> Arc<Self> {
         Self::new(UNSCHEDULABLE, "", Effect::NoSchedule)
+    }
+
+    pub fn is_cordon(&self) -> bool {
+        *self.key == *UNSCHEDULABLE
     }
 
     /// Whether this is `not-ready` or `unreachable`, which the node controller swaps in one outage.

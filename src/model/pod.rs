@@ -93,6 +93,15 @@ impl Pod {
             && self.detachment.as_ref().is_some_and(|it| it.deployment.is_some())
     }
 
+    /// Whether it has no controller and has not finished, so that its removal would end it for good.
+    pub fn is_bare_and_running(&self) -> bool {
+        self.workload.is_none() && !self.finished
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.workload.as_ref().is_some_and(|it| it.starts_with("DaemonSet/"))
+    }
+
     /// Whether it is not to be removed, whatever its node's taints.
     pub fn is_left_alone(&self) -> bool {
         self.terminating || self.exemption.is_some()

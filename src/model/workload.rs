@@ -1,11 +1,20 @@
 //! A Deployment and what surrounds it, as far as they decide whether a pod can be replaced first.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
 
 use super::{
     Budget, DeploymentRef, HASH_LABEL, Labels, Node, Pod, Selector, Timestamp, Toleration, Uid,
     tolerations::tolerated,
 };
+
+/// The annotation by which one run of `drain` tells the next which workloads to wait for.
+pub const DRAIN_NOTE: &str = "taint-evictor/ready-before-drain";
 
 /// What the pods of one workload have in common, whatever their revision.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,6 +65,30 @@ pub struct ReplicaSet {
     pub template: ReplicaTemplate,
     /// A claim of the template that two pods on two nodes cannot share.
     pub exclusive_claim: Option<String>,
+}
+
+/// How many pods a Deployment or a `StatefulSet` wants, and what they are like.
+#[derive(Clone, Debug)]
+pub struct Scale {
+    pub replicas: usize,
+    /// By its status, which can be behind.
+    pub ready_replicas: usize,
+    pub selector: Selector,
+    pub template: ReplicaTemplate,
+    /// The names of a `StatefulSet`'s `volumeClaimTemplates`.
+    pub claim_templates: Vec<String>,
+}
+
+/// A workload as it was before a drain. A Node's [`DRAIN_NOTE`] is a list of these, and a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct BeforeDrain {
+    pub namespace: Arc<str>,
+    /// As `Kind/name`.
+    pub workload: Arc<str>,
+    /// How many Ready pods it had in all.
+    pub ready: usize,
+    /// Those that were on the node.
+    pub pods: BTreeSet<String>,
 }
 
 /// What a `ReplicaSet`'s next pod will ask for.
@@ -144,10 +177,9 @@ impl ReplicaTemplate {
 
     /// Whether the node's labels and taints let the pod on. Whether it has room is not known.
     pub fn admits(&self, node: &Node) -> bool {
-        let terms = &self.node_affinity;
         self.tolerates(node)
             && self.node_selector.matches(&node.labels)
-            && (terms.is_empty() || terms.iter().any(|it| it.matches(&node.labels)))
+            && node.meets_affinity(&self.node_affinity)
     }
 
     /// The topology keys over which a pod with these labels is kept apart from the next.

@@ -12,7 +12,7 @@ pub use self::{
     matching::{KnownLabels, Match, Pattern, Subject},
     pod_settings::{PodSettings, RuleNames, Setting, Value},
 };
-use crate::model::{Selector, Taint};
+use crate::model::{Labels, Selector, Taint};
 
 /// The spot taints whose notice is documented: the rule's name, the key, and the seconds.
 const BUILT_IN: [(&str, &str, u64); 2] = [
@@ -23,14 +23,14 @@ const BUILT_IN: [(&str, &str, u64); 2] = [
 pub type LabelKeys = Arc<BTreeSet<String>>;
 
 /// The rules in force. The default, which has not even the built-in ones, is for no policy file.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     /// The file's, and then the built-in ones.
     rules: Vec<Rule>,
     /// The keys that its selectors read.
     pub pod_keys: LabelKeys,
     pub node_keys: LabelKeys,
-    /// The taints of the rules that set `unblockDrain`.
+    /// The taints of the rules that set `drain` or `unblockDrain`.
     pub drain_taints: Vec<Pattern>,
 }
 
@@ -39,6 +39,12 @@ pub struct Rule {
     pub name: Arc<str>,
     pub r#match: Match,
     pub values: Vec<Value>,
+}
+
+impl Rule {
+    pub fn turns_on(&self, setting: fn(bool) -> Value) -> bool {
+        self.values.contains(&setting(true))
+    }
 }
 
 impl Policy {
@@ -52,13 +58,20 @@ impl Policy {
             let requirements = rules.iter().flat_map(|it| &selector(&it.r#match).0);
             Arc::new(requirements.map(|it| it.key.clone()).collect())
         };
-        let unblocking = rules.iter().filter(|it| it.values.contains(&Value::UnblockDrain(true)));
+        let draining =
+            rules.iter().filter(|it| it.turns_on(Value::Drain) || it.turns_on(Value::UnblockDrain));
         Self {
-            drain_taints: unblocking.filter_map(|it| it.r#match.taints.clone()).flatten().collect(),
+            drain_taints: draining.filter_map(|it| it.r#match.taints.clone()).flatten().collect(),
             pod_keys: keys(|it| &it.pod_selector),
             node_keys: keys(|it| &it.node_selector),
             rules,
         }
+    }
+
+    /// The same, but no `NoSchedule` taint has any effect.
+    #[must_use]
+    pub fn without_drains(&self) -> Self {
+        Self { drain_taints: Vec::new(), ..self.clone() }
     }
 
     /// The rules that the operator wrote.
@@ -73,14 +86,24 @@ impl Policy {
 
     /// The first rule that has pods detached.
     pub fn replacer(&self) -> Option<&Rule> {
-        let detaches =
-            |it: &Value| matches!(it, Value::ReplaceFirst(true) | Value::UnblockDrain(true));
-        self.rules.iter().find(|it| it.values.iter().any(detaches))
+        self.rules
+            .iter()
+            .find(|it| it.turns_on(Value::ReplaceFirst) || it.turns_on(Value::UnblockDrain))
     }
 
     /// Whether some rule takes this `NoSchedule` taint for a drain. A dead node is not drained.
-    pub fn may_unblock(&self, taint: &Taint) -> bool {
+    pub fn takes_for_drain(&self, taint: &Taint) -> bool {
         !taint.means_dead_node() && self.drain_taints.iter().any(|it| it.matches(&taint.key))
+    }
+
+    /// Whether a rule with `drain` is about this `NoSchedule` taint, on a node with these labels.
+    pub fn drains(&self, taint: &Taint, node_labels: &Labels) -> bool {
+        let is_about_it = |it: &Rule| {
+            matching::admits(it.r#match.taints.as_deref(), &taint.key)
+                && it.r#match.node_selector.matches(node_labels)
+        };
+        self.takes_for_drain(taint)
+            && self.rules.iter().any(|it| it.turns_on(Value::Drain) && is_about_it(it))
     }
 
     /// For each setting, the first matching rule that sets it wins. `None` if no rule has a say.

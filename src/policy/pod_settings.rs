@@ -24,6 +24,7 @@ pub enum Value {
     ReplaceFirst(bool),
     ReplaceTimeout(Option<Duration>),
     UnblockDrain(bool),
+    Drain(bool),
     #[strum_discriminants(strum(serialize = "deadline"))]
     NodeDeadline(Option<Duration>),
 }
@@ -40,6 +41,7 @@ pub struct PodSettings {
     pub replace_first: bool,
     pub replace_timeout: Option<Duration>,
     pub unblock_drain: bool,
+    pub drain: bool,
     pub node_deadline: Option<Duration>,
     /// The rule that gave `deadline` has `taints`, so it counts even while the pod tolerates this one.
     pub node_deadline_names_taint: bool,
@@ -79,6 +81,7 @@ impl PodSettings {
             replace_first: false,
             replace_timeout: Some(REPLACE_TIMEOUT),
             unblock_drain: false,
+            drain: false,
             node_deadline: None,
             node_deadline_names_taint: false,
             undecided_by: None,
@@ -110,6 +113,7 @@ impl PodSettings {
             Value::ReplaceFirst(it) => self.replace_first = it,
             Value::ReplaceTimeout(it) => self.replace_timeout = it,
             Value::UnblockDrain(it) => self.unblock_drain = it,
+            Value::Drain(it) => self.drain = it,
             Value::NodeDeadline(it) => self.node_deadline = it,
         }
     }
@@ -121,7 +125,8 @@ impl PodSettings {
 
     /// The rules that say when the pod is due, and those that gave `settings`.
     pub fn rules(&self, settings: impl IntoIterator<Item = Setting>) -> RuleNames {
-        let settings = [Setting::Ignore, Setting::DefaultToleration].into_iter().chain(settings);
+        let due = [Setting::Ignore, Setting::DefaultToleration, Setting::Drain];
+        let settings = due.into_iter().chain(settings);
         let mut names = RuleNames::default();
         names.extend(settings.filter_map(|it| self.source(it).cloned()));
         names

@@ -11,8 +11,12 @@ impl Policy {
     /// Each warning, with the position of its rule.
     pub fn warnings(&self) -> Vec<(usize, String)> {
         let rules = self.written();
+        let drains_cordons = rules.iter().any(|it| {
+            it.turns_on(Value::Drain) && admits(it.r#match.taints.as_deref(), UNSCHEDULABLE)
+        });
+        let cordon = if drains_cordons { Cordon::MakesPodsDue } else { Cordon::MakesNoneDue };
         let of_rule = |(position, rule): (usize, &Rule)| {
-            let warnings = warnings_of(rule, &rules[..position]).into_iter();
+            let warnings = warnings_of(rule, &rules[..position], cordon).into_iter();
             let name = rule.name.clone();
             warnings.map(move |it| (position, format!("rule \"{name}\" {it}")))
         };
@@ -20,7 +24,14 @@ impl Policy {
     }
 }
 
-fn warnings_of(rule: &Rule, earlier: &[Rule]) -> Vec<String> {
+/// What the whole policy makes of a cordon.
+#[derive(Clone, Copy, PartialEq)]
+enum Cordon {
+    MakesPodsDue,
+    MakesNoneDue,
+}
+
+fn warnings_of(rule: &Rule, earlier: &[Rule], cordon: Cordon) -> Vec<String> {
     let never = |why: &str| vec![format!("can never take effect: {why}")];
     if rule.values.is_empty() {
         return never("it sets nothing");
@@ -46,7 +57,7 @@ fn warnings_of(rule: &Rule, earlier: &[Rule]) -> Vec<String> {
             (_, Some(ignorer)) if setting != Setting::NodeDeadline => {
                 Some(format!("rule \"{}\" ignores all that it matches", ignorer.name))
             }
-            _ => useless_under(setting, rule.r#match.taints.as_deref())
+            _ => useless_under(setting, rule.r#match.taints.as_deref(), cordon)
                 .map(|why| format!("{} {why}", setting.name())),
         }
     };
@@ -60,7 +71,11 @@ fn warnings_of(rule: &Rule, earlier: &[Rule]) -> Vec<String> {
     idle.iter().map(|why| format!("has a setting that can never take effect: {why}")).collect()
 }
 
-fn useless_under(setting: Setting, taints: Option<&[Pattern]>) -> Option<&'static str> {
+fn useless_under(
+    setting: Setting,
+    taints: Option<&[Pattern]>,
+    cordon: Cordon,
+) -> Option<&'static str> {
     let only = |keys: &[&str]| {
         let is_one = |it: &Pattern| matches!(it, Pattern::Exact(key) if keys.contains(&&**key));
         taints.is_some_and(|list| list.iter().all(is_one))
@@ -81,8 +96,11 @@ fn useless_under(setting: Setting, taints: Option<&[Pattern]>) -> Option<&'stati
         {
             Some("is for planned taints, as no pod waits for a replacement on a dead node")
         }
-        Setting::ReplaceFirst if only(&[UNSCHEDULABLE]) => {
-            Some("is for NoExecute taints; for a cordon, set unblockDrain")
+        Setting::Drain if only(&[NOT_READY, UNREACHABLE, OUT_OF_SERVICE]) => {
+            Some("is for planned taints, as a dead node is not drained")
+        }
+        Setting::ReplaceFirst if only(&[UNSCHEDULABLE]) && cordon == Cordon::MakesNoneDue => {
+            Some("is for NoExecute taints; for a cordon, set unblockDrain or drain")
         }
         Setting::Settle if only(&[OUT_OF_SERVICE]) => Some("does not delay out-of-service"),
         _ => None,

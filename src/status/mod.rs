@@ -13,6 +13,7 @@ use std::{
 };
 
 use futures::future::OptionFuture;
+use http::StatusCode;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::{
@@ -26,7 +27,7 @@ use crate::{
         output,
         progress::ProgressLine,
     },
-    k8s::{Api, ConnectError, Connection},
+    k8s::{Api, ConnectError, Connection, volumes::VolumeWait},
     model::{
         Node, NodeName,
         text::{counted, one_line},
@@ -66,6 +67,8 @@ struct Inquiry<'a> {
     /// As they were last read.
     nodes: Option<Vec<Node>>,
     read_at: Option<Instant>,
+    /// `None` once the right to see volumes has proved to be missing.
+    volumes: Option<VolumeWait>,
 }
 
 /// Prints the status. Returns whether a wait timed out.
@@ -107,7 +110,7 @@ pub fn warn_of(overview: &Overview) {
         }
         (true, false) => "this replica is not the leader, so it takes held pods for due",
         _ if overview.settings.cannot_replace => {
-            "the controller lacks the rights to replace pods first, so they take the ordinary path"
+            "the controller lacks the rights to replace pods first, so they take the ordinary path, or block a drain"
         }
         (true, true) => return,
     };
@@ -131,7 +134,7 @@ fn print(flags: &StatusFlags, report: &StatusReport) -> io::Result<()> {
     untainted.filter(|_| flags.wait).try_for_each(|node| {
         writeln!(
             io::stderr(),
-            "warning: node {} has no NoExecute taint, so its pods stay",
+            "warning: node {} has no NoExecute taint, so its pods stay; no rule drains it either",
             node.name
         )
     })
@@ -148,7 +151,14 @@ impl<'a> Inquiry<'a> {
             Route::Direct(_) if must_read => Some(connect(&flags.cluster).await?),
             Route::Direct(_) => None,
         };
-        Ok(Self { flags, route, api, nodes: None, read_at: None })
+        Ok(Self {
+            flags,
+            route,
+            api,
+            nodes: None,
+            read_at: None,
+            volumes: Some(VolumeWait::default()),
+        })
     }
 
     /// Returns whether their taints are as at the last read. Only at the first must they exist.
@@ -172,9 +182,11 @@ impl<'a> Inquiry<'a> {
             }
         }
         let taints = |nodes: &[Node]| {
-            let tainted = nodes.iter().filter(|it| !it.taints.is_empty());
+            let tainted = nodes.iter().filter(|it| it.repelling_taints().next().is_some());
             tainted
-                .map(|it| (it.uid.clone(), it.taints.clone(), it.taints_written))
+                .map(|it| {
+                    (it.uid.clone(), it.taints.clone(), it.no_schedule.clone(), it.taints_written)
+                })
                 .collect::<Vec<_>>()
         };
         let same = self.nodes.as_deref().map(taints) == Some(taints(&nodes));
@@ -215,7 +227,35 @@ impl<'a> Inquiry<'a> {
         if report.is_done() {
             report.check_taints(self.nodes.as_deref().unwrap_or_default());
         }
+        if report.is_done() {
+            self.check_volumes(&mut report).await?;
+        } else if let Some(volumes) = &mut self.volumes {
+            *volumes = VolumeWait::default();
+        }
         Ok(report)
+    }
+
+    /// A node that its pods have left is not done until their volumes have.
+    async fn check_volumes(&mut self, report: &mut StatusReport) -> Result<(), Error> {
+        let done = report.overview.nodes.iter().filter(|it| it.state == NodeState::Done);
+        let done: BTreeSet<NodeName> = done.map(|it| it.name.clone()).collect();
+        let (Some(api), Some(volumes), false) = (&self.api, &mut self.volumes, done.is_empty())
+        else {
+            return Ok(());
+        };
+        match volumes.awaited(api, &done).await {
+            Ok(awaited) => {
+                for attachment in awaited {
+                    report.await_volume(&attachment.node, attachment.to_string());
+                }
+            }
+            Err(error) if error.has_code(StatusCode::FORBIDDEN) => {
+                output::warn(&format!("not waiting for volumes to be detached: {error}"));
+                self.volumes = None;
+            }
+            Err(error) => return Err(StatusError::from(error).into()),
+        }
+        Ok(())
     }
 
     /// Returns the last report, and why there is no later one.

@@ -84,6 +84,12 @@ pub struct NodeStatus {
     pub dead: bool,
     /// How many of its pods stay for ever. Static pods are not counted.
     pub staying: usize,
+    /// Those of them that tolerate the taint of a drain, and that a reboot will interrupt.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerating: Vec<String>,
+    /// Those that `status --wait` waits for to be detached. The controller does not know of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clocks: Option<Vec<TaintClock>>,
 }
@@ -135,7 +141,7 @@ impl StatusReport {
     pub fn check_against(&mut self, earlier: &[Node]) {
         let version = ResourceVersion(self.overview.nodes_version);
         for node in earlier.iter().filter(|it| it.version > version) {
-            if !node.taints.is_empty() || self.node(node).is_ok() {
+            if node.repelling_taints().next().is_some() || self.node(node).is_ok() {
                 self.doubt(node);
             }
         }
@@ -149,6 +155,13 @@ impl StatusReport {
             {
                 self.doubt(node);
             }
+        }
+    }
+
+    pub fn await_volume(&mut self, node: &NodeName, volume: String) {
+        if let Some(node) = self.overview.nodes.iter_mut().find(|it| it.name == *node) {
+            node.state = NodeState::InProgress;
+            node.volumes.push(volume);
         }
     }
 

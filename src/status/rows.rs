@@ -25,8 +25,8 @@ pub fn rows_of_node(
     let state = match (node.is_known, pods.is_empty()) {
         (false, _) => NodeState::CatchingUp,
         (true, false) => NodeState::InProgress,
-        // A drain is another tool's to finish.
-        (true, true) if node.is_only_drained => NodeState::Untainted,
+        // That drain is another tool's to finish.
+        (true, true) if node.is_only_unblocked => NodeState::Untainted,
         (true, true) => NodeState::Done,
     };
     let status = NodeStatus {
@@ -35,6 +35,8 @@ pub fn rows_of_node(
         taints: node.taints.iter().map(|it| it.taint.clone()).collect(),
         dead: node.is_dead,
         staying: node.staying,
+        tolerating: node.tolerating,
+        volumes: Vec::new(),
         clocks: with_clocks.then_some(node.taints),
     };
     Some((status, pods))
@@ -53,7 +55,7 @@ fn terminating_row(pod: &TerminatingPod, name: &NodeName, node: &NodeOutlook) ->
     }
 }
 
-fn leaving_row(outlook: &PodOutlook, now: Moment) -> PodStatus {
+pub fn leaving_row(outlook: &PodOutlook, now: Moment) -> PodStatus {
     let PodOutlook { pod, due_time, pod_settings, .. } = outlook;
     let retrying = outlook.last_failure.as_ref().map(|cause| format!("retrying: {cause}"));
     let (state, end, held_by, reason) = match &outlook.waits_for {
@@ -73,9 +75,10 @@ fn leaving_row(outlook: &PodOutlook, now: Moment) -> PodStatus {
         }
         &Wait::Delayed { delay, at_most } => {
             let setting = delay.control.setting(Some(pod_settings));
-            let reason = match &outlook.replacement {
-                Some(wait) => replacement_reason(wait),
-                None => format!("delayed by {setting}"),
+            let reason = match (&outlook.blockage, &outlook.replacement) {
+                (Some(why), _) => why.to_string(),
+                (None, Some(wait)) => replacement_reason(wait),
+                (None, None) => format!("delayed by {setting}"),
             };
             let end = delay.until.map_or(at_most, |it| it.min(at_most));
             (delay.control.state(), Some(end), Some(setting.to_owned()), reason)

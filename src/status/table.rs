@@ -36,6 +36,16 @@ pub fn write(out: &mut impl Write, report: &StatusReport, wide: bool) -> io::Res
         writeln!(out)?;
         pod_table(&nodes, wide).write(out, wide)?;
     }
+    for (node, _) in nodes.iter().filter(|(node, _)| !node.tolerating.is_empty()) {
+        let (name, pods) = (&node.name, layout::some_of(node.tolerating.iter(), usize::MAX));
+        writeln!(out)?;
+        paragraph(
+            out,
+            &format!(
+                "These tolerate the drain of {name} and stay, so a reboot will interrupt them: {pods}."
+            ),
+        )?;
+    }
     let mut dead = nodes.iter().filter(|(node, _)| node.dead);
     dead.try_for_each(|(node, pods)| write_cure(out, node, pods))
 }
@@ -45,6 +55,9 @@ pub fn progress(report: &StatusReport) -> String {
     let mut states: BTreeMap<&str, usize> = BTreeMap::new();
     for pod in &report.pods {
         *states.entry(&pod.state).or_default() += 1;
+    }
+    if let Some(volumes) = awaited_volumes(report) {
+        return format!("Waiting for the detach of {volumes}");
     }
     if states.is_empty() {
         return "Waiting for the controller to catch up".to_owned();
@@ -63,10 +76,18 @@ pub fn progress(report: &StatusReport) -> String {
 /// What a wait that has timed out was waiting for.
 pub fn what_is_left(report: &StatusReport) -> String {
     let pods: Vec<&PodStatus> = report.by_node().into_iter().flat_map(|(_, pods)| pods).collect();
+    if let Some(volumes) = awaited_volumes(report) {
+        return format!("still attached: {volumes}");
+    }
     if pods.is_empty() {
         return "the controller has not caught up with the nodes".to_owned();
     }
     format!("{} still there: {}", counted(pods.len(), "pod"), some_of(&pods))
+}
+
+fn awaited_volumes(report: &StatusReport) -> Option<String> {
+    let volumes: Vec<&String> = report.overview.nodes.iter().flat_map(|it| &it.volumes).collect();
+    (!volumes.is_empty()).then(|| layout::some_of(volumes.into_iter(), NAMED))
 }
 
 fn state(node: &NodeStatus) -> &'static str {

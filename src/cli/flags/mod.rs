@@ -8,7 +8,7 @@ pub mod values;
 
 pub use self::{
     groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, EngineFlags},
-    results::{CheckFlag, NodeFlags, OutputFlag},
+    results::{CheckFlag, NodeFlags, NodeSelector, OutputFlag},
 };
 
 /// The cause of a usage error, without the usage text that follows it.

@@ -58,7 +58,7 @@ impl CheckFlag {
 }
 
 impl NodeSelector {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         Ok(Self { text: text.to_owned(), parsed: selectors::selector(text)? })
     }
 }

@@ -69,7 +69,7 @@ impl Comparison {
     /// Takes news from the node watch or the pod watch.
     pub fn handle(&mut self, input: Input, now: Now) {
         let Input::Pod(event) = input else {
-            return self.dry_run.engine.handle(input, now);
+            return self.dry_run.engine.handle(without_drains(input), now);
         };
         let deleted = matches!(event, PodEvent::Deleted(_));
         let pod = event.pod();
@@ -186,7 +186,7 @@ impl Comparison {
             return None;
         }
         let outlook = self.dry_run.engine.outlook(&pod.uid);
-        let has_due_time = outlook.as_ref().is_some_and(PodOutlook::is_leaving_for_no_execute);
+        let has_due_time = outlook.as_ref().is_some_and(PodOutlook::is_leaving);
         if !by_built_in && !has_due_time && !self.open.contains_key(&pod.uid) {
             return None;
         }
@@ -256,6 +256,14 @@ impl Comparison {
             }
             _ => {}
         }
+    }
+}
+
+/// The built-in controller ignores `NoSchedule` taints, so a drain gives nothing to compare.
+fn without_drains(input: Input) -> Input {
+    match input {
+        Input::Policy(policy) => Input::Policy(Arc::new(policy.without_drains())),
+        other => other,
     }
 }
 

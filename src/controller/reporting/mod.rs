@@ -105,6 +105,7 @@ impl Reporter {
             NoticeKind::Ignored => EventKind::Ignored,
             NoticeKind::Delayed(delay) if delay.control == Control::LoopBackoff => EventKind::Loop,
             NoticeKind::Delayed(_) => EventKind::Delayed,
+            NoticeKind::Blocked(_) => EventKind::Blocked,
             NoticeKind::Denied { .. } => EventKind::Denied,
             NoticeKind::Removed(_) => EventKind::Removed,
         };
@@ -233,6 +234,9 @@ fn log(notice: &PodNotice, now: Now) {
             let until = delay.until.map(|at| wording::time(at, now));
             let by = delay.control.setting(pod_settings);
             warn!(%pod, node, %taint, deadline, by, until, rule, workload, "eviction delayed");
+        }
+        NoticeKind::Blocked(why) => {
+            warn!(%pod, node, %taint, cause = why.to_string(), rule, workload, "drain blocked");
         }
         NoticeKind::Denied { cause, .. } => {
             warn!(%pod, node, %taint, deadline, cause, rule, "removal denied");

@@ -72,6 +72,9 @@ fn sentence(notice: &PodNotice, now: Now) -> String {
                 notice.pod.workload.as_deref().unwrap_or_default()
             )
         }
+        NoticeKind::Blocked(why) => {
+            format!("Keeps serving on node {node} in spite of taint {taint}: {why}. {}", why.cure())
+        }
         NoticeKind::Denied { cause, .. } => {
             format!("Removal for taint {taint} was denied and will be retried: {cause}")
         }

@@ -41,6 +41,8 @@ pub enum NodeLimit {
 /// A control that keeps a due pod in place. If several do, the first of these is named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
 pub enum Control {
+    /// A drain fails safe.
+    Blocked,
     NodeHold,
     Settle,
     /// A rule reads labels that are not known yet.
@@ -56,12 +58,13 @@ impl Control {
 
     /// Whether the pod's own clocks tell of it, whatever other pods do.
     pub fn is_foreseen(self) -> bool {
-        !matches!(self, Self::Brake | Self::Replacement | Self::RateLimit)
+        !matches!(self, Self::Blocked | Self::Brake | Self::Replacement | Self::RateLimit)
     }
 
     /// The state of a pod that it delays, in the metrics and in `status`.
     pub fn state(self) -> &'static str {
         match self {
+            Self::Blocked => "blocked",
             Self::NodeHold => "node_hold",
             Self::Settle => "settling",
             Self::AwaitingLabels => "awaiting_labels",
@@ -75,6 +78,7 @@ impl Control {
     /// What the operator set.
     pub fn setting(self, pod_settings: Option<&PodSettings>) -> &'static str {
         match self {
+            Self::Blocked => Setting::Drain.name(),
             Self::NodeHold => "the node's taint-evictor/hold-until annotation",
             Self::Settle if pod_settings.is_some_and(|it| it.source(Setting::Settle).is_some()) => {
                 "the settle time"
@@ -147,6 +151,7 @@ impl ActiveControls {
         };
         let so_long_as = |applies: bool| applies.then_some(Delay { control, until: None });
         match control {
+            Control::Blocked => so_long_as(pod.is_blocked),
             Control::NodeHold => until(pod.node_hold_ends),
             Control::Settle => until(pod.settled),
             Control::AwaitingLabels => until(pod.decided),

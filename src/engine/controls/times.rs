@@ -21,6 +21,8 @@ pub struct PodTimes {
     pub must_leave_by: Moment,
     /// Its replacement has yet to be available, which no clock foretells.
     pub awaits_replacement: bool,
+    /// A drain leaves it serving.
+    pub is_blocked: bool,
 }
 
 impl PodTimes {
@@ -35,6 +37,7 @@ impl PodTimes {
             machine_off: Moment::NEVER,
             must_leave_by: Moment::NEVER,
             awaits_replacement: false,
+            is_blocked: false,
         }
     }
 

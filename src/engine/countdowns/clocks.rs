@@ -173,6 +173,7 @@ impl Clocks {
             machine_off: self.earliest(Taint::is_out_of_service),
             must_leave_by: must_leave_by.map_or(Moment::NEVER, |it| it.max(due)),
             awaits_replacement: false,
+            is_blocked: false,
         }
     }
 
@@ -221,6 +222,12 @@ impl Clocks {
     /// When the pod is first due under a taint that says its node is dead, settled or not.
     pub fn failover_due(&self) -> Option<Moment> {
         self.ends().filter(|(_, it)| it.taint.means_dead_node()).map(|(end, _)| end).min()
+    }
+
+    /// The same as [`PodTimes::must_leave_by`], for a pod that only a drain makes due.
+    pub fn must_leave_drained_by(&self, pod: &Pod) -> Moment {
+        let sure = self.must_leave_by(pod).filter(|(_, clock)| clock.label_wait_ends.is_none());
+        sure.map_or(Moment::NEVER, |(at, _)| at)
     }
 
     /// When the pod must leave for a rule's `deadline`, and the clock of the taint that says so.

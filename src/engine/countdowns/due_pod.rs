@@ -3,8 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    engine::{DueTime, NoticeKind, PodNotice, UrgentReason, controls::PodTimes, priority::Class},
-    model::{Moment, OptOut, Pod, Uid},
+    engine::{
+        Blockage, Delay, DueTime, NoticeKind, PodNotice, UrgentReason, controls::PodTimes,
+        priority::Class,
+    },
+    model::{Effect, Moment, OptOut, Pod, Uid},
     policy::PodSettings,
 };
 
@@ -23,6 +26,8 @@ pub struct DuePod {
     /// Since when it has been due under a taint that says its node is dead.
     pub failover_due: Option<Moment>,
     pub mode: Mode,
+    /// Set by [`Self::block`].
+    pub blockage: Option<Arc<Blockage>>,
 }
 
 /// Whether a due pod's replacement comes first.
@@ -32,13 +37,13 @@ pub enum Mode {
     ReplaceFirst,
     /// One taint would have it replaced first, and another lets it leave at once.
     Overtaken,
-    /// Its node is being drained by another tool. It leaves only once it is replaced, and only by eviction.
-    Drain,
+    /// Another tool drains its node. It leaves only if a budget would refuse that, once it is replaced.
+    Unblock,
 }
 
 impl Mode {
     pub fn replaces(self) -> bool {
-        matches!(self, Self::ReplaceFirst | Self::Drain)
+        matches!(self, Self::ReplaceFirst | Self::Unblock)
     }
 }
 
@@ -53,8 +58,28 @@ impl DuePod {
         }
     }
 
+    /// The notice that `delay` has begun.
+    pub fn notice_of_delay(&self, delay: Delay) -> PodNotice {
+        self.notice(NoticeKind::of_delay(delay, self.blockage.as_ref()))
+    }
+
+    /// Whether it is due under `drain` or `unblockDrain`, where no time-out removes it.
     pub fn is_drained(&self) -> bool {
-        self.mode == Mode::Drain
+        self.due_time.taint.effect == Effect::NoSchedule
+    }
+
+    /// Whether that is only under `unblockDrain`.
+    pub fn is_only_unblocked(&self) -> bool {
+        self.mode == Mode::Unblock
+    }
+
+    /// Whether it is under `drain`.
+    pub fn is_wholly_drained(&self) -> bool {
+        self.is_drained() && !self.is_only_unblocked()
+    }
+
+    pub fn block(&mut self, why: Blockage) {
+        (self.times.is_blocked, self.blockage) = (true, Some(Arc::new(why)));
     }
 
     /// Whether its node is dead, or about to go.

@@ -1,13 +1,13 @@
 //! Where the pods of one node stand, and their clocks.
 
-use super::{Countdown, Countdowns, DuePod, FollowedPod, tainted_node::ActiveTaint};
+use super::{Countdown, Countdowns, DuePod, FollowedPod, drains::Drain, tainted_node::ActiveTaint};
 use crate::{
     engine::{
         DueTime, PodOutlook, Wait,
         clock_readings::{Millis, PodClock, TaintClock},
         controls::{ActiveControls, RateLimitTurn},
     },
-    model::{Moment, NodeName, Pod, Uid},
+    model::{Moment, NodeName, Pod, Taint, Uid},
 };
 
 impl Countdowns {
@@ -41,6 +41,8 @@ impl Countdowns {
             hold_ends: None,
             last_failure: None,
             replacement: None,
+            blockage: removal.and_then(|it| it.blockage.clone()),
+            is_only_unblocked: removal.is_some_and(DuePod::is_only_unblocked),
             foreseen_delay: delay.filter(|it| it.control.is_foreseen()),
             shift: *shift,
             defaulted: clocks.is_defaulted(pod),
@@ -71,6 +73,28 @@ impl Countdowns {
     pub fn awaits_labels(&self, node: &NodeName) -> bool {
         self.followed_on(node)
             .any(|it| matches!(it.countdown, Countdown::Tolerating) && it.clocks.is_undecided())
+    }
+
+    /// The end of the pod's countdown, if one is running.
+    pub fn counts_down_to(&self, uid: &Uid) -> Option<Moment> {
+        match &self.pods.get(uid)?.countdown {
+            Countdown::Counting(due_time) => Some(due_time.at),
+            _ => None,
+        }
+    }
+
+    /// Whether the pod is due under `drain`.
+    pub fn is_drained(&self, uid: &Uid) -> bool {
+        self.pods.get(uid).is_some_and(|it| it.drain == Some(Drain::Whole))
+    }
+
+    /// The taints of the node for which a rule has `drain`.
+    pub fn drain_taints(&self, node: &NodeName) -> Vec<&Taint> {
+        let Some(node) = self.nodes.get(node) else {
+            return Vec::new();
+        };
+        let taints = node.drains.iter().map(|it| &*it.taint);
+        taints.filter(|it| self.policy().drains(it, &node.node.labels)).collect()
     }
 
     pub fn has_left(&self, uid: &Uid) -> bool {

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Countdown, Countdowns, DuePod, FollowedPod, Mode, Update, tainted_node::TaintedNode};
+use super::{
+    Countdown, Countdowns, DuePod, FollowedPod, Mode, Update, drains, tainted_node::TaintedNode,
+};
 use crate::{
     engine::{DueTime, NoticeKind, PodNotice, Shift},
-    model::{Moment, NodeName, Taint, Uid, tolerations},
+    model::{Detachment, Moment, NodeName, Taint, Uid, tolerations},
 };
 
 impl Countdowns {
@@ -44,6 +46,7 @@ impl Countdowns {
         now: Moment,
         cause: Option<Shift>,
     ) {
+        let drains = self.drains_over(uid);
         let Some(followed) = self.pods.get_mut(uid) else {
             return;
         };
@@ -95,7 +98,8 @@ impl Countdowns {
                 }
             }
             Some(due_time) => {
-                let times = followed.clocks.times(&pod, node, now);
+                let mut times = followed.clocks.times(&pod, node, now);
+                times.must_leave_by = times.must_leave_by.min(drains::must_leave_by(&pod, &drains));
                 let pod_settings = followed
                     .clocks
                     .pod_settings(&pod, now)
@@ -109,8 +113,9 @@ impl Countdowns {
                     Some(at) => self.timers.set(uid.clone(), at),
                     None => self.timers.cancel(uid),
                 }
+                let is_for_drain = |it: &Detachment| it.until.is_some() || !node.drains.is_empty();
                 let mode = match followed.clocks.mode(now) {
-                    Mode::Ordinary if pod.detachment.is_some() && !node.drains.is_empty() => {
+                    Mode::Ordinary if pod.detachment.as_deref().is_some_and(is_for_drain) => {
                         Mode::Overtaken
                     }
                     mode => mode,
@@ -127,6 +132,7 @@ impl Countdowns {
                     on_dead_node,
                     failover_due,
                     mode,
+                    blockage: None,
                 }));
             }
         }

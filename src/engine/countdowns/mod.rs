@@ -18,9 +18,15 @@ use std::{
 
 use indexmap::IndexMap;
 
-pub use self::due_pod::{DuePod, Mode, Rank};
-use self::{clocks::Clocks, resolver::PolicyResolver, tainted_node::TaintedNode};
-use super::{DueTime, OnRestart, PodNotice, Settings, Shift, restart, wheel::Wheel};
+use self::{
+    clocks::Clocks, drains::Drain, loops::Round, resolver::PolicyResolver,
+    tainted_node::TaintedNode,
+};
+pub use self::{
+    drains::stays_through_drain,
+    due_pod::{DuePod, Mode, Rank},
+};
+use super::{DueTime, OnRestart, PodNotice, Scope, Settings, Shift, restart, wheel::Wheel};
 use crate::{
     model::{Moment, Node, NodeName, Now, Pod, Pool, ReplicaSetRef, Toleration, Uid, Urgency},
     policy::LabelKeys,
@@ -45,7 +51,7 @@ pub enum Update {
     /// The pod is due. This is repeated whenever the pod or its taints change.
     Due(DuePod),
     /// The pod was due under a drain, and no longer is.
-    Undrained(Uid),
+    Undrained(Arc<Pod>),
     /// The pod had a due time, and is gone or terminating.
     Gone(Uid),
 }
@@ -54,6 +60,8 @@ pub enum Update {
 pub struct Countdowns {
     resolver: PolicyResolver,
     counts_loops: bool,
+    /// A drain evicts a running pod that has no controller.
+    evicts_bare_pods: bool,
     nodes: BTreeMap<NodeName, TaintedNode>,
     /// Dense, since the empty buckets of a hash table would take more room than the pods.
     pods: IndexMap<Uid, FollowedPod>,
@@ -80,8 +88,9 @@ struct FollowedPod {
     /// These warnings hold, and have been told.
     told_of_unknown_toleration: bool,
     told_of_ignored_taint: bool,
-    /// It is due under a drain.
-    drained: bool,
+    /// The drain under which it is due, and its round under the node's first.
+    drain: Option<Drain>,
+    drain_round: Round,
 }
 
 enum Countdown {
@@ -103,6 +112,7 @@ impl Countdowns {
         Self {
             resolver: PolicyResolver::new(settings),
             counts_loops: settings.controls.loop_backoff,
+            evicts_bare_pods: false,
             nodes: BTreeMap::new(),
             pods: IndexMap::new(),
             names: Pool::default(),
@@ -114,6 +124,10 @@ impl Countdowns {
             counting: 0,
             updates: VecDeque::new(),
         }
+    }
+
+    pub fn confine_to(&mut self, scope: &Scope) {
+        (self.evicts_bare_pods, self.resolver.keeps_all_labels) = (scope.evicts_bare_pods, true);
     }
 
     /// Takes the nodes that are there at start-up.
@@ -236,11 +250,14 @@ impl Countdowns {
         if old.as_ref().is_some_and(Countdown::has_due_time) {
             self.updates.push_back(Update::Gone(uid.clone()));
         }
-        if let Some(Countdown::Due(_)) = old.filter(|_| self.counts_loops)
-            && let Some(FollowedPod { pod, clocks, .. }) = self.pods.get(uid)
+        if let Some(FollowedPod { pod, clocks, drain, drain_round, .. }) = self.pods.get(uid)
             && let Some(node) = self.nodes.get_mut(&pod.node)
         {
-            clocks.rounds().for_each(|(taint, round)| node.loops.left(pod, taint, round));
+            if let Some(Countdown::Due(_)) = old.filter(|_| self.counts_loops) {
+                clocks.rounds().for_each(|(taint, round)| node.loops.left(pod, taint, round));
+            } else if let (Some(Drain::Whole), Some(active)) = (drain, node.drains.first()) {
+                node.loops.left(pod, &active.taint, *drain_round);
+            }
         }
         self.timers.cancel(uid);
         self.judge_drain(uid, Moment::NEVER);
@@ -382,6 +399,8 @@ impl Countdowns {
             } else {
                 Clocks::default()
             };
+            let drain = node.drains.first().filter(|_| node.populated);
+            let drain_round = drain.map_or(0, |it| node.loops.arrived(&pod, &it.taint));
             let followed = FollowedPod {
                 pod: Arc::new(Pod { node: node.node.name.clone(), ..pod }),
                 label_keys,
@@ -390,7 +409,8 @@ impl Countdowns {
                 shift: None,
                 told_of_unknown_toleration: false,
                 told_of_ignored_taint: false,
-                drained: false,
+                drain: None,
+                drain_round,
             };
             self.pods.insert(uid.clone(), followed);
             self.judge(&uid, not_before, now);

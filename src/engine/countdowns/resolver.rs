@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use super::{Countdowns, FollowedPod, Update, namespaces::Namespaces, tainted_node::TaintedNode};
 use crate::{
     engine::{Failure, NamespaceEvent, Settings, Shift},
-    model::{Labels, Moment, Pod, Pool, Taint, Uid, tolerations},
+    model::{Effect, Labels, Moment, Pod, Pool, Taint, Uid, tolerations},
     policy::{KnownLabels, PodSettings, Policy, Setting, Subject},
 };
 
@@ -13,6 +13,8 @@ pub struct PolicyResolver {
     pub policy: Arc<Policy>,
     pub flags: Arc<PodSettings>,
     pub namespaces: Namespaces,
+    /// A scope selects pods by labels that no rule need read.
+    pub keeps_all_labels: bool,
     pod_settings: Pool<PodSettings>,
     pod_labels: Pool<Labels>,
 }
@@ -24,6 +26,7 @@ impl PolicyResolver {
             policy: Arc::default(),
             flags: Arc::new(PodSettings::of_flags(defaults, controls.taint_settle, pdb_timeout)),
             namespaces: Namespaces::default(),
+            keeps_all_labels: false,
             pod_settings: Pool::default(),
             pod_labels: Pool::default(),
         }
@@ -31,6 +34,9 @@ impl PolicyResolver {
 
     /// Drops the pod's labels that no rule reads.
     pub fn trim(&mut self, pod: &mut Pod) {
+        if self.keeps_all_labels {
+            return;
+        }
         let kept = pod.labels.take().map(|it| it.only(&self.policy.pod_keys));
         pod.labels = kept.filter(|it| !it.is_empty()).map(|it| self.pod_labels.keep(it));
     }
@@ -66,6 +72,9 @@ impl PolicyResolver {
         }
         if pod.opt_out.is_none() || taint.means_dead_node() {
             pod_settings.forget_source(Setting::HonorOptOuts);
+        }
+        if taint.effect == Effect::NoExecute {
+            pod_settings.forget_source(Setting::Drain);
         }
         self.pod_settings.keep(pod_settings)
     }

@@ -27,7 +27,7 @@ pub struct TaintedNode {
     /// Which of its labels were kept.
     pub label_keys: LabelKeys,
     pub taints: Vec<ActiveTaint>,
-    /// The `NoSchedule` taints that a rule with `unblockDrain` names.
+    /// The `NoSchedule` taints that a rule with `drain` or `unblockDrain` names.
     pub drains: Vec<ActiveTaint>,
     pub loops: Loops,
     /// Its annotation keeps every pod until then.
@@ -71,8 +71,14 @@ impl TaintedNode {
 
     /// Takes the node's next state. A taint or a value that is new counts from `now`.
     pub fn update(&mut self, node: Node, policy: &Policy, now: Now) {
-        let has = |key: &str| node.taints.iter().any(|it| *it.key == *key);
-        self.loops.keep_only(|key| has(key) && self.taints.iter().any(|it| *it.taint.key == *key));
+        let has = |key: &str| node.repelling_taints().any(|it| *it.key == *key);
+        let had =
+            |key: &str| self.taints.iter().chain(&self.drains).any(|it| *it.taint.key == *key);
+        let is_removed = |key: &str| {
+            self.taints.iter().any(|it| *it.taint.key == *key)
+                && node.taints.iter().all(|it| *it.key != *key)
+        };
+        self.loops.keep_only(|key| has(key) && had(key) && !is_removed(key));
         let activate = |taint: &Arc<Taint>, earlier: &[ActiveTaint]| {
             let carried_on = taint.predecessor(earlier, |old| &old.taint);
             let unchanged = carried_on
@@ -160,7 +166,7 @@ impl TaintedNode {
 }
 
 fn drains_of<'a>(node: &'a Node, policy: &Policy) -> impl Iterator<Item = &'a Arc<Taint>> {
-    node.no_schedule.iter().filter(|it| policy.may_unblock(it))
+    node.no_schedule.iter().filter(|it| policy.takes_for_drain(it))
 }
 
 fn hold_end(node: &Node, now: Now) -> Moment {

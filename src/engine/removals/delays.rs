@@ -5,7 +5,7 @@ use super::{
     state::{Attempt, CallState, Next, Refused, Removal, State},
 };
 use crate::{
-    engine::{BrakeState, Control, Delay, NoticeKind, PodNotice, controls::RateLimitTurn},
+    engine::{BrakeState, Control, Delay, PodNotice, controls::RateLimitTurn},
     model::Moment,
 };
 
@@ -22,7 +22,7 @@ impl Removals {
         let records = self.ledger.uids().into_iter().filter_map(|uid| self.ledger.get(&uid));
         records.filter_map(|(removal, state)| {
             let delay = state.control().and(removal.delay_told)?;
-            Some(removal.notice(NoticeKind::Delayed(delay)))
+            Some(removal.due.notice_of_delay(delay))
         })
     }
 
@@ -172,7 +172,7 @@ impl Removals {
             // The replacements tell of it themselves.
             removal.delay_told = None;
         } else if !in_doubt && removal.delay_told.replace(delay) != Some(delay) {
-            self.notices.push_back(removal.notice(NoticeKind::Delayed(delay)));
+            self.notices.push_back(removal.due.notice_of_delay(delay));
         }
         State::Delayed { by: delay.control, since, refused }
     }

@@ -178,7 +178,9 @@ impl Removals {
                 attempt.then(Next::Evict, CallState::Postponed(now + wait))
             }
             Outcome::Refused(refusal) => self.refused(removal, attempt, refusal, queue_key, now),
-            Outcome::NamespaceTerminating if removal.due.is_drained() => {
+            Outcome::NamespaceTerminating
+                if removal.due.is_drained() && !removal.due.is_urgent() =>
+            {
                 let refusal = Refusal::Other("the namespace is terminating".into());
                 self.refused(removal, attempt, refusal, queue_key, now)
             }

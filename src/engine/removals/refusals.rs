@@ -182,7 +182,8 @@ impl Removals {
             return;
         };
         let present = match reason {
-            _ if due.is_drained() => None,
+            _ if due.is_only_unblocked() => None,
+            DeleteReason::NamespaceTerminating if due.is_drained() && !due.is_urgent() => None,
             DeleteReason::NamespaceTerminating => return,
             DeleteReason::EvictionFailed(..) if due.is_urgent() => return,
             // The read is what tells.

@@ -6,6 +6,7 @@ use super::{
     notice::{Progress, Reason},
     obstacle::Obstacle,
 };
+use crate::engine::Blockage;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -17,6 +18,10 @@ pub enum Action {
     /// It is evicted while it is detached.
     Leave(Progress),
 
+    /// A drain leaves it serving.
+    Block(Blockage),
+    /// It is detached, and another process looks after it.
+    LeaveToAnother,
     /// It waits for something that no read of its workload would show.
     Pause,
     /// It waits for its replacement, or for its turn to be detached.
@@ -70,6 +75,14 @@ impl Action {
         )
     }
 
+    /// What keeps the pod from being replaced first.
+    pub fn obstacle(&self) -> Option<&Obstacle> {
+        match self {
+            Self::Skip(obstacle) | Self::Block(Blockage::NotReplaced(obstacle)) => Some(obstacle),
+            _ => None,
+        }
+    }
+
     /// Whether the time counts towards the time-out of a pod that waits to be detached.
     pub fn is_in_line(&self) -> bool {
         matches!(
@@ -80,14 +93,14 @@ impl Action {
                 | Self::DryRunEviction
                 | Self::ListNodesInDomain
                 | Self::Detach { .. }
-                | Self::Skip(Obstacle::NoSurgeSlot | Obstacle::CallsFail(_))
-        )
+        ) || matches!(self.obstacle(), Some(Obstacle::NoSurgeSlot | Obstacle::CallsFail(_)))
     }
 
     /// Whether the two differ only in their details.
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Leave(a), Self::Leave(b)) => discriminant(a) == discriminant(b),
+            (Self::Block(a), Self::Block(b)) => a == b,
             _ => discriminant(self) == discriminant(other),
         }
     }

@@ -25,6 +25,8 @@ pub struct CallHistory {
     pub cause: Option<String>,
     /// It was RBAC that said no.
     pub is_forbidden: bool,
+    /// It was an admission rule.
+    pub is_denied: bool,
 }
 
 /// Gives each retry its time.
@@ -59,6 +61,7 @@ impl CallHistory {
         (self.failures, self.retry_at) = (failures, Some(turn.max(now + wait)));
         self.cause = answer.cause().map(str::to_owned);
         self.is_forbidden = matches!(answer, Answer::Forbidden(_));
+        self.is_denied = matches!(answer, Answer::Failed(it) if it.kind == FailureKind::Denied);
         false
     }
 }

@@ -48,8 +48,9 @@ impl Replacements {
                 continue;
             };
             let wants_read = group.next_read(spacing) <= now.moment;
-            let call =
-                group.pod_call(now).or_else(|| wants_read.then(|| group.read(&key, position)));
+            let call = group
+                .pod_call(view, now)
+                .or_else(|| wants_read.then(|| group.read(&key, position)));
             if call.is_some() {
                 self.call_queue.sent(&key.namespace);
                 self.changed.insert(key);
@@ -150,9 +151,9 @@ impl WorkloadGroup {
         self.members.values().find(|it| it.action.takes_a_call() && it.calls.may_send(now))
     }
 
-    fn pod_call(&mut self, now: Now) -> Option<ReplacementCall> {
+    fn pod_call(&mut self, view: &View, now: Now) -> Option<ReplacementCall> {
         let caller = self.caller(now.moment)?;
-        let (pod, step): (Arc<Pod>, _) = (caller.pod.clone(), self.step_of(caller, now)?);
+        let (pod, step): (Arc<Pod>, _) = (caller.pod.clone(), self.step_of(caller, view, now)?);
         let member = self.members.get_mut(&pod.uid)?;
         if let Action::Reattach(reason) | Action::ReattachOrLeave(reason) = &member.action {
             member.detached.as_mut()?.put_back_for = Some(reason.clone());
@@ -161,9 +162,10 @@ impl WorkloadGroup {
         Some(ReplacementCall::Pod(pod, step))
     }
 
-    fn step_of(&self, member: &Member, now: Now) -> Option<ReplacementStep> {
+    fn step_of(&self, member: &Member, view: &View, now: Now) -> Option<ReplacementStep> {
         let replicas = self.observed.replicas();
         let labels = || replicas?.labels_of(&member.pod.uid);
+        let since = now.moment - member.earlier.took;
         Some(match &member.action {
             Action::DryRunEviction => ReplacementStep::DryRunEviction,
             Action::ListNodesInDomain => {
@@ -176,7 +178,8 @@ impl WorkloadGroup {
             &Action::Detach { available_before } => ReplacementStep::Detach {
                 marks: Detachment {
                     hash: labels()?.get(HASH_LABEL)?.into(),
-                    at: now.wall_at(now.moment - member.earlier.took),
+                    at: now.wall_at(since),
+                    until: view.scope.and_then(|_| now.wall_at(member.time_out_from(since))),
                     available_before: Some(available_before),
                     deployment: Some(replicas?.workload.deployment.as_ref()?.reference.clone()),
                     is_half_undone: false,

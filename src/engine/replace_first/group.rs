@@ -8,7 +8,7 @@ use super::{
     member::Member,
     notice::{CutShort, Progress, Reason, ReplacementNotice},
     obstacle::Obstacle,
-    reconcile::{PUT_BACK_LIMIT, Reconciler, View},
+    reconcile::{CORDON_LAG, PUT_BACK_LIMIT, Reconciler, View},
     replicas::Observed,
 };
 use crate::{
@@ -120,8 +120,9 @@ impl WorkloadGroup {
         let surge = members.iter().filter(|it| !it.left && is_surge(it)).count();
         let known = (&self.observed, &self.reads);
         let mut reconciler = Reconciler::new(view, known, surge, self.progress, now);
-        reconciler.one_is_put_back =
-            members.iter().any(|it| !it.left && reconciler.awaits_adoption(it));
+        for member in &members {
+            reconciler.take_note_of(member);
+        }
         for member in members {
             if !member.action.is_in_line() {
                 member.waiting_since = now;
@@ -156,7 +157,13 @@ impl WorkloadGroup {
             Action::Await | Action::AwaitAdoption | Action::ReadWorkload => true,
             _ => matches!(action, Action::Covered | Action::EvictOrphan),
         });
-        let is_skipped = any(|action| matches!(action, Action::Skip(it) if it.may_end_unseen()));
+        // One that cannot be put back still leaves if its replacement comes after all.
+        let is_waiting = is_waiting
+            || self
+                .members
+                .values()
+                .any(|it| it.detached.is_some() && matches!(it.action, Action::Block(_)));
+        let is_skipped = any(|action| action.obstacle().is_some_and(Obstacle::may_end_unseen));
         let poll = |period: Duration| {
             let has_detached = self.members.values().any(|it| it.detached.is_some());
             spacing.map_or(Moment::NEVER, |it| {
@@ -194,12 +201,14 @@ impl WorkloadGroup {
             [
                 it.detached.as_ref().map(|attempt| it.time_out_from(attempt.since)),
                 it.detached.as_ref().and_then(|it| Some(it.put_back_since? + PUT_BACK_LIMIT)),
+                it.detached.as_ref().and_then(|it| it.until),
+                it.detached.as_ref().and_then(|it| it.until.and(Some(it.seen + CORDON_LAG))),
                 is_in_line.then(|| it.time_out_from(it.waiting_since.max(self.progress))),
                 is_in_line.then(|| Reconciler::turn_given_up(it, self.progress)),
                 it.put_back.map(|at| it.time_out_from(at)),
                 it.due.is_none().then(|| it.forgotten_at()),
                 it.calls.retry_at,
-                (it.is_drained() && polls).then(|| it.next_dry_run()),
+                (it.is_only_unblocked() && polls).then(|| it.next_dry_run()),
             ]
         };
         let available = self.observed.replicas().map(|it| it.next_available(now));

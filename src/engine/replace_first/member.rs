@@ -9,7 +9,7 @@ use super::{
     obstacle::Obstacle,
 };
 use crate::{
-    engine::{ReplacementStep, countdowns::DuePod},
+    engine::{Blockage, ReplacementStep, countdowns::DuePod},
     model::{Moment, Now, Pod, ResourceVersion, Timestamp},
     policy::Setting,
 };
@@ -58,6 +58,10 @@ pub struct Member {
 pub struct Detached {
     /// With the time of the earlier attempts taken off, so that they share one time-out.
     pub since: Moment,
+    /// When this process first saw the marks.
+    pub seen: Moment,
+    /// The time of [`Detachment::until`](crate::model::Detachment::until).
+    pub until: Option<Moment>,
     /// When its eviction was last refused.
     pub refused: Moment,
     /// What its Deployment lacks, while it waits.
@@ -74,7 +78,21 @@ pub struct Detached {
 pub struct EarlierAttempts {
     pub count: u32,
     pub took: Duration,
+    /// What the last of them lacked, if that is known.
+    pub failure: Option<Blockage>,
     last_ended: Option<Moment>,
+}
+
+impl Detached {
+    fn failure(&self) -> Option<Blockage> {
+        match &self.told {
+            Some(Progress::TimedOut(lack)) => Some(Blockage::NoReplacement(lack.clone())),
+            Some(Progress::Ready { .. }) if self.refused > Moment::LONG_AGO => {
+                Some(Blockage::Refused)
+            }
+            _ => self.shortfall.clone().map(Blockage::NoReplacement),
+        }
+    }
 }
 
 impl Member {
@@ -126,9 +144,16 @@ impl Member {
         let old = std::mem::replace(&mut self.pod, pod);
         let ended = self.detached.as_ref().filter(|_| self.pod.detachment.is_none());
         let reason = ended.map(|it| it.put_back_for.clone().unwrap_or(Reason::ByAnother));
+        if let Some(attempt) = ended {
+            self.earlier.failure = attempt.failure();
+        }
         let cancelled = reason.and_then(|it| self.notice(Progress::Cancelled(it)));
         self.read_marks(Some(&old), now);
-        match self.detached.as_ref().filter(|_| old.detachment.is_none() && self.due.is_some()) {
+        // What the `drain` command does to a pod is for the command to tell.
+        let is_own =
+            |it: &&Detached| it.until.is_none() || matches!(self.action, Action::Detach { .. });
+        let begun = self.detached.as_ref().filter(is_own);
+        match begun.filter(|_| old.detachment.is_none() && self.due.is_some()) {
             Some(begun) => {
                 self.notice(Progress::Requested { until: self.time_out_from(begun.since) })
             }
@@ -159,8 +184,15 @@ impl Member {
         self.due.is_none() && self.detached.is_some()
     }
 
-    pub fn is_drained(&self) -> bool {
-        self.due.as_ref().is_some_and(DuePod::is_drained)
+    pub fn is_only_unblocked(&self) -> bool {
+        self.due.as_ref().is_some_and(DuePod::is_only_unblocked)
+    }
+
+    /// Whether it was put back for lack of time, under its present taint.
+    pub fn has_timed_out(&self, now: Moment) -> bool {
+        let has_used_its_time = self.time_out_from(now - self.earlier.took) <= now;
+        let is_marked = self.due.as_ref().is_some_and(|it| it.due_time.at <= self.timed_out);
+        is_marked || (self.earlier.count > 0 && has_used_its_time)
     }
 
     pub fn is_detaching(&self) -> bool {
@@ -179,11 +211,13 @@ impl Member {
     /// The pod as the removals are to have it; `None` if they are not to have it at all.
     pub fn for_removals(&self) -> Option<DuePod> {
         let mut due = self.due.clone().filter(|_| !self.left)?;
-        // A drain removes only a pod that was replaced for it.
-        if due.is_drained() && self.detached.is_none() {
+        if due.is_only_unblocked() && self.detached.is_none() {
             return None;
         }
         due.times.awaits_replacement = !self.action.lets_go();
+        if let Action::Block(why) = &self.action {
+            due.block(why.clone());
+        }
         Some(due)
     }
 
@@ -208,6 +242,7 @@ impl Member {
     /// The notice of `progress`, unless that is no news.
     pub fn notice(&mut self, progress: Progress) -> Option<ReplacementNotice> {
         let is_outcome = match (&progress, &mut self.detached) {
+            _ if self.action == Action::LeaveToAnother => return None,
             (Progress::Requested { .. }, _) => false,
             (Progress::Delayed(_), _) if self.failure_told => return None,
             (Progress::Delayed(_), _) => {
@@ -226,7 +261,8 @@ impl Member {
             },
         };
         let due = self.due.as_ref();
-        let setting = if self.is_drained() { Setting::UnblockDrain } else { Setting::ReplaceFirst };
+        let setting =
+            if self.is_only_unblocked() { Setting::UnblockDrain } else { Setting::ReplaceFirst };
         let rules = due.map(|it| it.pod_settings.rules([setting, Setting::ReplaceTimeout]));
         Some(ReplacementNotice {
             pod: self.pod.clone(),
@@ -249,6 +285,8 @@ impl Member {
                 self.put_back = None;
                 self.detached = Some(Detached {
                     since: marks.at.map_or(now.moment, moment_of),
+                    seen: now.moment,
+                    until: marks.until.map(|it| now.moment_of(it)),
                     refused: Moment::LONG_AGO,
                     shortfall: None,
                     told: None,
@@ -259,7 +297,8 @@ impl Member {
             (None, Some(attempt)) => {
                 let (count, took) = (self.earlier.count + 1, now.moment.since(attempt.since));
                 if self.due.is_some() {
-                    self.earlier = EarlierAttempts { count, took, last_ended: Some(now.moment) };
+                    (self.earlier.count, self.earlier.took) = (count, took);
+                    self.earlier.last_ended = Some(now.moment);
                 }
                 (self.detached, self.put_back, self.last_answer) = (None, Some(now.moment), None);
             }

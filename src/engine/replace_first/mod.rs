@@ -108,7 +108,7 @@ impl Replacements {
         let is_sibling =
             self.groups.get(&WorkloadKey::of(&due.pod)).is_some_and(WorkloadGroup::is_in_flux);
         if !(is_member || is_sibling || due.is_to_be_replaced() || due.pod.detachment.is_some()) {
-            return Some(due).filter(|it| !it.is_drained());
+            return Some(due).filter(|it| !it.is_only_unblocked());
         }
         let now = Now { moment: now, wall: self.clock.wall_at(now).unwrap_or(self.clock.wall) };
         let pod = due.pod.clone();
@@ -250,6 +250,13 @@ impl Replacements {
     pub fn detached(&self) -> Overdue {
         let oldest = self.detached.values().filter_map(|it| it.oldest).min();
         Overdue { pods: self.detached.values().map(|it| it.pods).sum(), oldest }
+    }
+
+    /// Those that are detached, or are being, and are not another process's to look after.
+    pub fn own_detached_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        let members = self.groups.values().flat_map(|it| it.members.values());
+        let own = members.filter(|it| !it.left && it.action != Action::LeaveToAnother);
+        own.filter(|it| it.detached.is_some() || it.is_detaching()).map(|it| &it.pod)
     }
 
     fn review(&mut self, key: &WorkloadKey, view: &View, now: Moment) {

@@ -22,7 +22,7 @@ pub enum Obstacle {
     SameNode,
     /// It would keep its replacement out of its own zone, or whatever this label names.
     InItsReplacementsWay(String),
-    /// RBAC does not allow a call that it takes, in these words.
+    /// RBAC does not allow a call that it takes, in these words. Under a drain, an admission rule counts too.
     Forbidden(String),
     /// A call kept failing until the time-out, with this cause.
     CallsFail(String),
@@ -44,6 +44,19 @@ impl Obstacle {
                 | Self::TimedOut
                 | Self::DetachedTooOften
                 | Self::CallsFail(_)
+        )
+    }
+
+    /// Whether two copies of the pod could run, and it is only this attempt that has failed, or would.
+    pub fn blocks_a_drain(&self) -> bool {
+        matches!(
+            self,
+            Self::SameNode
+                | Self::Forbidden(_)
+                | Self::CallsFail(_)
+                | Self::TimedOut
+                | Self::DetachedTooOften
+                | Self::NoSurgeSlot
         )
     }
 

@@ -56,8 +56,9 @@ fn a_second_taint_does_not_let_a_loop_run_on() {
 fn no_loop_is_slowed_with_the_flag_off_or_on_a_dead_node_or_past_a_deadline() {
     let mut doomed = backing_off();
     doomed.set_rules("[{name: r, deadline: 30s}]");
-    for (mut sim, taint) in [(Sim::new(), "k"), (backing_off(), OUT_OF_SERVICE), (doomed, "k")] {
-        assert_eq!(looping(&mut sim, &[taint], 1), [(0.0, 18), (1.0, 15)]);
+    let (mut off, mut dead) = (Sim::new(), backing_off());
+    for (sim, taint) in [(&mut off, "k"), (&mut dead, OUT_OF_SERVICE), (&mut doomed, "k")] {
+        assert_eq!(looping(sim, &[taint], 1), [(0.0, 18), (1.0, 15)]);
     }
 }
 

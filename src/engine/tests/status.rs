@@ -210,7 +210,7 @@ fn an_engine_that_adopts_the_clocks_removes_each_pod_when_the_first_would_have()
 }
 
 #[test]
-fn a_node_is_not_done_while_a_rule_is_undecided_or_if_it_is_only_drained() {
+fn a_node_is_not_done_while_a_rule_is_undecided_or_if_it_is_only_unblocked() {
     let mut sim = Sim::new();
     sim.pod("p", "", 0);
     sim.set_rules(

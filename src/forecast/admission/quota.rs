@@ -23,11 +23,11 @@ pub struct Quota {
     pub hard: BTreeMap<String, i64>,
     pub used: BTreeMap<String, i64>,
     /// A pod counts if it is in all of these.
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<QuotaScope>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Scope {
+pub enum QuotaScope {
     Terminating,
     NotTerminating,
     BestEffort,
@@ -206,7 +206,7 @@ impl Quota {
     }
 }
 
-impl Scope {
+impl QuotaScope {
     fn has(&self, pod: &PodInfo) -> bool {
         let it = &*pod.requirements;
         let is_best_effort = [&it.requests, &it.admission.limits]

@@ -55,6 +55,7 @@ impl Assumptions {
             settings: engine.settings(),
             policy: policy.map_or_else(Arc::default, |it| it.policy),
             clocks: RunningClocks::default(),
+            scope: None,
         };
         Ok(Self { controller, sentence, route: running.map(|(route, ..)| route) })
     }

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     engine::{
-        Call, Control, Controls, Input, NamespaceEvent, Notice, NoticeKind, Outcome, PodList,
-        PodNotice, PodOutlook, Refusal, Reply, Settings, WatchKind,
+        Blockage, Call, Control, Controls, Input, NamespaceEvent, Notice, NoticeKind, Outcome,
+        PodList, PodNotice, PodOutlook, Refusal, Reply, Settings, WatchKind,
         dry_run::{BudgetInput, DryRun, Protection},
     },
     forecast::{scheduler::Cluster, snapshot::NodeRecord},
@@ -46,6 +46,8 @@ pub struct Departure {
     pub left_at: Moment,
     pub delayed_by: Option<Control>,
     pub held_by: Option<HeldBy>,
+    /// Why a drain leaves it serving for good.
+    pub blockage: Option<Arc<Blockage>>,
     pub pod_settings: Arc<PodSettings>,
     pub rules: RuleNames,
 }
@@ -205,7 +207,10 @@ impl<'a> EngineRun<'a> {
         let (recovery_grace, max_concurrent_removals) = (Duration::ZERO, NonZeroUsize::MAX);
         let settings = Settings { recovery_grace, max_concurrent_removals, ..settings };
         // A budget is asked again when it is won back, and at no other time.
-        let dry_run = DryRun::new(settings, 0, Duration::MAX).without_polling();
+        let mut dry_run = DryRun::new(settings, 0, Duration::MAX).without_polling();
+        if let Some(scope) = &lookup.controller.scope {
+            dry_run.engine.confine_to(scope.clone());
+        }
         let (history, ignored, budgets) = Default::default();
         let mut this = Self { lookup, dry_run, history, ignored, budgets };
 
@@ -362,13 +367,14 @@ impl<'a> EngineRun<'a> {
     fn departure(&self, pod: Position, mut history: History) -> Option<Departure> {
         let outlook = self.dry_run.engine.outlook(&uid_at(pod));
         history.rules.extend(self.ignored.get(&pod).cloned().into_iter().flatten());
-        let stuck = outlook.filter(PodOutlook::is_leaving_for_no_execute);
+        let stuck = outlook.filter(PodOutlook::is_leaving);
         let (at, taint) = history.asked.or_else(|| {
             let outlook = stuck.as_ref()?;
             Some((outlook.free_at().max(Moment::START), outlook.due_time.taint.clone()))
         })?;
         let pod_settings =
             history.pod_settings.or_else(|| Some(stuck.as_ref()?.pod_settings.clone()))?;
+        let blockage = stuck.as_ref().and_then(|it| it.blockage.clone());
         let braked = stuck.and_then(|it| it.delayed_by()).filter(|&it| it == Control::Brake);
         let (left_at, evicted) = history.left.unwrap_or((Moment::NEVER, false));
         let held_by = history.held.and_then(|(refusal, announced)| {
@@ -400,6 +406,7 @@ impl<'a> EngineRun<'a> {
             left_at,
             delayed_by,
             held_by,
+            blockage,
             pod_settings,
             rules: history.rules,
         })

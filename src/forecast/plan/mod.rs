@@ -26,7 +26,11 @@ use super::{
     scheduler::{Cluster, NodeId},
     snapshot::{self, PodRecord, Snapshot},
 };
-use crate::{engine::Settings, model::Timestamp, policy::Policy};
+use crate::{
+    engine::{Scope, Settings},
+    model::Timestamp,
+    policy::Policy,
+};
 
 /// The controller that is to carry the plan out.
 pub struct Controller {
@@ -34,6 +38,8 @@ pub struct Controller {
     pub policy: Arc<Policy>,
     /// Any that is not here starts as after a restart.
     pub clocks: RunningClocks,
+    /// Set if it is the `drain` command.
+    pub scope: Option<Scope>,
 }
 
 /// Makes one plan after another on the same snapshot, each at the cost of the pods that it touches.

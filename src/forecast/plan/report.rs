@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::Serialize;
 
 use super::{
+    Controller,
     departures::{Departure, Forecast},
     lookup::{Lookup, Position},
     node_controller::{Arrival, Arrivals},
@@ -12,12 +13,13 @@ use super::{
     replacements::Replacement,
 };
 use crate::{
+    engine::Blockage,
     forecast::{
         owner::OwnerKind,
         scheduler::{Cluster, NodeInfo, Schedulability},
         snapshot::PodRecord,
     },
-    model::{Defaults, Effect, Exemption, Moment, NodeName, Pod, tolerations},
+    model::{Effect, Exemption, Moment, NodeName, Pod, Taint, tolerations},
     policy::RuleNames,
 };
 
@@ -32,6 +34,7 @@ pub struct Plan {
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct PlannedPod {
     pub namespace: Arc<str>,
     pub name: String,
@@ -58,6 +61,9 @@ pub struct PlannedPod {
     /// The brake keeps it in place, for nobody knows how long.
     #[serde(skip)]
     pub braked: bool,
+    /// A drain leaves it serving, and so never ends.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub blocked: bool,
     /// Its node is dead, and the node controller starts no failover.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stranded: bool,
@@ -88,7 +94,7 @@ impl Plan {
         arrivals: &Arrivals,
         mut forecast: Forecast,
     ) -> Self {
-        let (records, defaults) = (&lookup.snapshot.pods, &lookup.controller.settings.defaults);
+        let records = &lookup.snapshot.pods;
         let chosen = arrivals.0.keys().flat_map(|&it| lookup.pods_on(&cluster.node_info(it).name));
         let mut staying: BTreeSet<Position> = chosen.copied().collect();
         let mut planned = Vec::new();
@@ -106,7 +112,7 @@ impl Plan {
                 cluster.node_info(node),
                 arrivals.0[&node],
                 ignored_by.is_some(),
-                defaults,
+                lookup.controller,
             );
             planned.push((position, pod, ignored_by.cloned().unwrap_or_default()));
         }
@@ -134,6 +140,7 @@ impl PlannedPod {
 
     pub fn is_worrying(&self) -> bool {
         self.is_held()
+            || self.blocked
             || self.stranded
             || self.replace_outcome() == Some(ReplaceOutcome::GivenUp)
             || self.replacement.as_ref().is_some_and(Replacement::is_worrying)
@@ -155,6 +162,9 @@ impl PlannedPod {
     fn leaving(pod: &Pod, departure: &Departure, replacement: Option<Replacement>) -> Self {
         let (hold, tolerations) =
             (departure.held_by.as_ref(), departure.pod_settings.defaults.apply(&pod.tolerations));
+        let two_budgets = hold.and_then(|it| it.rival.as_ref()).map(|rival| {
+            format!("The budget {rival} selects it too, so every eviction is refused.")
+        });
         Self {
             after_seconds: departure.at.seconds_after(Moment::START),
             taint: Some(departure.taint.to_string()),
@@ -166,9 +176,8 @@ impl PlannedPod {
             replacement,
             hold: hold.map(|it| if it.is_brief { HoldKind::Brief } else { HoldKind::TimesOut }),
             left_at: Some(departure.left_at).filter(|&it| it < Moment::NEVER),
-            hint: hold.and_then(|it| it.rival.as_ref()).map(|rival| {
-                format!("The budget {rival} selects it too, so every eviction is refused.")
-            }),
+            hint: departure.blockage.as_deref().map(why_blocked).or(two_budgets),
+            blocked: departure.blockage.is_some(),
             braked: departure.is_braked_for_good(),
             ..Self::of(pod)
         }
@@ -179,7 +188,7 @@ impl PlannedPod {
         node_info: &NodeInfo,
         arrival: Arrival,
         is_ignored: bool,
-        defaults: &Defaults,
+        controller: &Controller,
     ) -> Self {
         let pod = &record.pod;
         let is_daemon = record.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::DaemonSet);
@@ -192,9 +201,10 @@ impl PlannedPod {
             _ if pod.terminating => Some("It is terminating already."),
             Some(Exemption::Mirror) => Some("It is a static pod, and belongs to its node."),
             Some(Exemption::Unreadable) => Some("Its tolerations cannot be read."),
-            None => is_ignored.then_some("The policy ignores its taint."),
+            None if is_ignored => Some("The policy ignores its taint."),
+            None => why_not_drained(pod, node_info, controller),
         };
-        let tolerations = defaults.apply(&pod.tolerations);
+        let tolerations = controller.settings.defaults.apply(&pod.tolerations);
         let taints = Effect::NoExecute.among(&node_info.taints);
         let unknown = taints.iter().find_map(|it| tolerations::unknown_answer(&tolerations, it));
         let (is_unknown, toleration) = (
@@ -209,4 +219,30 @@ impl PlannedPod {
             ..Self::of(pod)
         }
     }
+}
+
+fn why_blocked(blockage: &Blockage) -> String {
+    match blockage {
+        // The plan's own words on the replacement say more than the simulated `ReplicaSet` could.
+        Blockage::NoReplacement(_) => "It keeps serving, and blocks the drain.".to_owned(),
+        _ => format!("It keeps serving, and blocks the drain: {blockage}. {}", blockage.cure()),
+    }
+}
+
+/// `None` if its node is not drained.
+fn why_not_drained(
+    pod: &Pod,
+    node_info: &NodeInfo,
+    controller: &Controller,
+) -> Option<&'static str> {
+    let mut taints = Effect::NoSchedule.among(&node_info.taints);
+    taints.extend(node_info.cordoned.then(Taint::cordon));
+    let drain = taints.iter().find(|it| controller.policy.drains(it, &node_info.labels))?;
+    Some(if pod.is_daemon() {
+        "A DaemonSet's pod stays through a drain."
+    } else if tolerations::tolerated(&pod.tolerations, drain) {
+        "It tolerates the drain, so a reboot will interrupt it."
+    } else {
+        "The drain does not select it."
+    })
 }

@@ -274,6 +274,7 @@ fn trouble(pod: &PlannedPod, owner: &Owner) -> Option<Trouble> {
             hint.unwrap_or("It tolerates the dead node for ever."),
             "Let its pods leave a dead node after a time.",
         ),
+        _ if pod.blocked => both(hint?, "See the plan for that node."),
         _ if pod.braked => both("The brake keeps its pod in place.", "Raise --max-affected-nodes."),
         (Some(replacement), _)
             if let Some(trouble) =

@@ -8,6 +8,7 @@ use std::{
 use crate::{
     forecast::{scheduler::NodeId, snapshot::NodeRecord},
     model::{Effect, Selector, Taint},
+    policy::Policy,
 };
 
 /// How the nodes are chosen.
@@ -15,7 +16,7 @@ use crate::{
 pub enum NodeChoice {
     Named(Vec<String>),
     Selected(Selector),
-    /// Those that have a `NoExecute` taint, which may be none.
+    /// Those that have a `NoExecute` taint or are drained, which may be none.
     Tainted,
 }
 
@@ -50,11 +51,18 @@ pub enum PlanError {
 }
 
 impl NodeChoice {
-    pub fn among(&self, nodes: &[NodeRecord]) -> Result<BTreeSet<NodeId>, PlanError> {
+    pub fn among(
+        &self,
+        nodes: &[NodeRecord],
+        policy: &Policy,
+    ) -> Result<BTreeSet<NodeId>, PlanError> {
         let is_chosen = |record: &NodeRecord| match self {
             Self::Named(names) => names.iter().any(|name| **name == *record.node_info.name),
             Self::Selected(selector) => selector.matches(&record.node_info.labels),
-            Self::Tainted => !record.node.taints.is_empty(),
+            Self::Tainted => {
+                let is_drain = |it: &Arc<Taint>| policy.drains(it, &record.node_info.labels);
+                !record.node.taints.is_empty() || record.node.no_schedule.iter().any(is_drain)
+            }
         };
         let chosen: BTreeSet<_> = (0..nodes.len()).filter(|&it| is_chosen(&nodes[it])).collect();
         let is_there = |name: &str| chosen.iter().any(|&it| *nodes[it].node.name == *name);

@@ -92,6 +92,7 @@ fn summary(Plan { pods, nodes }: &Plan) -> String {
             }),
             "placed in vain",
         ),
+        (count(|it| it.blocked), "blocked"),
         (count(|it| it.stranded), "with no failover"),
     ];
     sentences.extend(
@@ -103,6 +104,7 @@ fn summary(Plan { pods, nodes }: &Plan) -> String {
 fn leaves(pod: &PlannedPod) -> String {
     let when = match pod.after_seconds {
         None => return "never".to_owned(),
+        _ if pod.blocked => return "blocked".to_owned(),
         Some(0) => "now".to_owned(),
         Some(seconds) => span(seconds),
     };

@@ -23,8 +23,9 @@ pub use self::{
     node::{ApiNode, ApiTaint, LabelledNode},
     ownership::{IfNoController, OwnerReference, owner_among},
     pod::{ApiPod, ApiPodList, ApiPodStatus, ApiToleration, DELETION_REASON, Detail, SIGNATURE},
+    template::NodeSelectorTerms,
     volume::{ApiVolume, ClaimSource},
-    workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
+    workload::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiScalable, ApiService},
 };
 use crate::model::{ResourceVersion, Timestamp};
 
@@ -102,6 +103,8 @@ struct Annotations {
     former_hash: Lenient<String>,
     #[serde(default, rename = "taint-evictor/detached-at")]
     detached_at: Lenient<String>,
+    #[serde(default, rename = "taint-evictor/detached-until")]
+    detached_until: Lenient<String>,
     #[serde(default, rename = "taint-evictor/available-before")]
     available_before: Lenient<String>,
     #[serde(default, rename = "taint-evictor/replace-timed-out-at")]

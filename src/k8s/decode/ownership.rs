@@ -73,6 +73,7 @@ impl ApiMetadata {
                 available_before: annotation(|it| &it.available_before)
                     .and_then(|it| it.parse().ok()),
                 deployment,
+                until: time(|it| &it.detached_until),
                 is_half_undone: !is_marked,
             };
             let former = in_name.or(annotation(|it| &it.former_hash));

@@ -276,6 +276,7 @@ impl LeanObjectMeta {
                 safe_to_evict: value(OptOut::NotSafeToEvict.key()),
                 former_hash: value(Detachment::HASH_ANNOTATION),
                 detached_at: value(Detachment::TIME_ANNOTATION),
+                detached_until: value(Detachment::UNTIL_ANNOTATION),
                 available_before: value(Detachment::AVAILABLE_ANNOTATION),
                 replace_timed_out_at: value(Detachment::TIMED_OUT_ANNOTATION),
             }),

@@ -45,7 +45,7 @@ struct RequiredPart<T: Default> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeSelectorTerms {
+pub struct NodeSelectorTerms {
     node_selector_terms: Vec<NodeLabelTerm>,
 }
 
@@ -69,25 +69,27 @@ impl ApiTemplate {
     pub fn model(&self) -> ReplicaTemplate {
         let spec = &self.spec;
         let TemplateAffinity { node_affinity, pod_anti_affinity } = &spec.affinity;
-        let selector_of = |term: &NodeLabelTerm| {
-            Selector(term.match_expressions.iter().map(|it| it.0.clone()).collect())
-        };
         let terms = spec.topology_spread_constraints.iter().chain(&pod_anti_affinity.required);
         let claims = spec.volumes.iter().filter_map(|it| it.persistent_volume_claim.as_ref());
         ReplicaTemplate {
             tolerations: spec.tolerations.iter().cloned().map(Into::into).collect(),
             node_name: spec.node_name.clone(),
             node_selector: Selector::of(spec.node_selector.iter().map(|(k, v)| (&**k, &**v))),
-            node_affinity: node_affinity
-                .required
-                .node_selector_terms
-                .iter()
-                .map(selector_of)
-                .collect(),
+            node_affinity: node_affinity.required.selectors(),
             separations: terms.filter_map(SeparationTerm::separation).collect(),
             claims: claims.map(|it| it.claim_name.clone()).collect(),
             disk: spec.volumes.iter().find(|it| it.attaches_disk()).map(|it| it.name.clone()),
         }
+    }
+}
+
+impl NodeSelectorTerms {
+    /// One of them must match, if there is any.
+    pub fn selectors(&self) -> Vec<Selector> {
+        let selector_of = |term: &NodeLabelTerm| {
+            Selector(term.match_expressions.iter().map(|it| it.0.clone()).collect())
+        };
+        self.node_selector_terms.iter().map(selector_of).collect()
     }
 }
 

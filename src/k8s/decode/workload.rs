@@ -1,4 +1,4 @@
-//! `ReplicaSet`s, Deployments, Services and claims, for replacing a pod first.
+//! Workloads, Services and claims, for replacing a pod first and for the `drain` command.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -10,12 +10,13 @@ use super::{
     IfNoController, OwnerReference, owner_among, pod::ApiCondition, template::ApiTemplate,
 };
 use crate::model::{
-    Deployment, DeploymentRef, ReplicaSet, Selector, text::one_line, written_selector::ApiSelector,
+    Deployment, DeploymentRef, ReplicaSet, Scale, Selector, text::one_line,
+    written_selector::ApiSelector,
 };
 
 const DEFAULT_SURGE_PERCENT: usize = 25;
 
-/// The two kinds have these fields in common.
+/// The three kinds have these fields in common.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Scaled {
@@ -40,6 +41,10 @@ pub struct ApiReplicaSet(Scaled);
 #[derive(Deserialize)]
 pub struct ApiDeployment(Scaled);
 
+/// A Deployment or a `StatefulSet`.
+#[derive(Deserialize)]
+pub struct ApiScalable(Scaled);
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ScaledSpec {
@@ -48,6 +53,13 @@ struct ScaledSpec {
     selector: Option<ApiSelector>,
     strategy: Strategy,
     template: ApiTemplate,
+    volume_claim_templates: Vec<NamedObject>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NamedObject {
+    metadata: ScaledMetadata,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,6 +79,7 @@ struct RollingUpdate {
 #[serde(default, rename_all = "camelCase")]
 struct ScaledStatus {
     observed_generation: Option<i64>,
+    ready_replicas: usize,
     conditions: Vec<ApiCondition>,
 }
 
@@ -93,6 +106,7 @@ pub struct ApiClaim {
 #[serde(default, rename_all = "camelCase")]
 struct ApiClaimSpec {
     access_modes: Vec<String>,
+    volume_name: Option<String>,
 }
 
 impl Scaled {
@@ -161,6 +175,24 @@ impl ApiDeployment {
     }
 }
 
+impl ApiScalable {
+    /// `None` if it is being deleted.
+    pub fn into_model(self) -> Option<Scale> {
+        let (replicas, Scaled { metadata, spec, status }) = (self.0.replicas(), self.0);
+        metadata.deletion_timestamp.is_none().then(|| Scale {
+            replicas,
+            ready_replicas: status.ready_replicas,
+            selector: spec.selector.map(|it| it.0).unwrap_or_default(),
+            template: spec.template.model(),
+            claim_templates: spec
+                .volume_claim_templates
+                .into_iter()
+                .filter_map(|it| it.metadata.name)
+                .collect(),
+        })
+    }
+}
+
 impl ApiService {
     /// Its name and its selector.
     pub fn into_selector(self) -> (String, Selector) {
@@ -171,6 +203,11 @@ impl ApiService {
 }
 
 impl ApiClaim {
+    /// The `PersistentVolume` that it is bound to.
+    pub fn into_volume(self) -> Option<String> {
+        self.spec.volume_name
+    }
+
     /// Whether pods on two nodes can mount it at once.
     pub fn is_shareable(&self) -> bool {
         let modes = &self.spec.access_modes;

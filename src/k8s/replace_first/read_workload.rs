@@ -17,15 +17,14 @@ use crate::{
     engine::{ReadWorkload, WorkloadState},
     k8s::{
         Api, ApiBudget, ApiError, Permission,
-        decode::{ApiClaim, ApiDeployment, ApiReplicaSet, ApiService},
+        decode::{ApiDeployment, ApiReplicaSet, ApiService},
         reads::{
-            GET_CLAIM, GET_DEPLOYMENT, GET_REPLICA_SET, LIST_BUDGETS, LIST_SERVICES, cached,
-            list_some_pods,
+            GET_DEPLOYMENT, GET_REPLICA_SET, LIST_BUDGETS, LIST_SERVICES, list_replicas, read_claim,
         },
     },
     model::{
         Budget, DeploymentRef, NamespaceSelectors, Replica, ReplicaSet, ReplicaSetRef,
-        ResourceVersion, Selector, Workload, WorkloadKey,
+        ResourceVersion, Workload, WorkloadKey,
     },
 };
 
@@ -72,7 +71,8 @@ pub async fn read_workload(
         return Ok(None);
     };
     let selectors = selectors.of(&namespace).await?;
-    let (mut replicas, version) = namespace.pods(&read.selector(), call.not_older_than).await?;
+    let (mut replicas, version) =
+        list_replicas(api, namespace.name, &read.selector(), call.not_older_than).await?;
     replicas.retain(|it| WorkloadKey::of(&it.pod) == call.workload);
     // A pod of another revision is no replacement if its ReplicaSet is about to delete it.
     for reference in replicas.iter().filter_map(|it| it.pod.replica_set.as_ref()) {
@@ -129,17 +129,6 @@ impl Namespace<'_> {
         Ok(read.filter(|it| !it.is_being_deleted() && is_owner(it)))
     }
 
-    async fn pods(
-        &self,
-        selector: &Selector,
-        not_older_than: ResourceVersion,
-    ) -> Result<(Vec<Replica>, ResourceVersion), ApiError> {
-        let params = cached(not_older_than).labels(&selector.to_string());
-        let list = list_some_pods(self.api, &self.collection("/api/v1", "pods"), &params).await?;
-        let version = list.version().unwrap_or(not_older_than);
-        Ok((list.into_replicas().collect(), version))
-    }
-
     /// Whether a budget of these pods counts more healthy pods than there are, and so allows too much.
     /// A busy controller manager can take seconds to see that a `ReplicaSet` has deleted one.
     async fn is_a_budget_behind(
@@ -151,7 +140,7 @@ impl Namespace<'_> {
         for budget in self.budgets().await?.into_iter().filter(|it| it.allowed > 0) {
             if let Some(selector) = budget.selector.filter(|it| labels().any(|own| it.matches(own)))
             {
-                let (selected, _) = self.pods(&selector, version).await?;
+                let (selected, _) = list_replicas(self.api, self.name, &selector, version).await?;
                 if selected.iter().filter(|it| it.pod.ready).count() < budget.healthy as usize {
                     return Ok(true);
                 }
@@ -171,7 +160,7 @@ impl Namespace<'_> {
 
     async fn exclusive_claim(&self, claims: &[String]) -> Result<Option<String>, ApiError> {
         for name in claims {
-            let claim: Option<ApiClaim> = self.find("/api/v1", GET_CLAIM, name).await?;
+            let claim = read_claim(self.api, self.name, name).await?;
             if !claim.is_some_and(|it| it.is_shareable()) {
                 return Ok(Some(name.clone()));
             }

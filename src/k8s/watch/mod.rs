@@ -22,7 +22,7 @@ pub use self::{
     policy_source::{PolicyHealth, PolicySource},
 };
 use super::Api;
-use crate::engine::Input;
+use crate::{engine::Input, policy::Policy};
 
 /// A watch waits when this many of its inputs are unread.
 const INPUT_BUFFER: usize = 256;
@@ -55,6 +55,19 @@ impl Watches {
             tasks.spawn(source.follow());
         }
         tasks.spawn(nodes::watch_nodes(api.clone(), sender.clone(), relist_nodes));
+        tasks.spawn(pods::watch_pods(api.clone(), sender));
+        Self { inputs, tasks }
+    }
+
+    /// The same, under a policy that has no file to follow.
+    pub fn under(api: &Api, policy: &Arc<Policy>) -> Self {
+        let (sender, inputs) = mpsc::channel(INPUT_BUFFER);
+        let mut tasks = JoinSet::new();
+        sender.try_send(Input::Policy(policy.clone())).expect("an empty channel has room");
+        if policy.reader_of_namespaces().is_some() {
+            tasks.spawn(policy::watch_namespaces(api.clone(), sender.clone()));
+        }
+        tasks.spawn(nodes::watch_nodes(api.clone(), sender.clone(), Arc::default()));
         tasks.spawn(pods::watch_pods(api.clone(), sender));
         Self { inputs, tasks }
     }

@@ -96,7 +96,9 @@ impl PolicySource {
                 let policy = in_force.borrow_and_update().clone();
                 let missing = match policy.replacer() {
                     Some(rule) => {
-                        access_review::missing_right(&api).await.map(|it| it.zip(Some(rule)))
+                        let missing =
+                            access_review::missing(&api, &access_review::TO_REPLACE_FIRST).await;
+                        missing.map(|all| Some((*all.first()?, rule)))
                     }
                     None => Ok(None),
                 };

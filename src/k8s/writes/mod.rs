@@ -2,6 +2,7 @@
 //! methods refuse anything but a GET.
 
 pub mod access_review;
+pub mod cordon;
 pub mod events;
 pub mod lease;
 pub(super) mod removal;

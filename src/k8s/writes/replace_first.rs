@@ -37,7 +37,8 @@ pub async fn detach(
         denial.is_some_and(|it| it.status.message.contains(OUR_POLICY))
     };
     match patch(api, pod, detaching_patch(pod, marks, precondition)).await {
-        Err(error) if is_outdated_policy(&error) => {
+        // A controller would undo a detach of the `drain` command that does not say whose it is.
+        Err(error) if is_outdated_policy(&error) && marks.until.is_none() => {
             let (cause, fix) = (error.to_string(), "apply this release's admission policy");
             WARNED.call_once(|| warn!(cause, fix, "writing version 1 of the marks"));
             let first = Detachment { available_before: None, deployment: None, ..marks.clone() };
@@ -69,6 +70,7 @@ fn detaching_patch(pod: &Pod, marks: &Detachment, precondition: Precondition) ->
         "annotations": {
             Detachment::HASH_ANNOTATION: marks.hash,
             Detachment::TIME_ANNOTATION: marks.at.map(stamp),
+            Detachment::UNTIL_ANNOTATION: marks.until.map(stamp),
             Detachment::AVAILABLE_ANNOTATION: marks.available_before.map(|it| it.to_string()),
         },
         "ownerReferences": replica_set.chain(deployment).collect::<Value>(),
@@ -88,6 +90,7 @@ fn reattaching_patch(pod: &Pod, timed_out: Option<Timestamp>) -> Value {
         "annotations": {
             Detachment::HASH_ANNOTATION: null,
             Detachment::TIME_ANNOTATION: null,
+            Detachment::UNTIL_ANNOTATION: null,
             Detachment::AVAILABLE_ANNOTATION: null,
         },
     });

@@ -15,7 +15,7 @@ use crate::{
         Requirement, Selector, UNSCHEDULABLE,
         written_selector::{ApiRequirement, SelectorOperator},
     },
-    policy::{Match, Policy, Rule, Value},
+    policy::{Match, Pattern, Policy, Rule, Value},
 };
 
 pub const EMPTY: &str = "it is empty; a policy with no rules is {apiVersion: taint-evictor/v1, kind: Policy, rules: []}";
@@ -86,6 +86,10 @@ struct WireRule {
     #[serde(default, deserialize_with = "if_written")]
     #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
     unblock_drain: Option<bool>,
+    /// The NoSchedule taints that the rule names in full make pods due. Only a deadline then passes a budget or a replacement.
+    #[serde(default, deserialize_with = "if_written")]
+    #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
+    drain: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -155,12 +159,12 @@ impl Document {
     /// An error comes with the position of its rule.
     pub fn into_model(self) -> Result<Policy, (usize, String)> {
         let rules: Vec<Rule> = self.rules.into_iter().map(|it| it.value.into_model()).collect();
-        let names_no_drain = |it: &Rule| {
-            it.values.contains(&Value::UnblockDrain(true)) && it.r#match.taints.is_none()
-        };
-        if let Some(position) = rules.iter().position(names_no_drain) {
-            let cause = format!("unblockDrain needs match.taints; a cordon is {UNSCHEDULABLE}");
-            return Err((position, cause));
+        if let Some(fault) = rules
+            .iter()
+            .enumerate()
+            .find_map(|(position, rule)| Some((position, fault_in_taints(rule)?)))
+        {
+            return Err(fault);
         }
         let mut names = HashSet::new();
         match rules.iter().position(|it| !names.insert(it.name.clone())) {
@@ -170,6 +174,21 @@ impl Document {
             None => Ok(Policy::new(rules)),
         }
     }
+}
+
+/// Nodes have many `NoSchedule` taints that are no call to leave, so a rule that acts on one must name it.
+fn fault_in_taints(rule: &Rule) -> Option<String> {
+    let taints = rule.r#match.taints.as_deref();
+    let has_wildcard =
+        taints.is_some_and(|all| all.iter().any(|it| matches!(it, Pattern::Prefix(_))));
+    let need = if rule.turns_on(Value::Drain) && (taints.is_none() || has_wildcard) {
+        "drain needs match.taints, each in full and with no *"
+    } else if rule.turns_on(Value::UnblockDrain) && taints.is_none() {
+        "unblockDrain needs match.taints"
+    } else {
+        return None;
+    };
+    Some(format!("{need}; a cordon is {UNSCHEDULABLE}"))
 }
 
 impl WireRule {
@@ -185,6 +204,7 @@ impl WireRule {
             self.replace_first.map(Value::ReplaceFirst),
             self.replace_timeout.map(|it| Value::ReplaceTimeout(it.0.0)),
             self.unblock_drain.map(Value::UnblockDrain),
+            self.drain.map(Value::Drain),
         ];
         Rule {
             name: self.name.0,

@@ -19,12 +19,7 @@ pub async fn nodes_named(api: &Api, names: &[String]) -> Result<Vec<Node>, ApiEr
 /// An empty selector matches all.
 pub async fn nodes_matching(api: &Api, selector: &str) -> Result<Vec<Node>, ApiError> {
     let params = ListParams::default().labels(selector).limit(PAGE_SIZE);
-    let mut pages = Pages::of(api, Collection::NODES, params, Encoding::Json);
-    let mut nodes = Vec::new();
-    while let Some(object) = pages.next_object().await? {
-        let read: ApiNode = serde_json::from_slice(&object.bytes)
-            .map_err(|error| Collection::NODES.broken(&error))?;
-        nodes.extend(read.node);
-    }
-    Ok(nodes)
+    Pages::of(api, Collection::NODES, params, Encoding::Json)
+        .decode_each(|it: ApiNode| it.node)
+        .await
 }

@@ -34,6 +34,7 @@ impl Harness {
             let pod =
                 Pod { uid: name.as_str().into(), ..Pod::new(namespace.into(), name, "n".into()) };
             let due = DuePod {
+                blockage: None,
                 pod: Arc::new(pod),
                 due_time: DueTime { at: self.now, taint: taint("k") },
                 pod_settings: PodSettings::of_flags(Defaults::STOCK, Duration::ZERO, None).into(),

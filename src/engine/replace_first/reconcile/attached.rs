@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use super::Reconciler;
+use super::{Reconciler, View};
 use crate::{
     engine::{
+        Blockage,
         countdowns::DuePod,
         replace_first::{action::Action, member::Member, obstacle::Obstacle, replicas::Replicas},
     },
-    model::{Detachment, Moment, Pod},
+    model::{Detachment, Moment, NodeName, Pod},
 };
 
 const MOST_DETACHES: u32 = 3;
 
-/// Under a drain, a pod is detached only on a refusal that is this fresh.
+/// Under `unblockDrain`, a pod is detached only on a refusal that is this fresh.
 const FRESH_REFUSAL: Duration = Duration::from_secs(10);
 
 /// A budget that refuses for this long is taken not to open by itself.
@@ -24,35 +25,50 @@ const LEEWAY: Duration = Duration::from_secs(30);
 
 impl Reconciler<'_> {
     pub(super) fn while_attached(&mut self, member: &Member, due: &DuePod) -> Action {
-        let is_drain = due.is_drained();
+        match self.way_out(member, due) {
+            Action::Skip(obstacle) if obstacle.blocks_a_drain() && due.is_wholly_drained() => {
+                let failure =
+                    self.time_out_on(&member.pod.node).filter(|_| obstacle == Obstacle::TimedOut);
+                Action::Block(failure.cloned().unwrap_or(Blockage::NotReplaced(obstacle)))
+            }
+            action => action,
+        }
+    }
+
+    /// What becomes of the pod, if any obstacle lets it leave without its replacement.
+    fn way_out(&mut self, member: &Member, due: &DuePod) -> Action {
+        let is_unblocked = due.is_only_unblocked();
         if due.cannot_wait() {
             return Action::Ordinary;
         }
         if self.one_is_put_back {
             return Action::AwaitAdoption;
         }
-        if !due.mode.replaces() || (is_drain && !member.pod.ready) {
+        if !due.mode.replaces() || (is_unblocked && !member.pod.ready) {
             return Action::Ordinary;
         }
-        let has_used_its_time = member.time_out_from(self.now - member.earlier.took) <= self.now;
-        if due.due_time.at <= member.timed_out || (member.earlier.count > 0 && has_used_its_time) {
+        // What kept one pod's replacement from coming would keep each of the others' for as long again.
+        let follows_a_time_out = due.is_wholly_drained()
+            && member.pod.ready
+            && self.time_out_on(&member.pod.node).is_some();
+        if member.has_timed_out(self.now) || follows_a_time_out {
             return Action::Skip(Obstacle::TimedOut);
         }
         if self.control_over(due).is_some() {
             return Action::Pause;
         }
-        if let Some(action) = self.after_failure(member) {
+        if let Some(action) = self.after_failure(member, due) {
             return action;
         }
-        if is_drain && member.next_dry_run() <= self.now {
+        if is_unblocked && member.next_dry_run() <= self.now {
             return Action::DryRunEviction;
         }
-        if is_drain && !member.was_refused() {
+        if is_unblocked && !member.was_refused() {
             return Action::Ordinary;
         }
         if let Some(obstacle) = self.obstacle_to(member, due) {
             // It is not let go on old news, nor held back again for each poll.
-            let is_sure = matches!(member.action, Action::Skip(_))
+            let is_sure = member.action.obstacle().is_some()
                 || matches!(obstacle, Obstacle::NotReady | Obstacle::OptOut(_))
                 || !self.needs_fresh_read();
             return if is_sure { Action::Skip(obstacle) } else { Action::ReadWorkload };
@@ -64,6 +80,10 @@ impl Reconciler<'_> {
             return action;
         }
         self.while_in_line(member)
+    }
+
+    fn time_out_on(&self, node: &NodeName) -> Option<&Blockage> {
+        self.time_outs.iter().find(|(on, _)| on == node).map(|(_, why)| why)
     }
 
     /// When a pod stops waiting to be detached, if nothing moves in its group after `progress`.
@@ -85,11 +105,11 @@ impl Reconciler<'_> {
     }
 
     /// No failure lets a pod go before its time-out. Only a permission that is missing does.
-    fn after_failure(&self, member: &Member) -> Option<Action> {
+    fn after_failure(&self, member: &Member, due: &DuePod) -> Option<Action> {
         let calls = &member.calls;
         let is_backing_off = calls.retry_at.is_some_and(|at| self.now < at);
         let cause = calls.cause.as_ref().or(self.reads.cause.as_ref())?.clone();
-        if calls.is_forbidden && is_backing_off {
+        if (calls.is_forbidden || (calls.is_denied && due.is_wholly_drained())) && is_backing_off {
             Some(Action::Skip(Obstacle::Forbidden(cause)))
         } else if member.time_out_from(member.waiting_since.max(self.progress)) <= self.now {
             Some(Action::Skip(Obstacle::CallsFail(cause)))
@@ -115,7 +135,7 @@ impl Reconciler<'_> {
         let mut passing = self.availability.iter().flat_map(|it| &it.passing);
         let may = self.lasting > 0
             && self.steady_replicas().is_some()
-            && !member.is_drained()
+            && !member.due.as_ref().is_some_and(DuePod::is_drained)
             && passing.any(|it| it.uid == member.pod.uid);
         self.lasting -= usize::from(may);
         self.one_is_leaving |= may;
@@ -131,8 +151,15 @@ impl Reconciler<'_> {
         let labels = replicas.labels_of(&pod.uid)?;
         let template = &replicas.workload.replica_set_of(pod)?.template;
         let key = template.keys_that_count(&Detachment::relabel(labels)).pop()?;
+        let View { countdowns, nodes, .. } = self.view;
         let stays = |it: &&Pod| {
-            it.node != pod.node && it.detachment.is_none() && self.view.countdowns.may_stay(it)
+            // Another `drain` command could be counting on this pod in turn.
+            let may_be_drained = countdowns.is_drained(&it.uid)
+                || (countdowns.is_drained(&pod.uid) && nodes.is_cordoned(&it.node));
+            it.node != pod.node
+                && it.detachment.is_none()
+                && countdowns.may_stay(it)
+                && !may_be_drained
         };
         if member.is_detaching() || !self.availability.as_ref()?.counted.iter().any(stays) {
             return None;
@@ -166,7 +193,7 @@ impl Reconciler<'_> {
             return if is_over { Action::Skip(Obstacle::NoSurgeSlot) } else { Action::Await };
         }
         let is_refusal_old = member.last_answer.is_some_and(|at| at + FRESH_REFUSAL < self.now);
-        if member.is_drained() && is_refusal_old {
+        if member.is_only_unblocked() && is_refusal_old {
             Action::DryRunEviction
         } else if self.replicas().is_some_and(|it| it.has_unread_gain) || self.needs_fresh_read() {
             Action::ReadWorkload

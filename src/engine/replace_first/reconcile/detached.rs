@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Reconciler;
 use crate::engine::{
-    BrakeState, Control, UrgentReason,
+    Blockage, BrakeState, Control, UrgentReason,
     countdowns::{DuePod, Mode},
     priority::Class,
     replace_first::{
@@ -14,9 +14,13 @@ use crate::engine::{
         obstacle::Obstacle,
     },
 };
+use crate::model::{Pod, Timestamp, Uid};
 
 /// A pod that cannot wait is held up this long at most, to be put back before its eviction.
 pub const PUT_BACK_LIMIT: Duration = Duration::from_secs(2);
+
+/// The pod watch may show the `drain` command's detach this long before the node watch shows its cordon.
+pub const CORDON_LAG: Duration = Duration::from_secs(3);
 
 /// A pod whose time has run out leaves as it is, once it could not be put back this often.
 const MOST_FAILURES: u32 = 3;
@@ -25,6 +29,7 @@ impl Reconciler<'_> {
     pub(super) fn while_detached(&mut self, member: &Member, attempt: &Detached) -> Action {
         let is_judged = self.view.nodes_found && !self.view.lists.is_listing(&member.pod.node);
         match &member.due {
+            _ if self.is_anothers(member) => Action::LeaveToAnother,
             None if !is_judged => Action::Pause,
             _ if member.pod.is_orphaned() => self.while_orphaned(member, attempt),
             None => Action::Reattach(Reason::NotDue),
@@ -35,6 +40,23 @@ impl Reconciler<'_> {
                 action => action,
             },
         }
+    }
+
+    /// Whether the pod is detached, and is for another process to evict or put back.
+    pub fn is_anothers(&self, member: &Member) -> bool {
+        let (Some(attempt), pod) = (&member.detached, &member.pod) else {
+            return false;
+        };
+        if let Some(scope) = self.view.scope {
+            let is_version_2 = pod.detachment.as_ref().is_some_and(|it| it.deployment.is_some());
+            let is_controllers = is_version_2 && attempt.until.is_none();
+            return !scope.has(pod) || (is_controllers && member.due.is_none());
+        }
+        let is_cordoned =
+            self.view.nodes.is_cordoned(&pod.node) || self.now < attempt.seen + CORDON_LAG;
+        let is_wanted_sooner =
+            member.due.as_ref().is_some_and(|it| !it.is_drained() || it.is_urgent());
+        attempt.until.is_some_and(|it| self.now < it) && is_cordoned && !is_wanted_sooner
     }
 
     fn while_due(&mut self, member: &Member, due: &DuePod, attempt: &Detached) -> Action {
@@ -57,10 +79,11 @@ impl Reconciler<'_> {
         if let Some(opt_out) = due.opt_out() {
             return give_up(Obstacle::OptOut(opt_out));
         }
-        // A drain deletes nothing, so nothing else would end its wait.
+        // Under `drain` a refusal holds for as long as it takes, but the command has promised an end.
+        let has_to_end = due.is_only_unblocked() || self.view.scope.is_some();
         // Only the loss of a pod of its own wakes a `ReplicaSet` that is failing to make one.
         let lacks_pods = self.replicas().is_some_and(|it| it.lacks_pods(&member.pod));
-        if is_refused && (due.is_drained() || lacks_pods) {
+        if is_refused && (has_to_end || lacks_pods) {
             return give_up(Obstacle::TimedOut);
         }
         if !has_turned_back(member, attempt)
@@ -80,6 +103,7 @@ impl Reconciler<'_> {
         }
         if self.steady_replicas().is_some_and(|it| it.is_in_rollouts_way(&member.pod))
             && !is_refused
+            && !due.is_drained()
         {
             return Action::Leave(Progress::CutShort(CutShort::InRolloutsWay));
         }
@@ -122,6 +146,11 @@ impl Reconciler<'_> {
             (Some(ready), Some(_)) => Action::Leave(ready),
             (Some(_), None) => Action::EvictOrphan,
             (None, None) if member.pod.finished => Action::EvictOrphan,
+            (None, Some(due))
+                if due.is_wholly_drained() && member.time_out_from(attempt.since) <= self.now =>
+            {
+                Action::Block(Blockage::NoReplacement(self.shortfall(member)))
+            }
             (None, _) => Action::Await,
         }
     }
@@ -172,7 +201,12 @@ impl Reconciler<'_> {
         let wanted = replicas.workload.deployment.as_ref().filter(|it| it.replicas > 0)?.replicas;
         let before = member.pod.detachment.as_ref()?.available_before;
         let counted = &mut self.availability.as_mut()?.counted;
-        let others = counted.iter().filter(|it| it.uid != *uid).count();
+        // Two processes must not both count on one replacement, so the pod that was detached first has it.
+        let is_ahead = |other: &Pod| {
+            !self.own_detached.contains(&other.uid)
+                && place_of(other).is_some_and(|it| Some(it) < place_of(&member.pod))
+        };
+        let others = counted.iter().filter(|it| it.uid != *uid && !is_ahead(it)).count();
         if others < before.unwrap_or(wanted).clamp(1, wanted) {
             return None;
         }
@@ -193,6 +227,11 @@ fn has_turned_back(member: &Member, attempt: &Detached) -> bool {
     matches!(attempt.told, Some(Progress::Ready { .. }))
         && member.action.puts_back()
         && member.calls.failures == 0
+}
+
+/// Where the pod is in the order of detaching, which every process sees alike.
+fn place_of(pod: &Pod) -> Option<(Option<Timestamp>, &Uid)> {
+    Some((pod.detachment.as_ref()?.at, &pod.uid))
 }
 
 fn why_it_cannot_wait(due: &DuePod) -> Option<CutShort> {

@@ -11,7 +11,7 @@ mod detached;
 
 use std::time::Duration;
 
-pub use self::detached::PUT_BACK_LIMIT;
+pub use self::detached::{CORDON_LAG, PUT_BACK_LIMIT};
 use super::{
     action::Action,
     call_history::CallHistory,
@@ -22,13 +22,14 @@ use super::{
 };
 use crate::{
     engine::{
-        Control, Role,
+        Blockage, Control, Role, Scope,
         controls::RateLimitTurn,
         countdowns::{Countdowns, DuePod},
+        node_index::NodeIndex,
         pod_lists::PodLists,
         removals::Removals,
     },
-    model::{Moment, Uid},
+    model::{Moment, NodeName, Uid},
 };
 
 /// A pod is detached, skipped or put back for its rule only on a read that is this fresh.
@@ -39,6 +40,8 @@ pub struct View<'a> {
     pub countdowns: &'a Countdowns,
     pub removals: &'a Removals,
     pub lists: &'a PodLists,
+    pub nodes: &'a NodeIndex,
+    pub scope: Option<&'a Scope>,
     pub nodes_found: bool,
     pub role: Role,
 }
@@ -59,7 +62,11 @@ pub struct Reconciler<'a> {
     /// A pod is on its way out, so the count of the others is about to change.
     one_is_leaving: bool,
     /// A pod is being put back, or its `ReplicaSet` has yet to drop the surplus.
-    pub one_is_put_back: bool,
+    one_is_put_back: bool,
+    /// The detached pods that this process looks after.
+    own_detached: Vec<Uid>,
+    /// The nodes on which a pod has had its time in vain, and why.
+    time_outs: Vec<(NodeName, Blockage)>,
     /// When a pod was last detached, put back or removed.
     progress: Moment,
     now: Moment,
@@ -89,8 +96,26 @@ impl<'a> Reconciler<'a> {
             lasting: 0,
             one_is_leaving: false,
             one_is_put_back: false,
+            own_detached: Vec::new(),
+            time_outs: Vec::new(),
             progress,
             now,
+        }
+    }
+
+    /// Takes note of what each decision needs to know of this member. It comes before the first.
+    pub fn take_note_of(&mut self, member: &Member) {
+        if member.detached.is_some() && !self.is_anothers(member) {
+            self.own_detached.push(member.pod.uid.clone());
+        }
+        if member.left {
+            return;
+        }
+        self.one_is_put_back |= self.awaits_adoption(member);
+        if member.detached.is_none() && member.has_timed_out(self.now) {
+            let unknown = Blockage::NotReplaced(Obstacle::TimedOut);
+            let why = member.earlier.failure.clone().unwrap_or(unknown);
+            self.time_outs.push((member.pod.node.clone(), why));
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     forecast::{
-        admission::quota::{Quota, Scope},
+        admission::quota::{Quota, QuotaScope},
         input::fields::field,
         pod_spec::amounts::Amounts,
         scheduler::ClaimPhase,
@@ -90,17 +90,17 @@ impl WrittenQuotas {
 }
 
 impl ScopeRequirement {
-    fn model(self) -> Result<Scope, String> {
+    fn model(self) -> Result<QuotaScope, String> {
         Ok(match &*self.scope_name {
-            "Terminating" => Scope::Terminating,
-            "NotTerminating" => Scope::NotTerminating,
-            "BestEffort" => Scope::BestEffort,
-            "NotBestEffort" => Scope::NotBestEffort,
-            "CrossNamespacePodAffinity" => Scope::CrossNamespacePodAffinity,
-            "PriorityClass" => Scope::PriorityClass(
+            "Terminating" => QuotaScope::Terminating,
+            "NotTerminating" => QuotaScope::NotTerminating,
+            "BestEffort" => QuotaScope::BestEffort,
+            "NotBestEffort" => QuotaScope::NotBestEffort,
+            "CrossNamespacePodAffinity" => QuotaScope::CrossNamespacePodAffinity,
+            "PriorityClass" => QuotaScope::PriorityClass(
                 ApiRequirement::new(self.scope_name, self.operator, self.values)?.0.test,
             ),
-            _ => Scope::Other,
+            _ => QuotaScope::Other,
         })
     }
 }
