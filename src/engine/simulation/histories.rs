@@ -12,7 +12,7 @@ use super::{
     replica::Wiring,
     server::{NODES, PLANNED, Server},
     tenants::{NAMESPACES, Tenant, Writes},
-    workloads::{CORDON, NO_WAIT, SPOT, Set},
+    workloads::{CORDON, DRAIN, NO_WAIT, SPOT, Set},
     world::World,
 };
 use crate::{
@@ -46,6 +46,7 @@ pub struct Counts {
     pub deleted: u64,
     pub replaced_first: u64,
     pub put_back: u64,
+    pub drained: u64,
 }
 
 /// Plays one history. The replicas run as `tamper` leaves them, and are judged by the true controls.
@@ -75,6 +76,10 @@ pub fn play(seed: u64, tamper: fn(&mut Wiring)) -> Counts {
     end_the_faults(&mut world.server);
     let calm = if world.server.etcd.sets.is_empty() { CALM } else { CALM_FOR_DEPLOYMENTS };
     while !world.is_at_rest() {
+        // A drain may be blocked or held for good, so in the end it is given up.
+        if world.server.time == FAULTS + CALM_FOR_DEPLOYMENTS / 4 {
+            end_the_drains(&mut world.server);
+        }
         let is_overdue = world.server.time >= FAULTS + calm;
         assert!(
             !is_overdue,
@@ -180,6 +185,7 @@ fn meddle_with_deployments(world: &mut World, kind: Kind, rng: &mut fastrand::Rn
         (7..10, ..) => server.taint_if_stamps_can_tell(node, &[]),
         (10, ..) => world.hand_over(),
         (11, ..) => world.restart(),
+        (32..36, ..) => server.taint_if_stamps_can_tell(node, &[DRAIN]),
         (12..15, _, Some(pod)) => server.touch(&pod, Writes::Annotations),
         _ if kind == Kind::GentleDeployments => {}
         (15 | 16, ..) => {
@@ -196,6 +202,10 @@ fn meddle_with_deployments(world: &mut World, kind: Kind, rng: &mut fastrand::Rn
         (28, ..) => server.set_replacing(rng.u8(0..3) > 0),
         (29, ..) => server.hold(node, Duration::from_secs(rng.u64(0..5))),
         (30, ..) => server.reload(),
+        (36, ..) => {
+            let second = pick(&[PLANNED, UNREACHABLE, SPOT, CORDON], rng);
+            server.taint_if_stamps_can_tell(node, &[DRAIN, second]);
+        }
         (31, _, Some(pod)) => server.touch(&pod, Writes::Labels),
         _ => {}
     }
@@ -210,6 +220,15 @@ fn end_the_faults(server: &mut Server) {
     }
     if !server.etcd.sets.is_empty() {
         server.taint(NODES[0], &[]);
+    }
+}
+
+fn end_the_drains(server: &mut Server) {
+    for (name, (_, facts)) in server.etcd.nodes.clone() {
+        if facts.arrivals.contains_key(DRAIN) {
+            let others: Vec<_> = facts.arrivals.into_keys().filter(|&it| it != DRAIN).collect();
+            server.taint(&name, &others);
+        }
     }
 }
 

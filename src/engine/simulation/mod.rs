@@ -2,9 +2,10 @@
 //!
 //! Each [`replica`] drives the real engine as the control loop does. The [`server`] holds the truth, and
 //! checks each write against the [`promises`], the [`time_outs`] and those of [`replacing`]. The [`histories`]
-//! are random, and each follows from its seed alone. The [`timelines`] are written out, and
+//! are random, and each follows from its seed alone. The [`timelines`] and those of [`draining`] are written out, and
 //! the [`twins`] compare replacing first with not doing so.
 
+mod draining;
 mod histories;
 mod policies;
 mod promises;
@@ -25,7 +26,7 @@ use self::{
     replica::Wiring,
 };
 use super::{Answer, NodeLimit, Outcome, Refusal};
-use crate::policy::Value;
+use crate::{fixtures::taint, policy::Value};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -56,6 +57,7 @@ fn the_promises_hold_in_every_history() {
         ("deleted", total(|it| it.deleted), histories / 2),
         ("replaced first", total(|it| it.replaced_first), histories / 8),
         ("put back", total(|it| it.put_back), histories / 12),
+        ("drained", total(|it| it.drained), histories / 20),
     ] {
         println!("{histories} histories, {total} pods {what}");
         assert!(histories < 100 || total > least, "the histories are too quiet");
@@ -188,6 +190,20 @@ fn a_breach_of_each_promise_of_replacing_first_is_caught() {
     ];
     for (tamper, words) in faults {
         assert!(is_caught(tamper, words), "{words}");
+    }
+}
+
+#[test]
+fn a_drain_that_does_not_fail_safe_is_caught() {
+    // The engine then treats it as any planned taint, with both its time-outs.
+    let as_no_execute: fn(&mut Wiring) = |it| {
+        it.nodes = |node| {
+            let drains = node.no_schedule.extract_if(.., |it| !it.is_cordon());
+            node.taints.extend(drains.map(|it| taint(&it.key)));
+        };
+    };
+    for words in ["past a refusal under a drain", "drained without being replaced first"] {
+        assert!(is_caught(as_no_execute, words), "{words}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use super::{
     server::{KEYS, NodeFacts, Server},
     tenants::NAMESPACES,
-    workloads::{NO_WAIT, SPOT},
+    workloads::{DRAIN, NO_WAIT, SPOT},
 };
 use crate::{
     model::{Detachment, HASH_LABEL, Labels, OptOut, Pod, Selector, UNSCHEDULABLE},
@@ -100,6 +100,7 @@ impl Server {
         let under = |taint, value| Draft { taint: Some(taint), ..Draft::for_all(&[value]) };
         self.regime.replacing_rules = vec![
             under(UNSCHEDULABLE, Value::UnblockDrain(on)),
+            under(DRAIN, Value::Drain(true)),
             under(SPOT, Value::NodeDeadline(Some(Duration::from_secs(35)))),
             under(NO_WAIT, Value::ReplaceFirst(false)),
             Draft::for_all(&[

@@ -10,10 +10,11 @@ use super::{
     server::{DEFAULT_TOLERATION, NodeFacts, Server},
     tenants::Writes,
     time_outs::Stuck,
+    workloads::DRAIN,
 };
 use crate::{
     engine::{NodeLimit, PodCall, Precondition, Step},
-    model::{Effect, NodeName, OUT_OF_SERVICE, Pod, STOCK_SECONDS, Timestamp, UNREACHABLE, Uid},
+    model::{NodeName, OUT_OF_SERVICE, Pod, STOCK_SECONDS, Timestamp, UNREACHABLE, Uid},
     policy::Value,
 };
 
@@ -88,13 +89,18 @@ impl Case<'_> {
     pub fn is_at_deadline(self) -> bool {
         let has_come = |(key, arrived): (&&str, &Duration)| {
             let node_deadline = setting!(self, key, NodeDeadline).flatten();
-            let counts = self.regime.deadline_names_taint(self.pod, self.node, key)
+            let counts = (*key != DRAIN
+                && self.regime.deadline_names_taint(self.pod, self.node, key))
                 || self.due_under().any(|it| it == *key);
             counts
                 && node_deadline
                     .is_some_and(|it| *arrived + it <= self.server.time + self.pod.grace_period())
         };
         self.node.arrivals.iter().any(has_come) && self.due_under().next().is_some()
+    }
+
+    pub fn is_only_drained(self) -> bool {
+        self.due_under().eq([DRAIN])
     }
 
     pub fn is_past_controls(self) -> bool {
@@ -178,7 +184,7 @@ impl Server {
         let twice =
             self.etcd.pods[&pod.name].pod.terminating && call.precondition != Precondition::Uid;
         assert!(!twice, "{pod} is removed twice");
-        if call.taint.effect != Effect::NoExecute {
+        if call.taint.is_cordon() {
             assert!(case.node.cordoned, "{pod} goes for a drain that has ended, at {time:?}");
             return assert!(!case.is_node_held(), "{pod} goes while its node is held, at {time:?}");
         }
@@ -190,12 +196,17 @@ impl Server {
             return;
         }
         let opts_out = pod.opt_out.is_some() && case.honors_opt_outs();
-        let has_had_its_time = grounds.opted_out.is_some_and(|at| at + case.timeout() <= time);
+        let has_had_its_time = !case.is_only_drained()
+            && grounds.opted_out.is_some_and(|at| at + case.timeout() <= time);
         assert!(!opts_out || has_had_its_time, "{pod} goes though it has opted out, at {time:?}");
         let allowed = self.allowed.contains(&(pod.uid.clone(), pod.pdb_digest));
         if call.step == Step::Evict || allowed {
             return;
         }
+        assert!(
+            !case.is_only_drained(),
+            "{pod} is deleted past a refusal under a drain, at {time:?}"
+        );
         self.assert_timed_out(pod, grounds, case.timeout());
         if call.step == Step::Delete && case.is_spaced() {
             self.assert_spaced(pod, grounds);

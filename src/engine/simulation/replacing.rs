@@ -1,6 +1,7 @@
 //! The promises of replacing first, worked out with no code of the engine's: no pod stays detached once
 //! its reason has gone, none is evicted for a replacement that is not available, and none is evicted
-//! while its `ReplicaSet` is dropping the surplus from putting it back.
+//! while its `ReplicaSet` is dropping the surplus from putting it back. Under a drain with no `deadline`,
+//! none that is to be replaced first is evicted without its replacement, however long that takes.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::{PodCall, Progress, ReplacementNotice, ReplacementStep, Step},
-    model::{Effect, Pod, Timestamp},
+    model::{Pod, Timestamp},
 };
 
 /// How soon a pod is put back, with no fault in the way: a poll of its `ReplicaSet`, and a little.
@@ -108,7 +109,7 @@ impl Server {
     /// A leader is sending `call`. Its watches may be behind, unless it `is_current`.
     pub fn assert_may_leave(&self, call: &PodCall, is_current: bool) {
         let pod = &call.pod;
-        if call.taint.effect != Effect::NoExecute {
+        if call.taint.is_cordon() {
             let deletes = matches!(call.step, Step::SetDisruptionTarget | Step::Delete);
             assert!(!deletes, "{pod} is deleted for a drain");
             let is_replaced = pod.detachment.is_some() || call.step != Step::Evict;
@@ -137,13 +138,18 @@ impl Server {
             });
         assert!(!races, "{pod} is evicted while its ReplicaSet has a surplus, at {:?}", self.time);
 
+        let set = stored.set.and_then(|it| self.etcd.sets.get(it));
+        if self.case(pod).is_only_drained() && self.is_calm() && self.is_to_be_replaced(stored) {
+            assert!(pod.detachment.is_some(), "{pod} is drained without being replaced first");
+            self.assert_replaced(pod);
+        }
+
         let Some(marks) = stored.pod.detachment.as_ref().filter(|_| !pod.finished) else {
             return;
         };
         let since =
             marks.at.into_iter().chain(self.replacing.detached_at.get(&pod.name).copied()).min();
         let is_over = since.is_some_and(|it| it + REPLACE_TIMEOUT <= self.wall() + TICK);
-        let set = stored.set.and_then(|it| self.etcd.sets.get(it));
         let holds_quota = set.is_some_and(|it| it.deployment.is_failing);
         if facts.arrivals.keys().all(|&it| it == PLANNED)
             && !holds_quota
@@ -151,6 +157,12 @@ impl Server {
         {
             self.assert_replaced(pod);
         }
+    }
+
+    fn is_to_be_replaced(&self, StoredPod { pod, set, .. }: &StoredPod) -> bool {
+        let wanted = || self.etcd.sets.get((*set)?)?.wanted_by(&pod.replica_set.as_ref()?.name);
+        let has_owner = wanted().is_some() && set.is_some_and(|it| self.least_recent_size(it) > 0);
+        self.regime.replaces() && pod.ready && has_owner
     }
 
     fn assert_replaced(&self, pod: &Pod) {

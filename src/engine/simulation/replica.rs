@@ -14,12 +14,12 @@ use super::{
 use crate::{
     engine::{
         Answer, Call, Controls, Engine, Failure, FailureKind, Input, NamespaceEvent, Notice,
-        NoticeKind, Outcome, PodCall, PodEvent, PodNotice, Precondition, Refusal, ReplacementCall,
-        ReplacementStep, Reply, Role, Settings, Status, Step, WatchKind,
+        NoticeKind, Outcome, PodCall, PodEvent, PodNotice, PodOutlook, Precondition, Refusal,
+        ReplacementCall, ReplacementStep, Reply, Role, Settings, Status, Step, WatchKind,
         election::{Election, LeaseCall, LeaseReply, Timings},
         tests::sim::{denied, server_error},
     },
-    model::{Moment, NodeName, Now, Pod, ResourceVersion, Uid},
+    model::{Moment, Node, NodeName, Now, Pod, ResourceVersion, Uid},
     policy::{Policy, Value},
 };
 
@@ -47,8 +47,9 @@ pub struct Wiring {
     /// It tells the engine when a watch is down, and when a call has failed.
     pub admits_outages: bool,
     pub sends_reattaches: bool,
-    /// These change each pod, outcome and answer on its way to the engine.
+    /// These change each pod, node, outcome and answer on its way to the engine.
     pub pods: fn(&mut Pod),
+    pub nodes: fn(&mut Node),
     pub outcomes: fn(&PodCall, &mut Outcome),
     pub answers: fn(&mut Answer),
 }
@@ -75,6 +76,7 @@ impl Wiring {
             sends_reattaches: true,
             answers: |_| {},
             pods: |_| {},
+            nodes: |_| {},
             outcomes: |_, _| {},
         }
     }
@@ -215,6 +217,10 @@ impl Replica {
         self.engine.status(self.now(server).moment)
     }
 
+    pub fn outlook(&self, uid: &str) -> Option<PodOutlook> {
+        self.engine.outlook(&uid.into())
+    }
+
     pub fn is_at_rest(&self, server: &Server, braked: usize, detached: usize) -> bool {
         let status = self.status(server);
         status.in_sync
@@ -277,6 +283,7 @@ impl Replica {
             Reply::Pod(_, Outcome::Read(pod) | Outcome::DisruptionTargetSet(pod)) => {
                 (self.wiring.pods)(pod);
             }
+            Reply::ReadNode(_, Ok(Some(node))) => (self.wiring.nodes)(node),
             Reply::Pod(call, outcome) => (self.wiring.outcomes)(call, outcome),
             Reply::Replacement(_, answer) => (self.wiring.answers)(answer),
             _ => {}
@@ -334,7 +341,9 @@ impl Replica {
         let position = watch.position.replace(server.etcd.version).unwrap_or_else(|| {
             let listed = match kind {
                 WatchKind::Nodes => {
-                    Input::NodesListed { nodes: server.nodes(), after_outage: false }
+                    let mut nodes = server.nodes();
+                    nodes.iter_mut().for_each(self.wiring.nodes);
+                    Input::NodesListed { nodes, after_outage: false }
                 }
                 WatchKind::Pods => Input::PodsFrom(server.etcd.version),
             };
@@ -350,6 +359,9 @@ impl Replica {
                     told.eviction(pod, server.time);
                 }
                 (self.wiring.pods)(pod);
+            }
+            if let Input::NodeChanged(node) = &mut event {
+                (self.wiring.nodes)(node);
             }
             self.engine.handle(event, now);
         }

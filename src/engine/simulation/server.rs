@@ -15,7 +15,7 @@ use super::{
     promises::Grounds,
     replacing::Replacing,
     tenants::{NAMESPACES, Tenant, Writes},
-    workloads::{CORDON, Set},
+    workloads::{CORDON, DRAIN, Set},
 };
 use crate::{
     engine::{
@@ -40,7 +40,7 @@ const BARE_PODS: [&str; 6] = ["p0", "p1", "p2", "p3", "p4", "p5"];
 
 #[derive(Clone, Default)]
 pub struct NodeFacts {
-    /// For each `NoExecute` taint, when it came.
+    /// For each taint that makes pods due, when it came.
     pub arrivals: BTreeMap<&'static str, Duration>,
     pub cordoned: bool,
     pub held_until: Duration,
@@ -221,7 +221,7 @@ impl Server {
         }
     }
 
-    /// Replaces the node's taints. [`CORDON`] stands for one, and any other key is `NoExecute`.
+    /// Replaces the node's taints. [`CORDON`] stands for one, [`DRAIN`] is `NoSchedule`, and any other key is `NoExecute`.
     pub fn taint(&mut self, node: &str, keys: &[&'static str]) {
         let old = self.etcd.nodes[node].1.clone();
         let arrival = |&key: &&'static str| (key, *old.arrivals.get(key).unwrap_or(&self.time));
@@ -339,6 +339,7 @@ impl Server {
         }
         self.write_pod(name, |pod| pod.terminating = true);
         self.replacing.removed.insert(name.clone(), (self.time.as_secs_f64(), call.step));
+        self.counts.drained += u64::from(*call.taint.key == *DRAIN);
         if call.step == Step::Evict {
             self.counts.evicted += 1;
             Outcome::Evicted
@@ -367,12 +368,19 @@ impl Server {
             .nodes
             .get(name)
             .filter(|(_, old)| (&old.arrivals, old.cordoned) == (&facts.arrivals, facts.cordoned));
+        let drain =
+            facts.arrivals.contains_key(DRAIN).then(|| Taint::new(DRAIN, "", Effect::NoSchedule));
         let node = Node {
             name: name.into(),
             uid: name.into(),
             version: etcd.version,
-            taints: facts.arrivals.keys().map(|key| taint(key)).collect(),
-            no_schedule: facts.cordoned.then(Taint::cordon).into_iter().collect(),
+            taints: facts
+                .arrivals
+                .keys()
+                .filter(|&&it| it != DRAIN)
+                .map(|key| taint(key))
+                .collect(),
+            no_schedule: facts.cordoned.then(Taint::cordon).into_iter().chain(drain).collect(),
             taints_written: unchanged.map_or(Some(now), |it| it.0.taints_written),
             hold: Some(HoldUntil::Time(Timestamp::UNIX_EPOCH + facts.held_until)),
             labels: labels(facts.labelled),

@@ -20,10 +20,10 @@ use crate::{
     policy::Value,
 };
 
-const NEVER: Duration = Duration::from_secs(1000);
+pub const NEVER: Duration = Duration::from_secs(1000);
 
 /// A set with a pod on each of `nodes`, and the name of the first.
-fn with(nodes: &[&str], change: impl FnOnce(&mut Set)) -> (World, String) {
+pub fn with(nodes: &[&str], change: impl FnOnce(&mut Set)) -> (World, String) {
     let mut settings = Server::settings(Duration::from_secs(30));
     settings.controls.allow_holds = true;
     let mut server = Server::new(settings, fastrand::Rng::with_seed(1));
@@ -47,11 +47,11 @@ fn waiting() -> (World, String) {
 }
 
 impl World {
-    fn web(&mut self) -> &mut Set {
+    pub fn web(&mut self) -> &mut Set {
         self.server.etcd.sets.get_mut("web").unwrap()
     }
 
-    fn is_detached(&self, pod: &str) -> bool {
+    pub fn is_detached(&self, pod: &str) -> bool {
         self.server.etcd.pods.get(pod).is_some_and(|it| it.pod.detachment.is_some())
     }
 
@@ -61,7 +61,7 @@ impl World {
         own.filter(|it| !matches!(it, Progress::Requested { .. })).collect()
     }
 
-    fn left(&self, pod: &str) -> Option<(f64, Step)> {
+    pub fn left(&self, pod: &str) -> Option<(f64, Step)> {
         self.server.replacing.removed.get(pod).copied()
     }
 }

@@ -21,6 +21,8 @@ use crate::{
 };
 
 pub const CORDON: &str = "cordon";
+/// A `NoSchedule` taint that a rule with `drain` names.
+pub const DRAIN: &str = "drain";
 /// Planned taints with rules of their own: one has a `deadline`, and the other does not replace first.
 pub const SPOT: &str = "spot";
 pub const NO_WAIT: &str = "now";

@@ -7,7 +7,7 @@ use super::{
     replica::{Replica, TIMINGS, Wiring},
     server::Server,
 };
-use crate::engine::{Status, election::tests::Store};
+use crate::engine::{Blockage, Status, election::tests::Store};
 
 pub struct World {
     pub server: Server,
@@ -66,6 +66,12 @@ impl World {
 
     pub fn leader_status(&self) -> Status {
         self.replicas.iter().find(|it| it.is_leader(&self.server)).unwrap().status(&self.server)
+    }
+
+    /// Why the leader leaves the pod serving, if it does.
+    pub fn blockage(&self, pod: &str) -> Option<Blockage> {
+        let leader = self.replicas.iter().find(|it| it.is_leader(&self.server))?;
+        leader.outlook(pod)?.blockage.as_deref().cloned()
     }
 
     /// Whether no pod is left to go but those that the brake keeps, and each `ReplicaSet` has just its own.
