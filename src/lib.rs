@@ -8,6 +8,7 @@
 mod cli;
 mod compare;
 mod controller;
+mod drain;
 mod engine;
 #[cfg(test)]
 mod fixtures;
@@ -64,7 +65,7 @@ pub fn main() -> ExitCode {
             return ExitCode::from(USAGE);
         }
     };
-    let log = logging::init(cli.log_format, cli.log_level);
+    let log = logging::init(cli.log_format, cli.verbosity());
     let cause = match execute(cli.command) {
         Ok(code) => return code,
         Err(error) => text::one_line(&error.to_string()),
@@ -90,7 +91,7 @@ fn execute(command: Command) -> Result<ExitCode, Box<dyn Error>> {
 /// The allocator keeps a heap for each thread, as large as that thread's busiest moment. The controller's
 /// work is light, so it has one thread, on which its pods fill the room that its lists have left.
 fn runtime_for(command: &Command) -> Builder {
-    if matches!(command, Command::Run(_)) {
+    if matches!(command, Command::Run(_) | Command::Drain(_)) {
         return Builder::new_current_thread();
     }
     let mut builder = Builder::new_multi_thread();

@@ -11,11 +11,12 @@ use std::{
 use testbed::manifests::project_file;
 
 /// From the top down. A file belongs to the first of these that it is in.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "cli/dispatch",
     "forecast",
     "compare",
     "webhook",
+    "drain",
     "controller",
     "status",
     "cli",
@@ -178,7 +179,7 @@ fn only_the_files_that_the_architecture_page_names_can_write_to_a_cluster() {
 
 #[test]
 fn the_controller_cannot_reach_what_only_plan_and_compare_need() {
-    for folder in ["controller", "k8s", "status"] {
+    for folder in ["controller", "drain", "k8s", "status"] {
         assert_none(folder, &["dry_run::", "DryRun"]);
     }
 }

@@ -10,8 +10,9 @@ use super::policy_check;
 use crate::{
     compare::{self, flags::CompareFlags},
     controller::{self, ReattachFlags, RunFlags, RunMode},
+    drain::{self, flags::DrainFlags},
     forecast::{
-        self,
+        self, Controller, NodeChoice, RunningClocks,
         flags::{FitFlags, PlanFlags},
     },
     process::{
@@ -22,7 +23,7 @@ use crate::{
     webhook::{self, flags::WebhookFlags},
 };
 
-/// Evicts pods from Kubernetes nodes that have taints they do not tolerate.
+/// Drains Kubernetes nodes with no downtime, and evicts pods from nodes that have taints they do not tolerate.
 #[derive(Debug, Parser)]
 #[command(version)]
 pub struct Cli {
@@ -44,6 +45,8 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller: remove each pod when its toleration of a taint runs out
     Run(Box<RunFlags>),
+    /// Cordon nodes and move their pods away with no downtime. It needs no controller
+    Drain(Box<DrainFlags>),
     /// Show what is still to leave the tainted nodes, why and when, or wait until it has
     Status(Box<StatusFlags>),
     /// Watch the built-in controller, and report where this one would differ. Writes nothing
@@ -74,6 +77,13 @@ pub enum PolicyCommand {
 }
 
 impl Cli {
+    /// `drain` tells of its work in its own way, and logs it only for debugging.
+    pub fn verbosity(&self) -> Verbosity {
+        let is_quiet =
+            matches!(self.command, Command::Drain(_)) && self.log_level != Verbosity::Debug;
+        if is_quiet { Verbosity::Error } else { self.log_level }
+    }
+
     /// Checks the flags against one another.
     fn checked(self) -> Result<Self, clap::Error> {
         let checked = match &self.command {
@@ -86,7 +96,7 @@ impl Cli {
     }
 }
 
-/// The exit code when `--check` finds something, or `--wait` times out.
+/// The exit code when `--check` finds something, `--wait` times out, or a drain does not finish.
 const CHECK_FAILED: u8 = 3;
 
 pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
@@ -98,6 +108,8 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
                 RunMode::Shadow => compare::shadow_mode::run(&flags, policy).await?,
             }
         }
+        Command::Drain(flags) if flags.dry_run => plan_drain(&flags).await?,
+        Command::Drain(flags) => return Ok(checked(!drain::drain(&flags).await?)),
         Command::Status(flags) => return Ok(checked(status::status(&flags).await?)),
         Command::Compare(flags) => {
             let policy = flags.engine.policy.as_deref().map(policy_file::read).transpose()?;
@@ -126,6 +138,21 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// It is here so that `drain` itself uses nothing of the forecast.
+async fn plan_drain(flags: &DrainFlags) -> Result<(), Box<dyn Error>> {
+    let choice = match &flags.selector {
+        Some(selector) => NodeChoice::Selected(selector.parsed.clone()),
+        None => NodeChoice::Named(flags.nodes.clone()),
+    };
+    let command = Controller {
+        settings: drain::flags::SETTINGS,
+        policy: flags.policy()?,
+        clocks: RunningClocks::default(),
+        scope: Some(flags.scope()),
+    };
+    Ok(forecast::plan_drain(flags.cluster.target(), &choice, command).await?)
 }
 
 fn checked(failed: bool) -> ExitCode {

@@ -1,0 +1,109 @@
+//! Finds out whether the workloads that a drain has interrupted are back.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::OnceCell;
+
+use super::record::{Interruption, Recovery};
+use crate::{
+    k8s::{
+        Api, ApiError,
+        scale::{read_labelled_nodes, read_replicas, read_scale, read_volume_affinity},
+    },
+    model::{Moment, Node, NodeName, Replica, Scale, WorkloadKey},
+};
+
+/// The taints with this prefix are Kubernetes' own, and pass: a cordon, an outage, or pressure.
+const PASSING_TAINTS: &str = "node.kubernetes.io/";
+
+pub struct RecoveryCheck {
+    pub api: Api,
+    pub node: NodeName,
+    /// How many Ready pods each of its Deployments and `StatefulSet`s had.
+    ready: BTreeMap<WorkloadKey, usize>,
+    /// The other nodes, with only the taints that last. They are read once a pod has no node.
+    others: OnceCell<Vec<Node>>,
+}
+
+impl RecoveryCheck {
+    pub fn new(api: Api, node: NodeName, ready: BTreeMap<WorkloadKey, usize>) -> Self {
+        Self { api, node, ready, others: OnceCell::new() }
+    }
+
+    /// A workload is back once it has as many Ready pods as it had, or as it now asks for.
+    pub async fn look_at(
+        &self,
+        workload: &WorkloadKey,
+        interruption: &Interruption,
+        now: Moment,
+    ) -> Result<Recovery, ApiError> {
+        let Some(scale) = read_scale(&self.api, workload).await? else {
+            return Ok(Recovery::NotAwaited);
+        };
+        let mut replicas = read_replicas(&self.api, workload, &scale, interruption.version).await?;
+        // The list may be from just before their eviction.
+        replicas.retain(|it| !interruption.pods.contains_key(&it.pod.uid));
+        let ready_pods = || replicas.iter().map(|it| &it.pod).filter(|it| it.ready);
+        // It may have gained pods since the baseline, as while its budget held this one.
+        let at_last_loss = 1 + ready_pods().filter(|it| it.version < interruption.version).count();
+        let before = self.ready.get(workload).map_or(scale.replicas, |&it| it.max(at_last_loss));
+        let (ready, wanted) = (ready_pods().count(), before.min(scale.replicas));
+        if ready >= wanted {
+            return Ok(Recovery::Back(now));
+        }
+        if replicas.iter().any(|it| it.unschedulable.is_some()) {
+            let mut pinned = Vec::new();
+            for name in interruption.pods.values() {
+                if self.fits_no_other_node(&workload.namespace, &scale, name).await? {
+                    pinned.push(name.clone());
+                }
+            }
+            if ready + pinned.len() >= wanted {
+                return Ok(Recovery::BackBut(pinned));
+            }
+        }
+        Ok(Recovery::Awaited(format!(
+            "{ready} of {wanted} pods are Ready{}",
+            why_not_more(&replicas)
+        )))
+    }
+
+    /// Whether its template and its volumes rule out every other node, however much room that has.
+    async fn fits_no_other_node(
+        &self,
+        namespace: &str,
+        scale: &Scale,
+        pod: &str,
+    ) -> Result<bool, ApiError> {
+        let own_claims = scale.claim_templates.iter().map(|it| format!("{it}-{pod}"));
+        let mut affinities = Vec::new();
+        for claim in own_claims.chain(scale.template.claims.iter().cloned()) {
+            affinities.push(read_volume_affinity(&self.api, namespace, &claim).await?);
+        }
+        let others = self.others.get_or_try_init(|| self.read_other_nodes()).await?;
+        let fits = |node: &Node| {
+            scale.template.admits(node) && affinities.iter().all(|it| node.meets_affinity(it))
+        };
+        Ok(!others.iter().any(fits))
+    }
+
+    async fn read_other_nodes(&self) -> Result<Vec<Node>, ApiError> {
+        let mut nodes = read_labelled_nodes(&self.api).await?;
+        nodes.retain(|it| it.name != self.node);
+        for node in &mut nodes {
+            node.taints.retain(|it| !it.key.starts_with(PASSING_TAINTS));
+            node.no_schedule.retain(|it| !it.key.starts_with(PASSING_TAINTS));
+        }
+        Ok(nodes)
+    }
+}
+
+fn why_not_more(replicas: &[Replica]) -> String {
+    match replicas.iter().filter(|it| !it.pod.ready).max_by_key(|it| it.created) {
+        None => String::new(),
+        Some(Replica { pod, unschedulable: Some(words), .. }) => {
+            format!("; {} has no node: {words}", pod.name)
+        }
+        Some(Replica { pod, .. }) => format!("; {} is starting", pod.name),
+    }
+}
