@@ -12,19 +12,22 @@ rules:
         matchLabels: {taint-evictor/built-in: keep}
     ignore: true
 
-  # EC2 gives two minutes' notice. The handler sets this taint with --taint-node, and it evicts
-  # only with --taint-effect=NoExecute. The deadline is cut by the time that the handler may take.
+  # EC2 gives two minutes' notice. The handler sets this taint with --taint-node, as NoSchedule
+  # unless it is told otherwise; drain acts on that. The deadline is cut by the time that the handler may take.
   - name: aws-spot
     match:
       taints: [aws-node-termination-handler/spot-itn]
+    drain: true
     settle: 0s
     deadline: 110s
 
-  # A spot VM on Google Cloud gets 30 s. The same key also announces host maintenance, with up to
-  # an hour's notice: on GPU or TPU pools, give it a longer deadline in a rule above this one.
+  # A spot VM on Google Cloud gets 30 s, and this taint as NoSchedule. The same key also announces
+  # host maintenance, with up to an hour's notice: on GPU or TPU pools, give it a longer deadline
+  # in a rule above this one.
   - name: gke-spot
     match:
       taints: [cloud.google.com/impending-node-termination]
+    drain: true
     settle: 0s
     deadline: 30s
 

@@ -201,3 +201,20 @@ tests:
             exp_annotations:
               summary: Pods are stuck terminating on a dead node, so a StatefulSet or a volume may be waiting.
       - {eval_time: 13m, alertname: TaintEvictorPodsStuckTerminating}
+
+  - name: a pod that stays blocked is told of, by the leader's count
+    interval: 1m
+    input_series:
+      - {series: 'taint_evictor_leader{instance="a"}', values: 1x10}
+      - {series: 'taint_evictor_leader{instance="b"}', values: 0x10}
+      - {series: 'taint_evictor_pods{instance="a",state="blocked"}', values: 0 1 0 0 1 1 1 0}
+      - {series: 'taint_evictor_pods{instance="b",state="blocked"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: TaintEvictorDrainBlocked}
+      - eval_time: 6m
+        alertname: TaintEvictorDrainBlocked
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A drain has left a pod serving, so its node is not safe to reboot.
+      - {eval_time: 7m, alertname: TaintEvictorDrainBlocked}

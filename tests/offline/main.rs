@@ -1,5 +1,6 @@
 //! The real binary on files, and whatever else needs no control plane.
 
+mod draining;
 mod fitting;
 mod forecasts;
 mod installing;

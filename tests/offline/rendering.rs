@@ -169,6 +169,7 @@ fn the_rights_follow_from_the_policy() {
         ("policy.rules[0].replaceFirst=false", ""),
         ("policy.rules[0].replaceFirst=true", "-reattach -replace-first"),
         ("policy.rules[0].unblockDrain=true", "-reattach -replace-first"),
+        ("policy.rules[0].drain=true", "-reattach -replace-first"),
         ("rbac.replaceFirst=true", "-reattach -replace-first"),
         ("policy.rules[0].replaceFirst=true,mode=shadow", ""),
         ("policy.rules[0].match.namespaceSelector.matchLabels.a=b", "-namespace-labels"),

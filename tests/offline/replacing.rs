@@ -13,7 +13,7 @@ const COLUMNS: [&str; 5] =
     ["/afterSeconds", "/heldBy", "/replaceFirst/outcome", "/replacement/node", "/rule"];
 
 /// `web`, with its replicas on the node `n` and a budget that allows nothing.
-fn objects(replicas: usize, spec: &str) -> Vec<Value> {
+pub fn objects(replicas: usize, spec: &str) -> Vec<Value> {
     let owner = |kind, name| {
         format!(
             "metadata: {{ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]}}"

@@ -58,6 +58,14 @@ spec:
           annotations:
             summary: A budget has kept a pod on a tainted node for more than five minutes.
 
+        - alert: TaintEvictorDrainBlocked
+          expr: max(taint_evictor_pods{state="blocked"} and ignoring (state) taint_evictor_leader == 1) > 0
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A drain has left a pod serving, so its node is not safe to reboot.
+
         - alert: TaintEvictorBrakeEngaged
           expr: max(taint_evictor_brake_engaged unless taint_evictor_shadow_mode == 1) == 1
           labels:

@@ -45,7 +45,7 @@
 {{- define "taint-evictor.replaces" -}}
 {{- if eq .Values.mode "evict" -}}
 {{- if .Values.rbac.replaceFirst }}yes{{ end -}}
-{{- range .Values.policy.rules }}{{ if or .replaceFirst .unblockDrain }}yes{{ end }}{{ end -}}
+{{- range .Values.policy.rules }}{{ if or .replaceFirst .unblockDrain .drain }}yes{{ end }}{{ end -}}
 {{- end -}}
 {{- end }}
 
