@@ -28,6 +28,13 @@ pub const CONTROLLER: &str = "controller";
 /// The flags that lift the built-in controller's limit of 20 calls a second.
 pub const UNLIMITED: [&str; 2] = ["--kube-api-qps=10000", "--kube-api-burst=10000"];
 
+/// With these, the node controller takes no node for dead that has no kubelet.
+pub const NODE_MONITOR_ASLEEP: [&str; 3] = [
+    "--node-monitor-period=9h",
+    "--node-monitor-grace-period=90h",
+    "--node-startup-grace-period=90h",
+];
+
 /// A control plane on loopback, which ends when this is dropped. It has no kubelet.
 pub struct ControlPlane {
     /// Acts as [`ADMIN`].
@@ -128,13 +135,8 @@ impl ControlPlane {
             .as_str()
             .and_then(|it| it.parse::<u32>().ok());
         let indexer = if minor >= Some(34) { "daemonset" } else { "node-lifecycle" };
-        let asleep = [
-            "--node-monitor-period=9h",
-            "--node-monitor-grace-period=90h",
-            "--node-startup-grace-period=90h",
-        ];
         let controllers = format!("taint-eviction-controller,{indexer}-controller");
-        self.start_controllers(&controllers, &[&asleep, flags].concat())
+        self.start_controllers(&controllers, &[&NODE_MONITOR_ASLEEP, flags].concat())
     }
 
     /// The same, but waits until it has deleted a pod.

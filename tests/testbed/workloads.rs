@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     client::Client,
-    control_plane::{ControlPlane, UNLIMITED},
+    control_plane::{ControlPlane, NODE_MONITOR_ASLEEP, UNLIMITED},
     endpoints::Endpoints,
     kubelets::Kubelets,
     objects::node_path,
@@ -15,6 +15,9 @@ use super::{
 
 const CONTROLLERS: &str = "deployment-controller,replicaset-controller,disruption-controller,daemonset-controller,\
                            endpointslice-controller,resourcequota-controller,garbage-collector-controller";
+
+const STOCK_CONTROLLERS: &str = "statefulset-controller,job-controller,persistentvolume-binder-controller,\
+                                 node-lifecycle-controller,taint-eviction-controller";
 
 /// All that it takes to run a Deployment. The control plane's own rate limits are lifted.
 pub struct Runners {
@@ -26,8 +29,21 @@ pub struct Runners {
 
 impl Runners {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
+        Self::beside(plane, plane.start_controllers(CONTROLLERS, &UNLIMITED)?).await
+    }
+
+    /// As on a cluster that nobody has changed: with `StatefulSet`s, Jobs and the built-in taint controller.
+    pub async fn start_stock(plane: &ControlPlane) -> Result<Self> {
+        let (all, flags) = (
+            format!("{CONTROLLERS},{STOCK_CONTROLLERS}"),
+            [&UNLIMITED[..], &NODE_MONITOR_ASLEEP].concat(),
+        );
+        Self::beside(plane, plane.start_controllers(&all, &flags)?).await
+    }
+
+    async fn beside(plane: &ControlPlane, controller_manager: Process) -> Result<Self> {
         Ok(Self {
-            controller_manager: plane.start_controllers(CONTROLLERS, &UNLIMITED)?,
+            controller_manager,
             _scheduler: plane.start_scheduler(&UNLIMITED)?,
             kubelets: Kubelets::start(&plane.client).await?,
             endpoints: Endpoints::watch(&plane.client).await?,

@@ -5,6 +5,7 @@
 mod availability;
 mod confinement;
 mod differential;
+mod draining;
 mod interruptions;
 mod marks;
 mod neighbours;
