@@ -11,6 +11,6 @@ async fn a_tiny_run_of_the_benchmark_prints_a_figure_for_every_target() -> Resul
     let flags = ["--example=benchmark", "--", "--tiny", "--repeats=1", "--binary"];
     let output = String::from_utf8(run(cargo("run").args(flags).arg(binary()))?)?;
     let judged = output.lines().filter(|it| it.ends_with(": met") || it.ends_with(": MISSED"));
-    assert!(judged.count() == 39 && !output.contains("NaN"), "{output}");
+    assert!(judged.count() == 43 && !output.contains("NaN"), "{output}");
     Ok(())
 }

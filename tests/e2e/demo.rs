@@ -65,6 +65,10 @@ async fn the_demo_shows_no_downtime_and_six_other_fates_and_leaves_nothing_behin
     let output = demo.process.log();
     assert!(status.success(), "{output}");
     for line in [
+        "Its replacement was Ready on node-1 first.",
+        "It belongs to a DaemonSet.",
+        "It is safe to reboot.",
+        "Through the drain, the Service web had at least 1 ready endpoint.",
         "7 pods on 1 node: 6 to leave (1 held), 1 to stay.",
         "1 replaced first.",
         "is Ready on node node-2 (policy rule no-downtime)",

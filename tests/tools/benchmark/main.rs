@@ -7,6 +7,7 @@ mod churn;
 mod contender;
 mod deadlines;
 mod distance;
+mod draining;
 mod engine_alone;
 mod fleet;
 mod observer;
@@ -58,8 +59,10 @@ enum Part {
     Overdue,
     /// A storm and 30,000 countdowns, with 100 rules and with none
     Policy,
-    /// A node of 100 single-replica Deployments, replaced first
+    /// A node of 100 single-replica Deployments, replaced first and drained
     Replace,
+    /// The start of `drain` among 30,000 pods
+    Drain,
     /// 1,000 deadlines spread over a minute
     Deadlines,
     /// Pod churn on untainted nodes
@@ -129,6 +132,7 @@ async fn main() -> Result<()> {
             Part::Overdue => overdue::against_bare_calls(&bench).await?,
             Part::Policy => policies::run(&bench).await?,
             Part::Replace => replacing::run(&bench).await?,
+            Part::Drain => draining::run(&bench).await?,
             Part::Outage => start_up::outage(&bench).await?,
             Part::LargestOverdue => overdue::largest(&bench).await?,
             Part::Status => status::run(&bench).await?,

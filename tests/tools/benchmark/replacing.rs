@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use testbed::{
     departures::Departures,
@@ -16,6 +16,7 @@ use testbed::{
 use crate::{
     Bench,
     contender::{Contender, Side},
+    draining::start_drain,
     report::{Samples, Target, figure, heading, ratio},
 };
 
@@ -26,11 +27,21 @@ const POOL: &str = "default";
 
 struct Run {
     seconds: f64,
+    /// Until the node is empty and all the Services are served.
+    until_served: f64,
     /// The mean over the Services.
     downtime: f64,
     /// These two are taint-evictor's: its calls a pod, and its MiB before the taint.
     calls: f64,
     idle_memory: f64,
+}
+
+/// What empties the node.
+#[derive(Clone, Copy, Debug)]
+enum Mover {
+    Taint(Side),
+    KubectlDrain,
+    OwnDrain,
 }
 
 /// The pods go back and forth between two nodes.
@@ -67,11 +78,12 @@ pub async fn run(bench: &Bench) -> Result<()> {
 
     let (mut rounds, mut plain_memory) = (Vec::new(), Vec::new());
     for _ in 0..bench.repeats {
-        let ours = shuttle.empty(Some(Side::ReplacingFirst)).await?;
+        let ours = shuttle.empty(Mover::Taint(Side::ReplacingFirst)).await?;
         rounds.push([
             ours,
-            shuttle.empty(Some(Side::Unlimited)).await?,
-            shuttle.empty(None).await?,
+            shuttle.empty(Mover::Taint(Side::Unlimited)).await?,
+            shuttle.empty(Mover::KubectlDrain).await?,
+            shuttle.empty(Mover::OwnDrain).await?,
         ]);
         let plain = Contender::start(bench, Side::Evictor).await?;
         plain.settle().await?;
@@ -89,6 +101,15 @@ pub async fn run(bench: &Bench) -> Result<()> {
             Target::None,
         );
     }
+    let [kubectl, own] = [2, 3].map(|side| of(side, |it| it.until_served));
+    ratio(
+        "until empty and served, s: kubectl drain, and drain",
+        &kubectl,
+        &own,
+        Target::AtLeast(1.0),
+    );
+    figure("drain: until the last pod, s", &of(3, |it| it.seconds), Target::None);
+    figure("drain: downtime a Service, s", &of(3, |it| it.downtime), Target::AtMost(0.0));
     figure("calls a pod, with Events", &of(0, |it| it.calls), Target::None);
     ratio(
         "idle MiB: with no policy",
@@ -107,11 +128,10 @@ impl Shuttle<'_> {
         Ok(())
     }
 
-    /// With no `side`, `kubectl drain` does it.
-    async fn empty(&mut self, side: Option<Side>) -> Result<Run> {
+    async fn empty(&mut self, mover: Mover) -> Result<Run> {
         let (plane, node) = (&self.bench.plane, self.nodes[0]);
         let (client, mut contender, mut idle_memory) = (&plane.client, None, 0.0);
-        if let Some(side) = side {
+        if let Mover::Taint(side) = mover {
             let started = contender.insert(Contender::start(self.bench, side).await?);
             started.settle().await?;
             idle_memory = started.process().memory_mib("VmRSS")?;
@@ -120,24 +140,31 @@ impl Shuttle<'_> {
         let (departures, calls_before) =
             (Departures::watch(client).await?, calls(contender.as_ref()).await?);
         let (started, mut seconds, mut drain) = (Instant::now(), 0.0, None);
-        if side.is_some() {
-            client.set_taints(node, &["maintenance:NoExecute"]).await?;
-        } else {
-            drain = Some(plane.start_kubectl(&["drain", node])?);
+        match mover {
+            Mover::Taint(_) => drop(client.set_taints(node, &["maintenance:NoExecute"]).await?),
+            Mover::KubectlDrain => drain = Some(plane.start_kubectl(&["drain", node])?),
+            Mover::OwnDrain => drain = Some(start_drain(self.bench, node)?),
         }
         for pod in &pods {
             seconds = (departures.wait_for(pod).await?.at - started).as_secs_f64().max(seconds);
         }
         let (endpoints, count) = (&self.runners.endpoints, f64::from(u32::try_from(pods.len())?));
-        let moved = format!(
+        let running_anew = format!(
             "/api/v1/pods?fieldSelector=spec.nodeName={},status.phase=Running",
             self.nodes[1]
         );
-        wait_until(&format!("all to run again, after {side:?}"), async || {
+        wait_until(&format!("all to run again, after {mover:?}"), async || {
             let all_ready = self.services.iter().all(|it| endpoints.of(it).ready == 1);
-            Ok(all_ready && client.list(&moved).await?.len() == pods.len())
+            Ok(all_ready && client.list(&running_anew).await?.len() == pods.len())
         })
         .await?;
+        let left = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
+        wait_until("the node to be empty", async || Ok(client.list(&left).await?.is_empty()))
+            .await?;
+        if let (Mover::OwnDrain, Some(drain)) = (mover, &mut drain) {
+            ensure!(drain.exit().await?.success(), "{}", drain.log());
+        }
+        let until_served = started.elapsed().as_secs_f64();
         if let Some(contender) = &contender {
             contender.settle().await?;
         }
@@ -157,7 +184,7 @@ impl Shuttle<'_> {
         client.clear_taints(node).await?;
         self.nodes.reverse();
         self.all_ready().await?;
-        Ok(Run { seconds, downtime, calls, idle_memory })
+        Ok(Run { seconds, until_served, downtime, calls, idle_memory })
     }
 }
 

@@ -12,7 +12,7 @@ use clap::Parser;
 use testbed::{binaries, cargo::build_controller};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Taints a node of a throwaway control plane, and shows what happens to its pods.
+/// Drains one node of a throwaway control plane and taints another, and shows what happens to their pods.
 #[derive(Parser)]
 struct Flags {
     /// Stay up afterwards, and print a kubeconfig to play with

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use testbed::{
     binaries::program,
@@ -16,7 +16,8 @@ use testbed::{
     control_plane::{ADMIN, ControlPlane},
     controller::isolated,
     objects::{budget, tolerating},
-    process::run,
+    process::{Process, run},
+    snapshots::with,
     wait_until,
     workloads::{Runners, deployment},
 };
@@ -64,6 +65,11 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     let plane = ControlPlane::start(&[]).await?;
     let runners = Runners::start(&plane).await?;
     let (client, kubeconfig) = (&plane.client, plane.kubeconfig(ADMIN)?);
+    show_drain(binary, &plane, &runners).await?;
+    // The timeline is to have none of the drain's.
+    client.delete("/api/v1/namespaces/default/events").await?;
+
+    say!("\n== A NoExecute taint, under the controller\n");
     fs::write(plane.dir().join("policy.yaml"), RULES)?;
     say!("Starting taint-evictor run {POLICY}, with these rules:\n");
     for line in RULES.lines() {
@@ -74,22 +80,15 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
     let mut guard = budget("guard", "guarded");
     guard["spec"] = json!({"minAvailable": 1, "selector": guard["spec"]["selector"]});
     client.create(&guard).await?;
-    client.add_pool_node("node-1", "default").await?;
-    client.deploy(&deployment("default", "web", 1), &json!({"minAvailable": 1})).await?;
     populate(client, "node-1", "").await?;
-    runners.endpoints.wait_for(SERVICE, 1).await?;
     wait_until("the budgets to see their pods", async || {
         let budgets = client.list("/apis/policy/v1/poddisruptionbudgets").await?;
         Ok(budgets.iter().all(|it| it["status"]["currentHealthy"] == 1))
     })
     .await?;
     client.add_pool_node("node-2", "default").await?;
-    runners.kubelets.set_start_up(START_UP);
     say!("\nnode-1 holds seven pods:");
-    say!(
-        "  {:<11} a Deployment's one replica, behind minAvailable: 1, which takes {START_UP:?} to start",
-        "web-…"
-    );
+    say!("  {:<11} the replica that has just moved here", "web-…");
     for (name, role, _) in cast() {
         say!("  {name:<11} {role}");
     }
@@ -136,12 +135,48 @@ pub async fn play(binary: &Path, keep: bool) -> Result<()> {
             binary.display(),
             policy.display()
         );
+        say!("  {} drain node-2 --dry-run", binary.display());
         say!("  kubectl taint node node-2 {TAINT}");
         say!("  kubectl describe pod timed-2");
         say!("  curl http://{}/metrics", controller.address);
         say!("\nA stand-in plays the kubelets, so no container runs. Press Ctrl-C to stop.");
         std::future::pending::<()>().await;
     }
+    Ok(())
+}
+
+/// Drains `node-0`, which leaves `web` on `node-1`.
+async fn show_drain(binary: &Path, plane: &ControlPlane, runners: &Runners) -> Result<()> {
+    let client = &plane.client;
+    client.add_pool_node("node-0", "default").await?;
+    client.deploy(&deployment("default", "web", 1), &json!({"minAvailable": 1})).await?;
+    let spec = "kind: DaemonSet, spec: {template: {spec: {nodeSelector: {kubernetes.io/hostname: node-0}}}}";
+    let mut agent = with(deployment("default", "agent", 1), spec);
+    agent["spec"]["replicas"] = Value::Null;
+    client.create(&agent).await?;
+    runners.endpoints.wait_for(SERVICE, 1).await?;
+    wait_until("the agent", async || {
+        Ok(client.list("/api/v1/pods?fieldSelector=status.phase=Running").await?.len() == 2)
+    })
+    .await?;
+    client.add_pool_node("node-1", "default").await?;
+    runners.kubelets.set_start_up(START_UP);
+
+    say!("\n== A drain, with nothing installed\n");
+    say!(
+        "node-0 holds a DaemonSet's agent, and web: a Deployment's one replica, behind minAvailable: 1, which takes {START_UP:?} to start."
+    );
+    say!("\n$ taint-evictor drain node-0");
+    let mut drain = isolated(binary, plane.dir());
+    drain.args(["drain", "node-0"]).env("KUBECONFIG", plane.kubeconfig(ADMIN)?);
+    // On a terminal, the command shows its live lines.
+    drain.envs(std::env::var("TERM").map(|it| ("TERM", it)));
+    let mut drain = Process::start_with_own_output(&mut drain, Path::new("taint-evictor drain"))?;
+    ensure!(drain.exit().await?.success(), "the drain did not finish");
+    say!(
+        "\nThrough the drain, the Service web had at least {} ready endpoint.",
+        runners.endpoints.of(SERVICE).fewest
+    );
     Ok(())
 }
 
