@@ -10,11 +10,11 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 
   # To replace pods first. No admission policy confines this patch, which could change any pod's image.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 

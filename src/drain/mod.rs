@@ -28,6 +28,7 @@ use self::{
     node_loop::NodeLoop,
     preflight::PreflightError,
     stop::{Stop, Stopper},
+    summary::Coverage,
 };
 use crate::{
     controller::{Reporter, metrics::Metrics},
@@ -36,7 +37,7 @@ use crate::{
         Api, ApiError, ConnectError, Connection,
         writes::cordon::{cordon, set_drain_note},
     },
-    model::{InputError, NodeName},
+    model::{InputError, Node, NodeName},
     policy::Policy,
     process::shutdown::SignalError,
 };
@@ -95,7 +96,7 @@ pub async fn drain(flags: &DrainFlags) -> Result<bool, DrainError> {
     };
     let mut run = DrainRun {
         reporter: Reporter::new(api.clone(), Arc::new(Metrics::new()?)),
-        scope: Scope { nodes: nodes.iter().cloned().collect(), ..flags.scope() },
+        scope: Scope { nodes: nodes.iter().map(|it| it.name.clone()).collect(), ..flags.scope() },
         display: Display::start(),
         api,
         policy,
@@ -107,12 +108,24 @@ pub async fn drain(flags: &DrainFlags) -> Result<bool, DrainError> {
 }
 
 impl DrainRun {
-    async fn drain_all(&mut self, nodes: &[NodeName]) -> Result<bool, DrainError> {
-        // All of them first, so that no pod moves twice.
+    /// All of them before any is emptied, so that no pod moves twice.
+    async fn cordon_all(&self, nodes: &[Node]) -> Result<(), ApiError> {
         for node in nodes {
-            cordon(&self.api, node).await.map_err(|cause| DrainError::Api { cause })?;
-            self.display.say(&format!("Cordoned node {node}"));
+            // Any note that it has is of a drain that was given up.
+            if !node.is_cordoned() {
+                set_drain_note(&self.api, &node.name, &[]).await?;
+            }
+            cordon(&self.api, &node.name).await?;
+            self.display.say(&format!("Cordoned node {}", node.name));
         }
+        Ok(())
+    }
+
+    async fn drain_all(&mut self, nodes: &[Node]) -> Result<bool, DrainError> {
+        self.cordon_all(nodes).await.map_err(|cause| DrainError::Api { cause })?;
+        let nodes: &[NodeName] = &nodes.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
+        let mut coverage =
+            if self.scope.pods.0.is_empty() { Coverage::Whole } else { Coverage::Partial };
         for (position, node) in nodes.iter().enumerate() {
             let report = Box::pin(NodeLoop::drain(self, node)).await?;
             self.display.clear();
@@ -123,11 +136,14 @@ impl DrainRun {
                     && *stop != Stop::ConnectionLost;
                 return if is_sure { Ok(false) } else { Err(DrainError::LeftDetached) };
             }
+            if report.record.has_exempted_pod() {
+                coverage = Coverage::Partial;
+            }
             set_drain_note(&self.api, node, &[])
                 .await
                 .map_err(|cause| DrainError::Api { cause })?;
         }
-        summary::write_all_clear(nodes, &self.scope)?;
+        summary::write_all_clear(nodes, coverage)?;
         Ok(true)
     }
 }

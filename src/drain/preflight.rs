@@ -1,6 +1,6 @@
 //! What is checked before anything is changed: the permissions, the nodes, and pods that would be lost.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use super::flags::DrainFlags;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         Api, ApiError, Permission, list_pods,
         writes::access_review::{self, TO_REPLACE_FIRST},
     },
-    model::{NodeName, Pod, ResourceVersion, Taint},
+    model::{Node, NodeName, Pod, ResourceVersion, Taint},
     policy::Policy,
     status::client::{nodes_matching, nodes_named},
 };
@@ -18,7 +18,7 @@ use crate::{
 /// How many pods an error names.
 const NAMED: usize = 5;
 
-const ALWAYS: [Permission; 10] = [
+const ALWAYS: [Permission; 11] = [
     Permission::new("get", "nodes"),
     Permission::new("list", "nodes"),
     Permission::new("watch", "nodes"),
@@ -29,6 +29,7 @@ const ALWAYS: [Permission; 10] = [
     Permission::new("create", "pods/eviction"),
     Permission::new("get", "deployments"),
     Permission::new("get", "statefulsets"),
+    Permission::new("get", "persistentvolumeclaims"),
 ];
 
 const TO_SELECT_NAMESPACES: [Permission; 2] =
@@ -36,13 +37,7 @@ const TO_SELECT_NAMESPACES: [Permission; 2] =
 
 /// It can do without these, at this price.
 const OPTIONAL: [(&[Permission], &str); 4] = [
-    (
-        &[
-            Permission::new("list", "volumeattachments"),
-            Permission::new("get", "persistentvolumeclaims"),
-        ],
-        "it cannot wait for volumes to be detached",
-    ),
+    (&[Permission::new("list", "volumeattachments")], "it cannot wait for volumes to be detached"),
     (
         &[Permission::new("get", "persistentvolumes")],
         "it waits even for a pod whose volume only this node has",
@@ -75,11 +70,14 @@ pub async fn check(
     api: &Api,
     flags: &DrainFlags,
     policy: &Policy,
-) -> Result<Vec<NodeName>, PreflightError> {
+) -> Result<Vec<Node>, PreflightError> {
     check_permissions(api, policy).await?;
     let nodes = find_nodes(api, flags).await?;
-    check_for_bare_pods(api, &Scope { nodes: nodes.iter().cloned().collect(), ..flags.scope() })
-        .await?;
+    check_for_bare_pods(
+        api,
+        &Scope { nodes: nodes.iter().map(|it| it.name.clone()).collect(), ..flags.scope() },
+    )
+    .await?;
     Ok(nodes)
 }
 
@@ -106,16 +104,17 @@ async fn check_permissions(api: &Api, policy: &Policy) -> Result<(), PreflightEr
     missing_of(&needed).map_or(Ok(()), |names| Err(PreflightError::MissingPermissions(names)))
 }
 
-async fn find_nodes(api: &Api, flags: &DrainFlags) -> Result<Vec<NodeName>, PreflightError> {
+async fn find_nodes(api: &Api, flags: &DrainFlags) -> Result<Vec<Node>, PreflightError> {
     let nodes = match &flags.selector {
         Some(selector) => nodes_matching(api, &selector.text).await?,
         None => nodes_named(api, &flags.nodes).await?,
     };
-    let names: IndexSet<NodeName> = nodes.into_iter().map(|it| it.name).collect();
-    match flags.nodes.iter().find(|it| !names.contains(it.as_str())) {
+    let by_name: IndexMap<NodeName, Node> =
+        nodes.into_iter().map(|it| (it.name.clone(), it)).collect();
+    match flags.nodes.iter().find(|it| !by_name.contains_key(it.as_str())) {
         Some(name) => Err(PreflightError::NoSuchNode(name.clone())),
-        None if names.is_empty() => Err(PreflightError::NoneSelected),
-        None => Ok(names.into_iter().collect()),
+        None if by_name.is_empty() => Err(PreflightError::NoneSelected),
+        None => Ok(by_name.into_values().collect()),
     }
 }
 

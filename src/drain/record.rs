@@ -15,7 +15,7 @@ const UNSEEN: &str = "waiting for it to be Ready again";
 
 pub struct DrainRecord {
     scope: Scope,
-    /// The pods of the scope that have not begun to leave.
+    /// The pods of the scope that have not begun to leave. One that has been Ready counts as Ready.
     pub present: BTreeMap<Uid, Pod>,
     pub departed: BTreeMap<Uid, Departed>,
     /// The workloads that have lost a Ready pod with no replacement.
@@ -90,7 +90,9 @@ impl DrainRecord {
         } else if event.is_departure() {
             self.depart(pod, now);
         } else if !self.departed.contains_key(&pod.uid) {
-            self.present.insert(pod.uid.clone(), pod.clone());
+            // It may be this drain that has cost it its readiness, by evicting a pod that it needs.
+            let ready = pod.ready || self.present.get(&pod.uid).is_some_and(|it| it.ready);
+            self.present.insert(pod.uid.clone(), Pod { ready, ..pod.clone() });
         }
     }
 
@@ -109,6 +111,11 @@ impl DrainRecord {
             }
             _ => {}
         }
+    }
+
+    /// Whether a pod is still there that a drain would move, but for a rule of the policy.
+    pub fn has_exempted_pod(&self) -> bool {
+        self.present.values().any(|it| !stays_through_drain(it, &Taint::cordon()))
     }
 
     /// The interruptions that are not known to be over.

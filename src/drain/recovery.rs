@@ -10,7 +10,7 @@ use crate::{
         Api, ApiError,
         scale::{read_labelled_nodes, read_replicas, read_scale, read_volume_affinity},
     },
-    model::{Moment, Node, NodeName, Replica, Scale, WorkloadKey},
+    model::{Moment, Node, NodeName, Replica, Scale, Separation, WorkloadKey},
 };
 
 /// The taints with this prefix are Kubernetes' own, and pass: a cordon, an outage, or pressure.
@@ -37,7 +37,7 @@ impl RecoveryCheck {
         interruption: &Interruption,
         now: Moment,
     ) -> Result<Recovery, ApiError> {
-        let Some(scale) = read_scale(&self.api, workload).await? else {
+        let Some(mut scale) = read_scale(&self.api, workload).await? else {
             return Ok(Recovery::NotAwaited);
         };
         let mut replicas = read_replicas(&self.api, workload, &scale, interruption.version).await?;
@@ -51,14 +51,17 @@ impl RecoveryCheck {
         if ready >= wanted {
             return Ok(Recovery::Back(now));
         }
-        if replicas.iter().any(|it| it.unschedulable.is_some()) {
+        if let Some(pending) = replicas.iter().find(|it| it.unschedulable.is_some()) {
+            // Admission may have given it more tolerations than its template has.
+            scale.template.tolerations = pending.pod.tolerations.clone();
             let mut pinned = Vec::new();
             for name in interruption.pods.values() {
-                if self.fits_no_other_node(&workload.namespace, &scale, name).await? {
+                if self.fits_no_other_node(&workload.namespace, &scale, name, &replicas).await? {
                     pinned.push(name.clone());
                 }
             }
-            if ready + pinned.len() >= wanted {
+            let placed = replicas.iter().filter(|it| !it.pod.node.is_empty()).count();
+            if ready + pinned.len().min(scale.replicas.saturating_sub(placed)) >= wanted {
                 return Ok(Recovery::BackBut(pinned));
             }
         }
@@ -68,12 +71,13 @@ impl RecoveryCheck {
         )))
     }
 
-    /// Whether its template and its volumes rule out every other node, however much room that has.
+    /// Whether its template, its volumes and its siblings rule out every other node, however much room that has.
     async fn fits_no_other_node(
         &self,
         namespace: &str,
         scale: &Scale,
         pod: &str,
+        siblings: &[Replica],
     ) -> Result<bool, ApiError> {
         let own_claims = scale.claim_templates.iter().map(|it| format!("{it}-{pod}"));
         let mut affinities = Vec::new();
@@ -82,7 +86,13 @@ impl RecoveryCheck {
         }
         let others = self.others.get_or_try_init(|| self.read_other_nodes()).await?;
         let fits = |node: &Node| {
-            scale.template.admits(node) && affinities.iter().all(|it| node.meets_affinity(it))
+            scale.template.admits(node)
+                && !scale
+                    .template
+                    .anti_affinities
+                    .iter()
+                    .any(|rule| is_taken(node, rule, siblings, others))
+                && affinities.iter().all(|it| node.meets_affinity(it))
         };
         Ok(!others.iter().any(fits))
     }
@@ -96,6 +106,20 @@ impl RecoveryCheck {
         }
         Ok(nodes)
     }
+}
+
+/// Whether one of `siblings` that the rule selects is in the node's topology domain.
+fn is_taken(node: &Node, rule: &Separation, siblings: &[Replica], nodes: &[Node]) -> bool {
+    let Some(domain) = node.labels.get(&rule.topology_key) else {
+        return false;
+    };
+    let is_selected =
+        |it: &&Replica| it.pod.labels.as_ref().is_some_and(|labels| rule.selector.matches(labels));
+    let mut homes = siblings
+        .iter()
+        .filter(is_selected)
+        .filter_map(|sibling| nodes.iter().find(|it| it.name == sibling.pod.node));
+    homes.any(|it| it.labels.get(&rule.topology_key) == Some(domain))
 }
 
 fn why_not_more(replicas: &[Replica]) -> String {

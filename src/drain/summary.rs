@@ -16,7 +16,6 @@ use crate::{
         layout::{Table, paragraph, span},
         output,
     },
-    engine::Scope,
     model::{
         Exemption, NodeName, OUT_OF_SERVICE, Pod, Taint, WorkloadKey, text::one_line,
         tolerations::tolerated,
@@ -63,11 +62,18 @@ pub fn write_node(report: &NodeReport) -> io::Result<()> {
     })
 }
 
-pub fn write_all_clear(nodes: &[NodeName], scope: &Scope) -> io::Result<()> {
-    let verdict = if scope.pods.0.is_empty() {
-        "It is safe to reboot."
-    } else {
-        "The selected pods have left; the others were not looked at."
+/// How much of the nodes a drain that has finished speaks of.
+#[derive(Clone, Copy)]
+pub enum Coverage {
+    Whole,
+    /// `--pod-selector` or a rule has left pods out.
+    Partial,
+}
+
+pub fn write_all_clear(nodes: &[NodeName], coverage: Coverage) -> io::Result<()> {
+    let verdict = match coverage {
+        Coverage::Whole => "It is safe to reboot.",
+        Coverage::Partial => "The selected pods have left. A reboot will interrupt the others.",
     };
     output::print_with(|out| {
         writeln!(out, "{verdict} Afterwards: kubectl uncordon {}", nodes.join(" "))

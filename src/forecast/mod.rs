@@ -25,7 +25,7 @@ use self::{
         objects::SnapshotBuilder,
     },
     plan::{
-        PlanError, Planner, TaintChange,
+        PlanError, PlannedPod, Planner, TaintChange,
         sweep::{self, SweepBy},
     },
     snapshot::Snapshot,
@@ -127,7 +127,13 @@ pub async fn plan_drain(
         chosen.iter().map(|&it| snapshot.nodes[it].node.name.clone()).collect();
     let plan = Planner::new(&snapshot, &command, Utc::now())?
         .plan(&chosen, &[TaintChange::Add(Taint::cordon())])?;
-    let sentence = "This was a dry run, so nothing has changed.";
+    let is_bare =
+        |it: &PlannedPod| it.blocked && snapshot.pods[it.position].pod.is_bare_and_running();
+    let sentence = if plan.pods.iter().any(is_bare) {
+        "This was a dry run, so nothing has changed. With a pod that has no controller, the drain begins only with --force."
+    } else {
+        "This was a dry run, so nothing has changed."
+    };
     Ok(output::print_with(|out| tables::plan::write(out, &plan, sentence, false))?)
 }
 

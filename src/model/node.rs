@@ -52,7 +52,12 @@ impl Node {
 
     /// Whether one of the terms of a required node affinity holds, if it has any.
     pub fn meets_affinity(&self, terms: &[Selector]) -> bool {
-        terms.is_empty() || terms.iter().any(|it| it.matches(&self.labels))
+        // That is the one key that a term's `matchFields` can have.
+        let value = |key: &str| {
+            if key == "metadata.name" { Some(&*self.name) } else { self.labels.get(key) }
+        };
+        let holds = |term: &Selector| term.0.iter().all(|it| it.test.passes(value(&it.key)));
+        terms.is_empty() || terms.iter().any(holds)
     }
 
     /// Selects the nodes that have its values for these labels. `None` if it lacks one.

@@ -99,14 +99,17 @@ pub struct ReplicaTemplate {
     pub node_selector: Selector,
     /// The terms of its required node affinity, of which one must hold if there is any.
     pub node_affinity: Vec<Selector>,
+    /// Its hard spreads and required anti-affinities over anything but the host name, which count pods
+    /// of every revision.
     pub separations: Vec<Separation>,
+    /// All its required anti-affinities.
+    pub anti_affinities: Vec<Separation>,
     pub claims: Vec<String>,
     /// A volume that attaches a disk with no claim.
     pub disk: Option<String>,
 }
 
-/// A hard spread or a required anti-affinity over anything but the host name, which counts pods of
-/// every revision.
+/// A rule that keeps a pod apart from those that `selector` matches.
 #[derive(Clone, Debug)]
 pub struct Separation {
     pub topology_key: String,

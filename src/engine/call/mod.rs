@@ -19,7 +19,7 @@ pub enum Call {
     ReadNode(ReadNode),
     Pod(PodCall),
     Replacement(ReplacementCall),
-    /// Give up the [`PodCall`] that is in flight on this pod, and answer it with [`Failure::abandoned`].
+    /// Give up the `PodCall` that is in flight on this pod, and answer it with `Failure::abandoned`.
     Abandon(Uid),
 }
 

@@ -274,7 +274,6 @@ fn trouble(pod: &PlannedPod, owner: &Owner) -> Option<Trouble> {
             hint.unwrap_or("It tolerates the dead node for ever."),
             "Let its pods leave a dead node after a time.",
         ),
-        _ if pod.blocked => both(hint?, "See the plan for that node."),
         _ if pod.braked => both("The brake keeps its pod in place.", "Raise --max-affected-nodes."),
         (Some(replacement), _)
             if let Some(trouble) =
@@ -282,6 +281,7 @@ fn trouble(pod: &PlannedPod, owner: &Owner) -> Option<Trouble> {
         {
             Some(trouble)
         }
+        _ if pod.blocked => both(hint?, "See the plan for that node."),
         (_, Some(holder)) if pod.is_held() => {
             let end = if pod.left_at.is_some() { "until the time-out" } else { "for ever" };
             both(&format!("{holder} holds its pod {end}."), "Give it a budget that can be met.")

@@ -53,6 +53,7 @@ pub struct NodeSelectorTerms {
 #[serde(default, rename_all = "camelCase")]
 struct NodeLabelTerm {
     match_expressions: Vec<ApiRequirement>,
+    match_fields: Vec<ApiRequirement>,
 }
 
 /// A spread constraint, or a term of an anti-affinity.
@@ -77,6 +78,11 @@ impl ApiTemplate {
             node_selector: Selector::of(spec.node_selector.iter().map(|(k, v)| (&**k, &**v))),
             node_affinity: node_affinity.required.selectors(),
             separations: terms.filter_map(SeparationTerm::separation).collect(),
+            anti_affinities: pod_anti_affinity
+                .required
+                .iter()
+                .filter_map(SeparationTerm::model)
+                .collect(),
             claims: claims.map(|it| it.claim_name.clone()).collect(),
             disk: spec.volumes.iter().find(|it| it.attaches_disk()).map(|it| it.name.clone()),
         }
@@ -87,7 +93,13 @@ impl NodeSelectorTerms {
     /// One of them must match, if there is any.
     pub fn selectors(&self) -> Vec<Selector> {
         let selector_of = |term: &NodeLabelTerm| {
-            Selector(term.match_expressions.iter().map(|it| it.0.clone()).collect())
+            Selector(
+                term.match_expressions
+                    .iter()
+                    .chain(&term.match_fields)
+                    .map(|it| it.0.clone())
+                    .collect(),
+            )
         };
         self.node_selector_terms.iter().map(selector_of).collect()
     }
@@ -98,7 +110,11 @@ impl SeparationTerm {
         let is_hard = self.when_unsatisfiable != "ScheduleAnyway";
         let is_per_revision = self.match_label_keys.iter().any(|it| it == HASH_LABEL);
         let counts = is_hard && !is_per_revision && self.topology_key != HOST_NAME;
-        let selector = self.label_selector.as_ref().filter(|_| counts)?.0.clone();
+        self.model().filter(|_| counts)
+    }
+
+    fn model(&self) -> Option<Separation> {
+        let selector = self.label_selector.as_ref()?.0.clone();
         Some(Separation { topology_key: self.topology_key.clone(), selector })
     }
 }

@@ -18,6 +18,10 @@ use crate::replacing::{
     runner::{run_all, scenarios},
 };
 
+const HOST: &str = "kubernetes.io/hostname";
+const BY_NAME: &str = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {
+    nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [named-old]}]}]}}}";
+
 #[tokio::test]
 async fn the_command_ends_with_0_once_it_is_safe_to_reboot() -> Result<()> {
     let (cluster, drainer) = &WorkloadCluster::stock().await?;
@@ -30,6 +34,14 @@ async fn the_command_ends_with_0_once_it_is_safe_to_reboot() -> Result<()> {
         nodes_are_cordoned_together_so_that_no_pod_moves_twice(cluster, drainer),
         it_waits_until_an_interrupted_workload_is_back(cluster, drainer),
         a_second_run_waits_for_what_the_first_interrupted(cluster, drainer),
+        a_pod_that_only_this_node_can_take_is_named(
+            cluster,
+            drainer,
+            "apart",
+            2,
+            &apart("web", HOST)
+        ),
+        a_pod_that_only_this_node_can_take_is_named(cluster, drainer, "named", 1, BY_NAME),
         it_waits_for_the_volumes_of_the_pods_that_left(cluster, drainer),
         a_pod_selector_and_a_policy_leave_pods_alone(cluster, drainer),
         a_bare_pod_is_refused_unless_it_is_forced(cluster, drainer),
@@ -104,7 +116,7 @@ async fn two_commands_never_count_on_the_same_replacement(
 ) -> Result<()> {
     let spec = format!(
         "spec: {{strategy: {{rollingUpdate: {{maxSurge: 2}}}}, template: {{spec: {{{}}}}}}}",
-        apart("web", "kubernetes.io/hostname")
+        apart("web", HOST)
     );
     let app =
         cluster.app_of("pair", &with(deployment("pair", "web", 1), &spec), &Value::Null).await?;
@@ -184,6 +196,22 @@ async fn a_second_run_waits_for_what_the_first_interrupted(
     Ok(())
 }
 
+async fn a_pod_that_only_this_node_can_take_is_named(
+    cluster: &WorkloadCluster,
+    drainer: &Path,
+    name: &str,
+    replicas: usize,
+    spec: &str,
+) -> Result<()> {
+    let spec = format!("spec: {{strategy: {{type: Recreate}}, template: {{spec: {{{spec}}}}}}}");
+    let app = cluster.app_of(name, &with(deployment(name, "web", 1), &spec), &Value::Null).await?;
+    app.change(json!({"replicas": replicas})).await?;
+    app.serves_with(replicas).await?;
+    ends(app.drain(drainer, "")?, 0, &["Only this node can take it, so Deployment/web is short"])
+        .await?;
+    Ok(())
+}
+
 async fn it_waits_for_the_volumes_of_the_pods_that_left(
     cluster: &WorkloadCluster,
     drainer: &Path,
@@ -207,12 +235,8 @@ async fn a_pod_selector_and_a_policy_leave_pods_alone(
     let rule = "{name: keep, match: {namespaces: [some]}, ignore: true}";
     let policy = format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rule}]}}");
     fs::write(cluster.base.plane.dir().join("keep.yaml"), policy)?;
-    ends(
-        app.drain(drainer, "--pod-selector=app=web --policy=keep.yaml")?,
-        0,
-        &["0 moved", "1 staying"],
-    )
-    .await?;
+    let words = ["0 moved", "2 staying", "A reboot will interrupt the others."];
+    ends(app.drain(drainer, "--force --policy=keep.yaml")?, 0, &words).await?;
 
     let hash = app.pod["metadata"]["labels"]["pod-template-hash"].as_str().unwrap();
     let drain = app.drain(drainer, &format!("--pod-selector=pod-template-hash={hash}"))?;
