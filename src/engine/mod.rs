@@ -242,8 +242,15 @@ impl Engine {
                 self.removals.pod_call_ended(&call, outcome, now.moment);
             }
             Reply::Replacement(call, answer) => {
-                if let Answer::Patched(pod) = &answer {
-                    self.countdowns.pod_read(Pod::clone(pod), now.moment);
+                match &answer {
+                    Answer::Patched(pod) => self.countdowns.pod_read(Pod::clone(pod), now.moment),
+                    // One of them may have been put back since, and be with the removals as due.
+                    Answer::Found(pods) => {
+                        for pod in pods {
+                            self.countdowns.judge(&pod.uid, now.moment, now.moment);
+                        }
+                    }
+                    _ => {}
                 }
                 self.replacements.finish(&call, answer, now);
             }

@@ -34,7 +34,7 @@ impl Countdowns {
     }
 
     /// Works out a pod's due time afresh. Clocks that begin here begin no earlier than `not_before`.
-    pub(super) fn judge(&mut self, uid: &Uid, not_before: Moment, now: Moment) {
+    pub fn judge(&mut self, uid: &Uid, not_before: Moment, now: Moment) {
         self.judge_because(uid, not_before, now, None);
     }
 

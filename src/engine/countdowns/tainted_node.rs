@@ -122,14 +122,15 @@ impl TaintedNode {
             self.drains.clear();
         }
         let unwritten = next.taints_written == self.node.taints_written;
-        self.taints.retain(|old| {
-            let unbroken = |new: &Arc<Taint>| {
+        let is_unbroken = |old: &ActiveTaint, among: &[Arc<Taint>]| {
+            among.iter().any(|new| {
                 new.key == old.taint.key
                     && new.time_added == old.taint.time_added
                     && (new.time_added.is_some() || unwritten)
-            };
-            next.taints.iter().any(unbroken)
-        });
+            })
+        };
+        self.taints.retain(|old| is_unbroken(old, &next.taints));
+        self.drains.retain(|old| is_unbroken(old, &next.no_schedule));
     }
 
     /// Keeps the present `not-ready` and `unreachable` taints from removing anything until `ends`.

@@ -67,12 +67,15 @@ impl Replacements {
                     self.found(pods, *not_older_than, now);
                 }
             }
-            ReplacementCall::ReadWorkload(ReadWorkload { workload, .. }) => {
+            ReplacementCall::ReadWorkload(ReadWorkload { workload, not_older_than, .. }) => {
                 self.call_queue.ended(&workload.namespace, &answer, now.moment);
                 if let Some(group) = self.groups.get_mut(workload) {
                     group.reads.ended(&answer, &mut self.retries, now.moment);
                     group.workload_read(answer, now);
                     self.changed.insert(workload.clone());
+                    for uid in group.orphans_that_have_gone(*not_older_than) {
+                        self.take_member(&uid);
+                    }
                 }
             }
             ReplacementCall::Pod(pod, step) => {
@@ -149,6 +152,19 @@ impl WorkloadGroup {
     /// The member whose action takes a call now.
     pub fn caller(&self, now: Moment) -> Option<&Member> {
         self.members.values().find(|it| it.action.takes_a_call() && it.calls.may_send(now))
+    }
+
+    /// An old search can bring back a pod that has gone. For an orphan no call would show that, so
+    /// it is told by a read that lacks it, and is at least as new as `version`.
+    fn orphans_that_have_gone(&self, version: ResourceVersion) -> Vec<Uid> {
+        let Some(replicas) = self.observed.replicas().filter(|it| !it.stale) else {
+            return Vec::new();
+        };
+        let waiting =
+            self.members.values().filter(|it| it.due.is_none() && it.action == Action::Await);
+        let has_gone =
+            |pod: &&Arc<Pod>| pod.version <= version && replicas.labels_of(&pod.uid).is_none();
+        waiting.map(|it| &it.pod).filter(has_gone).map(|it| it.uid.clone()).collect()
     }
 
     fn pod_call(&mut self, view: &View, now: Now) -> Option<ReplacementCall> {

@@ -348,7 +348,9 @@ impl Replacements {
         if was_detached != member.detached.is_some() {
             group.progress = now.moment;
         }
-        if was_detached && member.detached.is_none() {
+        // A detach that lands after a put-back hides the surplus, which may be being deleted all the same.
+        let follows_put_back = group.members.values().any(|it| it.put_back.is_some());
+        if was_detached != member.detached.is_some() && (was_detached || follows_put_back) {
             group.doubt();
         }
         group.members.entry(pod.uid.clone()).or_insert(member)

@@ -225,10 +225,12 @@ impl Server {
             // One that has been replaced is never put back, and may be held.
             // A stream of writes to its labels refuses it too.
             let is_refused = self.budget_refuses(&it.pod.name)
-                || self.tenants[&*it.pod.namespace].writes == Writes::Labels;
-            let is_held = (it.pod.is_orphaned() || !is_needed)
-                && set.replicas() > 0
-                && (is_needed || is_refused || is_removal_slow(&it.pod));
+                || self.tenants[&*it.pod.namespace].writes == Writes::Labels
+                || (it.pod.is_orphaned() && it.pod.opt_out.is_some());
+            let may_be_replaced = self.available_beside(&it.pod) >= before.min(set.replicas());
+            let is_held = set.replicas() > 0
+                && ((it.pod.is_orphaned() && is_needed)
+                    || (may_be_replaced && (is_refused || is_removal_slow(&it.pod))));
             let has_reason = self.regime.replaces()
                 && self.etcd.nodes[&it.pod.node].0.repelling_taints().next().is_some()
                 && set.replicas() > 0

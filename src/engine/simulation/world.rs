@@ -80,10 +80,11 @@ impl World {
         let Some(braked) = server.only_braked() else {
             return false;
         };
-        // A pod with no ReplicaSet to go back to stays detached for as long as the brake holds.
+        // A pod with no ReplicaSet to go back to, or on a dead node, stays detached while the brake holds.
         let pods = server.etcd.pods.values();
-        let orphans = pods.filter(|it| braked > 0 && it.pod.is_orphaned()).count();
-        (orphans > 0 || server.are_replica_sets_whole())
-            && replicas.iter().all(|it| it.is_at_rest(server, braked, orphans))
+        let detached = pods.map(|it| &it.pod).filter(|it| braked > 0 && it.detachment.is_some());
+        let kept = detached.filter(|it| it.is_orphaned() || server.is_dead(&it.node)).count();
+        (kept > 0 || server.are_replica_sets_whole())
+            && replicas.iter().all(|it| it.is_at_rest(server, braked, kept))
     }
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::sim::{NODE, Sim, server_error};
 use crate::{
-    engine::{Call, Outcome, Step},
-    model::{OptOut, UNREACHABLE},
+    engine::{Answer, Call, Outcome, ReplacementCall, Reply, Step},
+    model::{Detachment, Effect, Node, OptOut, Pod, Taint, UNREACHABLE},
 };
 
 #[test]
@@ -73,4 +73,45 @@ fn a_delete_that_is_sent_again_is_spaced_from_one_that_ended_while_it_hung() {
     sim.script = Box::new(|_| None);
     sim.run_to(100);
     assert_eq!([sim.left("web0"), sim.left("web1")], [Some(11.0), Some(31.0)]);
+}
+
+#[test]
+fn an_old_search_that_shows_a_due_pod_as_detached_does_not_end_its_removal() {
+    let mut sim = Sim::new();
+    sim.budgets.insert("web".into(), 0);
+    sim.pod("web0", "", 0);
+    let marks = Detachment {
+        hash: "h".into(),
+        at: None,
+        available_before: None,
+        deployment: None,
+        until: None,
+        is_half_undone: false,
+    };
+    let as_it_was = Pod { detachment: Some(marks.into()), ..sim.pods["web0"].clone() };
+    sim.edit("web0", |_| {});
+    sim.taint(&["k"]);
+    sim.run_to(5);
+    let search = ReplacementCall::Search { not_older_than: as_it_was.version };
+    sim.engine.finish(Reply::Replacement(search, Answer::Found(vec![as_it_was])), sim.now());
+    sim.budgets.insert("web".into(), 1);
+    sim.run_to(30);
+    assert!(sim.left("web0").is_some());
+}
+
+#[test]
+fn a_drain_that_left_and_came_back_unseen_settles_anew() {
+    let mut sim = Sim::new();
+    sim.set_rules("[{name: r, match: {taints: [d]}, drain: true, settle: 10s}]");
+    sim.bind_with("p", NODE, &json!([]), |pod| pod.workload = Some("Job/p".into()));
+    sim.taint(&[]);
+    let no_schedule = vec![Taint::new("d", "", Effect::NoSchedule)];
+    sim.put_node(Node { no_schedule, ..sim.nodes[NODE].clone() });
+    sim.run_to(5);
+    sim.freeze();
+    // The taints are written, and nobody sees what they were in between.
+    sim.taint(&[]);
+    sim.relist(false);
+    sim.run_to(30);
+    assert_eq!(sim.left("p"), Some(15.0));
 }
