@@ -95,7 +95,8 @@ fn an_old_search_that_shows_a_due_pod_as_detached_does_not_end_its_removal() {
     let search = ReplacementCall::Search { not_older_than: as_it_was.version };
     sim.engine.finish(Reply::Replacement(search, Answer::Found(vec![as_it_was])), sim.now());
     sim.budgets.insert("web".into(), 1);
-    sim.run_to(30);
+    // No read of its workload is answered here, so it waits out the put-back.
+    sim.run_to(400);
     assert!(sim.left("web0").is_some());
 }
 
