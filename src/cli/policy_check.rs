@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub fn check(path: &Path) -> Result<(), Box<dyn Error>> {
-    let file = policy_file::read(path)?;
+    let file = policy_file::read_policy_or_values(path)?;
     for warning in &file.warnings {
         output::warn(warning);
     }
@@ -19,12 +19,16 @@ pub fn check(path: &Path) -> Result<(), Box<dyn Error>> {
         if let Some(rule) = file.policy.replacer() {
             writeln!(
                 out,
-                "Rule {:?} needs the rights of manifests/components/replace-first.",
+                "Rule {:?} needs the RBAC permissions of manifests/components/replace-first, which the chart adds by itself.",
                 rule.name
             )?;
         }
         file.policy.reader_of_namespaces().map_or(Ok(()), |rule| {
-            writeln!(out, "Rule {:?} needs the right to list and watch namespaces.", rule.name)
+            writeln!(
+                out,
+                "Rule {:?} needs the RBAC permission to list and watch namespaces.",
+                rule.name
+            )
         })
     })?;
     Ok(())

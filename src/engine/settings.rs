@@ -3,7 +3,7 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 use super::{Controls, OnRestart};
-use crate::model::Defaults;
+use crate::{model::Defaults, policy::PodSettings};
 
 /// The flags that bear on decisions.
 #[derive(Clone, Copy, Debug)]
@@ -15,4 +15,11 @@ pub struct Settings {
     pub pdb_timeout: Option<Duration>,
     pub max_concurrent_removals: NonZeroUsize,
     pub controls: Controls,
+}
+
+impl Settings {
+    /// Those that hold where no rule says otherwise.
+    pub fn pod_settings(&self) -> PodSettings {
+        PodSettings::of_flags(self.defaults, self.controls.taint_settle, self.pdb_timeout)
+    }
 }

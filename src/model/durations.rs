@@ -22,3 +22,17 @@ pub fn timeout(text: &str) -> Result<Timeout, String> {
     let limit = duration(text).map_err(|expected| format!("{expected}, or \"never\""))?;
     Ok(Timeout(Some(limit)))
 }
+
+/// As [`duration`] reads it, like `1h30m`.
+pub fn written(span: Duration) -> String {
+    let (seconds, nanos) = (span.as_secs(), u64::from(span.subsec_nanos()));
+    let parts = [
+        (seconds / 3600, "h"),
+        (seconds / 60 % 60, "m"),
+        (seconds % 60, "s"),
+        (nanos / 1_000_000, "ms"),
+        (nanos % 1_000_000, "ns"),
+    ];
+    let parts = parts.iter().filter(|it| it.0 > 0).map(|(count, unit)| format!("{count}{unit}"));
+    if span.is_zero() { "0s".to_owned() } else { parts.collect() }
+}

@@ -7,6 +7,7 @@ pub mod durations;
 mod index;
 mod input_error;
 mod labels;
+pub mod names;
 mod node;
 mod pod;
 mod pool;

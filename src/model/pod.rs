@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{Detachment, Effect, Labels, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
+use super::{
+    Detachment, Effect, Labels, NodeName, PdbInputs, ResourceVersion, Taint, Timestamp, Uid,
+    tolerations,
+};
 
 /// What the API server writes into `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: u32 = 30;
@@ -98,8 +101,18 @@ impl Pod {
         self.workload.is_none() && !self.finished
     }
 
+    /// The kind of [`Self::workload`].
+    pub fn workload_kind(&self) -> Option<&str> {
+        Some(self.workload.as_ref()?.split_once('/')?.0)
+    }
+
     pub fn is_daemon(&self) -> bool {
-        self.workload.as_ref().is_some_and(|it| it.starts_with("DaemonSet/"))
+        self.workload_kind() == Some("DaemonSet")
+    }
+
+    /// Whether the `DaemonSet` controller deletes it at once for `taint`, if its template is like it.
+    pub fn is_deleted_by_its_daemon_set(&self, taint: &Taint) -> bool {
+        self.is_daemon() && tolerations::ends_daemon(&self.tolerations, taint)
     }
 
     /// Whether it is not to be removed, whatever its node's taints.

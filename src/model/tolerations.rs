@@ -75,6 +75,11 @@ fn integer(text: &str) -> Option<i64> {
     (number.to_string() == text).then_some(number)
 }
 
+/// Whether the `DaemonSet` controller deletes a pod whose template has these tolerations. It adds those for an outage itself.
+pub fn ends_daemon(tolerations: &[Toleration], taint: &Taint) -> bool {
+    taint.effect == Effect::NoExecute && !taint.is_outage() && !tolerated(tolerations, taint)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,8 +1,11 @@
 //! Which pods and taints a rule is about.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use crate::model::{Labels, Pod, Selector, Taint};
+
+/// Among `ownerKinds`, it stands for a pod with no controller.
+pub const NO_OWNER: &str = "None";
 
 /// All that is given must hold. An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,10 +16,11 @@ pub struct Match {
     pub node_selector: Selector,
     pub pod_selector: Selector,
     pub volume_claims: Option<bool>,
+    pub owner_kinds: Option<BTreeSet<String>>,
 }
 
 /// For the key of a taint, or the name of a namespace.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Pattern {
     Exact(String),
     Prefix(String),
@@ -40,12 +44,18 @@ pub enum KnownLabels<'a> {
 }
 
 impl Match {
+    pub fn selectors(&self) -> [&Selector; 3] {
+        [&self.namespace_selector, &self.node_selector, &self.pod_selector]
+    }
+
     /// `None` if it depends on a label that is not known.
     pub fn matches(&self, subject: &Subject) -> Option<bool> {
         let Subject { pod, taint, .. } = subject;
+        let kind = pod.workload_kind().unwrap_or(NO_OWNER);
         if !(admits(self.taints.as_deref(), &taint.key)
             && admits(self.namespaces.as_deref(), &pod.namespace)
-            && self.volume_claims.is_none_or(|it| it == pod.has_volume_claim))
+            && self.volume_claims.is_none_or(|it| it == pod.has_volume_claim)
+            && self.owner_kinds.as_ref().is_none_or(|it| it.contains(kind)))
         {
             return Some(false);
         }
@@ -76,10 +86,26 @@ impl Match {
 }
 
 impl Pattern {
+    /// Without any `*`.
+    pub fn text(&self) -> &str {
+        let (Self::Exact(text) | Self::Prefix(text)) = self;
+        text
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         match self {
             Self::Exact(exact) => text == exact,
             Self::Prefix(prefix) => text.starts_with(prefix),
+        }
+    }
+}
+
+/// As it is written in the file.
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(exact) => f.write_str(exact),
+            Self::Prefix(prefix) => write!(f, "{prefix}*"),
         }
     }
 }

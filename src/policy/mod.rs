@@ -1,5 +1,6 @@
 //! The operator's rules, and the [`PodSettings`] that they give a pod under a taint.
 
+mod explanation;
 mod file;
 mod matching;
 mod pod_settings;
@@ -8,8 +9,9 @@ mod warnings;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 pub use self::{
+    explanation::Explained,
     file::{MAX_FILE_BYTES, PolicyFile},
-    matching::{KnownLabels, Match, Pattern, Subject},
+    matching::{KnownLabels, Match, NO_OWNER, Pattern, Subject},
     pod_settings::{PodSettings, RuleNames, Setting, Value},
 };
 use crate::model::{Labels, Selector, Taint};
@@ -42,6 +44,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn sets(&self, setting: Setting) -> bool {
+        self.values.iter().any(|it| it.setting() == setting)
+    }
+
     pub fn turns_on(&self, setting: fn(bool) -> Value) -> bool {
         self.values.contains(&setting(true))
     }
@@ -98,12 +104,26 @@ impl Policy {
 
     /// Whether a rule with `drain` is about this `NoSchedule` taint, on a node with these labels.
     pub fn drains(&self, taint: &Taint, node_labels: &Labels) -> bool {
+        self.turns_on_for(Value::Drain, taint, node_labels)
+    }
+
+    /// The same for `unblockDrain`.
+    pub fn unblocks(&self, taint: &Taint, node_labels: &Labels) -> bool {
+        self.turns_on_for(Value::UnblockDrain, taint, node_labels)
+    }
+
+    fn turns_on_for(
+        &self,
+        setting: fn(bool) -> Value,
+        taint: &Taint,
+        node_labels: &Labels,
+    ) -> bool {
         let is_about_it = |it: &Rule| {
             matching::admits(it.r#match.taints.as_deref(), &taint.key)
                 && it.r#match.node_selector.matches(node_labels)
         };
         self.takes_for_drain(taint)
-            && self.rules.iter().any(|it| it.turns_on(Value::Drain) && is_about_it(it))
+            && self.rules.iter().any(|it| it.turns_on(setting) && is_about_it(it))
     }
 
     /// For each setting, the first matching rule that sets it wins. `None` if no rule has a say.

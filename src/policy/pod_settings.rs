@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use strum::{EnumDiscriminants, IntoStaticStr, VariantArray};
 
-use crate::model::Defaults;
+use crate::model::{Defaults, NOT_READY, Taint};
 
 const REPLACE_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -116,6 +116,35 @@ impl PodSettings {
             Value::Drain(it) => self.drain = it,
             Value::NodeDeadline(it) => self.node_deadline = it,
         }
+    }
+
+    /// The value that holds under `taint`.
+    pub fn value(&self, setting: Setting, taint: &Taint) -> Value {
+        match setting {
+            Setting::Ignore => Value::Ignore(self.ignore),
+            Setting::DefaultToleration => {
+                let Defaults { not_ready_seconds, unreachable_seconds, .. } = self.defaults;
+                let seconds =
+                    if *taint.key == *NOT_READY { not_ready_seconds } else { unreachable_seconds };
+                Value::DefaultToleration(Duration::from_secs(seconds.unsigned_abs()))
+            }
+            Setting::Settle => Value::Settle(self.settle),
+            Setting::HonorOptOuts => Value::HonorOptOuts(self.honor_opt_outs),
+            Setting::PdbTimeout => Value::PdbTimeout(self.pdb_timeout),
+            Setting::DeleteSpacing => Value::DeleteSpacing(self.delete_spacing),
+            Setting::ReplaceFirst => Value::ReplaceFirst(self.replace_first),
+            Setting::ReplaceTimeout => Value::ReplaceTimeout(self.replace_timeout),
+            Setting::UnblockDrain => Value::UnblockDrain(self.unblock_drain),
+            Setting::Drain => Value::Drain(self.drain),
+            Setting::NodeDeadline => Value::NodeDeadline(self.node_deadline),
+        }
+    }
+
+    /// A drain fails safe: whatever `pdbTimeout` says, the rule that drains the pod makes it `never`.
+    pub fn put_under_drain(&mut self) {
+        let drain = if self.drain { Setting::Drain } else { Setting::UnblockDrain };
+        self.sources[Setting::PdbTimeout as usize] = self.source(drain).cloned();
+        self.pdb_timeout = None;
     }
 
     /// The setting makes no difference here, so its rule is not to be named.

@@ -35,6 +35,8 @@ fn all_that_a_match_gives_must_hold() {
         ("{namespaces: [team]}", Some(false)),
         ("{volumeClaims: true}", Some(true)),
         ("{volumeClaims: false}", Some(false)),
+        ("{ownerKinds: [Job, None]}", Some(true)),
+        ("{ownerKinds: [Job]}", Some(false)),
         ("{podSelector: {}, namespaceSelector: {}}", Some(true)),
         ("{podSelector: {matchLabels: {app: pg}}}", Some(true)),
         ("{podSelector: {matchExpressions: [{key: tier, operator: Exists}]}}", Some(false)),
@@ -100,6 +102,7 @@ fn a_rule_that_an_earlier_one_covers_gets_a_warning() {
         ("{taints: [a*]}", "{taints: [ab*, a]}"),
         ("{taints: [a, b]}", "{taints: [a], volumeClaims: true}"),
         ("{namespaces: ['*']}", "{namespaces: [a]}"),
+        ("{ownerKinds: [Job, None]}", "{ownerKinds: [Job]}"),
         (&exists, &in_two),
         (&in_two, &in_one),
         (&not_one, &not_two),
@@ -138,6 +141,75 @@ fn each_reason_for_a_warning_is_named() {
     }
     let pilot = "[{name: a, match: {namespaces: [a]}, ignore: false}, {name: b, ignore: true}, {name: c, settle: 1s}]";
     assert_eq!(policy(pilot).warnings(), []);
+}
+
+#[test]
+fn a_value_that_nothing_can_have_gets_a_warning() {
+    let values = ["postgres-*", "${APP}", "postgres redis", "“postgres”", "postgres ", "a,b"];
+    let selectors = values.iter().flat_map(|value| {
+        [
+            format!("podSelector: {{matchLabels: {{app: '{value}'}}}}"),
+            format!("nodeSelector: {{matchExpressions: [{{key: a, operator: NotIn, values: [b, '{value}']}}]}}"),
+        ]
+    });
+    let others = [
+        "namespaceSelector: {matchLabels: {a/b/c: d}}",
+        "taints: [example.com/]",
+        "namespaces: [team-]",
+        "ownerKinds: [Statefulset]",
+        "ownerKinds: [Deployments]",
+        "ownerKinds: [CronJob]",
+    ];
+    for matching in selectors.chain(others.map(String::from)) {
+        let warnings =
+            policy(&format!("[{{name: a, match: {{{matching}}}, settle: 1s}}]")).warnings();
+        assert!(
+            matches!(&warnings[..], [(0, it)] if it.contains("can never match")),
+            "{matching}: {warnings:?}"
+        );
+    }
+    let fine = "podSelector: {matchLabels: {a.io/b: '', c: A_1.x}}, ownerKinds: [Prometheus, Job]";
+    assert_eq!(policy(&format!("[{{name: a, match: {{{fine}}}, settle: 1s}}]")).warnings(), []);
+}
+
+#[test]
+fn a_setting_that_its_taint_or_its_kind_of_pod_leaves_idle_gets_a_warning() {
+    let (karpenter, cordon) =
+        ("taints: [karpenter.sh/disrupted]", "taints: [node.kubernetes.io/unschedulable]");
+    let table = [
+        (karpenter, "deadline: 2m", "unless a rule sets drain"),
+        (karpenter, "replaceFirst: true", "unless a rule sets drain"),
+        (karpenter, "deadline: 2m, unblockDrain: true", "unless a rule sets drain"),
+        (karpenter, "deadline: 2m, drain: true", ""),
+        (karpenter, "settle: 2m, unblockDrain: true", ""),
+        (karpenter, "drain: true, pdbTimeout: 1m", "a drain has no time-out"),
+        (cordon, "deadline: 2m", "unless a rule sets drain"),
+        (cordon, "honorOptOuts: true", ""),
+        ("taints: [aws-node-termination-handler/*]", "deadline: 2m", "unless a rule sets drain"),
+        ("taints: [aws-node-termination-handler/spot-itn]", "deadline: never", ""),
+        (
+            "taints: [k, ToBeDeletedByClusterAutoscaler]",
+            "deadline: 2m",
+            "has a deadline that does nothing under ToBe",
+        ),
+        ("taints: [k]", "deadline: 2m", ""),
+        ("ownerKinds: [StatefulSet]", "replaceFirst: true", "only for the pods of Deployments"),
+        ("ownerKinds: [DaemonSet]", "ignore: true", "the DaemonSet controller deletes it"),
+    ];
+    for (matching, values, words) in table {
+        let warnings =
+            policy(&format!("[{{name: a, match: {{{matching}}}, {values}}}]")).warnings();
+        assert_eq!(
+            warnings.len(),
+            usize::from(!words.is_empty()),
+            "{matching} {values}: {warnings:?}"
+        );
+        assert!(warnings.iter().all(|it| it.1.contains(words)), "{warnings:?}");
+    }
+    let apart = format!(
+        "[{{name: a, match: {{{karpenter}}}, deadline: 2m}}, {{name: b, match: {{{karpenter}}}, drain: true}}]"
+    );
+    assert_eq!(policy(&apart).warnings(), []);
 }
 
 #[test]

@@ -15,6 +15,12 @@ pub fn read(path: &Path) -> Result<PolicyFile, InputError> {
     PolicyFile::parse(path, read_bytes(path).map_err(|cause| InputError::about(path, cause))?)
 }
 
+/// For the commands that only ask about the rules, and so also take them from the Helm chart's values.
+pub fn read_policy_or_values(path: &Path) -> Result<PolicyFile, InputError> {
+    let bytes = read_bytes(path).map_err(|cause| InputError::about(path, cause))?;
+    PolicyFile::parse_policy_or_values(path, bytes)
+}
+
 /// Enough of the file to tell whether it is within the limit.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -1,6 +1,9 @@
 //! Parsers for label selectors, as people are used to typing them for kubectl.
 
-use crate::model::{Requirement, Selector, Test};
+use crate::model::{
+    Requirement, Selector, Test,
+    names::{is_label_key, is_label_value},
+};
 
 /// Requirements with commas between them: `a=b`, `a!=b`, `a`, `!a`, `a in (b,c)`, `a notin (b)`,
 /// `a>1`, `a<1`.
@@ -46,9 +49,7 @@ fn requirement(written: &str) -> Result<Requirement, String> {
 }
 
 pub fn label_key(text: &str) -> Result<String, String> {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |it| (Some(it.0), it.1));
-    let is_domain = |it: &str| it.len() <= 253 && super::values::object_name(it).is_ok();
-    if is_name(name) && prefix.is_none_or(is_domain) {
+    if is_label_key(text) {
         Ok(text.to_owned())
     } else {
         Err(format!("{text:?} is not a key, like maintenance or example.com/team"))
@@ -56,19 +57,11 @@ pub fn label_key(text: &str) -> Result<String, String> {
 }
 
 pub fn label_value(text: &str) -> Result<String, String> {
-    if text.is_empty() || is_name(text) {
+    if is_label_value(text) {
         Ok(text.to_owned())
     } else {
         Err(format!(
             "{text:?} is not a value: up to 63 letters, digits, dashes, dots and underscores"
         ))
     }
-}
-
-fn is_name(text: &str) -> bool {
-    let is_edge = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(is_edge)
-        && text.ends_with(is_edge)
-        && text.chars().all(|c| is_edge(c) || matches!(c, '-' | '_' | '.'))
 }

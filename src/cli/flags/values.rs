@@ -6,7 +6,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::{
     engine::{NodeLimit, OnRestart},
-    model::durations::{Timeout, timeout},
+    model::{
+        durations::{Timeout, timeout},
+        names::is_object_name,
+    },
 };
 
 pub fn seconds(text: &str) -> Result<i64, String> {
@@ -31,8 +34,7 @@ pub fn on_restart() -> impl TypedValueParser<Value = OnRestart> {
 }
 
 pub fn object_name(text: &str) -> Result<String, String> {
-    let allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
-    if text.starts_with(char::is_alphanumeric) && text.chars().all(allowed) {
+    if is_object_name(text) {
         Ok(text.to_owned())
     } else {
         Err("expected a name of lower-case letters, digits, dashes and dots".to_owned())

@@ -146,7 +146,7 @@ impl Countdowns {
             mode,
             blockage: None,
         };
-        Arc::make_mut(&mut due.pod_settings).pdb_timeout = None;
+        Arc::make_mut(&mut due.pod_settings).put_under_drain();
         if first.drain == Drain::Whole && decided <= now {
             if pod.is_bare_and_running() && !self.evicts_bare_pods {
                 due.block(Blockage::NoController);

@@ -21,10 +21,9 @@ pub struct PolicyResolver {
 
 impl PolicyResolver {
     pub fn new(settings: &Settings) -> Self {
-        let Settings { defaults, controls, pdb_timeout, .. } = *settings;
         Self {
             policy: Arc::default(),
-            flags: Arc::new(PodSettings::of_flags(defaults, controls.taint_settle, pdb_timeout)),
+            flags: Arc::new(settings.pod_settings()),
             namespaces: Namespaces::default(),
             keeps_all_labels: false,
             pod_settings: Pool::default(),

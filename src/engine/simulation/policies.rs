@@ -89,6 +89,7 @@ impl Draft {
             node_selector,
             pod_selector,
             volume_claims: self.volume_claims,
+            owner_kinds: None,
         };
         Rule { name: "rule".into(), r#match, values: self.values.clone() }
     }

@@ -40,6 +40,8 @@ parsed! {
     TaintKey(Pattern) = taint_key, "^[-A-Za-z0-9_./]*[-A-Za-z0-9_./*]$";
     /// The name of a namespace. A trailing * makes it a prefix.
     NamespaceName(Pattern) = namespace_name, "^[-a-z0-9]*[-a-z0-9*]$";
+    /// A kind as it stands in an owner reference, or None.
+    KindName(String) = kind_name, "^[A-Z][-A-Za-z0-9]*$";
 }
 
 /// The key of a label.
@@ -98,6 +100,14 @@ fn taint_key(text: &str) -> Result<Pattern, &'static str> {
 fn namespace_name(text: &str) -> Result<Pattern, &'static str> {
     pattern(text, |c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
         .ok_or("expected lower-case letters, digits and dashes, and a * only at the end")
+}
+
+fn kind_name(text: &str) -> Result<String, &'static str> {
+    let is_kind = text.starts_with(|c: char| c.is_ascii_uppercase())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    is_kind
+        .then(|| text.to_owned())
+        .ok_or("expected a kind with its capitals and no group, like StatefulSet, or None")
 }
 
 fn pattern(text: &str, is_allowed: fn(char) -> bool) -> Option<Pattern> {

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::fields::{
-    LabelKey, NamespaceName, RuleName, Span, SpanOrNever, TaintKey, filled, if_written, some,
+    KindName, LabelKey, NamespaceName, RuleName, Span, SpanOrNever, TaintKey, filled, if_written,
+    some,
 };
 use crate::{
     model::{
@@ -31,8 +32,29 @@ pub struct Document {
     _kind: Kind,
     #[serde(deserialize_with = "filled")]
     #[cfg_attr(test, schemars(with = "Vec<WireRule>", length(max = super::MAX_RULES)))]
-    rules: Vec<Spanned<WireRule>>,
+    pub rules: WrittenRules,
 }
+
+/// The values of the Helm chart, as far as they hold the policy.
+#[derive(Deserialize)]
+pub struct HelmValues {
+    #[serde(default, deserialize_with = "if_written")]
+    policy: Option<PolicyValues>,
+    /// Where another chart has this one as a dependency.
+    #[serde(rename = "taint-evictor")]
+    dependency: Option<Box<HelmValues>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PolicyValues {
+    #[serde(deserialize_with = "filled")]
+    rules: WrittenRules,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub struct WrittenRules(Vec<Spanned<WireRule>>);
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
@@ -55,7 +77,7 @@ struct WireRule {
     /// All that is given must hold. With no match, the rule is for every pod and taint.
     #[serde(default, deserialize_with = "if_written")]
     r#match: Option<WireMatch>,
-    /// How long a budget may hold a due pod before it is deleted.
+    /// How long a PDB may hold a due pod before it is deleted.
     #[serde(default, deserialize_with = "if_written")]
     pdb_timeout: Option<SpanOrNever>,
     /// The taint removes nothing until it is this old.
@@ -67,10 +89,10 @@ struct WireRule {
     /// The machine is gone this long after the taint. A due pod leaves by then, less its grace period.
     #[serde(default, deserialize_with = "if_written")]
     deadline: Option<SpanOrNever>,
-    /// The least time between two pods of one budget or workload that are deleted at a time-out.
+    /// The least time between two pods of one PDB or workload that are deleted at a time-out.
     #[serde(default, deserialize_with = "if_written")]
     delete_spacing: Option<Span>,
-    /// Karpenter's do-not-disrupt and the autoscaler's safe-to-evict hold a pod as a budget does.
+    /// Karpenter's do-not-disrupt and the autoscaler's safe-to-evict hold a pod as a PDB does.
     #[serde(default, deserialize_with = "if_written")]
     honor_opt_outs: Option<bool>,
     /// The taint counts as tolerated for ever.
@@ -82,11 +104,11 @@ struct WireRule {
     /// How long a pod waits for its replacement.
     #[serde(default, deserialize_with = "if_written")]
     replace_timeout: Option<SpanOrNever>,
-    /// Under a NoSchedule taint that the rule names, a pod that a budget would refuse is replaced first and evicted.
+    /// Under a NoSchedule taint that the rule names, a pod that a PDB would refuse is replaced first and evicted.
     #[serde(default, deserialize_with = "if_written")]
     #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
     unblock_drain: Option<bool>,
-    /// The NoSchedule taints that the rule names in full make pods due. Only a deadline then passes a budget or a replacement.
+    /// The NoSchedule taints that the rule names in full make pods due. Only a deadline then passes a PDB or a replacement.
     #[serde(default, deserialize_with = "if_written")]
     #[expect(clippy::doc_markdown, reason = "it is the schema's text")]
     drain: Option<bool>,
@@ -102,7 +124,7 @@ struct WireMatch {
     /// The pod is in one of these.
     #[serde(default, deserialize_with = "some")]
     namespaces: Option<Vec<NamespaceName>>,
-    /// It needs the right to list and watch namespaces.
+    /// It needs the RBAC permission to list and watch namespaces.
     #[serde(default, deserialize_with = "if_written")]
     namespace_selector: Option<WireSelector>,
     /// On the labels of the pod's node.
@@ -114,6 +136,9 @@ struct WireMatch {
     /// Whether the pod mounts a volume claim.
     #[serde(default, deserialize_with = "if_written")]
     volume_claims: Option<bool>,
+    /// The pod's workload is of one of these kinds, like Deployment or Job. None is for a pod with no controller.
+    #[serde(default, deserialize_with = "some")]
+    owner_kinds: Option<Vec<KindName>>,
 }
 
 #[derive(Deserialize)]
@@ -150,15 +175,25 @@ enum WireOperator {
     DoesNotExist,
 }
 
-impl Document {
+impl HelmValues {
+    /// With none given, the chart has no rules.
+    pub fn into_rules(self) -> WrittenRules {
+        match (self.dependency, self.policy) {
+            (Some(dependency), _) => dependency.into_rules(),
+            (None, policy) => policy.map(|it| it.rules).unwrap_or_default(),
+        }
+    }
+}
+
+impl WrittenRules {
     /// The line on which each rule begins.
     pub fn lines(&self) -> Vec<u64> {
-        self.rules.iter().map(|it| it.referenced.line()).collect()
+        self.0.iter().map(|it| it.referenced.line()).collect()
     }
 
     /// An error comes with the position of its rule.
     pub fn into_model(self) -> Result<Policy, (usize, String)> {
-        let rules: Vec<Rule> = self.rules.into_iter().map(|it| it.value.into_model()).collect();
+        let rules: Vec<Rule> = self.0.into_iter().map(|it| it.value.into_model()).collect();
         if let Some(fault) = rules
             .iter()
             .enumerate()
@@ -225,6 +260,7 @@ impl WireMatch {
             node_selector: selector(self.node_selector),
             pod_selector: selector(self.pod_selector),
             volume_claims: self.volume_claims,
+            owner_kinds: self.owner_kinds.map(|list| list.into_iter().map(|it| it.0).collect()),
         }
     }
 }

@@ -4,13 +4,15 @@ mod fields;
 mod format;
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::Error as YamlError;
 
-use self::format::Document;
+use self::format::{Document, HelmValues, WrittenRules};
 use super::Policy;
 use crate::model::{InputError, text};
 
@@ -30,29 +32,28 @@ pub struct PolicyFile {
 
 impl PolicyFile {
     pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Self, InputError> {
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            let limit = MAX_FILE_BYTES >> 20;
-            return Err(InputError::about(
-                path,
-                format!("it is larger than the limit of {limit} MiB"),
-            ));
+        let document: Document = only_document(path, &bytes)?;
+        Self::of(path, bytes, document.rules)
+    }
+
+    /// The same, but it may also be a values file of the Helm chart, with the rules in `policy.rules`.
+    pub fn parse_policy_or_values(path: &Path, bytes: Vec<u8>) -> Result<Self, InputError> {
+        let fields: BTreeMap<String, Option<IgnoredAny>> = only_document(path, &bytes)?;
+        let has_any = |names: &[&str]| names.iter().any(|&it| fields.contains_key(it));
+        if has_any(&["apiVersion", "kind", "rules"]) {
+            Self::parse(path, bytes)
+        } else if has_any(&["policy", "taint-evictor"]) {
+            let values: HelmValues = only_document(path, &bytes)?;
+            Self::of(path, bytes, values.into_rules())
+        } else {
+            let cause =
+                "it has neither the apiVersion of a policy nor the policy.rules of Helm values";
+            Err(InputError::about(path, cause))
         }
-        // All the rules may share one anchor. The parser's other limits bound what aliases expand to.
-        let options = serde_saphyr::options! {
-            budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
-        };
-        let mut documents =
-            serde_saphyr::from_multiple_with_options(&text::decode(&bytes), options)
-                .map_err(|error| explain(path, error.without_snippet()))?;
-        let document: Document =
-            documents.pop().ok_or_else(|| InputError::about(path, format::EMPTY))?;
-        if !documents.is_empty() {
-            return Err(InputError::about(
-                path,
-                "it has several YAML documents; put all the rules in one",
-            ));
-        }
-        let lines = document.lines();
+    }
+
+    fn of(path: &Path, bytes: Vec<u8>, rules: WrittenRules) -> Result<Self, InputError> {
+        let lines = rules.lines();
         let at = |(rule, cause): (usize, String)| InputError::at(path, lines[rule], cause);
         if lines.len() > MAX_RULES {
             return Err(at((
@@ -60,10 +61,31 @@ impl PolicyFile {
                 format!("there are more rules than the limit of {MAX_RULES}"),
             )));
         }
-        let policy = document.into_model().map_err(at)?;
+        let policy = rules.into_model().map_err(at)?;
         let warnings = policy.warnings().into_iter().map(|it| at(it).to_string()).collect();
         Ok(Self { path: path.to_owned(), bytes, policy: Arc::new(policy), warnings })
     }
+}
+
+fn only_document<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> Result<T, InputError> {
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        let limit = MAX_FILE_BYTES >> 20;
+        return Err(InputError::about(path, format!("it is larger than the limit of {limit} MiB")));
+    }
+    // All the rules may share one anchor. The parser's other limits bound what aliases expand to.
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    };
+    let mut documents = serde_saphyr::from_multiple_with_options(&text::decode(bytes), options)
+        .map_err(|error| explain(path, error.without_snippet()))?;
+    let document = documents.pop().ok_or_else(|| InputError::about(path, format::EMPTY))?;
+    if !documents.is_empty() {
+        return Err(InputError::about(
+            path,
+            "it has several YAML documents; put all the rules in one",
+        ));
+    }
+    Ok(document)
 }
 
 fn explain(path: &Path, error: &YamlError) -> InputError {
