@@ -8,7 +8,7 @@ use std::{
 
 use textwrap::{Options, WordSplitter, core::display_width};
 
-use crate::model::text::one_line;
+use crate::model::text::whole_line;
 
 pub const WIDTH: usize = 120;
 
@@ -29,7 +29,7 @@ impl Table {
     }
 
     pub fn push(&mut self, cells: &[&str]) {
-        let cell = |text: &&str| if text.is_empty() { "-".to_owned() } else { one_line(text) };
+        let cell = |text: &&str| if text.is_empty() { "-".to_owned() } else { whole_line(text) };
         self.rows.push(cells.iter().map(cell).collect());
     }
 
@@ -114,7 +114,7 @@ impl Notes {
                 out,
                 "{}",
                 textwrap::fill(
-                    &one_line(sentence),
+                    &whole_line(sentence),
                     wrapping(WIDTH).initial_indent(&mark).subsequent_indent(&indent)
                 )
             )?;
@@ -131,7 +131,7 @@ pub fn some_of(names: impl ExactSizeIterator<Item = impl AsRef<str>>, few: usize
 }
 
 pub fn paragraph(out: &mut impl Write, text: &str) -> io::Result<()> {
-    writeln!(out, "{}", textwrap::fill(&one_line(text), wrapping(WIDTH)))
+    writeln!(out, "{}", textwrap::fill(&whole_line(text), wrapping(WIDTH)))
 }
 
 /// A long name loses its domain, which a cloud gives all its nodes, unless the table is `wide`.

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 
 use serde::Serialize;
 
-use crate::model::text::{escape_controls, one_line};
+use crate::model::text::{escape_controls, one_line, whole_line};
 
 /// The values of `--output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -114,5 +114,5 @@ pub fn print_with(
 
 /// Writes one row for a `TabWriter`. The last cell should not be empty, or the line ends in spaces.
 pub fn write_row(table: &mut impl Write, cells: &[&str]) -> io::Result<()> {
-    writeln!(table, "{}", cells.iter().map(|it| one_line(it)).collect::<Vec<_>>().join("\t"))
+    writeln!(table, "{}", cells.iter().map(|it| whole_line(it)).collect::<Vec<_>>().join("\t"))
 }

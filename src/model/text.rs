@@ -8,9 +8,12 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
-/// JSON or YAML with the control characters that its writer let through, such as U+009B, escaped.
-pub fn escape_controls(text: String) -> String {
-    let is_raw = |c: char| c.is_control() && c != '\n';
+/// Whether it shows as nothing, or changes the direction of the text around it.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+}
+
+fn escaped(text: String, is_raw: fn(char) -> bool) -> String {
     if !text.contains(is_raw) {
         return text;
     }
@@ -18,10 +21,20 @@ pub fn escape_controls(text: String) -> String {
     text.chars().map(escape).collect()
 }
 
-/// `text` on one line, with no control characters, and of a bounded length.
-pub fn one_line(text: &str) -> String {
+/// JSON or YAML with the control characters that its writer let through, such as U+009B, escaped.
+pub fn escape_controls(text: String) -> String {
+    escaped(text, |c| c.is_control() && c != '\n' || is_invisible(c))
+}
+
+/// All of `text` on one line, with no control characters, and with the invisible ones escaped.
+pub fn whole_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    let mut line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    escaped(words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), is_invisible)
+}
+
+/// The same, of a bounded length.
+pub fn one_line(text: &str) -> String {
+    let mut line = whole_line(text);
     if line.len() > MAX_BYTES {
         line.truncate(line.floor_char_boundary(MAX_BYTES));
         line.push('…');
