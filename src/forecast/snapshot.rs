@@ -144,7 +144,7 @@ impl Snapshot {
         self.node_of(record).is_some_and(|it| it.node_info.keeps_terminating_pods())
     }
 
-    fn node_of(&self, record: &PodRecord) -> Option<&NodeRecord> {
+    pub fn node_of(&self, record: &PodRecord) -> Option<&NodeRecord> {
         let found = self.nodes.binary_search_by(|it| it.node_info.name.cmp(&record.pod.node));
         found.ok().map(|it| &self.nodes[it])
     }

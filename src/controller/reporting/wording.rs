@@ -22,6 +22,14 @@ fn sentence(notice: &PodNotice, now: Now) -> String {
     let (node, taint, pod_settings) =
         (&notice.pod.node, &notice.due_time.taint, notice.pod_settings.as_deref());
     match &notice.kind {
+        NoticeKind::Ignored | NoticeKind::Delayed(_) | NoticeKind::Held { .. }
+            if notice.pod.is_deleted_by_its_daemon_set(taint) =>
+        {
+            format!(
+                "Does not tolerate taint {taint} on node {node}, so the DaemonSet controller deletes it, \
+                 although taint-evictor would keep it"
+            )
+        }
         NoticeKind::Scheduled => format!(
             "Will be evicted at {} unless taint {taint} is removed from node {node}",
             time(notice.due_time.at, now)

@@ -11,6 +11,8 @@ use std::{
 use super::{
     lookup::{Lookup, Position, position_of, uid_at},
     node_controller::{Arrival, Arrivals},
+    other_drains::{self, is_drained_by_another_tool},
+    other_removers::{self, OtherRemovals},
     replace_first::ReplaceFirst,
     replacements::{Replacement, ReplacementPods},
     replica_sets::ReplicaSets,
@@ -26,9 +28,13 @@ use crate::{
     policy::{PodSettings, RuleNames},
 };
 
+#[derive(Default)]
 pub struct Forecast {
     /// In the order in which the pods leave.
     pub departures: Vec<Departure>,
+    pub other_removals: OtherRemovals,
+    /// The pods on which another tool's drain would hang.
+    pub refused_for_good: BTreeMap<Position, Refusal>,
     /// The rules that keep a pod.
     pub ignored: HashMap<Position, RuleNames>,
     /// These are by the old pod.
@@ -94,12 +100,14 @@ struct EngineRun<'a> {
     ignored: HashMap<Position, RuleNames>,
     /// The budgets that the simulated Eviction API has been given.
     budgets: BTreeSet<usize>,
+    /// The engine is not shown these pods, which are gone before it could act.
+    other_removals: OtherRemovals,
 }
 
 /// The change is at [`Moment::START`]. `cluster` has its taints already, and gets the replacements.
 pub fn forecast(lookup: &Lookup, cluster: &mut Cluster, arrivals: &Arrivals) -> Forecast {
     let (settings, changes) = (lookup.controller.settings, node_changes(lookup, cluster, arrivals));
-    let mut forecast = play_out(lookup, cluster, &changes, settings);
+    let mut forecast = play_out(lookup, cluster, arrivals, &changes, settings);
     // For a pod that the brake keeps for good, the plan says what would follow were it lifted.
     if forecast.departures.iter().any(Departure::is_braked_for_good) {
         let controls = Controls { max_affected_nodes: None, ..settings.controls };
@@ -107,7 +115,8 @@ pub fn forecast(lookup: &Lookup, cluster: &mut Cluster, arrivals: &Arrivals) -> 
         for &node in arrivals.0.keys() {
             spare.set_taints(node, cluster.node_info(node).taints.clone());
         }
-        let unbraked = play_out(lookup, &mut spare, &changes, Settings { controls, ..settings });
+        let unbraked =
+            play_out(lookup, &mut spare, arrivals, &changes, Settings { controls, ..settings });
         let mut unbraked: HashMap<_, _> =
             unbraked.departures.into_iter().map(|it| (it.pod, it)).collect();
         for braked in forecast.departures.iter_mut().filter(|it| it.is_braked_for_good()) {
@@ -158,12 +167,17 @@ fn labelled(lookup: &Lookup, record: &NodeRecord) -> Node {
 fn play_out(
     lookup: &Lookup,
     cluster: &mut Cluster,
+    arrivals: &Arrivals,
     changes: &[(Moment, Node)],
     settings: Settings,
 ) -> Forecast {
     // A stamp is placed at the moment at which it is made, so the wall clock can stand still.
     let at = |moment| Now { moment, wall: lookup.wall };
-    let mut run = EngineRun::start(lookup, changes, settings, at(Moment::START));
+    let other_removals = other_removers::find(lookup, cluster, arrivals);
+    let chosen = arrivals.0.keys().map(|&it| cluster.node_info(it));
+    let drained = chosen.filter(|it| is_drained_by_another_tool(lookup, it));
+    let mut to_drain: Vec<_> = drained.flat_map(|it| lookup.pods_on(&it.name)).copied().collect();
+    let mut run = EngineRun::start(lookup, changes, settings, other_removals, at(Moment::START));
     let mut replica_sets = ReplicaSets::new(lookup, ReplacementPods::new(lookup, cluster));
     let (mut changes, mut last) = (VecDeque::from(changes.to_vec()), Moment::START);
     let mut moment = Moment::START;
@@ -176,6 +190,9 @@ fn play_out(
         }
         run.list_pods(at(moment));
         run.note_ignored(&touched);
+        if moment == Moment::START {
+            run.let_others_remove(&mut replica_sets);
+        }
         if run.play(&mut replica_sets, at(moment)) {
             last = moment;
         }
@@ -187,9 +204,20 @@ fn play_out(
         history.filter_map(|(pod, history)| run.departure(pod, history)).collect();
     let stuck: Vec<_> =
         departures.iter().filter(|it| it.left_at == Moment::NEVER).map(|it| it.pod).collect();
+    let due: BTreeSet<_> = departures.iter().map(|it| it.pod).collect();
+    to_drain.retain(|it| !due.contains(it));
+    let refused_for_good = other_drains::refused_for_good(
+        lookup,
+        to_drain,
+        &mut run.dry_run,
+        &mut replica_sets,
+        at(last),
+    );
     let replacements = replica_sets.replacements.finish(&stuck, last);
     Forecast {
         departures,
+        other_removals: run.other_removals,
+        refused_for_good,
         ignored: run.ignored,
         replacements,
         replace_first: replica_sets.outcomes,
@@ -201,6 +229,7 @@ impl<'a> EngineRun<'a> {
         lookup: &'a Lookup<'a>,
         changes: &[(Moment, Node)],
         settings: Settings,
+        other_removals: OtherRemovals,
         now: Now,
     ) -> Self {
         // The controller that will act has been running all along, and its calls take no time.
@@ -212,7 +241,7 @@ impl<'a> EngineRun<'a> {
             dry_run.engine.confine_to(scope.clone());
         }
         let (history, ignored, budgets) = Default::default();
-        let mut this = Self { lookup, dry_run, history, ignored, budgets };
+        let mut this = Self { lookup, dry_run, history, ignored, budgets, other_removals };
 
         let (snapshot, policy) = (lookup.snapshot, &lookup.controller.policy);
         let chosen: BTreeSet<_> = changes.iter().map(|(_, it)| &it.name).collect();
@@ -251,8 +280,9 @@ impl<'a> EngineRun<'a> {
         let (lookup, dry_run) = (self.lookup, &mut self.dry_run);
         let mut budgets = BTreeSet::new();
         while let Some(Call::ListPods(call)) = dry_run.poll_read(now.moment) {
-            let positions = lookup.pods_on(&call.node);
-            for &position in positions {
+            let mut positions = lookup.pods_on(&call.node).to_vec();
+            positions.retain(|it| !self.other_removals.contains_key(it));
+            for &position in &positions {
                 self.history.entry(position).or_default();
                 budgets.extend(lookup.budgets_of(position).filter(|&it| self.budgets.insert(it)));
             }
@@ -270,6 +300,16 @@ impl<'a> EngineRun<'a> {
         // Only what holds once all the lists are in is a delay.
         if now.moment == Moment::START {
             dry_run.keep_only_lasting_delays();
+        }
+    }
+
+    fn let_others_remove(&mut self, replica_sets: &mut ReplicaSets) {
+        for &position in self.other_removals.keys() {
+            let pod = self.lookup.pod_at(position);
+            if !pod.terminating {
+                self.dry_run.eviction_api.debit(&pod);
+            }
+            replica_sets.left(&pod);
         }
     }
 

@@ -1,8 +1,11 @@
 //! Who would leave after a change of taints, when, and where their replacements would land.
 
+mod control_plane;
 mod departures;
 mod lookup;
 mod node_controller;
+mod other_drains;
+mod other_removers;
 mod owner_reaction;
 mod replace_first;
 mod replacements;
@@ -11,10 +14,16 @@ mod report;
 mod running_clocks;
 pub mod sweep;
 mod taint_change;
+mod trouble;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use self::{lookup::Lookup, node_controller::Arrivals};
+use self::{
+    control_plane::ControlPlane,
+    departures::Forecast,
+    lookup::Lookup,
+    node_controller::{Arrival, Arrivals},
+};
 pub use self::{
     replace_first::ReplaceOutcome,
     replacements::Replacement,
@@ -46,6 +55,7 @@ pub struct Controller {
 pub struct Planner<'a> {
     lookup: Lookup<'a>,
     cluster: Cluster,
+    control_plane: ControlPlane,
     /// The pending pods that may get a node.
     queue: Vec<&'a PodRecord>,
     /// Those that are known not to, until a pod leaves.
@@ -72,6 +82,7 @@ impl<'a> Planner<'a> {
         cluster.checkpoint();
         Ok(Self {
             lookup: Lookup::new(snapshot, controller, assumed_pods, now),
+            control_plane: ControlPlane::of(snapshot, &cluster),
             cluster,
             queue: snapshot.queue(),
             idle: Vec::new(),
@@ -104,15 +115,21 @@ impl<'a> Planner<'a> {
         for (node, taints) in taint_change::apply(changes, chosen, nodes)? {
             self.cluster.set_taints(node, taints);
         }
-        let arrivals = Arrivals::of(changes, chosen, nodes);
+        let mut arrivals = Arrivals::of(changes, chosen, nodes);
         let unscheduled = self
             .queue
             .iter()
             .filter(|it| snapshot::schedule_pending(&mut self.cluster, it).is_none());
         self.lookup.unscheduled = unscheduled.chain(&self.idle).copied().collect();
-        let forecast = departures::forecast(&self.lookup, &mut self.cluster, &arrivals);
-        let plan = Plan::new(&self.lookup, &self.cluster, &arrivals, forecast);
+        let control_plane_lost = self.control_plane.why_lost(&self.cluster);
+        let forecast = if let Some(why) = control_plane_lost {
+            arrivals.0.values_mut().for_each(|it| *it = Arrival::Never(why));
+            Forecast::default()
+        } else {
+            departures::forecast(&self.lookup, &mut self.cluster, &arrivals)
+        };
+        let pods = report::planned_pods(&self.lookup, &self.cluster, &arrivals, forecast);
         self.cluster.roll_back();
-        Ok(plan)
+        Ok(Plan { pods, control_plane_lost, nodes: chosen.len() })
     }
 }

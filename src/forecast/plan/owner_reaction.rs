@@ -65,6 +65,9 @@ impl RemovedPod<'_> {
             _ if read.is_some_and(|it| it.is_terminating) => {
                 OwnerReaction::Unwanted(format!("{owner} is being deleted."))
             }
+            _ if self.was_replaced(owner) => {
+                OwnerReaction::Unwanted(format!("{owner} replaced it when it began to terminate."))
+            }
             OwnerKind::ReplicaSet | OwnerKind::ReplicationController => self.of_replica_set(owner),
             OwnerKind::StatefulSet => self.of_stateful_set(owner),
             OwnerKind::Job => self.of_job(owner),
@@ -126,6 +129,19 @@ impl RemovedPod<'_> {
 
     fn stays_terminating(&self) -> bool {
         self.node_info.is_some_and(NodeInfo::keeps_terminating_pods)
+    }
+
+    /// Whether it was terminating before, and its owner has not waited for it to go.
+    fn was_replaced(&self, owner: &Owner) -> bool {
+        let (bound, pending) = self.lookup.siblings(self.position);
+        let wanted = match owner.kind {
+            OwnerKind::ReplicaSet | OwnerKind::ReplicationController => {
+                self.owner().and_then(|it| it.replicas).unwrap_or(1)
+            }
+            OwnerKind::Job if self.owner().is_some_and(|it| !it.job.waits_for_failure) => 1,
+            _ => return false,
+        };
+        self.record().pod.terminating && bound.len() + pending.len() >= wanted as usize
     }
 
     fn of_replica_set(&self, owner: &Owner) -> OwnerReaction {

@@ -1,19 +1,23 @@
 //! A plan, as it is printed.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
 use super::{
     Controller,
-    departures::{Departure, Forecast},
+    departures::{Departure, Forecast, HeldBy},
     lookup::{Lookup, Position},
     node_controller::{Arrival, Arrivals},
+    other_removers::Remover,
     replace_first::{ReplaceFirst, ReplaceOutcome},
     replacements::Replacement,
 };
 use crate::{
-    engine::Blockage,
+    engine::{Blockage, Refusal},
     forecast::{
         owner::OwnerKind,
         scheduler::{Cluster, NodeInfo, Schedulability},
@@ -24,9 +28,13 @@ use crate::{
 };
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Plan {
     /// In the order of leaving, and then those that stay.
     pub pods: Vec<PlannedPod>,
+    /// Why nothing fails over, if the change takes the API server away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control_plane_lost: Option<&'static str>,
     /// How many were chosen.
     #[serde(skip)]
     pub nodes: usize,
@@ -50,6 +58,12 @@ pub struct PlannedPod {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<HoldKind>,
     pub delayed_by: Option<&'static str>,
+    /// Absent if it is the controller itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removed_by: Option<Remover>,
+    /// It is a `DaemonSet`'s pod that goes at once, and this pod of its node may still need it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_by: Option<String>,
     /// The policy's rules that have a part in all that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
@@ -82,66 +96,110 @@ pub struct PlannedPod {
 pub enum HoldKind {
     /// The budget lets the pod go once another's replacement is Ready.
     Brief,
-    /// It lasts until the time-out, or for ever if there is none.
+    /// It lasts until the time-out.
     TimesOut,
+    /// There is no time-out, so the pod stays until someone changes what holds it.
+    Indefinite,
 }
 
 impl Plan {
-    /// The chosen nodes are those of `arrivals`.
-    pub(super) fn new(
-        lookup: &Lookup,
-        cluster: &Cluster,
-        arrivals: &Arrivals,
-        mut forecast: Forecast,
-    ) -> Self {
-        let records = &lookup.snapshot.pods;
-        let chosen = arrivals.0.keys().flat_map(|&it| lookup.pods_on(&cluster.node_info(it).name));
-        let mut staying: BTreeSet<Position> = chosen.copied().collect();
-        let mut planned = Vec::new();
-        for departure in forecast.departures.iter().filter(|it| staying.remove(&it.pod)) {
-            let replacement = forecast.replacements.remove(&departure.pod);
-            let pod = PlannedPod::leaving(&records[departure.pod].pod, departure, replacement);
-            planned.push((departure.pod, pod, departure.rules.clone()));
-        }
-        let node_of =
-            |position: Position| cluster.find(&records[position].pod.node).expect("a chosen node");
-        for position in staying {
-            let (node, ignored_by) = (node_of(position), forecast.ignored.get(&position));
-            let pod = PlannedPod::staying(
+    /// Whether `--check` fails.
+    pub fn is_worrying(&self) -> bool {
+        self.control_plane_lost.is_some() || self.pods.iter().any(PlannedPod::is_worrying)
+    }
+}
+
+/// The pods of the chosen nodes, which are those of `arrivals`.
+pub(super) fn planned_pods(
+    lookup: &Lookup,
+    cluster: &Cluster,
+    arrivals: &Arrivals,
+    mut forecast: Forecast,
+) -> Vec<PlannedPod> {
+    let records = &lookup.snapshot.pods;
+    let chosen = arrivals.0.keys().flat_map(|&it| lookup.pods_on(&cluster.node_info(it).name));
+    let mut staying: BTreeSet<Position> = chosen.copied().collect();
+    let mut planned = Vec::new();
+    for (&position, (remover, taint)) in &forecast.other_removals {
+        let replacement = forecast.replacements.remove(&position);
+        let pod = PlannedPod::removed_by(&records[position].pod, *remover, taint, replacement);
+        staying.remove(&position);
+        planned.push((position, pod, RuleNames::default()));
+    }
+    for departure in forecast.departures.iter().filter(|it| staying.remove(&it.pod)) {
+        let replacement = forecast.replacements.remove(&departure.pod);
+        let pod = PlannedPod::leaving(&records[departure.pod].pod, departure, replacement);
+        planned.push((departure.pod, pod, departure.rules.clone()));
+    }
+    // Those that leave at once go by name, whoever removes them.
+    planned.sort_by_key(
+        |(position, pod, _)| {
+            if pod.left_at == Some(Moment::START) { *position } else { Position::MAX }
+        },
+    );
+    let node_of =
+        |position: Position| cluster.find(&records[position].pod.node).expect("a chosen node");
+    for position in staying {
+        let (node, ignored_by) = (node_of(position), forecast.ignored.get(&position));
+        let pod = match forecast.refused_for_good.get(&position) {
+            Some(refusal) => PlannedPod::refused_to_another_tool(&records[position].pod, refusal),
+            None => PlannedPod::staying(
                 &records[position],
                 cluster.node_info(node),
                 arrivals.0[&node],
                 ignored_by.is_some(),
                 lookup.controller,
-            );
-            planned.push((position, pod, ignored_by.cloned().unwrap_or_default()));
-        }
-        let complete = |(position, pod, mut rules): (Position, PlannedPod, RuleNames)| {
-            let (replace_first, more) = forecast.replace_first.remove(&position).unzip();
-            rules.extend(more.into_iter().flatten());
-            let on_dead_node =
-                cluster.node_info(node_of(position)).taints.iter().any(|it| it.means_dead_node());
-            PlannedPod { rule: rules.joined(), replace_first, position, on_dead_node, ..pod }
+            ),
         };
-        Self { pods: planned.into_iter().map(complete).collect(), nodes: arrivals.0.len() }
+        planned.push((position, pod, ignored_by.cloned().unwrap_or_default()));
     }
+    let complete = |(position, pod, mut rules): (Position, PlannedPod, RuleNames)| {
+        let (replace_first, more) = forecast.replace_first.remove(&position).unzip();
+        rules.extend(more.into_iter().flatten());
+        let on_dead_node = cluster.node_info(node_of(position)).is_dead();
+        PlannedPod { rule: rules.joined(), replace_first, position, on_dead_node, ..pod }
+    };
+    let mut pods: Vec<_> = planned.into_iter().map(complete).collect();
+    note_who_needs_the_daemons(&mut pods, records);
+    pods
+}
 
-    /// Whether `--check` fails.
-    pub fn is_worrying(&self) -> bool {
-        self.pods.iter().any(PlannedPod::is_worrying)
+/// A node's volume driver, network and logs are `DaemonSet`s. Nothing says which is which, so a pod that
+/// has a volume to unmount, or that runs on, may need any of them.
+fn note_who_needs_the_daemons(pods: &mut [PlannedPod], records: &[PodRecord]) {
+    let is_deleted = |it: &PlannedPod| it.removed_by == Some(Remover::DaemonSetController);
+    let mut needy: HashMap<_, Vec<_>> = HashMap::new();
+    for pod in pods.iter().filter(|it| !it.on_dead_node) {
+        let record = &records[pod.position];
+        let why = if record.pod.has_volume_claim { "mounts a claim" } else { "leaves later" };
+        if !record.finished && (record.pod.has_volume_claim || pod.leaves_later()) {
+            needy.entry(pod.node.clone()).or_default().push((pod.position, why));
+        }
+    }
+    for daemon in pods.iter_mut().filter(|it| is_deleted(it)) {
+        let mut others = needy.get(&daemon.node).into_iter().flatten();
+        if let Some(&(other, why)) = others.find(|it| it.0 != daemon.position) {
+            let (deleted, name) =
+                (Remover::DaemonSetController.sentence(), records[other].pod.to_string());
+            daemon.hint = Some(format!(
+                "{deleted} {name} {why}, and may need it. Give the DaemonSet a toleration, or drain the node instead."
+            ));
+            daemon.needed_by = Some(name);
+        }
     }
 }
 
 impl PlannedPod {
     /// For more than a brief wait.
     pub fn is_held(&self) -> bool {
-        self.hold == Some(HoldKind::TimesOut) || self.braked
+        self.hold.is_some_and(|it| it != HoldKind::Brief) || self.braked
     }
 
     pub fn is_worrying(&self) -> bool {
         self.is_held()
             || self.blocked
             || self.stranded
+            || self.needed_by.is_some()
             || self.replace_outcome() == Some(ReplaceOutcome::GivenUp)
             || self.replacement.as_ref().is_some_and(Replacement::is_worrying)
     }
@@ -174,13 +232,42 @@ impl PlannedPod {
             held_until_seconds: hold.and_then(|it| it.until.seconds_after(Moment::START)),
             delayed_by: departure.delayed_by.map(|it| it.setting(Some(&departure.pod_settings))),
             replacement,
-            hold: hold.map(|it| if it.is_brief { HoldKind::Brief } else { HoldKind::TimesOut }),
+            hold: hold.map(HoldKind::of),
             left_at: Some(departure.left_at).filter(|&it| it < Moment::NEVER),
             hint: departure.blockage.as_deref().map(why_blocked).or(two_budgets),
             blocked: departure.blockage.is_some(),
             braked: departure.is_braked_for_good(),
             ..Self::of(pod)
         }
+    }
+
+    fn removed_by(
+        pod: &Pod,
+        remover: Remover,
+        taint: &Taint,
+        replacement: Option<Replacement>,
+    ) -> Self {
+        Self {
+            after_seconds: Some(0),
+            taint: Some(taint.to_string()),
+            removed_by: Some(remover),
+            replacement,
+            left_at: Some(Moment::START),
+            hint: Some(remover.sentence().to_owned()),
+            ..Self::of(pod)
+        }
+    }
+
+    fn refused_to_another_tool(pod: &Pod, refusal: &Refusal) -> Self {
+        let hint =
+            format!("The drain would hang on it: its eviction is refused for good by {refusal}.");
+        Self { blocked: true, hint: Some(hint), ..Self::of(pod) }
+    }
+
+    /// Whether it is due, and still runs after the first moment. A replacement takes time to start.
+    fn leaves_later(&self) -> bool {
+        let waits = self.hold.is_some() || self.replace_outcome() == Some(ReplaceOutcome::Replaced);
+        self.after_seconds.is_some() && (waits || self.left_at != Some(Moment::START))
     }
 
     fn staying(
@@ -221,6 +308,16 @@ impl PlannedPod {
     }
 }
 
+impl HoldKind {
+    fn of(held_by: &HeldBy) -> Self {
+        match held_by {
+            HeldBy { is_brief: true, .. } => Self::Brief,
+            HeldBy { until: Moment::NEVER, .. } => Self::Indefinite,
+            HeldBy { .. } => Self::TimesOut,
+        }
+    }
+}
+
 fn why_blocked(blockage: &Blockage) -> String {
     match blockage {
         // The plan's own words on the replacement say more than the simulated `ReplicaSet` could.
@@ -235,8 +332,7 @@ fn why_not_drained(
     node_info: &NodeInfo,
     controller: &Controller,
 ) -> Option<&'static str> {
-    let mut taints = Effect::NoSchedule.among(&node_info.taints);
-    taints.extend(node_info.cordoned.then(Taint::cordon));
+    let taints = node_info.no_schedule_taints();
     let drain = taints.iter().find(|it| controller.policy.drains(it, &node_info.labels))?;
     Some(if pod.is_daemon() {
         "A DaemonSet's pod stays through a drain."

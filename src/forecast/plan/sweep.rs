@@ -8,11 +8,13 @@ use std::{
 
 use serde::Serialize;
 
-use super::{HoldKind, PlanError, PlannedPod, Planner, ReplaceOutcome, Replacement, TaintChange};
+use super::{
+    HoldKind, Plan, PlanError, PlannedPod, Planner, ReplaceOutcome, TaintChange, trouble::trouble,
+};
 use crate::{
     forecast::{
         owner::{Owner, OwnerKind},
-        scheduler::{Lack, NodeId, Problem, Schedulability},
+        scheduler::{NodeId, Problem, Schedulability},
         snapshot::{PodRecord, Snapshot},
     },
     model::{Moment, NodeName},
@@ -39,6 +41,12 @@ pub struct Domain {
     pub nodes: Vec<NodeName>,
     /// Those that lose a pod, worst first.
     pub workloads: Vec<Affected>,
+    /// What else is wrong: with the control plane, or with a pod that belongs to its node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub troubles: Vec<String>,
+    /// Its plan fails `--check`, or a workload does not recover.
+    #[serde(rename = "failsCheck")]
+    pub fails_check: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -71,9 +79,6 @@ struct ReadyReplicas {
     ready: usize,
     lost: usize,
 }
-
-/// A sentence on what is wrong, and one on what would cure it.
-type Trouble = (String, String);
 
 impl SweepBy {
     /// The nodes of each domain. One that lacks the label is in none.
@@ -122,26 +127,43 @@ pub fn sweep(
         progress(swept.len());
         let plan = planner.plan(&nodes, changes)?;
         let mut lost: BTreeMap<_, Vec<&PlannedPod>> = BTreeMap::new();
-        for pod in plan.pods.iter().filter(|it| it.on_dead_node || it.after_seconds.is_some()) {
+        let mut troubles = Vec::from_iter(plan.control_plane_lost.map(str::to_owned));
+        let is_hit =
+            |it: &&PlannedPod| it.on_dead_node || it.after_seconds.is_some() || it.is_worrying();
+        for pod in plan.pods.iter().filter(is_hit) {
             let (record, owner) = (&snapshot.pods[pod.position], &owners[pod.position]);
             let kind = record.owner.as_ref().map(|it| &it.kind);
             let belongs_to_node = matches!(kind, Some(OwnerKind::DaemonSet | OwnerKind::Node))
                 || record.pod.exemption.is_some();
             if record.is_active() && !belongs_to_node {
                 lost.entry(owner).or_default().push(pod);
+            } else if pod.is_worrying() {
+                let (cause, cure) = trouble(pod, &owner.1, &plan).unwrap_or_default();
+                troubles.push(format!("{}: {cause} {cure}", record.pod).trim_end().to_owned());
             }
         }
         lost.retain(|_, pods| {
-            pods.iter().any(|it| it.replace_outcome() != Some(ReplaceOutcome::Replaced))
+            pods.iter().any(|it| {
+                it.replace_outcome() != Some(ReplaceOutcome::Replaced) || it.is_worrying()
+            })
         });
         let judge = |(key, pods): (&(&Arc<str>, Owner), Vec<&PlannedPod>)| {
             let lost = ready_replicas_lost(snapshot, &pods, &ready[key]);
-            Affected::of(key.0, &key.1, &pods, ReadyReplicas { lost, ready: ready[key].len() }, by)
+            Affected::of(
+                key.0,
+                &key.1,
+                &pods,
+                ReadyReplicas { lost, ready: ready[key].len() },
+                by,
+                &plan,
+            )
         };
         let mut workloads: Vec<_> = lost.into_iter().map(judge).collect();
         workloads.sort_by_cached_key(|it| (it.severity(), it.namespace.clone(), it.name.clone()));
         let nodes = nodes.iter().map(|&it| snapshot.nodes[it].node.name.clone()).collect();
-        swept.push(Domain { name, nodes, workloads });
+        let fails_check =
+            plan.is_worrying() || workloads.iter().any(|it| it.recovers_after_seconds.is_none());
+        swept.push(Domain { name, nodes, workloads, troubles, fails_check });
     }
     Ok(Sweep { domains: swept })
 }
@@ -149,10 +171,7 @@ pub fn sweep(
 impl Sweep {
     /// Whether `--check` fails.
     pub fn is_worrying(&self) -> bool {
-        self.domains
-            .iter()
-            .flat_map(|it| &it.workloads)
-            .any(|it| it.recovers_after_seconds.is_none())
+        self.domains.iter().any(|it| it.fails_check)
     }
 }
 
@@ -169,6 +188,7 @@ impl Affected {
         pods: &[&PlannedPod],
         ReadyReplicas { lost, ready }: ReadyReplicas,
         by: &SweepBy,
+        plan: &Plan,
     ) -> Self {
         let placed: Vec<Option<Moment>> = pods.iter().map(|it| placed_at(it)).collect();
         let back = || {
@@ -193,6 +213,7 @@ impl Affected {
             2.. if !is_down && lost == ready => {
                 (format!("Its {ready} ready replicas do not all leave at once."), None)
             }
+            _ if !is_down && lost == 0 => ("It keeps its ready replicas.".to_owned(), None),
             _ if !is_down => (format!("It loses {lost} of {ready} ready replicas."), None),
             0 => ("It has no ready replica.".to_owned(), None),
             1 => (
@@ -208,7 +229,7 @@ impl Affected {
         let worst = pods
             .iter()
             .zip(&placed)
-            .filter_map(|(pod, placed)| Some((placed.is_some(), trouble(pod, owner)?)))
+            .filter_map(|(pod, placed)| Some((placed.is_some(), trouble(pod, owner, plan)?)))
             .min_by_key(|it| it.0);
         let (cause, cure) = worst.map(|it| it.1).unzip();
         let cures: Vec<_> =
@@ -235,7 +256,8 @@ fn ready_replicas_lost(snapshot: &Snapshot, pods: &[&PlannedPod], ready: &[&PodR
     let record = |it: &&PlannedPod| &snapshot.pods[it.position];
     let failed: HashSet<_> =
         pods.iter().filter(|it| ends_its_job(snapshot, it)).map(|it| &record(it).owner).collect();
-    let others = pods.iter().map(record).filter(|it| it.pod.ready && !failed.contains(&it.owner));
+    let gone = pods.iter().filter(|it| it.on_dead_node || it.left_at.is_some());
+    let others = gone.map(record).filter(|it| it.pod.ready && !failed.contains(&it.owner));
     others.count() + ready.iter().filter(|it| failed.contains(&it.owner)).count()
 }
 
@@ -261,61 +283,4 @@ fn placed_at(pod: &PlannedPod) -> Option<Moment> {
         .as_ref()
         .filter(|it| it.verdict == Schedulability::Fits && it.problem.is_none())?;
     replacement.placed.map(|(_, at)| at).filter(|&it| it < Moment::NEVER)
-}
-
-fn trouble(pod: &PlannedPod, owner: &Owner) -> Option<Trouble> {
-    let both = |cause: &str, cure: &str| Some((cause.to_owned(), cure.to_owned()));
-    let hint = pod.hint.as_deref();
-    match (&pod.replacement, &pod.held_by) {
-        _ if pod.stranded => {
-            both(hint?, "Add nodes to the zone, or taint the dead ones out-of-service.")
-        }
-        (None, _) => both(
-            hint.unwrap_or("It tolerates the dead node for ever."),
-            "Let its pods leave a dead node after a time.",
-        ),
-        _ if pod.braked => both("The brake keeps its pod in place.", "Raise --max-affected-nodes."),
-        (Some(replacement), _)
-            if let Some(trouble) =
-                trouble_of(replacement, pod.on_dead_node && owner.kind != OwnerKind::Pod) =>
-        {
-            Some(trouble)
-        }
-        _ if pod.blocked => both(hint?, "See the plan for that node."),
-        (_, Some(holder)) if pod.is_held() => {
-            let end = if pod.left_at.is_some() { "until the time-out" } else { "for ever" };
-            both(&format!("{holder} holds its pod {end}."), "Give it a budget that can be met.")
-        }
-        _ => None,
-    }
-}
-
-fn trouble_of(replacement: &Replacement, waits_for_its_node: bool) -> Option<Trouble> {
-    const FENCE: &str = "Have a dead node marked out-of-service once it is known to be off.";
-    let cure = match (replacement.verdict, replacement.problem, replacement.lack) {
-        (_, Some(Problem::VolumeAttachedElsewhere), _) => FENCE,
-        (_, Some(Problem::DriverMissing), _) => "Keep it to nodes that have the driver.",
-        (_, Some(Problem::NodeDown), _) => {
-            "Have it tolerate a dead node's taints only with the effect NoExecute."
-        }
-        (_, Some(Problem::LeavesAgain), _) => "Give the node a NoSchedule taint too.",
-        (_, Some(Problem::JobFails), _) => {
-            "Give it a podFailurePolicy that ignores DisruptionTarget."
-        }
-        (_, Some(Problem::WaitsForEarlierPod), _) => "Give it podManagementPolicy: Parallel.",
-        _ if replacement.is_unwanted => return None,
-        (Schedulability::Fits, ..) => return None,
-        (Schedulability::Unknown, ..) => "Check this one yourself, or take a fuller snapshot.",
-        (.., Some(Lack::Room)) => "Make more room on the other nodes.",
-        (.., Some(Lack::Volume)) => {
-            "Give it storage that other nodes can reach, or a node where its volume is."
-        }
-        (.., Some(Lack::Neighbours)) => "Add a node, or loosen its affinity or spread constraint.",
-        (.., Some(Lack::Node)) => "Add a node that it selects and tolerates.",
-        (.., Some(Lack::Admission)) => "Raise the quota or the LimitRange.",
-        (.., None) if waits_for_its_node => FENCE,
-        (.., None) => "Run it under a controller that recreates it.",
-    };
-    let hint = replacement.hint.as_deref().filter(|_| replacement.message.is_empty());
-    Some((hint.unwrap_or(&replacement.message).to_owned(), cure.to_owned()))
 }

@@ -54,6 +54,11 @@ struct FilterResults {
 }
 
 impl FilterResults {
+    /// `None` if no node has failed.
+    fn lack(&self) -> Option<Lack> {
+        self.failures.iter().flatten().map(|it| it.lack()).max()
+    }
+
     fn apply(&mut self, mut filter: impl FnMut(NodeId) -> Option<FilterFailure>) {
         self.passing.retain(|&node| {
             self.failures[node] = filter(node);

@@ -26,6 +26,18 @@ impl NodeInfo {
         taints.clone().any(|it| *it.key == *UNREACHABLE) && !taints.any(|it| it.is_out_of_service())
     }
 
+    /// Whether any of its taints says so.
+    pub fn is_dead(&self) -> bool {
+        self.taints.iter().any(|it| it.means_dead_node())
+    }
+
+    /// Its `NoSchedule` taints, with the one that stands for a cordon.
+    pub fn no_schedule_taints(&self) -> Vec<Arc<Taint>> {
+        let mut taints = Effect::NoSchedule.among(&self.taints);
+        taints.extend(self.cordoned.then(Taint::cordon));
+        taints
+    }
+
     /// The node controller has closed it to new pods, or it is declared off.
     pub fn is_down(&self) -> bool {
         self.taints

@@ -128,8 +128,7 @@ impl Placement {
             doubts.extend(
                 by_devices.map(|it| format!("Not modelled: the DeviceClass that serves {it}.")),
             );
-            let lack =
-                filtered.failures.iter().flatten().map(|it| it.lack()).max().unwrap_or(Lack::Node);
+            let lack = filtered.lack().unwrap_or(Lack::Node);
             Self {
                 hint,
                 ..Self::refused(messages::summary(cluster, requirements, &filtered.failures), lack)
@@ -153,7 +152,7 @@ impl Placement {
             .map(|it| cluster.storage().defaulted(&it.spec))
             .collect();
         let Some(node) = self.likely else {
-            return;
+            return self.look_past_full_nodes(volumes);
         };
         self.bindings = volumes.bindings(cluster.node_info(node)).unwrap_or_default();
         if let Some(((_, claim), holder)) = volumes.attached_elsewhere(node) {
@@ -176,6 +175,18 @@ impl Placement {
             self.hint = Some(format!(
                 "It may not start: the scheduler can choose the node {node}, which lacks the CSI driver {driver}."
             ));
+        }
+    }
+
+    /// The scheduler looks at a node's room before its volumes. More room is no cure where they are out of reach.
+    fn look_past_full_nodes(&mut self, volumes: &VolumeRules) {
+        let failures = self.filtered.failures.clone();
+        let is_full = |&node: &NodeId| failures[node].is_some_and(|it| it.lack() == Lack::Room);
+        let mut full =
+            FilterResults { passing: (0..failures.len()).filter(is_full).collect(), failures };
+        if !full.passing.is_empty() {
+            volumes.filter(&mut full);
+            self.lack = if full.passing.is_empty() { full.lack() } else { self.lack };
         }
     }
 

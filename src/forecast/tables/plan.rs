@@ -38,8 +38,15 @@ pub fn write(out: &mut impl Write, plan: &Plan, settings: &str, wide: bool) -> i
             made.map(|it| &*it.message),
             made.and_then(|it| it.hint.as_deref()),
             pod.replace_first.as_ref().map(|it| &*it.message),
-            (pod.hold == Some(HoldKind::Brief))
-                .then_some("Its budget holds it only until another pod's replacement is Ready."),
+            pod.hold.and_then(|kind| match kind {
+                HoldKind::Brief => {
+                    Some("Its budget holds it only until another pod's replacement is Ready.")
+                }
+                HoldKind::Indefinite => {
+                    Some("There is no time-out, so it stays for as long as it is held.")
+                }
+                HoldKind::TimesOut => None,
+            }),
             pod.hint.as_deref(),
         ];
         table.push(&[
@@ -69,10 +76,13 @@ pub fn write(out: &mut impl Write, plan: &Plan, settings: &str, wide: bool) -> i
     paragraph(out, &summary(plan))
 }
 
-fn summary(Plan { pods, nodes }: &Plan) -> String {
+fn summary(Plan { pods, control_plane_lost, nodes }: &Plan) -> String {
     let count =
         |is_counted: fn(&PlannedPod) -> bool| pods.iter().filter(|it| is_counted(it)).count();
-    let (due, held) = (count(|it| it.after_seconds.is_some()), count(PlannedPod::is_held));
+    let (due, held) = (
+        count(|it| it.after_seconds.is_some() && !it.blocked),
+        count(|it| it.is_held() && !it.blocked),
+    );
     let mut sentences = vec![format!(
         "{} on {}: {due} to leave ({held} held), {} to stay.",
         counted(pods.len(), "pod"),
@@ -98,13 +108,14 @@ fn summary(Plan { pods, nodes }: &Plan) -> String {
     sentences.extend(
         others.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}.")),
     );
+    sentences.extend(control_plane_lost.map(str::to_owned));
     sentences.join(" ")
 }
 
 fn leaves(pod: &PlannedPod) -> String {
     let when = match pod.after_seconds {
-        None => return "never".to_owned(),
         _ if pod.blocked => return "blocked".to_owned(),
+        None => return "never".to_owned(),
         Some(0) => "now".to_owned(),
         Some(seconds) => span(seconds),
     };

@@ -5,6 +5,8 @@ use std::{
     io::{self, Write},
 };
 
+use indexmap::IndexMap;
+
 use crate::{
     cli::layout::{Notes, Table, node_name, paragraph, some_of, span},
     forecast::plan::sweep::{Affected, Domain, Impact, Sweep, SweepBy},
@@ -67,8 +69,22 @@ pub fn write(
         table.write(out, wide)?;
     }
     notes.write(out)?;
+    write_troubles(out, sweep, wide)?;
     paragraph(out, settings)?;
     paragraph(out, &summary(sweep, by))
+}
+
+/// Each once, with the domains whose loss brings it.
+fn write_troubles(out: &mut impl Write, sweep: &Sweep, wide: bool) -> io::Result<()> {
+    let mut domains: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for domain in &sweep.domains {
+        domain.troubles.iter().for_each(|it| domains.entry(it).or_default().push(&domain.name));
+    }
+    for (trouble, names) in domains {
+        let names = some_of(names.iter(), if wide { usize::MAX } else { IN_A_SENTENCE });
+        paragraph(out, &format!("On losing {names}: {trouble}"))?;
+    }
+    Ok(())
 }
 
 fn summary(Sweep { domains }: &Sweep, by: &SweepBy) -> String {
@@ -76,9 +92,9 @@ fn summary(Sweep { domains }: &Sweep, by: &SweepBy) -> String {
         SweepBy::Node => counted(domains.len(), "node"),
         SweepBy::Label(key) => format!("{} of {key}", counted(domains.len(), "value")),
     };
-    let is_harmless =
-        |it: &Affected| it.impact == Impact::Degraded && it.recovers_after_seconds.is_some();
-    let can_be_lost = |domain: &&Domain| domain.workloads.iter().all(is_harmless);
+    let can_be_lost = |domain: &&Domain| {
+        !domain.fails_check && domain.workloads.iter().all(|it| it.impact == Impact::Degraded)
+    };
     let spare: Vec<&str> = domains.iter().filter(can_be_lost).map(|it| &*it.name).collect();
     let spare =
         if spare.is_empty() { "none".to_owned() } else { some_of(spare.iter(), IN_A_SENTENCE) };

@@ -94,8 +94,10 @@ impl Pods {
         let owner = owners::owner_of(records.owner_references()).map(|it| self.owners.keep(it));
         let labels = self.labels.keep(metadata.labels());
         records.describe(&mut pod, &status);
-        if replace_first == ReplaceFirstFields::Read {
-            records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
+        records.describe_ownership(&mut pod, labels.get(HASH_LABEL));
+        pod.workload.iter_mut().for_each(|it| self.names.share(it));
+        if replace_first == ReplaceFirstFields::Skip {
+            (pod.replica_set, pod.detachment, pod.replace_timed_out) = (None, None, None);
         }
         object["spec"].as_object_mut().map(|it| it.remove("nodeName"));
         let inputs = SpecInputs {
