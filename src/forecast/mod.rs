@@ -1,6 +1,7 @@
-//! `taint-evictor plan` and `fit`: read a cluster, work out the answer, print it. Neither writes.
+//! `plan`, `fit` and `policy explain`: read a cluster, work out the answer, print it. None of them writes.
 
 mod admission;
+mod explain;
 mod fit;
 pub mod flags;
 mod input;
@@ -10,13 +11,17 @@ mod pod_spec;
 mod scheduler;
 mod snapshot;
 mod tables;
+mod unmatched_rules;
 
 use std::{collections::BTreeSet, io};
 
 use chrono::Utc;
 use serde::Serialize;
 
-pub use self::plan::{Controller, NodeChoice, RunningClocks};
+pub use self::{
+    explain::explain,
+    plan::{Controller, NodeChoice, RunningClocks},
+};
 use self::{
     fit::{FitOptions, PlacedPod},
     flags::{FitRequest, PlanFlags, PlanRequest, Source},
@@ -57,6 +62,12 @@ pub enum ForecastError {
     OtherVersion(String),
     #[error("cannot read an object of the cluster: {0}")]
     OddObject(String),
+    #[error("there is no pod {name} in the namespace {namespace}; -n names another")]
+    NoSuchPod { namespace: String, name: String },
+    #[error(
+        "rule {0:?} reads the labels of the pod's node or namespace, and there is no such Node or Namespace"
+    )]
+    NoLabels(String),
     #[error("the cluster has no nodes")]
     NoNodes,
     #[error(
@@ -81,8 +92,8 @@ struct FitNotes {
 /// Prints the plan, or the sweep. Returns whether `--check` would fail.
 pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
     let PlanRequest { choice, changes, sweep, output, wide } = flags.request();
-    let mut assumed = Assumptions::of(flags).await?;
-    let snapshot = read_for_plan(flags.common.source(), &assumed.controller.policy).await?;
+    let mut assumed = Assumptions::of(&flags.assumed, &flags.common.source.cluster).await?;
+    let snapshot = read_for_plan(flags.common.source.source(), &assumed.controller.policy).await?;
     assumed.read_clocks().await?;
     let chosen = choice.among(&snapshot.nodes, &assumed.controller.policy)?;
     let mut planner = Planner::new(&snapshot, &assumed.controller, Utc::now())?;
@@ -104,7 +115,7 @@ pub async fn plan(flags: &PlanFlags) -> Result<bool, ForecastError> {
     let (total, mut counter) = (domains.len(), Counter::new());
     let progress = move |done| counter.show(|| format!("Sweeping: {done} of {total}"));
     let swept = sweep::sweep(&snapshot, planner, &by, domains, &changes, progress)?;
-    if swept.domains.iter().all(|it| it.workloads.is_empty()) {
+    if swept.domains.iter().all(|it| it.workloads.is_empty() && it.troubles.is_empty()) {
         output::warn(
             "no workload loses a pod anywhere; only a NoExecute taint or a failed node removes pods",
         );
@@ -142,7 +153,11 @@ async fn read_for_plan(source: Source, policy: &Policy) -> Result<Snapshot, Fore
     let mut cluster =
         if needs_owners { SnapshotBuilder::with_workloads() } else { SnapshotBuilder::default() };
     OpenSource::open(source).await?.read(&mut cluster, &[BUDGETS], |_| false).await?;
-    Ok(cluster.finish())
+    let snapshot = cluster.finish();
+    for warning in unmatched_rules::warnings(policy, &snapshot) {
+        output::warn(&warning);
+    }
+    Ok(snapshot)
 }
 
 /// Prints where the manifests' pods could run. Returns whether `--check` would fail.
@@ -188,8 +203,7 @@ fn read_manifests(request: &FitRequest, source: &OpenSource) -> Result<Manifests
     let mut manifests =
         Manifests::new(request.namespace.clone().unwrap_or_else(|| source.namespace()));
     for path in &request.files {
-        // As for `kubectl apply -f`, subdirectories do not count.
-        input::read_file(path, 1, |kind, object| manifests.add(kind, object))?;
+        input::read_manifests(path, |kind, object| manifests.add(kind, object))?;
     }
     manifests.warnings().for_each(|it| output::warn(&it));
     if manifests.is_empty() { Err(ForecastError::NoWorkload) } else { Ok(manifests) }

@@ -13,12 +13,7 @@ const PLAN: &str = "plan --node=n --taint=patching:NoSchedule --policy=policy.ya
 const RULE: &str = "{name: r, match: {taints: [patching]}, drain: true, replaceFirst: true}";
 
 fn dir(objects: &[Value], rules: &str) -> SnapshotDir {
-    let dir = SnapshotDir::with(objects);
-    dir.write(
-        "policy.yaml",
-        format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rules}]}}"),
-    );
-    dir
+    SnapshotDir::with(objects).with_rules(rules)
 }
 
 #[test]

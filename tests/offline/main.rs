@@ -1,6 +1,9 @@
 //! The real binary on files, and whatever else needs no control plane.
 
+mod all_clear;
+mod bundles;
 mod draining;
+mod explaining;
 mod fitting;
 mod forecasts;
 mod installing;

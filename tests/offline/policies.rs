@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use testbed::{
+    manifests::project_file,
     objects::budget,
     snapshots::{Printed, node, running, with},
 };
@@ -146,6 +147,8 @@ fn an_error_gives_the_place_and_the_cause() {
         ("match: {taints: ['k=v:NoExecute']}", "with no value or effect"),
         ("match: {taints: ['a*b']}", "only at its end"),
         ("match: {namespaces: [DB]}", "lower-case"),
+        ("match: {ownerKinds: [statefulset]}", "like StatefulSet"),
+        ("match: {ownerKinds: []}", "list is empty"),
         ("match: {nodeSelector: {matchLabels: {a=b: c}}}", "no label has such a key"),
         (
             "match: {nodeSelector: {matchExpressions: [{key: a, operator: In}]}}",
@@ -207,4 +210,87 @@ fn a_thousand_rules_may_share_one_anchor() {
     );
     let Printed { out, err, .. } = dir.run("policy check p.yaml");
     assert_eq!((&*out, &*err), ("p.yaml: valid, with 1000 rules.\n", ""));
+}
+
+#[test]
+fn check_takes_helm_values_and_gives_places_in_them() {
+    let dir = SnapshotDir::with(&objects());
+    let rules = "policy:\n  rules:\n    - {name: a, settle: 1s}\n    - {name: b, settle: 2s}\n";
+    let nested = format!("taint-evictor:\n  {}", rules.replace('\n', "\n  "));
+    for text in [format!("USER-SUPPLIED VALUES:\n{rules}mode: evict\n"), nested] {
+        dir.write("policy.yaml", &text);
+        let Printed { code, out, err } = dir.run("policy check policy.yaml");
+        assert_eq!((code, &*out), (0, "policy.yaml: valid, with 2 rules.\n"));
+        assert!(err.starts_with("warning: policy.yaml, line 5: rule \"b\" can never"), "{err}");
+        assert!(plan(&dir, "--taint=k:NoExecute").contains(&"web 1 - a".into()));
+        dir.write("policy.yaml", text.replace("settle: 2s", "setle: 2s"));
+        dir.refuses(
+            "policy check policy.yaml",
+            1,
+            &["policy.yaml, line 5: ", "did you mean \"settle\""],
+        );
+    }
+    let shipped = project_file("manifests/chart/values.yaml");
+    assert!(
+        dir.run(&format!("policy check {}", shipped.display())).out.contains("valid, with 0 rules")
+    );
+    for (text, words) in [
+        ("mode: evict", "neither"),
+        ("policy: {rule: []}", "did you mean \"rules\""),
+        ("policy:\n  rules:\n", "no value"),
+        ("rules: []", "apiVersion"),
+    ] {
+        dir.write("policy.yaml", text);
+        dir.refuses("policy check policy.yaml", 1, &[words]);
+    }
+}
+
+#[test]
+fn a_plan_of_a_whole_cluster_warns_of_what_a_rule_names_and_the_cluster_lacks() {
+    let system =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system"}});
+    let table = [
+        ("namespaces: [db, kafak]", "is for the namespace \"kafak\", which does not exist"),
+        ("namespaces: [team-*]", "is for the namespace \"team-*\", which does not exist"),
+        ("nodeSelector: {matchLabels: {pool: sopt}}", "has a nodeSelector that no node matches"),
+        ("podSelector: {matchLabels: {app: wbe}}", "has a podSelector that no pod matches"),
+        (
+            "namespaceSelector: {matchLabels: {keep: x}}",
+            "has a namespaceSelector that no namespace matches",
+        ),
+        ("namespaces: [db, k*], podSelector: {matchLabels: {app: web}}", ""),
+    ];
+    for (matching, words) in table {
+        let dir = SnapshotDir::with(&[&objects()[..], std::slice::from_ref(&system)].concat())
+            .with_rules(&format!("{{name: r, match: {{{matching}}}, settle: 1s}}"));
+        let want =
+            if words.is_empty() { String::new() } else { format!("warning: rule \"r\" {words}\n") };
+        assert_eq!(dir.run("plan --node=n --policy=policy.yaml").err, want);
+    }
+}
+
+/// Each took minutes while every name was compared with every other.
+#[test]
+fn the_largest_policies_are_checked_in_full() {
+    let dir = SnapshotDir::with(&[]);
+    let names: Vec<_> = (0..180).map(|n| format!("n{n}")).collect();
+    let rule = |n| {
+        format!(
+            "- {{name: r{n}, match: {{namespaces: [{},x{}]}}, settle: 1s}}\n",
+            names.join(","),
+            n % 999
+        )
+    };
+    let labels: Vec<_> = (0..90_000).map(|n| format!("k{n}: a")).collect();
+    let labelled = format!(
+        "- {{name: r, settle: 1s, match: {{podSelector: {{matchLabels: {{{}}}, matchExpressions: [{{key: k9, operator: DoesNotExist}}]}}}}}}",
+        labels.join(",")
+    );
+    for (rules, words) in
+        [((0..1000).map(rule).collect(), "rule \"r0\" comes first"), (labelled, "label k9")]
+    {
+        dir.write("p.yaml", format!("{HEAD}rules:\n{rules}"));
+        let Printed { code, err, .. } = dir.run("policy check p.yaml");
+        assert!(code == 0 && err.lines().count() == 1 && err.contains(words), "{err}");
+    }
 }

@@ -91,6 +91,8 @@ fn every_form_of_a_file_reads_like_the_clean_one() {
         ("1500m", "1.5"),
         ("1500m", "15e-1"),
         ("requests", "limits"),
+        ("replicas: 3", "replicas: 3e+00"),
+        ("containers:", "priority: 2e+09\n      containers:"),
         ("disk: ssd", "disk: hdd\n        disk: ssd"),
         ("disk: ssd", "<<: [{disk: ssd}, {disk: hdd}]"),
         ("nodeSelector:\n        disk: ssd", "x: &on {disk: ssd}\n      nodeSelector: *on"),
@@ -107,6 +109,55 @@ fn every_form_of_a_file_reads_like_the_clean_one() {
     for contents in forms(&documents(&cluster()), &cluster()).into_iter().chain(typed) {
         check("cluster.yaml", contents);
     }
+}
+
+#[test]
+fn what_helm_and_generators_write_is_read_as_kubectl_reads_it() {
+    let dir = SnapshotDir::with(&[node("a", ""), running("p", "a", "", "priority: 2.0e+9")]);
+    let class = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 1e+06}";
+    let template = "{spec: {priorityClassName: high, containers: [{name: main, image: none}]}}";
+    let set = format!(
+        "{{apiVersion: x.io/v1, kind: JobSet, metadata: {{generateName: run}}, spec: {{jobs: [{{replicas: 2e+00, template: {template}}}]}}}}"
+    );
+    dir.write("pods.yaml", format!("{class}\n---\n{set}"));
+    let read = dir.run(FIT);
+    assert!(
+        read.out.contains("2 pods: 2 Fits") && !read.err.contains("passed over"),
+        "{}",
+        read.err
+    );
+    dir.write("pods.yaml", CLEAN.replace("replicas: 3", "replicas: 2.5"));
+    dir.refuses(FIT, 1, &["spec.replicas", "2.5"]);
+}
+
+#[test]
+fn a_wide_table_has_a_cell_of_any_length_whole() {
+    let owner =
+        format!("metadata: {{ownerReferences: [{{kind: {}End, name: x}}]}}", "Long".repeat(200));
+    let dir = SnapshotDir::with(&[node("a", ""), with(running("p", "a", "", ""), &owner)]);
+    for args in ["--node=a", "--sweep=node"] {
+        let table = dir.run(&format!("plan {args} --taint=k:NoExecute -o=wide")).out;
+        assert!(table.contains("LongEnd x recreates it") && !table.contains('…'), "{table}");
+    }
+}
+
+#[test]
+fn a_character_that_turns_text_around_is_escaped() {
+    let (name, dir) = ("a\u{202e}b", SnapshotDir::with(&[]));
+    let pod = with(
+        running("p", "a", "", ""),
+        &format!("metadata: {{ownerReferences: [{{kind: X, name: '{name}'}}]}}"),
+    );
+    dir.write("cluster.yaml", json!({"kind": "List", "items": [node("a", ""), pod]}).to_string());
+    for args in
+        ["--node=a", "--node=a -o=wide", "--node=a -o=json", "--node=a -o=yaml", "--sweep=node"]
+    {
+        let text = dir.run(&format!("plan {args} --taint=k:NoExecute")).out;
+        assert!(text.contains("a\\u202eb") && !text.contains('\u{202e}'), "{text}");
+    }
+    assert!(
+        dir.rows("plan --node=a --taint=k:NoExecute", &["/replacement/message"])[0].contains(name)
+    );
 }
 
 #[test]
@@ -151,12 +202,11 @@ fn a_snapshot_is_read_from_all_the_subdirectories_of_a_dump() {
             && read.err.starts_with("warning: a dump has no budgets")
     );
 
-    // Any other directory may have anything below it.
+    // Any other directory is read at any depth too.
     fs::rename(dir.0.path().join("dump/nodes.yaml"), dir.0.path().join("dump/cluster.yaml"))
         .unwrap();
-    assert!(
-        dir.run(plan).err.starts_with("warning: passed over 2 files in the subdirectories of dump")
-    );
+    let again = dir.run(plan);
+    assert_eq!((again.out, &*again.err), (read.out, ""));
 }
 
 #[test]

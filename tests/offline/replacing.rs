@@ -43,14 +43,10 @@ pub fn objects(replicas: usize, spec: &str) -> Vec<Value> {
 }
 
 fn dir(objects: &[Value]) -> SnapshotDir {
-    let dir = SnapshotDir::with(objects);
-    let rule = "{name: planned, match: {taints: [upgrade, node.kubernetes.io/unschedulable]}, \
-                replaceFirst: true, replaceTimeout: 10m, unblockDrain: true}";
-    dir.write(
-        "policy.yaml",
-        format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rule}]}}"),
-    );
-    dir
+    SnapshotDir::with(objects).with_rules(
+        "{name: planned, match: {taints: [upgrade, node.kubernetes.io/unschedulable]}, \
+         replaceFirst: true, replaceTimeout: 10m, unblockDrain: true}",
+    )
 }
 
 fn plan(objects: &[Value], taints: &str, columns: &[&str]) -> Vec<String> {

@@ -26,6 +26,16 @@ impl SnapshotDir {
         dir
     }
 
+    /// Adds `policy.yaml`, with these rules in flow style.
+    #[must_use]
+    pub fn with_rules(self, rules: &str) -> Self {
+        self.write(
+            "policy.yaml",
+            format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rules}]}}"),
+        );
+        self
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::write(self.0.path().join(name), contents).unwrap();
     }

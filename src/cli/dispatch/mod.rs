@@ -13,7 +13,7 @@ use crate::{
     drain::{self, flags::DrainFlags},
     forecast::{
         self, Controller, NodeChoice, RunningClocks,
-        flags::{FitFlags, PlanFlags},
+        flags::{ExplainFlags, FitFlags, PlanFlags},
     },
     process::{
         logging::{Format, Verbosity},
@@ -55,7 +55,7 @@ pub enum Command {
     Plan(Box<PlanFlags>),
     /// Show where the pods of some manifests could run
     Fit(Box<FitFlags>),
-    /// Work with a policy file
+    /// Check a policy, or explain what it gives a pod
     #[command(subcommand)]
     Policy(PolicyCommand),
     /// Put back every pod that was detached to be replaced first. Stop the controller before
@@ -71,9 +71,11 @@ pub enum Command {
 pub enum PolicyCommand {
     /// Validate a policy file, and warn of rules that can never take effect. Needs no cluster
     Check {
-        /// The policy, in YAML or JSON
+        /// The policy, in YAML or JSON, or Helm values with policy.rules
         file: PathBuf,
     },
+    /// Show each setting of a pod under a taint, the rule or flag that gives it, and the rules that lose
+    Explain(Box<ExplainFlags>),
 }
 
 impl Cli {
@@ -127,10 +129,11 @@ pub async fn dispatch(command: Command) -> Result<ExitCode, Box<dyn Error>> {
             return Ok(checked(flags.common.check.is_set() && worrying));
         }
         Command::Fit(flags) => {
-            let worrying = forecast::fit(flags.common.source(), flags.request()).await?;
+            let worrying = forecast::fit(flags.common.source.source(), flags.request()).await?;
             return Ok(checked(flags.common.check.is_set() && worrying));
         }
         Command::Policy(PolicyCommand::Check { file }) => policy_check::check(&file)?,
+        Command::Policy(PolicyCommand::Explain(flags)) => forecast::explain(&flags).await?,
         Command::Reattach(flags) => controller::reattach(&flags).await?,
         Command::Completions { shell } => invocation::print_completions(shell)?,
         Command::Webhook(flags) => {

@@ -104,7 +104,7 @@ fn the_limits_of_the_controls_must_make_sense() {
 fn a_plan_takes_the_controller_s_flags_but_for_those_that_it_is_given() {
     let engine = |args: &str| match Cli::parse_from(args.split(' ')).command {
         Command::Run(flags) => flags.engine,
-        Command::Plan(flags) => flags.engine,
+        Command::Plan(flags) => flags.assumed.engine,
         other => panic!("{other:?}"),
     };
     let theirs = engine(

@@ -1,7 +1,12 @@
-//! Parsers for a plan's changes, as people are used to typing them for kubectl.
+//! Parsers for a plan's changes and for a pod's name, as people are used to typing them for kubectl.
+
+use std::sync::Arc;
 
 use crate::{
-    cli::flags::selectors::{label_key, label_value},
+    cli::flags::{
+        selectors::{label_key, label_value},
+        values::object_name,
+    },
     forecast::plan::{TaintChange, sweep::SweepBy},
     model::{
         DISK_PRESSURE, Effect, MEMORY_PRESSURE, NETWORK_UNAVAILABLE, NOT_READY, PID_PRESSURE,
@@ -21,6 +26,12 @@ const TROUBLES: [(&str, &str); 4] = [
 #[derive(Clone, Debug)]
 pub struct ConditionTaints(pub Vec<TaintChange>);
 
+#[derive(Clone, Debug)]
+pub struct PodName {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
 /// `k=v:Effect`, `k:Effect`, `k:Effect-` or `k-`.
 pub fn taint(text: &str) -> Result<TaintChange, String> {
     let text = text.trim();
@@ -36,6 +47,22 @@ pub fn taint(text: &str) -> Result<TaintChange, String> {
             Err("expected KEY=VALUE:EFFECT or KEY:EFFECT; to remove, KEY:EFFECT- or KEY-".into())
         }
     }
+}
+
+/// One that is not to be removed.
+pub fn added_taint(text: &str) -> Result<Arc<Taint>, String> {
+    match taint(text) {
+        Ok(TaintChange::Add(taint)) => Ok(taint),
+        Err(cause) if text.contains(':') => Err(cause),
+        _ => Err("expected KEY:EFFECT or KEY=VALUE:EFFECT, like maintenance:NoExecute".to_owned()),
+    }
+}
+
+/// Also as `kubectl get -o name` prints it, or as the tables do.
+pub fn pod(text: &str) -> Result<PodName, String> {
+    let text = text.strip_prefix("pod/").unwrap_or(text);
+    let (namespace, name) = text.split_once('/').map_or((None, text), |it| (Some(it.0), it.1));
+    Ok(PodName { namespace: namespace.map(object_name).transpose()?, name: object_name(name)? })
 }
 
 /// `Type=Status`, in any case.

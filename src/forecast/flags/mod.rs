@@ -1,12 +1,12 @@
-//! The flags of `plan` and `fit`.
+//! The flags of `plan`, `fit` and `policy explain`.
 
 mod changes;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use clap::{ArgGroup, Args, builder::BoolishValueParser};
 
-use self::changes::ConditionTaints;
+use self::changes::{ConditionTaints, PodName};
 use super::plan::{NodeChoice, TaintChange, sweep::SweepBy};
 use crate::{
     cli::{
@@ -14,7 +14,7 @@ use crate::{
         output::Output,
     },
     k8s::Target,
-    model::{Selector, is_standard_input},
+    model::{Selector, Taint, is_standard_input},
     status::flags::ControllerFlags,
 };
 
@@ -51,12 +51,47 @@ pub struct PlanFlags {
     #[command(flatten)]
     output: OutputFlag,
 
+    #[command(flatten)]
+    pub common: ForecastFlags,
+
+    #[command(flatten)]
+    pub assumed: AssumedFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(mut_arg("output", |it| it.help("The format of the result. wide shortens nothing")))]
+pub struct ExplainFlags {
+    /// The pod, as NAME or NAMESPACE/NAME
+    #[arg(value_name = "POD", value_parser = changes::pod)]
+    pub pod: PodName,
+
+    /// The pod's namespace, instead of the kubeconfig context's
+    #[arg(long, short, env = "TAINT_EVICTOR_NAMESPACE", value_name = "NAME")]
+    #[arg(value_parser = object_name)]
+    pub namespace: Option<String>,
+
+    /// The taint, as KEY:EFFECT or KEY=VALUE:EFFECT. The node need not have it
+    #[arg(long, env = "TAINT_EVICTOR_TAINT", value_parser = changes::added_taint)]
+    pub taint: Arc<Taint>,
+
+    #[command(flatten)]
+    pub output: OutputFlag,
+
+    #[command(flatten)]
+    pub source: SourceFlags,
+
+    #[command(flatten)]
+    pub assumed: AssumedFlags,
+}
+
+/// What the controller is taken to be like.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "The controller")]
+#[command(mut_arg("policy", |it| it.help("The policy file, or Helm values with policy.rules")))]
+pub struct AssumedFlags {
     /// Take the running controller's flags, policy and clocks. Flags given here replace its own
     #[arg(long, env = "TAINT_EVICTOR_LIKE_CONTROLLER", value_parser = BoolishValueParser::new())]
     pub like_controller: bool,
-
-    #[command(flatten)]
-    pub common: ForecastFlags,
 
     #[command(flatten)]
     pub controller: ControllerFlags,
@@ -92,13 +127,19 @@ pub struct FitFlags {
 
 #[derive(Debug, Args)]
 #[command(mut_arg("check", |it| {
-    it.help("Exit with 3 if a pod is held or left with no place, if a swept workload never recovers, or if that is unknown")
+    it.help("Exit with 3 on trouble: a pod that is held, blocked or left with no place, a lost control plane, or an unknown answer")
 }))]
 pub struct ForecastFlags {
     #[command(flatten)]
     pub check: CheckFlag,
 
-    /// Work offline, on what kubectl get or kubectl cluster-info dump has written
+    #[command(flatten)]
+    pub source: SourceFlags,
+}
+
+#[derive(Debug, Args)]
+pub struct SourceFlags {
+    /// Work offline, on what kubectl get has written, or on the directory of a dump or a support bundle
     #[arg(long, env = "TAINT_EVICTOR_SNAPSHOT", value_name = "FILE")]
     snapshot: Option<PathBuf>,
 
@@ -131,7 +172,7 @@ pub struct FitRequest {
     pub wide: bool,
 }
 
-impl ForecastFlags {
+impl SourceFlags {
     pub fn source(&self) -> Source {
         self.snapshot.clone().map_or_else(|| Source::Live(self.cluster.target()), Source::File)
     }
@@ -171,7 +212,7 @@ impl FitFlags {
     }
 
     pub fn check(&self) -> Result<(), String> {
-        let files = self.filename.iter().chain(&self.common.snapshot);
+        let files = self.filename.iter().chain(&self.common.source.snapshot);
         if files.filter(|it| is_standard_input(it)).count() > 1 {
             return Err("standard input (-) can be read only once".to_owned());
         }

@@ -3,9 +3,10 @@
 use std::{path::Path, sync::Arc};
 
 use crate::{
+    cli::flags::ClusterFlags,
     forecast::{
         ForecastError,
-        flags::PlanFlags,
+        flags::AssumedFlags,
         plan::{Controller, RunningClocks},
     },
     model::text::counted,
@@ -21,16 +22,19 @@ pub struct Assumptions {
     pub controller: Controller,
     /// All that, in a sentence.
     pub sentence: String,
+    /// What `policy check` would say of the policy.
+    pub warnings: Vec<String>,
     /// To the running controller, if it is to be asked.
     route: Option<Route>,
 }
 
 impl Assumptions {
-    pub async fn of(flags: &PlanFlags) -> Result<Self, ForecastError> {
-        let mut policy = flags.engine.policy.as_deref().map(policy_file::read).transpose()?;
+    pub async fn of(flags: &AssumedFlags, cluster: &ClusterFlags) -> Result<Self, ForecastError> {
+        let mut policy =
+            flags.engine.policy.as_deref().map(policy_file::read_policy_or_values).transpose()?;
         let mut running = None;
         if flags.like_controller {
-            let route = route(&flags.controller, &flags.common.cluster).await?;
+            let route = route(&flags.controller, cluster).await?;
             let (report, name) = route.ask(StatusQuery::Settings).await?;
             let settings = report.overview.settings;
             if let (None, Some(text)) = (&policy, settings.policy) {
@@ -51,13 +55,14 @@ impl Assumptions {
             Some((_, name, _)) => format!("Like {name}, with its clocks: {settings}."),
             None => format!("Assumed: {settings}. --like-controller asks the controller."),
         };
+        let warnings = policy.as_ref().map(|it| it.warnings.clone()).unwrap_or_default();
         let controller = Controller {
             settings: engine.settings(),
             policy: policy.map_or_else(Arc::default, |it| it.policy),
             clocks: RunningClocks::default(),
             scope: None,
         };
-        Ok(Self { controller, sentence, route: running.map(|(route, ..)| route) })
+        Ok(Self { controller, sentence, warnings, route: running.map(|(route, ..)| route) })
     }
 
     /// This comes after the snapshot, which can take long to read.

@@ -15,9 +15,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use self::{live::Listing, objects::SnapshotBuilder};
-use super::{ForecastError, flags::Source};
+use super::{ForecastError, flags::Source, snapshot::Snapshot};
 use crate::{
-    cli::{output, progress::Counter},
+    cli::{layout::some_of, output, progress::Counter},
     k8s::{Api, Collection, Connection},
     model::{InputError, name_of, text::counted},
 };
@@ -48,6 +48,18 @@ impl OpenSource {
         }
     }
 
+    /// At least this pod, its node and its namespace, as far as they exist.
+    pub async fn read_around(&self, namespace: &str, pod: &str) -> Result<Snapshot, ForecastError> {
+        let mut cluster = SnapshotBuilder::default();
+        match self {
+            Self::File(path) => read_snapshot(path, &mut cluster)?,
+            Self::Live { api, server } => {
+                Listing::new(api, server, &mut cluster).list_around(namespace, pod).await?;
+            }
+        }
+        Ok(cluster.finish())
+    }
+
     /// Live, it must read the `required` kinds too, and tries the further ones that the cluster needs or that `is_wanted`.
     pub async fn read(
         &self,
@@ -56,27 +68,7 @@ impl OpenSource {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<(), ForecastError> {
         match self {
-            Self::File(path) => {
-                let is_dump = ["nodes.json", "nodes.yaml"].iter().any(|it| path.join(it).is_file());
-                // A dump has a subdirectory for each namespace.
-                read_file(path, if is_dump { 2 } else { 1 }, |kind, object| {
-                    cluster.add(kind, object)
-                })?;
-                if is_dump && !cluster.has_budgets() {
-                    output::warn(
-                        "a dump has no budgets, quotas or volumes, and only with -A has it every namespace",
-                    );
-                }
-                let how = "take it with at least: kubectl get namespaces,nodes,pods,pdb -A -o yaml";
-                if !cluster.has_nodes() {
-                    return Err(InputError::about(path, format!("it has no Node; {how}")).into());
-                } else if !cluster.has_pods() {
-                    output::warn(&format!(
-                        "{} has no Pod, so every node counts as empty; {how}",
-                        name_of(path)
-                    ));
-                }
-            }
+            Self::File(path) => read_snapshot(path, cluster)?,
             Self::Live { api, server } => {
                 let listing = Listing::new(api, server, cluster);
                 let forbidden = listing.list_all(required, is_wanted).await?;
@@ -96,26 +88,60 @@ impl OpenSource {
     }
 }
 
-/// Gives each object of the file to `take`, and shows progress. Of a directory it reads `depth` levels.
-pub(super) fn read_file(
-    path: &Path,
-    depth: usize,
-    mut take: impl FnMut(&str, Value) -> Result<(), String>,
-) -> Result<(), InputError> {
-    let (mut counter, mut objects) = (Counter::new(), 0);
-    let deeper = files::read(path, depth, &mut |kind, object| {
-        objects += 1;
-        counter.show(|| reading(&name_of(path), objects));
-        take(kind, object)
-    })?;
-    if deeper > 0 {
+fn read_snapshot(path: &Path, cluster: &mut SnapshotBuilder) -> Result<(), InputError> {
+    if files::is_directory(path) {
+        // A must-gather has each pod both in a list and in a file of its own.
+        cluster.pass_over_repeats();
+    }
+    let others = files::read_snapshot(path, &mut counting(path, |kind, it| cluster.add(kind, it)))?;
+    if !others.is_empty() {
+        let names = others.iter().map(|it| it.strip_prefix(path).unwrap_or(it).to_string_lossy());
+        let (files, names) = (counted(others.len(), "file"), some_of(names, 3));
+        output::warn(&format!("passed over {files} with no Kubernetes object: {names}"));
+    }
+    let has = |name: &str| path.join(name).exists();
+    let is_dump = (has("nodes.json") || has("nodes.yaml")) && !has("pods");
+    if is_dump && !cluster.has_budgets() {
+        output::warn(
+            "a dump has no budgets, quotas or volumes, and only with -A has it every namespace",
+        );
+    }
+    let how = "take it with at least: kubectl get namespaces,nodes,pods,pdb -A -o yaml";
+    if !cluster.has_nodes() {
+        return Err(InputError::about(path, format!("it has no Node; {how}")));
+    } else if !cluster.has_pods() {
         output::warn(&format!(
-            "passed over {} in the subdirectories of {}",
-            counted(deeper, "file"),
+            "{} has no Pod, so every node counts as empty; {how}",
             name_of(path)
         ));
     }
     Ok(())
+}
+
+/// Gives each object of the file, or of the directory's own files, to `take`.
+pub(super) fn read_manifests(
+    path: &Path,
+    take: impl FnMut(&str, Value) -> Result<(), String>,
+) -> Result<(), InputError> {
+    let deeper = files::read_manifests(path, &mut counting(path, take))?;
+    if !deeper.is_empty() {
+        let files = counted(deeper.len(), "file");
+        output::warn(&format!("passed over {files} in the subdirectories of {}", name_of(path)));
+    }
+    Ok(())
+}
+
+/// The same as `take`, but it shows the progress.
+fn counting(
+    path: &Path,
+    mut take: impl FnMut(&str, Value) -> Result<(), String>,
+) -> impl FnMut(&str, Value) -> Result<(), String> {
+    let (mut counter, mut objects) = (Counter::new(), 0);
+    move |kind, object| {
+        objects += 1;
+        counter.show(|| reading(&name_of(path), objects));
+        take(kind, object)
+    }
 }
 
 fn reading(source: &str, objects: usize) -> String {

@@ -3,18 +3,23 @@
 mod json;
 mod reader;
 mod scalar;
+mod sink;
 mod yaml;
 
 use std::{
     fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use self::reader::{ReadProgress, TextReader};
+use self::{
+    reader::{ReadProgress, TextReader},
+    sink::{OtherData, Sink},
+};
+use super::fields::is_built_in;
 use crate::model::{Fault, InputError, is_standard_input, name_of};
 
 /// A snapshot of 150,000 pods has 2 GiB as JSON. This leaves room for `managedFields` and UTF-16.
@@ -25,130 +30,107 @@ const MAX_OBJECT_BYTES: u64 = 16 << 20;
 const MAX_DEPTH: usize = 128;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const NO_FILE: &str = "it holds no .yaml, .yml or .json file";
 
 /// Takes an object and its kind, or says what is wrong with it.
 pub type Take<'a> = &'a mut dyn FnMut(&str, Value) -> Result<(), String>;
 
-/// Reads a file, standard input for `-`, or a directory's YAML and JSON files in order of name, down to
-/// `depth` levels. Returns how many such files were deeper.
-pub fn read(path: &Path, depth: usize, take: Take) -> Result<usize, InputError> {
-    if is_standard_input(path) {
-        read_stream(path, io::stdin().lock(), take)?;
-        return Ok(0);
-    } else if !path.is_dir() {
-        return read_file(path, take).map(|()| 0);
+/// Reads a file, standard input for `-`, or a directory's own YAML and JSON files, as `kubectl apply -f` does.
+/// Returns the files in its subdirectories, which it passes over.
+pub fn read_manifests(path: &Path, take: Take) -> Result<Vec<PathBuf>, InputError> {
+    if !is_directory(path) {
+        return read_file(path, OtherData::Refused, take).map(|_| Vec::new());
     }
-    let mut files = Vec::new();
-    let mut deeper = 0;
-    let is_shown =
-        |it: &DirEntry| it.depth() == 0 || !it.file_name().as_encoded_bytes().starts_with(b".");
-    for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown) {
-        match entry {
-            Ok(entry) if !has_objects(entry.path()) => {}
-            Ok(entry) if entry.depth() > depth => deeper += 1,
-            Ok(entry) => files.push(entry.into_path()),
-            Err(error) if error.depth() < depth => return Err(InputError::about(path, error)),
-            Err(_) => {}
-        }
+    let (own, deeper): (Vec<_>, Vec<_>) =
+        files_in(path, 1)?.into_iter().partition(|it| it.parent() == Some(path));
+    if own.is_empty() {
+        let below = if deeper.is_empty() { "" } else { ", and its subdirectories are not read" };
+        return Err(InputError::about(path, format!("{NO_FILE}{below}")));
     }
-    if files.is_empty() {
-        let below = if deeper > 0 { ", and its subdirectories are not read" } else { "" };
-        return Err(InputError::about(
-            path,
-            format!("it holds no .yaml, .yml or .json file{below}"),
-        ));
-    }
-    files.iter().try_for_each(|file| read_file(file, take))?;
+    own.iter().try_for_each(|file| read_file(file, OtherData::Refused, take).map(drop))?;
     Ok(deeper)
 }
 
-fn read_file(path: &Path, take: Take) -> Result<(), InputError> {
-    let about = |cause: io::Error| InputError::about(path, cause);
-    if fs::metadata(path).map_err(about)?.len() > MAX_FILE_BYTES {
-        return Err(InputError::about(path, reader::too_large()));
+/// Reads a file, standard input for `-`, or a directory's YAML and JSON files at any depth. A support
+/// bundle has other data among those, so it returns the files that have no Kubernetes object.
+pub fn read_snapshot(path: &Path, take: Take) -> Result<Vec<PathBuf>, InputError> {
+    if !is_directory(path) {
+        return read_file(path, OtherData::Refused, take).map(|_| Vec::new());
     }
-    read_stream(path, File::open(path).map_err(about)?, take)
+    let (files, mut others) = (files_in(path, usize::MAX)?, Vec::new());
+    if files.is_empty() {
+        return Err(InputError::about(path, NO_FILE));
+    }
+    for file in files {
+        if !read_file(&file, OtherData::PassedOver, take)? {
+            others.push(file);
+        }
+    }
+    Ok(others)
 }
 
-fn has_objects(path: &Path) -> bool {
+pub fn is_directory(path: &Path) -> bool {
+    !is_standard_input(path) && path.is_dir()
+}
+
+/// In order of name. A directory that cannot be listed is an error down to `depth` levels.
+fn files_in(directory: &Path, depth: usize) -> Result<Vec<PathBuf>, InputError> {
+    let is_shown =
+        |it: &DirEntry| it.depth() == 0 || !it.file_name().as_encoded_bytes().starts_with(b".");
+    let mut files = Vec::new();
+    for entry in WalkDir::new(directory).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        match entry {
+            Ok(entry) if is_yaml_or_json(entry.path()) => files.push(entry.into_path()),
+            Err(error) if error.depth() < depth => return Err(InputError::about(directory, error)),
+            Ok(_) | Err(_) => {}
+        }
+    }
+    Ok(files)
+}
+
+fn is_yaml_or_json(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)) && !path.is_dir()
 }
 
-fn read_stream(path: &Path, bytes: impl Read, take: Take) -> Result<(), InputError> {
-    let (progress, file) = (ReadProgress::default(), name_of(path));
-    let mut sink = Sink { take, progress: &progress, kindless: Vec::new() };
-    let mut source = TextReader::new(bytes, &progress);
+/// Returns whether it had an object, or a list of them, which may be empty.
+fn read_file(path: &Path, other_data: OtherData, take: Take) -> Result<bool, InputError> {
+    if is_standard_input(path) {
+        return read_stream(path, io::stdin().lock(), other_data, take);
+    }
+    let about = |cause: io::Error| InputError::about(path, cause);
+    if fs::metadata(path).map_err(about)?.len() > MAX_FILE_BYTES {
+        return Err(InputError::about(path, reader::too_large()));
+    }
+    read_stream(path, File::open(path).map_err(about)?, other_data, take)
+}
+
+fn read_stream(
+    path: &Path,
+    bytes: impl Read,
+    other_data: OtherData,
+    take: Take,
+) -> Result<bool, InputError> {
+    let progress = ReadProgress::default();
+    let (mut sink, mut source) =
+        (Sink::new(take, &progress, other_data), TextReader::new(bytes, &progress));
+    let beginning = source.ahead().map_err(|cause| InputError::about(path, cause))?;
+    let must_be_whole = other_data == OtherData::Refused || begins_with_built_in_object(beginning);
     // What follows any JSON is read as YAML, which covers JSON documents with `---` between them.
-    let result = json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink));
-    result.map_err(|fault| InputError { file, fault })
-}
-
-/// Receives the documents and the items of lists from either parser.
-struct Sink<'a> {
-    take: Take<'a>,
-    progress: &'a ReadProgress,
-    /// The items that wait for their list's kind, each with its line. As text they take the least memory.
-    kindless: Vec<(usize, String)>,
-}
-
-impl Sink<'_> {
-    /// Takes a document that begins on `line`. If `was_list`, its items have been handed over.
-    fn document(&mut self, line: usize, value: Value, was_list: bool) -> Result<(), Fault> {
-        match value.get("kind") {
-            // kubectl writes the kind after the items.
-            None if was_list => {
-                Err(Fault::at(line, "this list has no kind; is the file cut short?"))
-            }
-            _ if was_list => {
-                std::mem::take(&mut self.kindless).into_iter().try_for_each(|(line, text)| {
-                    let item =
-                        serde_json::from_str(&text).map_err(|error| Fault::at(line, error))?;
-                    self.object(line, item, kind_of_items(value.get("kind")))
-                })
-            }
-            _ => self.object(line, value, None),
+    match json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink)) {
+        Err(fault) if must_be_whole || sink.has_built_in_objects => {
+            Err(InputError { file: name_of(path), fault })
         }
-    }
-
-    /// Takes an item of a list, whose other fields so far are `list`.
-    fn item(&mut self, line: usize, value: Value, list: &Map<String, Value>) -> Result<(), Fault> {
-        if !list.contains_key("kind")
-            && value.is_object()
-            && value.get("kind").is_none_or(Value::is_null)
-        {
-            self.progress.object_ended();
-            self.kindless.push((line, value.to_string()));
-            return Ok(());
-        }
-        self.object(line, value, kind_of_items(list.get("kind")))
-    }
-
-    fn object(&mut self, line: usize, mut value: Value, kind: Option<&str>) -> Result<(), Fault> {
-        self.progress.object_ended();
-
-        let fields = match &mut value {
-            Value::Null => return Ok(()),
-            Value::Object(fields) if fields.is_empty() => return Ok(()),
-            Value::Object(fields) => fields,
-            _ => return Err(Fault::at(line, "expected a Kubernetes object, with a kind")),
-        };
-        match fields.remove("items") {
-            Some(Value::Array(items)) => {
-                let kind = kind_of_items(fields.get("kind"));
-                return items.into_iter().try_for_each(|item| self.object(line, item, kind));
-            }
-            // That is how Go writes an empty list.
-            Some(Value::Null) => return Ok(()),
-            _ => {}
-        }
-        let kind = fields.get("kind").and_then(Value::as_str).or(kind).map(str::to_owned);
-        let kind = kind.ok_or_else(|| Fault::at(line, "this object has no kind"))?;
-        (self.take)(&kind, value).map_err(|cause| Fault::at(line, cause))
+        Ok(()) | Err(_) => Ok(sink.has_objects),
     }
 }
 
-/// The API server leaves the kind out of the items of a `PodList`.
-fn kind_of_items(of_list: Option<&Value>) -> Option<&str> {
-    of_list?.as_str()?.strip_suffix("List").filter(|it| !it.is_empty())
+/// A bundle's other files can be anything, and its redaction breaks the YAML of custom resources. But a file
+/// of pods that is cut short must not pass for one of those.
+fn begins_with_built_in_object(beginning: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(beginning);
+    let mut words = text
+        .split(|c: char| c.is_whitespace() || "\"':,{}".contains(c))
+        .filter(|it| !it.is_empty());
+    words.any(|it| it == "apiVersion") && words.next().is_none_or(is_built_in)
 }

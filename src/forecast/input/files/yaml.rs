@@ -9,7 +9,7 @@ use granit_parser::{Event, ParseResult, Parser, ScalarStyle};
 use serde_json::{Map, Value};
 
 use super::{
-    Fault, MAX_DEPTH, MAX_OBJECT_BYTES, Sink,
+    Fault, MAX_DEPTH, MAX_OBJECT_BYTES, OtherData, Sink,
     reader::{TextReader, object_too_large, too_deep},
     scalar,
 };
@@ -81,6 +81,11 @@ impl<I: Iterator<Item = ParseResult<'static>>> Reader<'_, '_, I> {
         let line = self.line;
         let value = match first {
             Event::MappingStart(..) => self.mapping(0, Some(&mut was_list))?,
+            // That is how a support bundle has custom resources.
+            Event::SequenceStart(..) if self.sink.other_data == OtherData::PassedOver => {
+                was_list = true;
+                self.items(&Map::new()).map(|()| Value::Null)?
+            }
             other => self.value(other, 0)?,
         };
         self.sink.document(line, value, was_list)

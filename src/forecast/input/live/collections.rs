@@ -3,12 +3,12 @@
 use crate::k8s::Collection;
 
 pub const PODS: Collection = Collection::core("Pod", "pods");
+pub const NAMESPACES: Collection = Collection::core("Namespace", "namespaces");
 pub const BUDGETS: Collection =
     Collection::of("/apis/policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
 /// What every forecast reads.
-pub const CLUSTER: [Collection; 3] =
-    [Collection::core("Namespace", "namespaces"), Collection::NODES, PODS];
+pub const CLUSTER: [Collection; 3] = [NAMESPACES, Collection::NODES, PODS];
 
 /// What a forecast reads if it has a use for them. Owners come before the claims that they mount.
 pub const FURTHER: [Collection; 16] = [

@@ -11,7 +11,7 @@ use kube::api::{ListParams, VersionMatch};
 use serde_json::Value;
 
 use self::{
-    collections::{CLUSTER, FURTHER, PODS},
+    collections::{CLUSTER, FURTHER, NAMESPACES, PODS},
     slim::Slim,
 };
 use super::{objects::SnapshotBuilder, reading};
@@ -68,9 +68,33 @@ impl<'a> Listing<'a> {
         Ok(forbidden)
     }
 
+    /// Only this pod, its namespace and its node. By lists, so that it needs no permission that a plan does not.
+    pub async fn list_around(mut self, namespace: &str, pod: &str) -> Result<(), ForecastError> {
+        self.add_pages(PODS, pod_named(self.api, namespace, pod)).await?;
+        let node = self.cluster.last_pods_node();
+        for (collection, name) in
+            [(NAMESPACES, Some(namespace)), (Collection::NODES, node.as_deref())]
+        {
+            if let Some(name) = name {
+                let pages = selected(self.api, collection, &format!("metadata.name={name}"));
+                self.add_pages(collection, pages).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn list(&mut self, collection: Collection) -> Result<(), ForecastError> {
         self.cluster.begin_listing(collection.kind);
-        let mut pages = pages_of(self.api, collection);
+        self.add_pages(collection, pages_of(self.api, collection)).await?;
+        self.cluster.end_listing(collection.kind);
+        Ok(())
+    }
+
+    async fn add_pages(
+        &mut self,
+        collection: Collection,
+        mut pages: Pages,
+    ) -> Result<(), ForecastError> {
         let failed = |cause| ForecastError::Api { server: self.server.to_owned(), cause };
         while let Some(encoded) = pages.next_object().await.map_err(failed)? {
             let Some(object) = decode(self.api, collection, encoded).await.map_err(failed)? else {
@@ -80,9 +104,16 @@ impl<'a> Listing<'a> {
             self.objects += 1;
             self.counter.show(|| reading(self.server, self.objects));
         }
-        self.cluster.end_listing(collection.kind);
         Ok(())
     }
+}
+
+fn selected(api: &Api, collection: Collection, fields: &str) -> Pages {
+    Pages::of(api, collection, ListParams::default().fields(fields).match_any(), Encoding::Json)
+}
+
+fn pod_named(api: &Api, namespace: &str, name: &str) -> Pages {
+    selected(api, PODS, &format!("metadata.namespace={namespace},metadata.name={name}"))
 }
 
 fn pages_of(api: &Api, collection: Collection) -> Pages {
@@ -110,9 +141,7 @@ async fn decode(
     } else {
         // A string in protobuf need not be UTF-8. For JSON the API server mends that.
         let (namespace, name) = protobuf::key(&object.bytes).map_err(|it| broken(&it))?;
-        let fields = format!("metadata.namespace={namespace},metadata.name={name}");
-        let params = ListParams::default().fields(&fields).match_any();
-        Pages::of(api, collection, params, Encoding::Json).next_object().await?
+        pod_named(api, &namespace, &name).next_object().await?
     };
     let object = json.map(|it| serde_json::from_slice(&it.bytes).map(|Slim(object)| object));
     object.transpose().map_err(|it| broken(&it))

@@ -43,8 +43,7 @@ pub fn parts(object: &Value) -> Vec<Value> {
         let spec =
             json!({"replicas": replicas, "ordinals": {"start": start}, "template": template});
         start = start.saturating_add(replicas);
-        let [name, namespace] = ["name", "namespace"].map(|it| &object["metadata"][it]);
-        json!({"metadata": {"name": name, "namespace": namespace}, "spec": spec})
+        json!({"metadata": object["metadata"], "spec": spec})
     };
     found.into_iter().map(workload).collect()
 }

@@ -24,7 +24,7 @@ use crate::{
         snapshot::{NodeRecord, PodRecord, Snapshot},
     },
     k8s::decode::{self, ApiBudget, ApiTaint},
-    model::{Budget, Effect, Labels},
+    model::{Budget, Effect, Labels, NodeName},
 };
 
 /// One of these that came twice would count twice. Of any other kind, the later one stands.
@@ -45,6 +45,8 @@ pub struct SnapshotBuilder {
     workloads: Option<Workloads>,
     /// The kind, the namespace and the name of each object so far that is [`COUNTED`].
     seen: HashSet<String>,
+    /// One of those that comes again is no error.
+    passes_over_repeats: bool,
     /// Whether each kind that was asked of a live cluster could be listed.
     listed: HashMap<String, bool>,
     /// Each with the kind of its object.
@@ -69,6 +71,11 @@ impl SnapshotBuilder {
     /// One that also takes what replacing pods first depends on.
     pub fn with_workloads() -> Self {
         Self { workloads: Some(Workloads::default()), ..Self::default() }
+    }
+
+    /// From now on, the first of two objects of one name counts.
+    pub fn pass_over_repeats(&mut self) {
+        self.passes_over_repeats = true;
     }
 
     /// Whether an object of this kind, in the same manifests, can change where a pod goes.
@@ -107,7 +114,8 @@ impl SnapshotBuilder {
             let metadata: Metadata = field(object, "metadata")?;
             let (namespace, name) = (metadata.namespace_or(namespace), metadata.name()?);
             if COUNTED.contains(&kind) && !self.seen.insert(format!("{kind}/{namespace}/{name}")) {
-                return Err("it is there twice".to_owned());
+                let is_fine = self.passes_over_repeats;
+                return if is_fine { Ok(()) } else { Err("it is there twice".to_owned()) };
             }
             if let Some(workloads) =
                 self.workloads.as_mut().filter(|_| Workloads::KINDS.contains(&kind))
@@ -182,6 +190,11 @@ impl SnapshotBuilder {
     /// All the objects of the kind have been added.
     pub fn end_listing(&mut self, kind: &str) {
         self.listed.insert(kind.to_owned(), true);
+    }
+
+    /// That of the pod which was added last, of those that have one.
+    pub fn last_pods_node(&self) -> Option<NodeName> {
+        self.snapshot.pods.last().map(|it| it.pod.node.clone())
     }
 
     pub fn has_nodes(&self) -> bool {
