@@ -28,6 +28,6 @@ async fn the_real_scheduler_agrees_on_random_clusters() -> Result<()> {
 async fn what_the_real_controllers_do_in_random_clusters_is_what_was_planned() -> Result<()> {
     let (_seat, mut tally) = (seat().await?, outcomes::Tally::default());
     tally.batch(binary(), 0..8).await?;
-    assert!(tally.is_sound() && tally.fates.len() > 12, "{tally}");
+    assert!(tally.is_sound() && tally.fates.len() > 12 && tally.checks.len() > 3, "{tally}");
     Ok(())
 }

@@ -2,14 +2,16 @@
 //!
 //! The clusters of one batch share a control plane, and so their waits.
 
+mod foretold;
 mod machines;
 mod random;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
+    collections::BTreeMap,
+    fmt, fs,
     ops::Range,
     path::Path,
+    process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -17,15 +19,16 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use self::{
-    machines::{Machines, text},
-    random::{Scenario, TAINT},
+    foretold::{Answer, Foretold, Happened},
+    machines::Machines,
+    random::{Loss, Scenario, TAINT},
 };
 use super::{
     client::path_of,
     control_plane::{ADMIN, ControlPlane, UNLIMITED},
     controller::isolated,
     objects::condition,
-    process::run,
+    snapshots::printed,
 };
 
 const CONTROLLERS: [&str; 13] = [
@@ -51,7 +54,16 @@ const MANAGER_FLAGS: [&str; 4] = [
 ];
 /// As in those flags.
 const GRACE: Duration = Duration::from_secs(20);
-const PDB_TIMEOUT: &str = "--pdb-timeout=8s";
+/// It outlasts a Job's first back-off.
+const PDB_TIMEOUT: &str = "--pdb-timeout=15s";
+const DRAIN_FLAGS: [&str; 2] = ["--replace-timeout=15s", "--timeout=50s"];
+
+/// The controller is told to keep the pods of daemon sets, which it cannot. The second rule is what
+/// the command has built in, and only the plan is given it.
+const RULES: [&str; 2] = [
+    "{name: agents, match: {ownerKinds: [DaemonSet]}, ignore: true}",
+    "{name: drain, match: {taints: [node.kubernetes.io/unschedulable]}, drain: true, replaceFirst: true, replaceTimeout: 15s}",
+];
 
 /// With no change to a pod for this long, a new cluster is taken to be at rest.
 const AT_REST: Duration = Duration::from_secs(6);
@@ -66,17 +78,12 @@ pub struct Tally {
     pub clusters: usize,
     /// How many pods there were of each kind of owner and foretold fate.
     pub fates: BTreeMap<String, usize>,
-    /// A pod that left or stayed against the plan, or a `Fits` that did not come back.
+    /// How many clusters there were of each loss, by whether `--check` passed.
+    pub checks: BTreeMap<(String, bool), usize>,
+    /// A pod that left or stayed against the plan, a `Fits` that did not come back, or trouble after a `--check` that passed.
     pub misses: Vec<String>,
-    /// More came back than the plan said.
+    /// More came back than the plan said, or all was well after a `--check` that failed.
     pub false_alarms: Vec<String>,
-}
-
-/// What the plan for one cluster said, beside its pods at the time.
-struct Foretold<'a> {
-    scenario: &'a Scenario,
-    plan: Vec<Value>,
-    before: Vec<&'a Value>,
 }
 
 struct Batch<'a> {
@@ -104,46 +111,62 @@ impl Tally {
         let _manager =
             plane.start_controllers(&controllers, &[&UNLIMITED[..], &MANAGER_FLAGS].concat())?;
         let _scheduler = plane.start_scheduler(&UNLIMITED)?;
+        for (file, rule) in ["policy.yaml", "drain.yaml"].into_iter().zip(RULES) {
+            let policy = format!("{{apiVersion: taint-evictor/v1, kind: Policy, rules: [{rule}]}}");
+            fs::write(plane.dir().join(file), policy)?;
+        }
+        let policy = format!("--policy={}", plane.dir().join("policy.yaml").display());
         let _evictor = plane
-            .launch_controller(binary, &["--leader-elect=false", PDB_TIMEOUT])
+            .launch_controller(binary, &["--leader-elect=false", PDB_TIMEOUT, &policy])
             .await?
             .ready()
             .await?;
-        let scenarios: Vec<_> = seeds.map(Scenario::new).collect();
+        let scenarios: Vec<_> = seeds.flat_map(Scenario::pair).collect();
         let batch = Batch { binary, plane: &plane, machines: Machines::new(&plane)? };
         batch.build(&scenarios).await?;
         let (before, answers) = batch.plan_all(&scenarios).await?;
-        let foretold = scenarios.iter().zip(answers).map(|(scenario, plan)| Foretold {
-            scenario,
-            plan,
-            before: scenario.own(&before).collect(),
-        });
-        let (foretold, lost): (Vec<_>, _) = (foretold.collect(), Instant::now());
-        for Scenario { victim, dies, .. } in &scenarios {
-            if *dies {
-                batch.machines.stop(victim);
-            } else {
-                plane.client.set_taints(victim, &taints()).await?;
-            }
+        let foretold = scenarios.iter().zip(answers);
+        let foretold: Vec<_> =
+            foretold.map(|(it, answer)| Foretold::new(it, answer, &before)).collect();
+        let lost = Instant::now();
+        let mut drains = Vec::new();
+        for scenario in &scenarios {
+            drains.push(batch.lose(scenario).await?);
         }
-        let after = batch
-            .wait(OVER, |pods| {
-                lost.elapsed() > GRACE + OVER
-                    && foretold.iter().all(|it| it.misses(pods).is_empty())
-            })
-            .await?;
-        for foretold in &foretold {
-            self.clusters += 1;
-            self.misses.extend(foretold.misses(&after));
-            self.false_alarms.extend(foretold.false_alarms(&after));
-            for entry in &foretold.plan {
-                let kind = foretold.pod_of(entry)["metadata"]["ownerReferences"][0]["kind"]
-                    .as_str()
-                    .unwrap_or("no owner");
-                *self.fates.entry(format!("{kind}: {}", fate(entry))).or_default() += 1;
-            }
+        let is_over = |pods: &[Value]| {
+            lost.elapsed() > GRACE + OVER
+                && drains.iter_mut().flatten().all(|it| it.try_wait().is_ok_and(|it| it.is_some()))
+                && foretold.iter().all(|it| it.misses(pods).is_empty())
+        };
+        let after = batch.wait(OVER, is_over).await?;
+        let events = plane.client.list("/api/v1/events").await?;
+        for (foretold, drain) in foretold.iter().zip(drains) {
+            let drain = drain.map(Child::wait_with_output).transpose()?;
+            self.add(foretold, &Happened { pods: &after, events: &events, drain });
         }
         Ok(())
+    }
+
+    fn add(&mut self, foretold: &Foretold, happened: &Happened) {
+        let (Scenario { name, loss, .. }, passed) =
+            (foretold.scenario, foretold.answer.check_passed);
+        self.clusters += 1;
+        *self.checks.entry((format!("{loss:?}"), passed)).or_default() += 1;
+        self.misses.extend(foretold.misses(happened.pods));
+        self.false_alarms.extend(foretold.false_alarms(happened.pods));
+        let plan = serde_json::json!(foretold.answer.pods);
+        match foretold.trouble(happened) {
+            Some(trouble) if passed => {
+                self.misses.push(format!("{name}: --check passed, but {trouble}: {plan}"));
+            }
+            None if !passed && !foretold.is_open() => {
+                self.false_alarms.push(format!("{name}: --check failed, and all was well: {plan}"));
+            }
+            _ => {}
+        }
+        for fate in foretold.fates() {
+            *self.fates.entry(fate).or_default() += 1;
+        }
     }
 }
 
@@ -178,7 +201,7 @@ impl Batch<'_> {
     }
 
     /// The pods at a time of rest, and the plan for each cluster, which must be the same live and from a snapshot.
-    async fn plan_all(&self, scenarios: &[Scenario]) -> Result<(Vec<Value>, Vec<Vec<Value>>)> {
+    async fn plan_all(&self, scenarios: &[Scenario]) -> Result<(Vec<Value>, Vec<Answer>)> {
         for _ in 0..3 {
             let pods = self.wait(AT_REST / 2, |_| true).await?;
             self.plane.take_snapshot("snapshot.yaml")?;
@@ -201,7 +224,7 @@ impl Batch<'_> {
     async fn wait(
         &self,
         quiet: Duration,
-        is_done: impl Fn(&[Value]) -> bool,
+        mut is_done: impl FnMut(&[Value]) -> bool,
     ) -> Result<Vec<Value>> {
         let (began, mut changed, mut last) = (Instant::now(), Instant::now(), Vec::new());
         loop {
@@ -216,127 +239,62 @@ impl Batch<'_> {
         }
     }
 
-    fn plan(&self, scenario: &Scenario, is_live: bool) -> Result<Vec<Value>> {
-        let mut plan = isolated(self.binary, self.plane.dir());
-        plan.args(["plan", "-o=json", PDB_TIMEOUT, "--node", &scenario.victim]);
-        plan.arg(if scenario.dies {
-            "--condition=Ready=Unknown".to_owned()
-        } else {
-            format!("--taint={}", taints().join(","))
-        });
-        if is_live {
-            plan.arg("--kubeconfig").arg(self.plane.kubeconfig(ADMIN)?);
-        } else {
-            plan.arg("--snapshot=snapshot.yaml");
+    /// Returns the command, if it is a drain.
+    async fn lose(&self, Scenario { victim, loss, .. }: &Scenario) -> Result<Option<Child>> {
+        match loss {
+            Loss::Dies => self.machines.stop(victim),
+            Loss::Tainted => drop(self.plane.client.set_taints(victim, &taints()).await?),
+            Loss::Drained => {
+                let mut drain = self.live()?;
+                drain.args(["drain", victim]).args(DRAIN_FLAGS);
+                return Ok(Some(drain.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?));
+            }
         }
-        Ok(serde_json::from_value(
-            serde_json::from_slice::<Value>(&run(&mut plan)?)?["pods"].take(),
-        )?)
+        Ok(None)
     }
-}
 
-impl Scenario {
-    fn own<'a>(&self, pods: &'a [Value]) -> impl Iterator<Item = &'a Value> {
-        pods.iter().filter(|it| it["metadata"]["namespace"] == *self.name)
+    fn live(&self) -> Result<Command> {
+        let mut command = isolated(self.binary, self.plane.dir());
+        command.env("TAINT_EVICTOR_KUBECONFIG", self.plane.kubeconfig(ADMIN)?);
+        Ok(command)
     }
-}
 
-impl Foretold<'_> {
-    fn misses(&self, pods: &[Value]) -> Vec<String> {
-        let is_there = |old: &Value| {
-            self.scenario
-                .own(pods)
-                .any(|it| uid(it) == uid(old) && it["metadata"].get("deletionTimestamp").is_none())
+    fn plan(&self, scenario: &Scenario, is_live: bool) -> Result<Answer> {
+        let mut plan = self.live()?;
+        plan.args(["plan", "--check", "-o=json", PDB_TIMEOUT, "--node", &scenario.victim]);
+        match scenario.loss {
+            Loss::Dies => plan.args(["--policy=policy.yaml", "--condition=Ready=Unknown"]),
+            Loss::Tainted => plan.args(["--policy=policy.yaml", "--taint", &taints().join(",")]),
+            Loss::Drained => plan.args([
+                "--policy=drain.yaml",
+                "--taint=node.kubernetes.io/unschedulable:NoSchedule",
+            ]),
         };
-        let moved =
-            self.plan.iter().filter(|it| it["afterSeconds"].is_null() != is_there(self.pod_of(it)));
-        let moved = moved
-            .map(|it| format!("{}: it left or stayed against the plan: {it}", self.scenario.name));
-        let on_victim =
-            self.before.iter().filter(|it| it["spec"]["nodeName"] == self.scenario.victim).count();
-        let missing = (on_victim != self.plan.len()).then(|| {
-            format!("{}: the plan is not of the node's {on_victim} pods", self.scenario.name)
-        });
-        moved.chain(missing).chain(self.count(pods, |fits, _, back| back < fits)).collect()
+        let printed = printed(plan.args((!is_live).then_some("--snapshot=snapshot.yaml")));
+        ensure!(matches!(printed.code, 0 | 3), "{}", printed.err);
+        let pods =
+            serde_json::from_value(serde_json::from_str::<Value>(&printed.out)?["pods"].take())?;
+        Ok(Answer { pods, check_passed: printed.code == 0 })
     }
-
-    fn false_alarms(&self, pods: &[Value]) -> Vec<String> {
-        self.count(pods, |fits, unknown, back| back > fits + unknown)
-    }
-
-    /// The workloads for which `is_wrong`, given how many pods fit, are unknown, and have become Ready.
-    fn count(&self, pods: &[Value], is_wrong: fn(usize, usize, usize) -> bool) -> Vec<String> {
-        let apps: BTreeSet<&str> = self.plan.iter().map(|it| app(self.pod_of(it))).collect();
-        // A pod that was pending and gets its turn is no replacement.
-        let is_new = |pod: &Value| !self.before.iter().any(|it| uid(it) == uid(pod));
-        let judge = |name: &str| {
-            let entries: Vec<_> =
-                self.plan.iter().filter(|it| app(self.pod_of(it)) == name).collect();
-            let [fits, unknown] = ["Fits", "Unknown"]
-                .map(|wanted| entries.iter().filter(|it| fate(it) == wanted).count());
-            let back = self
-                .scenario
-                .own(pods)
-                .filter(|it| app(it) == name && is_ready(it) && is_new(it))
-                .count();
-            is_wrong(fits, unknown, back).then(|| {
-                let before = whereabouts(self.before.iter().copied(), name);
-                let after = whereabouts(self.scenario.own(pods), name);
-                format!(
-                    "{}: {back} of {name} came back, from {before:?} to {after:?}: {}",
-                    self.scenario.name,
-                    serde_json::json!(entries)
-                )
-            })
-        };
-        apps.into_iter().filter_map(judge).collect()
-    }
-
-    fn pod_of(&self, entry: &Value) -> &Value {
-        self.before
-            .iter()
-            .find(|it| it["metadata"]["name"] == entry["name"])
-            .expect("a pod that was there")
-    }
-}
-
-fn whereabouts<'a>(pods: impl Iterator<Item = &'a Value>, name: &str) -> Vec<String> {
-    let describe = |pod: &Value| {
-        let (name, node) = (text(&pod["metadata"]["name"]), text(&pod["spec"]["nodeName"]));
-        let refusal = text(&condition(pod, "PodScheduled")["message"]);
-        format!("{name} {node}{refusal} {}", if is_ready(pod) { "Ready" } else { "unready" })
-    };
-    pods.filter(|it| app(it) == name).map(describe).collect()
 }
 
 fn taints() -> [String; 2] {
     ["NoSchedule", "NoExecute"].map(|effect| format!("{TAINT}:{effect}"))
 }
 
-fn fate(entry: &Value) -> &str {
-    let replacement = &entry["replacement"];
-    replacement["problem"].as_str().or(replacement["verdict"].as_str()).unwrap_or("stays")
-}
-
-fn uid(pod: &Value) -> &Value {
-    &pod["metadata"]["uid"]
-}
-
-fn app(pod: &Value) -> &str {
-    text(&pod["metadata"]["labels"]["app"])
-}
-
-fn is_ready(pod: &Value) -> bool {
-    condition(pod, "Ready")["status"] == "True"
-        && pod["metadata"].get("deletionTimestamp").is_none()
-}
-
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { clusters, fates, misses, false_alarms } = self;
+        let Self { clusters, fates, checks, misses, false_alarms } = self;
         misses.iter().try_for_each(|it| writeln!(f, "Miss: {it}"))?;
         false_alarms.iter().try_for_each(|it| writeln!(f, "False alarm: {it}"))?;
         fates.iter().try_for_each(|(fate, pods)| writeln!(f, "{pods:6}  {fate}"))?;
+        for ((loss, passed), count) in checks {
+            writeln!(
+                f,
+                "{count:6}  {loss}: --check {}",
+                if *passed { "passed" } else { "failed" }
+            )?;
+        }
         let pods: usize = fates.values().sum();
         write!(
             f,

@@ -38,9 +38,19 @@ pub struct Scenario {
     pub edits: Vec<Value>,
     /// The node that is lost.
     pub victim: String,
-    /// It stops, and is not just tainted.
-    pub dies: bool,
+    pub loss: Loss,
     rng: fastrand::Rng,
+}
+
+/// What happens to the victim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    /// It falls silent.
+    Dies,
+    /// It gets [`TAINT`].
+    Tainted,
+    /// By the `drain` command.
+    Drained,
 }
 
 /// The storage classes.
@@ -52,14 +62,25 @@ pub fn fixtures() -> [Value; 3] {
 }
 
 impl Scenario {
-    pub fn new(seed: u64) -> Self {
-        let (name, mut rng) = (format!("seed-{seed}"), fastrand::Rng::with_seed(seed));
+    /// The cluster of this seed, and a twin that is drained. That has only the first few of its workloads,
+    /// or hardly any drain would end.
+    pub fn pair(seed: u64) -> [Self; 2] {
+        let few = u8::try_from(3 + seed % 7).expect("under 10");
+        [
+            Self::new(format!("seed-{seed}"), seed, None, 9),
+            Self::new(format!("twin-{seed}"), seed, Some(Loss::Drained), few),
+        ]
+    }
+
+    fn new(name: String, seed: u64, loss: Option<Loss>, workloads: u8) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
         let (count, dies) = (rng.u8(2..=4), rng.bool());
+        let loss = loss.unwrap_or(if dies { Loss::Dies } else { Loss::Tainted });
         let (nodes, objects, later, edits) = Default::default();
         let victim = format!("{name}-{}", rng.u8(0..count));
-        let mut this = Self { name, nodes, objects, later, edits, victim, dies, rng };
+        let mut this = Self { name, nodes, objects, later, edits, victim, loss, rng };
         (0..count).for_each(|it| this.add_node(it));
-        (0..9).for_each(|it| this.add_workload(it));
+        (0..workloads).for_each(|it| this.add_workload(it));
         match this.rng.u8(0..12) {
             0 => this.later.push(this.object(
                 "v1",
@@ -73,7 +94,18 @@ impl Scenario {
             }
             _ => {}
         }
+        this.add_agent();
+        // Otherwise the command would only refuse to begin.
+        this.objects.retain(|it| loss != Loss::Drained || it["kind"] != "Pod");
         this
+    }
+
+    /// A `DaemonSet` that may or may not tolerate the planned taint.
+    fn add_agent(&mut self) {
+        let tolerations = self.pick(&["[]", "[]", "[{operator: Exists}]"]);
+        let spec = format!("nodeSelector: {{pool: {}}}, tolerations: {tolerations}", self.name);
+        let place = format!("metadata: {{namespace: {}}}", self.name);
+        self.objects.push(with(workload("DaemonSet", "agent", &spec), &place));
     }
 
     fn add_node(&mut self, index: u8) {
