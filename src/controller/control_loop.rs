@@ -28,9 +28,8 @@ use crate::{
 /// On the way out, the Lease is kept this long at most for removals that are half done.
 const HAND_OVER_DELAY: Duration = Duration::from_millis(500);
 
-/// Together these fit the 30 s that a pod gets to stop by default.
+/// With the flush of the Events, this fits the 30 s that a pod gets to stop by default.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
-const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
 /// The engine, and everything that it is wired to.
 pub struct ControlLoop {
@@ -105,7 +104,7 @@ impl ControlLoop {
             () = sleep(DRAIN_LIMIT) => warn!("stopping with calls unanswered"),
             () = shutdown.requested() => return Ok(()),
         }
-        self.reporter.flush(FLUSH_LIMIT).await;
+        self.reporter.flush().await;
         Ok(())
     }
 

@@ -9,13 +9,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
     cli::{flags::values::object_name, output},
-    engine::{Scope, stays_through_drain},
+    engine::Scope,
     k8s::{
         Api, ApiError, list_pods,
         scale::{read_drain_note, read_replicas, read_scale},
         writes::cordon::set_drain_note,
     },
-    model::{BeforeDrain, DRAIN_NOTE, Pod, ResourceVersion, Taint, WorkloadKey},
+    model::{BeforeDrain, DRAIN_NOTE, ResourceVersion, WorkloadKey},
 };
 
 pub const READS_AT_ONCE: usize = 16;
@@ -32,11 +32,8 @@ impl Baseline {
     /// Counts the pods, adds what an earlier run has noted, and notes it all for the next.
     pub async fn take(api: &Api, node: &str, scope: &Scope) -> Result<Self, ApiError> {
         let list = list_pods(api, node, ResourceVersion::default()).await?;
-        let is_to_leave = |it: &&Pod| {
-            !it.terminating && scope.has(it) && !stays_through_drain(it, &Taint::cordon())
-        };
         let mut names: BTreeMap<WorkloadKey, BTreeSet<String>> = BTreeMap::new();
-        for pod in list.pods.iter().filter(is_to_leave) {
+        for pod in list.pods.iter().filter(|it| scope.is_to_move(it)) {
             names.entry(WorkloadKey::of(pod)).or_default().insert(pod.name.clone());
         }
         let counts = stream::iter(names.keys().cloned()).map(async |workload| {

@@ -1,19 +1,16 @@
 //! The flags of `drain`, and the engine's settings and rules that follow from them.
 
-use std::{num::NonZeroUsize, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use clap::{ArgAction, ArgGroup, Args, builder::BoolishValueParser};
 
 use crate::{
-    cli::flags::{ClusterFlags, NodeSelector, selectors, values::object_name},
+    cli::flags::{CONCURRENT_REMOVALS, ClusterFlags, NodeSelector, selectors, values::object_name},
     engine::{Controls, OnRestart, Scope, Settings},
-    model::{Defaults, InputError, Selector, UNSCHEDULABLE, durations::duration},
+    model::{Defaults, InputError, Node, Selector, UNSCHEDULABLE, durations::duration},
     policy::{Match, Pattern, Policy, Rule, Value},
     process::policy_file,
 };
-
-/// As the controller's default.
-const CONCURRENT_REMOVALS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 // A switch takes its value only after `=`, as kubectl's do, since the nodes' names follow it.
 #[derive(Debug, Args)]
@@ -108,10 +105,12 @@ impl DrainFlags {
         self.timeout.filter(|it| !it.is_zero())
     }
 
-    /// It has no node yet.
-    pub fn scope(&self) -> Scope {
-        let pods = self.pod_selector.clone().unwrap_or_default();
-        Scope { pods, evicts_bare_pods: self.force, ..Scope::default() }
+    pub fn scope(&self, nodes: &[Node]) -> Scope {
+        Scope {
+            nodes: nodes.iter().map(|it| it.name.clone()).collect(),
+            pods: self.pod_selector.clone().unwrap_or_default(),
+            evicts_bare_pods: self.force,
+        }
     }
 
     /// The file's rules, and then one for the cordon that holds these flags.

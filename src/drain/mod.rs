@@ -18,7 +18,7 @@ mod stop_signs;
 mod summary;
 mod waits;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, sync::Arc};
 
 use tokio::task::JoinError;
 
@@ -41,8 +41,6 @@ use crate::{
     policy::Policy,
     process::shutdown::SignalError,
 };
-
-const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum DrainError {
@@ -96,14 +94,14 @@ pub async fn drain(flags: &DrainFlags) -> Result<bool, DrainError> {
     };
     let mut run = DrainRun {
         reporter: Reporter::new(api.clone(), Arc::new(Metrics::new()?)),
-        scope: Scope { nodes: nodes.iter().map(|it| it.name.clone()).collect(), ..flags.scope() },
+        scope: flags.scope(&nodes),
         display: Display::start(),
         api,
         policy,
         stopper,
     };
     let result = run.drain_all(&nodes).await;
-    run.reporter.flush(FLUSH_LIMIT).await;
+    run.reporter.flush().await;
     result
 }
 

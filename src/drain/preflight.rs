@@ -5,14 +5,13 @@ use indexmap::IndexMap;
 use super::flags::DrainFlags;
 use crate::{
     cli::{layout::some_of, output},
-    engine::{Scope, stays_through_drain},
+    engine::Scope,
     k8s::{
-        Api, ApiError, Permission, list_pods,
+        Api, ApiError, Permission, list_pods, nodes_matching, nodes_named,
         writes::access_review::{self, TO_REPLACE_FIRST},
     },
-    model::{Node, NodeName, Pod, ResourceVersion, Taint},
+    model::{Node, NodeName, Pod, ResourceVersion},
     policy::Policy,
-    status::client::{nodes_matching, nodes_named},
 };
 
 /// How many pods an error names.
@@ -44,7 +43,7 @@ const OPTIONAL: [(&[Permission], &str); 4] = [
     ),
     (
         &[Permission::new("delete", "pods"), Permission::new("patch", "pods/status")],
-        "an eviction that meets a conflict can take minutes, and a rule's deadline passes no budget",
+        "an eviction that meets a conflict can take minutes, and a rule's deadline cannot override a PDB",
     ),
     (&[Permission::new("create", "events")], "it writes no Events"),
 ];
@@ -73,11 +72,7 @@ pub async fn check(
 ) -> Result<Vec<Node>, PreflightError> {
     check_permissions(api, policy).await?;
     let nodes = find_nodes(api, flags).await?;
-    check_for_bare_pods(
-        api,
-        &Scope { nodes: nodes.iter().map(|it| it.name.clone()).collect(), ..flags.scope() },
-    )
-    .await?;
+    check_for_bare_pods(api, &flags.scope(&nodes)).await?;
     Ok(nodes)
 }
 
@@ -119,12 +114,7 @@ async fn find_nodes(api: &Api, flags: &DrainFlags) -> Result<Vec<Node>, Prefligh
 }
 
 async fn check_for_bare_pods(api: &Api, scope: &Scope) -> Result<(), PreflightError> {
-    let would_be_lost = |pod: &&Pod| {
-        pod.is_bare_and_running()
-            && !pod.terminating
-            && scope.has(pod)
-            && !stays_through_drain(pod, &Taint::cordon())
-    };
+    let would_be_lost = |pod: &&Pod| pod.is_bare_and_running() && scope.is_to_move(pod);
     let mut bare = Vec::new();
     for node in scope.nodes.iter().filter(|_| !scope.evicts_bare_pods) {
         let list = list_pods(api, node, ResourceVersion::default()).await?;

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Engine, PodEvent};
-use crate::model::{HASH_LABEL, Labels, Node, NodeName, Now, Pod, Selector};
+use super::{Engine, PodEvent, stays_through_drain};
+use crate::model::{HASH_LABEL, Labels, Node, NodeName, Now, Pod, Selector, Taint};
 
 /// The engine sees no taint but the cordons of `nodes`, and touches no pod but those that it selects there.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,11 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Whether the drain has yet to move it.
+    pub fn is_to_move(&self, pod: &Pod) -> bool {
+        !pod.terminating && self.has(pod) && !stays_through_drain(pod, &Taint::cordon())
+    }
+
     pub fn has(&self, pod: &Pod) -> bool {
         // A detach must not take a pod out of the selection.
         let own_hash = pod.detachment.iter().map(|it| (HASH_LABEL, &*it.hash));

@@ -3,6 +3,7 @@
 mod calls;
 mod client;
 pub mod decode;
+mod nodes;
 mod pages;
 mod reads;
 pub mod replace_first;
@@ -23,6 +24,7 @@ pub use self::{
         warm::Warmer,
     },
     decode::{ApiBudget, ApiNode, ApiToleration},
+    nodes::{nodes_matching, nodes_named},
     pages::{Collection, EncodedObject, Encoding, PAGE_SIZE, Pages},
     reads::{list_pods, read_node},
     watch::{PolicyHealth, PolicySource, Watches},

@@ -27,7 +27,7 @@ use crate::{
         output,
         progress::ProgressLine,
     },
-    k8s::{Api, ConnectError, Connection, volumes::VolumeWait},
+    k8s::{self, Api, ConnectError, Connection, volumes::VolumeWait},
     model::{
         Node, NodeName,
         text::{counted, one_line},
@@ -167,9 +167,9 @@ impl<'a> Inquiry<'a> {
             return Ok(true);
         };
         let read = if names.is_empty() {
-            client::nodes_matching(api, selector.as_ref().map_or("", |it| &it.text)).await
+            k8s::nodes_matching(api, selector.as_ref().map_or("", |it| &it.text)).await
         } else {
-            client::nodes_named(api, names).await
+            k8s::nodes_named(api, names).await
         };
         let nodes = read.map_err(StatusError::from)?;
         if self.nodes.is_none() {

@@ -153,7 +153,7 @@ async fn plan_drain(flags: &DrainFlags) -> Result<(), Box<dyn Error>> {
         settings: drain::flags::SETTINGS,
         policy: flags.policy()?,
         clocks: RunningClocks::default(),
-        scope: Some(flags.scope()),
+        scope: Some(flags.scope(&[])),
     };
     Ok(forecast::plan_drain(flags.cluster.target(), &choice, command).await?)
 }

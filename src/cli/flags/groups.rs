@@ -17,6 +17,8 @@ use crate::{
     },
 };
 
+pub const CONCURRENT_REMOVALS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
@@ -57,7 +59,7 @@ pub struct EngineFlags {
 
     /// The most calls in flight for removals
     #[arg(long, env = "TAINT_EVICTOR_MAX_CONCURRENT_REMOVALS", value_name = "N")]
-    #[arg(default_value = "32", allow_negative_numbers = true)]
+    #[arg(default_value_t = CONCURRENT_REMOVALS, allow_negative_numbers = true)]
     max_concurrent_removals: NonZeroUsize,
 
     #[command(flatten)]

@@ -7,7 +7,7 @@ pub mod selectors;
 pub mod values;
 
 pub use self::{
-    groups::{ClusterFlags, ComparisonFlags, DefaultsFlags, EngineFlags},
+    groups::{CONCURRENT_REMOVALS, ClusterFlags, ComparisonFlags, DefaultsFlags, EngineFlags},
     results::{CheckFlag, NodeFlags, NodeSelector, OutputFlag},
 };
 

@@ -23,6 +23,8 @@ use crate::{
     model::{Exemption, Now},
 };
 
+const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
 /// The controller's voice.
 pub struct Reporter {
     events: Events,
@@ -161,9 +163,9 @@ impl Reporter {
         self.events.crashed().await
     }
 
-    /// Writes the queued Events, for at most `limit`.
-    pub async fn flush(self, limit: Duration) {
-        self.events.flush(limit).await;
+    /// Writes the queued Events, for at most [`FLUSH_LIMIT`].
+    pub async fn flush(self) {
+        self.events.flush(FLUSH_LIMIT).await;
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod exchange;
 mod leader;
-mod nodes;
 
 use std::collections::BTreeSet;
 
@@ -10,11 +9,7 @@ use http::StatusCode;
 use tokio::net::TcpStream;
 
 use self::leader::Leader;
-pub use self::{
-    exchange::Endpoint,
-    leader::LeaseChoice,
-    nodes::{nodes_matching, nodes_named},
-};
+pub use self::{exchange::Endpoint, leader::LeaseChoice};
 use super::report::StatusReport;
 use crate::{
     k8s::{Api, ApiError},

@@ -1,4 +1,4 @@
-//! The nodes as they are now, to hold the controller's view against.
+//! Reads the nodes that a command names or selects.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::api::ListParams;
