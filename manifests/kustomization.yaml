@@ -1,4 +1,4 @@
-# What `kubectl apply -k manifests` installs. docs/install.md explains each choice.
+# What `kubectl apply -k manifests` installs. docs/controller.md explains each choice.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,4 +1,4 @@
-# docs/releasing.md says what this publishes, and which parts of it have never run.
+# CONTRIBUTING.md says what this publishes, and which parts of it have never run.
 name: Release
 
 on:

@@ -70,7 +70,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 10
             timeoutSeconds: 3
-          # docs/operations.md says why these. No CPU limit: throttling would delay removals.
+          # docs/controller.md says why these. No CPU limit: throttling would delay removals.
           resources:
             requests:
               cpu: 50m

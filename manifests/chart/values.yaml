@@ -1,4 +1,4 @@
-# docs/install.md explains each choice. A key that is not here is refused.
+# docs/controller.md explains each choice. A key that is not here is refused.
 
 image:
   # Required, unless the chart came from a release.
@@ -14,12 +14,12 @@ imagePullSecrets: []
 # evict, or shadow: one replica that only compares with the built-in controller, and can write nothing.
 mode: evict
 
-# Those of docs/configuration.md, by name, like `pdb-timeout: 30m` or `log-level: debug`. The webhook gets its share of them.
+# Those of docs/reference/command-line.md, by name, like `pdb-timeout: 30m` or `log-level: debug`. The webhook gets its share of them.
 flags:
   log-format: json
 
 policy:
-  # The rules of docs/policy.md. They bring the rights that they need, and a change needs no restart.
+  # The rules of docs/policy.md. They bring the RBAC permissions that they need, and a change needs no restart.
   rules: []
 
 # Keeps the built-in controller from deleting pods, where it cannot be turned off. Needs Kubernetes 1.30.

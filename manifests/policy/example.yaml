@@ -41,7 +41,7 @@ rules:
         - karpenter.sh/unregistered
     settle: 5m
 
-  # Moving data is slow, so an unreachable node gets time to come back, a budget gets hours, and
+  # Moving data is slow, so an unreachable node gets time to come back, a PDB gets hours, and
   # even then a quorum does not go at once. A spot deadline still comes first.
   - name: databases
     match:
@@ -51,6 +51,6 @@ rules:
     deleteSpacing: 10m
     honorOptOuts: true
 
-  # With components/replace-first, add replaceFirst: true here for maintenance with no downtime.
+  # With components/replace-first, add replaceFirst: true here to have replacements Ready first.
   - name: everything-else
     deleteSpacing: 30s

@@ -26,11 +26,11 @@ pub fn write(out: &mut impl Write, report: &Report, server: &str, wide: bool) ->
         [summary.from, summary.until].map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true));
     paragraph(
         out,
-        &format!("Watched all nodes, pods and budgets of {server} from {from} to {until}."),
+        &format!("Watched all nodes, pods and PDBs of {server} from {from} to {until}."),
     )?;
     writeln!(
         out,
-        "At the end, nodes with a NoExecute taint: {}; pods with a deadline: {}.",
+        "At the end, nodes with a NoExecute taint: {}; pods still to leave: {}.",
         summary.tainted_nodes, summary.pending
     )?;
     if !summary.in_sync {

@@ -31,7 +31,7 @@ pub struct RunFlags {
     #[expect(clippy::doc_markdown, reason = "it is the help's text")]
     pub confine_report: bool,
 
-    /// How often the Event of a long countdown or hold is written again, or "never"
+    /// How often the Event of a long wait is written again, or "never". Keep it under the API server's --event-ttl
     #[arg(long, env = "TAINT_EVICTOR_EVENT_RENEWAL", value_name = "DURATION")]
     #[arg(default_value = "30m", value_parser = period, allow_hyphen_values = true)]
     pub event_renewal: Timeout,

@@ -50,11 +50,11 @@ pub struct DrainFlags {
     #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
     force: bool,
 
-    /// Further rules, which come before these flags
+    /// Further rules for the cordon, which come before these flags. replaceTimeout: never is passed over
     #[arg(long, env = "TAINT_EVICTOR_POLICY", value_name = "FILE")]
     policy: Option<PathBuf>,
 
-    /// Only print the plan. kubectl's values client, server and none are taken too
+    /// Only print the plan, and exit with 0. kubectl's values client, server and none are taken too
     #[arg(long, env = "TAINT_EVICTOR_DRY_RUN", value_name = "BOOL", require_equals = true)]
     #[arg(action = ArgAction::Set, value_parser = dry_run, num_args = 0..=1)]
     #[arg(default_value = "false", default_missing_value = "true")]

@@ -166,7 +166,7 @@ fn pinned_by_an_earlier_run(record: &DrainRecord) -> Vec<SummaryRow> {
 
 fn is_short_until_uncordoned(workload: &str) -> String {
     format!(
-        "Only this node can take it, so {workload} is short until you uncordon. Only a budget guards its other pods."
+        "Only this node can take it, so {workload} is short until you uncordon. Only a PDB guards its other pods."
     )
 }
 

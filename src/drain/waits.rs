@@ -91,7 +91,7 @@ fn cure_for(outlook: &PodOutlook) -> String {
         (_, Wait::Held { by: Refusal::Budget(name), .. }, _) => {
             let namespace = &outlook.pod.namespace;
             format!(
-                "Scale its workload up, mend its other pods, or loosen the budget: kubectl get pdb -n {namespace} {name}"
+                "Scale its workload up, mend its other pods, or loosen the PDB: kubectl get pdb -n {namespace} {name}"
             )
         }
         (_, Wait::Held { by: Refusal::OptOut(_), .. }, _) => "Take the annotation off.".to_owned(),

@@ -1,4 +1,9 @@
 //! Makes fewer calls while the API server is overloaded.
+//!
+//! A 429 that is not a PDB's halves the number of calls in flight. So does a node read that times out, and so
+//! do time-outs in several namespaces. Each round of calls that are answered raises the number by one. If even
+//! one call at a time gets a 429, calls pause for its `Retry-After`. Urgent and planned removals are slowed
+//! apart, and a 429 to a retry slows only retries.
 
 use std::{collections::VecDeque, iter, sync::Arc, time::Duration};
 

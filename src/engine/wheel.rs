@@ -1,4 +1,7 @@
 //! Keyed, cancellable timers on a hierarchical timer wheel.
+//!
+//! The crate's wheel is wrapped because it cannot cancel, and misfiles delays near 49 days. `tokio`'s
+//! `DelayQueue` needs a runtime, and panics beyond two years.
 
 use std::{
     cmp::Reverse,

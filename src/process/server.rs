@@ -1,5 +1,8 @@
 //! The HTTP server of the metrics port and of the webhook. No client can cost it more than a bounded
 //! share of the memory and the file descriptors.
+//!
+//! A new connection to a full server closes the oldest. If it had to wait, idle clients could keep the
+//! kubelet's probes out.
 
 use std::{collections::VecDeque, io, net::SocketAddr, pin::pin, time::Duration};
 

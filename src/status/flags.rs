@@ -34,7 +34,7 @@ pub struct StatusFlags {
     #[command(flatten)]
     pub output: OutputFlag,
 
-    /// Wait until every pod that is to leave has gone
+    /// Wait until every pod that is to leave has gone, and its volumes are detached
     #[arg(long, env = "TAINT_EVICTOR_WAIT", value_parser = BoolishValueParser::new())]
     pub wait: bool,
 

@@ -110,7 +110,7 @@ pub fn warn_of(overview: &Overview) {
         }
         (true, false) => "this replica is not the leader, so it takes held pods for due",
         _ if overview.settings.cannot_replace => {
-            "the controller lacks the rights to replace pods first, so they take the ordinary path, or block a drain"
+            "the controller lacks the RBAC permissions to replace pods first, so they are evicted without waiting, or block a drain"
         }
         (true, true) => return,
     };

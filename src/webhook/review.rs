@@ -1,4 +1,6 @@
 //! Answers an `AdmissionReview` with the patch that gives a new pod its default tolerations.
+//!
+//! `kube`'s admission types would keep the whole pod, and demand fields that the answer does not need.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;

@@ -44,7 +44,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: A pod that no budget holds is more than five minutes past its deadline.
+              summary: A pod that no PDB holds has been due for more than five minutes.
       - {eval_time: 10m, alertname: TaintEvictorPodsHeld}
 
   - name: a pod that waits for labels for long is overdue
@@ -59,7 +59,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: A pod that no budget holds is more than five minutes past its deadline.
+              summary: A pod that no PDB holds has been due for more than five minutes.
 
   - name: a held pod is not overdue, although the standby counts it as due
     interval: 1m
@@ -75,7 +75,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A budget has kept a pod on a tainted node for more than five minutes.
+              summary: A PDB has kept a pod on a tainted node for more than five minutes.
       - {eval_time: 10m, alertname: TaintEvictorPodsOverdue}
 
   - name: denials alarm while they go on
@@ -160,7 +160,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: A rule of the policy needs a right that taint-evictor lacks.
+              summary: A rule of the policy needs an RBAC permission that taint-evictor lacks.
       - {eval_time: 8m, alertname: TaintEvictorPolicyInvalid}
       - {eval_time: 14m, alertname: TaintEvictorPolicyInvalid}
       - {eval_time: 14m, alertname: TaintEvictorPolicyLacksRight}

@@ -39,13 +39,13 @@ fn each_alert_passes_its_promtool_test_and_has_a_runbook_entry() -> Result<()> {
         "cases.yaml",
     ]))?;
 
-    let runbook = fs::read_to_string(project_file("docs/operations.md"))?;
+    let runbook = fs::read_to_string(project_file("docs/runbook.md"))?;
     for alert in strings(&groups, "alert") {
         assert!(
             cases.contains(&format!("alertname: {alert}\n        exp_alerts")),
             "{alert} never fires"
         );
-        assert!(runbook.contains(&format!("### {alert}\n")), "{alert} has no runbook entry");
+        assert!(runbook.contains(&format!("## {alert}\n")), "{alert} has no runbook entry");
     }
     Ok(())
 }

@@ -280,7 +280,7 @@ async fn a_rule_that_lacks_its_right_stops_a_start_and_is_not_put_in_force_until
         .arg(cluster.plane.kubeconfig(CONTROLLER)?);
     let refused = printed(&mut command);
     assert!(
-        refused.code == 1 && refused.err.contains("needs the right to list namespaces"),
+        refused.code == 1 && refused.err.contains("needs the RBAC permission to list namespaces"),
         "{}",
         refused.err
     );
@@ -290,7 +290,7 @@ async fn a_rule_that_lacks_its_right_stops_a_start_and_is_not_put_in_force_until
     cluster.set_right(("namespaces", "list"), true).await?;
     set_rules(&cluster, rule)?;
     controller.wait_for_metric(MISSING_RIGHT, 1).await?;
-    controller.logged("needs the right to watch namespaces").await?;
+    controller.logged("needs the RBAC permission to watch namespaces").await?;
     assert_eq!(
         (controller.metric(VALID).await?, controller.metric(RULES).await?),
         (Some(0.0), Some(0.0))

@@ -105,7 +105,7 @@ async fn the_metrics_count_each_pod_once_and_time_its_removal() -> Result<()> {
     assert_eq!(bounds.join(" "), "0.005 0.025 0.1 0.5 1 2.5 10 30 60 120 180 240 +Inf");
     assert!(controller.metric("process_resident_memory_bytes").await? > Some(0.0));
 
-    let page = include_str!("../../docs/metrics-and-events.md");
+    let page = include_str!("../../docs/reference/metrics-events-rbac.md");
     for name in
         text.lines().filter_map(|line| line.strip_prefix("# TYPE taint_")?.split(' ').next())
     {

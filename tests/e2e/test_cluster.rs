@@ -33,7 +33,7 @@ pub const DUE: &str = r#"taint_evictor_pods{state="due"}"#;
 pub const HELD: &str = r#"taint_evictor_pods{state="held"}"#;
 pub const REMOVED: &str = "taint_eviction_controller_pod_deletions_total";
 
-/// The permissions that `docs/configuration.md` lists, as resource and verb.
+/// The permissions that `docs/reference/metrics-events-rbac.md` lists, as resource and verb.
 const RIGHTS: [(&str, &str); 10] = [
     ("nodes", "get"),
     ("nodes", "list"),

@@ -35,7 +35,7 @@ pub async fn start(dir: &Path, flags: &[&str]) -> Result<Controller> {
 /// process.
 async fn install(plane: &ControlPlane, flags: &[&str]) -> Result<Controller> {
     plane.apply_manifests(&["webhook"])?;
-    let manual = fs::read_to_string(project_file("docs/operations.md"))?;
+    let manual = fs::read_to_string(project_file("docs/controller.md"))?;
     let mut blocks = manual.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     let recipe = blocks.find(|block| block.contains("openssl")).unwrap();
     let path =

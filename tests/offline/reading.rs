@@ -198,8 +198,7 @@ fn a_snapshot_is_read_from_all_the_subdirectories_of_a_dump() {
     dir.write("dump/shop/web-1/logs.txt", "{ not an object");
     let read = dir.run(plan);
     assert!(
-        read.out.contains("default/web-1")
-            && read.err.starts_with("warning: a dump has no budgets")
+        read.out.contains("default/web-1") && read.err.starts_with("warning: a dump has no PDBs")
     );
 
     // Any other directory is read at any depth too.

@@ -96,7 +96,7 @@ fn each_trouble_has_its_cure() {
         ),
         (
             vec![replica("web-1", "a", ""), replica("web-2", "b", ""), budget("web", "web")],
-            "Degraded Give it a budget that can be met.",
+            "Degraded Give it a PDB that can be met.",
         ),
         (vec![replica("web-1", "a", ""), replica("web-2", "b", "")], "Degraded null"),
     ];

@@ -1,4 +1,4 @@
-# Each alert has an entry of its name under "Runbook" in docs/operations.md.
+# Each alert has an entry of its name in docs/runbook.md.
 # Shadow mode never leads, and raises none but TaintEvictorPodStaysDetached.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -46,7 +46,7 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: A pod that no budget holds is more than five minutes past its deadline.
+            summary: A pod that no PDB holds has been due for more than five minutes.
 
         - alert: TaintEvictorPodsHeld
           expr: |-
@@ -56,7 +56,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A budget has kept a pod on a tainted node for more than five minutes.
+            summary: A PDB has kept a pod on a tainted node for more than five minutes.
 
         - alert: TaintEvictorDrainBlocked
           expr: max(taint_evictor_pods{state="blocked"} and ignoring (state) taint_evictor_leader == 1) > 0
@@ -97,7 +97,7 @@ spec:
           labels:
             severity: warning
           annotations:
-            summary: A rule of the policy needs a right that taint-evictor lacks.
+            summary: A rule of the policy needs an RBAC permission that taint-evictor lacks.
 
         # Three times the default replaceTimeout. Raise it if a rule has a longer one.
         # It fires in shadow mode too: after a rollback to that, nothing puts the pod back.

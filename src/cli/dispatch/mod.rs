@@ -23,7 +23,7 @@ use crate::{
     webhook::{self, flags::WebhookFlags},
 };
 
-/// Drains Kubernetes nodes with no downtime, and evicts pods from nodes that have taints they do not tolerate.
+/// Drains Kubernetes nodes with each Deployment's replacement Ready first, and evicts pods that do not tolerate their node's taints.
 #[derive(Debug, Parser)]
 #[command(version)]
 pub struct Cli {
@@ -45,7 +45,7 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller: remove each pod when its toleration of a taint runs out
     Run(Box<RunFlags>),
-    /// Cordon nodes and move their pods away with no downtime. It needs no controller
+    /// Cordon nodes and empty them, with each Deployment's replacement Ready first. It needs no controller
     Drain(Box<DrainFlags>),
     /// Show what is still to leave the tainted nodes, why and when, or wait until it has
     Status(Box<StatusFlags>),
@@ -58,18 +58,21 @@ pub enum Command {
     /// Check a policy, or explain what it gives a pod
     #[command(subcommand)]
     Policy(PolicyCommand),
-    /// Put back every pod that was detached to be replaced first. Stop the controller before
+    /// Put back every pod that was detached to be replaced first. Stop the controller first
     Reattach(ReattachFlags),
     /// Serve an admission webhook that writes the default tolerations into new pods
     Webhook(WebhookFlags),
     /// Print a completion script for a shell
     #[command(alias = "completion")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, Subcommand)]
 pub enum PolicyCommand {
-    /// Validate a policy file, and warn of rules that can never take effect. Needs no cluster
+    /// Validate a policy file, and warn of rules that cannot do what they say. Needs no cluster
     Check {
         /// The policy, in YAML or JSON, or Helm values with policy.rules
         file: PathBuf,

@@ -38,21 +38,21 @@ pub struct EngineFlags {
     #[command(flatten)]
     pub(super) as_text: AsText,
 
-    /// Rules for particular taints, namespaces, nodes and pods. It is read again when it changes
+    /// Rules for particular taints and pods, which come before the flags. `run` reloads the file when it changes
     #[arg(long, env = "TAINT_EVICTOR_POLICY", value_name = "FILE")]
     pub policy: Option<PathBuf>,
 
-    /// How long a budget may hold a due pod before it is deleted, or "never"
+    /// Under a planned taint, how long a PDB may refuse to let a pod go before the pod is deleted, or "never"
     #[arg(long, env = "TAINT_EVICTOR_PDB_TIMEOUT", value_name = "DURATION")]
     #[arg(default_value = "10m", value_parser = timeout, allow_hyphen_values = true)]
     pdb_timeout: Timeout,
 
-    /// How long nodes get to report in, after start-up or an outage of the API server
+    /// After start-up or an outage of the API server, how long existing not-ready and unreachable taints remove nothing
     #[arg(long, env = "TAINT_EVICTOR_RECOVERY_GRACE", value_name = "DURATION")]
     #[arg(default_value = "60s", value_parser = duration, allow_hyphen_values = true)]
     recovery_grace: Duration,
 
-    /// Whether countdowns found at start-up resume from the recorded times, or begin again
+    /// Whether countdowns found at start-up resume from the timestamps in the objects, or begin again
     #[arg(long, env = "TAINT_EVICTOR_ON_RESTART", value_name = "POLICY")]
     #[arg(default_value = "resume", value_parser = on_restart())]
     on_restart: OnRestart,
@@ -77,7 +77,7 @@ struct ControlFlags {
     #[arg(default_value = "0s", value_parser = duration, allow_hyphen_values = true)]
     taint_settle: Duration,
 
-    /// Obey the node annotation taint-evictor/hold-until, which a kubelet can set too
+    /// Remove nothing from a node before the time in its annotation taint-evictor/hold-until
     #[arg(long, env = "TAINT_EVICTOR_ALLOW_HOLDS", value_name = "BOOL")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new(), num_args = 0..=1)]
     #[arg(default_value = "false", default_missing_value = "true", hide_possible_values = true)]
@@ -89,7 +89,7 @@ struct ControlFlags {
     #[arg(default_value = "true", default_missing_value = "true", hide_possible_values = true)]
     loop_backoff: bool,
 
-    /// Remove nothing while more nodes than this have a pod that is due within the hour
+    /// The brake: remove nothing while more nodes than this have a pod that is due within the hour
     #[arg(long, env = "TAINT_EVICTOR_MAX_AFFECTED_NODES", value_name = "N|P%")]
     #[arg(value_parser = node_limit, allow_hyphen_values = true)]
     max_affected_nodes: Option<NodeLimit>,
@@ -103,7 +103,7 @@ struct ControlFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Comparison")]
 pub struct ComparisonFlags {
-    /// How far apart the two controllers may remove a pod and still agree
+    /// How far apart the built-in controller and this one may remove a pod and still agree
     #[arg(long, env = "TAINT_EVICTOR_TOLERANCE", value_name = "DURATION")]
     #[arg(default_value = "2s", value_parser = duration, allow_hyphen_values = true)]
     pub tolerance: Duration,

@@ -86,10 +86,10 @@ impl Metrics {
         );
         let duration = HistogramOpts::new(
             "taint_eviction_controller_pod_deletion_duration_seconds",
-            "Time from a pod's deadline to its removal.",
+            "Time from when a pod was due to its removal.",
         );
-        let pods = own("pods", "Pods that have a deadline.");
-        let overdue = own("oldest_overdue_seconds", "Time since the earliest deadline.");
+        let pods = own("pods", "Pods that are to leave.");
+        let overdue = own("oldest_overdue_seconds", "How long the earliest pod has been due.");
         let denied = own("removals_denied_total", "Attempts at a removal that a rule forbade.");
         let stranded =
             own("dead_node_overdue_seconds", "The longest that a pod has been due on a dead node.");
@@ -139,7 +139,7 @@ impl Metrics {
             )?,
             policy_missing_right: gauge(
                 "policy_missing_right",
-                "1 while a rule needs a right that is missing.",
+                "1 while a rule needs an RBAC permission that is missing.",
             )?,
             policy: OnceLock::new(),
             registry,

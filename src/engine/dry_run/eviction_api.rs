@@ -94,7 +94,7 @@ impl EvictionApi {
         let name = match self.protection(pod) {
             Protection::None => return Ok(()),
             Protection::Ambiguous(..) => {
-                return Err(Refusal::Other("two budgets select the pod".into()));
+                return Err(Refusal::Other("two PDBs select the pod".into()));
             }
             Protection::Budget(budget) => budget.name.clone(),
         };

@@ -3,6 +3,8 @@
 //! The leader acts for `renew_deadline` from when it *sent* its last successful renewal. Another
 //! replica takes over only `lease_duration` after it *saw* that renewal. Each counts on its own
 //! monotonic clock, so the two cannot overlap, whatever the wall clocks say.
+//!
+//! The crates for this either do not fit this `kube`, or stay leader when they are cut off.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! The consistent read of a node that must come before any of its pods is touched.
+//!
+//! A read never updates the view, which could then skip a taint's removal and return. If the two disagree, the
+//! pods wait for the watch. A read that fails is repeated once for each node, outside the pace of the retries.
 
 use std::{
     collections::{BTreeSet, HashMap},

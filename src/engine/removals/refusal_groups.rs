@@ -1,5 +1,9 @@
 //! Pods that were refused wait in groups, and take turns to ask again. A group also keeps the
 //! evidence that its blocker is stuck, on which its pods' time-outs rest.
+//!
+//! About every 4 s the first in line asks again, whatever `Retry-After` said. If it is refused, one other
+//! asks, in rotation, because a PDB can let an unready pod go while it holds a ready one. A success sends the
+//! next pod at once. Probes share the turns of the retries, so with more than about 80 groups each asks less often.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -2,6 +2,8 @@
 //!
 //! Each takes turns from one pacer, so calls that get nowhere have a bounded rate, however many
 //! pods make them. The lines take turns too, so that a crowd in one does not starve another.
+//! Urgent and planned removals each have their twenty turns a second. Namespaces take turns, and a pod's first
+//! retry does not wait behind later ones.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,4 +1,7 @@
 //! The members of one workload, what is known of it, and when it is to be read again.
+//!
+//! Deployments are polled, since a watch would cost in every namespace, incident or not. The pod watch shows
+//! each loss at once, and a gain is confirmed by a fresh read.
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -117,7 +117,7 @@ impl fmt::Display for Obstacle {
             }
             Self::Disk(name) => write!(f, "its volume {name} is a disk for one node"),
             Self::SelectsHash(name) => write!(f, "{name} selects on {HASH_LABEL}"),
-            Self::TwoBudgets => f.write_str("two budgets select it, so every eviction is refused"),
+            Self::TwoBudgets => f.write_str("two PDBs select it, so every eviction is refused"),
             Self::NotReady => f.write_str("it is not Ready"),
             Self::OptOut(it) => write!(f, "it has the annotation {}", it.key()),
             Self::SameNode => f.write_str(

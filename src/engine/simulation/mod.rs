@@ -4,6 +4,12 @@
 //! checks each write against the [`promises`], the [`time_outs`] and those of [`replacing`]. The [`histories`]
 //! are random, and each follows from its seed alone. The [`timelines`] and those of [`draining`] are written out, and
 //! the [`twins`] compare replacing first with not doing so.
+//!
+//! Of 15 histories, 8 have bare pods under every taint, in namespaces that hang calls, answer with any status
+//! and write to their pods in a stream. 3 are maintenance behind a PDB, with admission rules and outages. 3
+//! replace Deployments first, with drains, rollouts, scaling and hand-overs. 1 does that with only planned
+//! taints, and no workload may ever be short of a Ready pod. A test plants a fault in each control, setting and
+//! promise, and sees it caught.
 
 mod draining;
 mod histories;

@@ -178,7 +178,7 @@ impl Server {
     }
 
     /// The pod is taken as it was judged. It can have changed since only under a write that names no
-    /// version, which is the window that `docs/safety.md` states.
+    /// version, which is the window that `docs/guarantees.md` states.
     pub fn assert_may_be_touched(&mut self, call: &PodCall, grounds: &Grounds) {
         let (pod, time, case) = (&*call.pod, self.time, self.case_on(&call.pod, grounds));
         let twice =

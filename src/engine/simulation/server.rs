@@ -229,7 +229,7 @@ impl Server {
         self.write_node(node, NodeFacts { arrivals, cordoned: keys.contains(&CORDON), ..old });
     }
 
-    /// Timestamps cannot tell two writes in one second apart, which `docs/safety.md` lists as a limit.
+    /// Timestamps cannot tell two writes in one second apart, which `docs/guarantees.md` lists as a limit.
     pub fn taint_if_stamps_can_tell(&mut self, node: &str, keys: &[&'static str]) {
         if self.etcd.nodes[node].0.taints_written != Some(self.stamp()) {
             self.taint(node, keys);

@@ -30,6 +30,9 @@ use crate::{
 #[command(mut_arg("output", |it| {
     it.help("The format of the plan. wide shortens nothing, and has every column")
 }))]
+#[command(mut_arg("check", |it| {
+    it.help("Exit with 3 on trouble: a pod that is held, blocked or left with no place, a lost control plane, or an unknown answer")
+}))]
 pub struct PlanFlags {
     #[command(flatten)]
     nodes: NodeFlags,
@@ -104,6 +107,9 @@ pub struct AssumedFlags {
 #[command(mut_arg("output", |it| {
     it.help("The format of the result. wide adds why each node is refused")
 }))]
+#[command(mut_arg("check", |it| {
+    it.help("Exit with 3 if a pod has no place or cannot start, or if that is unknown")
+}))]
 pub struct FitFlags {
     /// A file of manifests, a directory of them, or - for standard input
     #[arg(long, short, env = "TAINT_EVICTOR_FILENAME", value_name = "FILE", required = true)]
@@ -126,9 +132,6 @@ pub struct FitFlags {
 }
 
 #[derive(Debug, Args)]
-#[command(mut_arg("check", |it| {
-    it.help("Exit with 3 on trouble: a pod that is held, blocked or left with no place, a lost control plane, or an unknown answer")
-}))]
 pub struct ForecastFlags {
     #[command(flatten)]
     pub check: CheckFlag,

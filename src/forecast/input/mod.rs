@@ -103,7 +103,7 @@ fn read_snapshot(path: &Path, cluster: &mut SnapshotBuilder) -> Result<(), Input
     let is_dump = (has("nodes.json") || has("nodes.yaml")) && !has("pods");
     if is_dump && !cluster.has_budgets() {
         output::warn(
-            "a dump has no budgets, quotas or volumes, and only with -A has it every namespace",
+            "a dump has no PDBs, quotas or volumes, and only with -A has it every namespace",
         );
     }
     let how = "take it with at least: kubectl get namespaces,nodes,pods,pdb -A -o yaml";

@@ -220,9 +220,9 @@ impl PlannedPod {
     fn leaving(pod: &Pod, departure: &Departure, replacement: Option<Replacement>) -> Self {
         let (hold, tolerations) =
             (departure.held_by.as_ref(), departure.pod_settings.defaults.apply(&pod.tolerations));
-        let two_budgets = hold.and_then(|it| it.rival.as_ref()).map(|rival| {
-            format!("The budget {rival} selects it too, so every eviction is refused.")
-        });
+        let two_budgets = hold
+            .and_then(|it| it.rival.as_ref())
+            .map(|rival| format!("The PDB {rival} selects it too, so every eviction is refused."));
         Self {
             after_seconds: departure.at.seconds_after(Moment::START),
             taint: Some(departure.taint.to_string()),

@@ -21,7 +21,7 @@ pub fn trouble(pod: &PlannedPod, owner: &Owner, plan: &Plan) -> Option<Trouble> 
             both(hint?, "Add nodes to the zone, or taint the dead ones out-of-service.")
         }
         _ if pod.needed_by.is_some() => both(hint?, ""),
-        (None, _) if pod.blocked => both(hint?, "Give it a budget that can be met."),
+        (None, _) if pod.blocked => both(hint?, "Give it a PDB that can be met."),
         (None, _) => both(
             hint.unwrap_or("It tolerates the dead node for ever."),
             "Let its pods leave a dead node after a time.",
@@ -45,7 +45,7 @@ pub fn trouble(pod: &PlannedPod, owner: &Owner, plan: &Plan) -> Option<Trouble> 
             let cure = if holder.contains('/') {
                 "Take that annotation off, or turn honorOptOuts off."
             } else {
-                "Give it a budget that can be met."
+                "Give it a PDB that can be met."
             };
             both(&format!("{holder} holds its pod {end}."), cure)
         }

@@ -40,7 +40,7 @@ pub fn write(out: &mut impl Write, plan: &Plan, settings: &str, wide: bool) -> i
             pod.replace_first.as_ref().map(|it| &*it.message),
             pod.hold.and_then(|kind| match kind {
                 HoldKind::Brief => {
-                    Some("Its budget holds it only until another pod's replacement is Ready.")
+                    Some("Its PDB holds it only until another pod's replacement is Ready.")
                 }
                 HoldKind::Indefinite => {
                     Some("There is no time-out, so it stays for as long as it is held.")

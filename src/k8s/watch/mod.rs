@@ -1,4 +1,8 @@
 //! The watches. Each runs for ever, and says when it is down.
+//!
+//! Each is renewed every 10 s, and counts as down after 20 s of silence. Everything is listed again after a 410,
+//! after a watch request that got no answer or a 5xx, and when the API server's versions have gone back, as
+//! after etcd is restored. A watch that brought no news is followed by one small list to check for that.
 
 mod errors;
 mod health;

@@ -1,4 +1,7 @@
 //! Watches every pod from the present on, without ever listing them all.
+//!
+//! `kube`'s `watcher` would list them. Even with a field selector it sets a `limit`, which sends each list to
+//! etcd to scan all pods; eight such lists at once can exhaust an API server that has 150,000.
 
 use kube::{api::WatchParams, core::Request};
 use tokio::{sync::mpsc, time::timeout};

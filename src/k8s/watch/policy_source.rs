@@ -211,7 +211,7 @@ impl PolicySource {
             None => return Ok(Rights::Granted),
         };
         let cause = format!(
-            "rule {:?} has a namespaceSelector, which needs the right to {}; \
+            "rule {:?} has a namespaceSelector, which needs the RBAC permission to {}; \
              manifests/components/namespace-labels grants it",
             rule.name, error.action
         );

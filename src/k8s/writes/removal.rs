@@ -1,4 +1,7 @@
 //! Evicts a pod, deletes one, and sets and clears its `DisruptionTarget` condition.
+//!
+//! An eviction carries the resourceVersion as well as the UID, since with the UID alone a race can still evict
+//! a new pod of the same name. The price is a 409 that has already used one of the PDB's disruptions.
 
 use chrono::{SecondsFormat, Utc};
 use kube::api::{DeleteParams, EvictParams, GetParams, Patch, PatchParams, Preconditions};

@@ -41,7 +41,7 @@ fn the_shipped_policies_are_valid_and_get_no_warning() {
 
 #[test]
 fn the_examples_of_the_manual_are_valid() {
-    let pages = ["docs/policy.md", "docs/replace-first.md"];
+    let pages = ["docs/policy.md", "docs/maintenance.md"];
     let page = pages.map(|it| fs::read_to_string(project_file(it)).unwrap()).concat();
     let examples: Vec<_> =
         page.split("```yaml\n").skip(1).filter_map(|it| it.split("```").next()).collect();

@@ -167,7 +167,7 @@ async fn a_controller_that_cannot_put_them_back_counts_them(
 
 /// With the manual's own line.
 async fn undo_by_hand(app: &App<'_>) -> Result<()> {
-    let page = include_str!("../../../docs/replace-first.md");
+    let page = include_str!("../../../docs/reference/formats.md");
     let line = page.lines().find_map(|it| it.strip_prefix("kubectl patch pod POD -p "));
     let mut patch = line.context("the manual has no such line")?.trim_matches('\'').to_owned();
     let (metadata, deployment) = (&app.pod["metadata"], app.client.get(&app.deployment).await?);

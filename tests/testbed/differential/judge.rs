@@ -1,4 +1,4 @@
-//! Decides whether a difference is one of those in `docs/behaviour.md`.
+//! Decides whether a difference is one of those in `docs/how-it-works.md`.
 //!
 //! A rule applies only if the timeline has the situation that it names, taint-evictor left at the
 //! very second that the documented rules give, and the built-in at the one that its old deadline

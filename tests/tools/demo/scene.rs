@@ -56,7 +56,7 @@ fn cast() -> [(&'static str, &'static str, Value); 6] {
         ("job", "no toleration, and matches the rule batch", json!([])),
         ("timed", "tolerates the taint for 5 s", tolerating("maintenance", Some(5))),
         ("unlimited", "tolerates the taint for ever", tolerating("maintenance", None)),
-        ("guarded", "no toleration, behind a budget that allows no disruption", json!([])),
+        ("guarded", "no toleration, behind a PDB that allows no disruption", json!([])),
     ]
 }
 

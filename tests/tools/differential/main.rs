@@ -1,4 +1,4 @@
-//! The long differential test against the built-in controller. `docs/comparison.md` has its
+//! The long differential test against the built-in controller. `docs/guarantees.md` has its
 //! results.
 
 use anyhow::{Result, ensure};

@@ -1,4 +1,4 @@
-//! The long test of `plan` against the real controllers. `docs/forecast-model.md` has its results.
+//! The long test of `plan` against the real controllers. `docs/guarantees.md` has its results.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The long differential test against kube-scheduler. `docs/forecast-model.md` has its results.
+//! The long differential test against kube-scheduler. `docs/guarantees.md` has its results.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! Long runs of the real binary that watch what it costs. `docs/safety.md` has their results.
+//! Long runs of the real binary that watch what it costs.
 
 mod churn;
 mod footprint;

@@ -2,7 +2,9 @@
 //!
 //! There is a line for each [`CallPriority`]. Within one, pods go in the order in which they got in line,
 //! node by node, so that one read of a node serves many. A namespace whose calls are slow, or that has
-//! most of the slots, lets the others by.
+//! three quarters of the slots, lets the others by. While no other wants one, it can have them all.
+//!
+//! Urgent removals go before planned ones, and first attempts before retries.
 
 use std::{
     collections::{BTreeSet, HashMap},

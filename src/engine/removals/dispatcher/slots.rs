@@ -1,4 +1,8 @@
 //! The calls in flight: how many there may be, whose they are, and which have stalled.
+//!
+//! The retries of each class get at most half the slots. Urgent calls that are slow leave a quarter to
+//! planned ones. A stalled call is abandoned, and retried later, when an urgent removal or a namespace with
+//! fewer slots needs its slot. Keeping slots in reserve instead would slow a storm in one healthy namespace.
 
 use std::{
     cmp::Ordering,

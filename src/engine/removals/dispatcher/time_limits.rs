@@ -2,6 +2,9 @@
 //!
 //! It can do without its eviction and the write of its condition, which get 5 s each. When they are slow, the time in
 //! line behind them counts too, or a hundred pods would wait out their 5 s one slot after another.
+//!
+//! A planned removal waits 40 s for each reply instead. A dead webhook takes up to 30 s to fail, and that
+//! failure is the refusal that starts `pdbTimeout`.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 

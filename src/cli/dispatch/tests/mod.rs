@@ -1,3 +1,5 @@
+mod reference;
+
 use std::time::Duration;
 
 use clap::CommandFactory;
@@ -19,7 +21,7 @@ fn settings(flags: &str) -> Result<Settings, String> {
 
 fn every_flag() -> Vec<clap::Arg> {
     let cli = Cli::command();
-    let commands = cli.get_subcommands().chain([&cli]);
+    let commands = reference::commands(&cli).into_iter().map(|(_, command)| command).chain([&cli]);
     commands
         .flat_map(clap::Command::get_arguments)
         .filter(|it| !it.is_positional())
@@ -32,22 +34,6 @@ fn every_flag_is_also_an_environment_variable() {
     for flag in every_flag() {
         let name = flag.get_long().unwrap().to_uppercase().replace('-', "_");
         assert_eq!(flag.get_env().unwrap(), &*format!("TAINT_EVICTOR_{name}"));
-    }
-}
-
-#[test]
-fn every_flag_is_documented_with_its_default() {
-    let page = include_str!("../../../docs/configuration.md");
-    for flag in every_flag() {
-        let start = format!("| `--{}", flag.get_long().unwrap());
-        let is_its_row =
-            |row: &&str| row.strip_prefix(&start).is_some_and(|it| it.starts_with([' ', '`']));
-        let default = flag.get_default_values().first().map(|it| format!("| `{}` |", it.display()));
-        let documented = page
-            .lines()
-            .filter(is_its_row)
-            .any(|row| row.contains(default.as_deref().unwrap_or("")));
-        assert!(documented, "no row {start}` {default:?}");
     }
 }
 
