@@ -11,6 +11,7 @@ use super::{
     ForecastError,
     flags::ExplainFlags,
     input::{OpenSource, assumptions::Assumptions},
+    snapshot::{PodRecord, Snapshot},
 };
 use crate::{
     cli::{
@@ -18,7 +19,7 @@ use crate::{
         output,
     },
     engine::stays_through_drain,
-    model::{Effect, NOT_READY, Pod, Taint, durations, tolerations},
+    model::{Effect, NOT_READY, Taint, durations, tolerations},
     policy::{Explained, KnownLabels, NO_OWNER, Setting, Subject, Value},
 };
 
@@ -63,7 +64,7 @@ pub async fn explain(flags: &ExplainFlags) -> Result<(), ForecastError> {
     Ok(output::print(flags.output.format(), &explanation, |out| {
         write_table(out, &explained, &flags.taint, flags.output.is_wide())?;
         writeln!(out)?;
-        paragraph(out, &about(&record.pod, &flags.taint, &explained))?;
+        paragraph(out, &about(&snapshot, record, &flags.taint, &explained))?;
         paragraph(out, &assumed.sentence)
     })?)
 }
@@ -127,15 +128,21 @@ fn write_table(
 }
 
 /// Who the pod is, and anything that leaves these settings with no say.
-fn about(pod: &Pod, taint: &Taint, explained: &[Explained]) -> String {
+fn about(
+    snapshot: &Snapshot,
+    record: &PodRecord,
+    taint: &Taint,
+    explained: &[Explained],
+) -> String {
+    let pod = &record.pod;
     let is_on = |setting: fn(bool) -> Value| explained.iter().any(|it| it.value == setting(true));
     let is_tolerated = tolerations::tolerated(&pod.tolerations, taint);
     let caveat = match taint.effect {
         _ if pod.is_left_alone() => {
             "It is static or terminating, so taint-evictor leaves it alone."
         }
-        _ if pod.is_deleted_by_its_daemon_set(taint) => {
-            "It does not tolerate the taint, so the DaemonSet controller deletes it at once, whatever these say."
+        _ if snapshot.is_deleted_by_daemon_set(record, taint) => {
+            "Its DaemonSet does not tolerate the taint, so the DaemonSet controller deletes it at once, whatever these say."
         }
         Effect::NoExecute
             if is_tolerated && tolerations::limit(&pod.tolerations, taint).is_none() =>

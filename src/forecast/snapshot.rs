@@ -12,7 +12,10 @@ use super::{
     owner::{Owner, OwnerKind, OwnerRecord},
     scheduler::{AssumedPod, AssumedPodId, Cluster, NodeInfo, PodInfo, Storage},
 };
-use crate::model::{Budget, HASH_LABEL, Labels, Node, Pod, Workload, deployment_name};
+use crate::model::{
+    Budget, HASH_LABEL, Labels, Node, Pod, Taint, Workload, deployment_name,
+    tolerations::ends_daemon,
+};
 
 /// A terminating pod with more than this keeps its room for longer than a replacement should wait.
 const SHORT_GRACE: Duration = Duration::from_mins(1);
@@ -63,6 +66,10 @@ pub struct PodRecord {
 }
 
 impl PodRecord {
+    pub fn is_of_daemon_set(&self) -> bool {
+        self.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::DaemonSet)
+    }
+
     /// Whether its owner counts it as one of its pods.
     pub fn is_active(&self) -> bool {
         !(self.finished || self.pod.terminating)
@@ -91,6 +98,15 @@ impl Snapshot {
             Some(name) => Owner { kind: OwnerKind::Deployment, name: name.to_owned() },
             None => owner.clone(),
         }
+    }
+
+    /// Whether the `DaemonSet` controller deletes the pod at once for `taint`. It goes by its template, for
+    /// which the pod stands if that was not read.
+    pub fn is_deleted_by_daemon_set(&self, record: &PodRecord, taint: &Taint) -> bool {
+        let owner = record.owner.as_ref().and_then(|it| self.owner(&record.pod.namespace, it));
+        let template = owner.and_then(|it| it.template.as_ref()).unwrap_or(&record.template);
+        record.is_of_daemon_set()
+            && ends_daemon(&template.requirements.node_rules.tolerations, taint)
     }
 
     /// Where the pod of this name is among those that are bound.

@@ -6,7 +6,7 @@ use super::snapshot::Snapshot;
 use crate::{
     cli::layout::some_of,
     model::{Labels, Selector},
-    policy::{Pattern, Policy, Rule},
+    policy::{NO_OWNER, Pattern, Policy, Rule},
 };
 
 /// None for a snapshot that is only a part of a cluster, since every whole one has `kube-system`.
@@ -26,6 +26,8 @@ pub fn warnings(policy: &Policy, snapshot: &Snapshot) -> Vec<String> {
         Pattern::Exact(name) => !snapshot.namespaces.contains_key(&**name),
         Pattern::Prefix(_) => !snapshot.namespaces.keys().any(|it| pattern.matches(it)),
     };
+    let records = snapshot.pods.iter().chain(&snapshot.pending);
+    let kinds: HashSet<_> = records.map(|it| it.pod.workload_kind().unwrap_or(NO_OWNER)).collect();
     let of_rule = |Rule { name, r#match, .. }: &Rule| {
         let missing = r#match.namespaces.iter().flatten().filter(is_missing);
         let missing: Vec<_> = missing.map(|it| format!("\"{it}\"")).collect();
@@ -40,6 +42,13 @@ pub fn warnings(policy: &Policy, snapshot: &Snapshot) -> Vec<String> {
             if *selector != Selector::default() && !all.iter().any(|it| selector.matches(it)) {
                 warnings.push(format!("rule {name:?} has a {kind}Selector that no {kind} matches"));
             }
+        }
+        if r#match
+            .owner_kinds
+            .as_ref()
+            .is_some_and(|own| own.iter().all(|it| !kinds.contains(&**it)))
+        {
+            warnings.push(format!("rule {name:?} has ownerKinds that no pod has"));
         }
         warnings
     };

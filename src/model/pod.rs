@@ -2,10 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{
-    Detachment, Effect, Labels, NodeName, PdbInputs, ResourceVersion, Taint, Timestamp, Uid,
-    tolerations,
-};
+use super::{Detachment, Effect, Labels, NodeName, PdbInputs, ResourceVersion, Timestamp, Uid};
 
 /// What the API server writes into `terminationGracePeriodSeconds`.
 const DEFAULT_GRACE_SECONDS: u32 = 30;
@@ -108,11 +105,6 @@ impl Pod {
 
     pub fn is_daemon(&self) -> bool {
         self.workload_kind() == Some("DaemonSet")
-    }
-
-    /// Whether the `DaemonSet` controller deletes it at once for `taint`, if its template is like it.
-    pub fn is_deleted_by_its_daemon_set(&self, taint: &Taint) -> bool {
-        self.is_daemon() && tolerations::ends_daemon(&self.tolerations, taint)
     }
 
     /// Whether it is not to be removed, whatever its node's taints.

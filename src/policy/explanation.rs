@@ -5,7 +5,7 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use super::{Pattern, PodSettings, Policy, Setting, Subject, Value, warnings::idle_settings};
-use crate::model::Effect;
+use crate::model::{Effect, tolerations};
 
 /// One setting of one pod under one taint.
 pub struct Explained {
@@ -40,24 +40,31 @@ impl Policy {
         }
         let matching: Vec<_> =
             self.rules.iter().filter(|it| it.r#match.matches(subject) == Some(true)).collect();
+        let limit = tolerations::limit(&resolved.defaults.apply(&subject.pod.tolerations), taint);
         let key = [Pattern::Exact(taint.key.to_string())];
         let explain = |&setting: &Setting| {
             let rule = resolved.source(setting).cloned();
             let setters = matching.iter().filter(|it| it.sets(setting)).map(|it| it.name.clone());
-            let by_effect = match setting {
+            let value = resolved.value(setting, taint);
+            let here = match setting {
                 Setting::Drain | Setting::UnblockDrain if taint.effect != Effect::NoSchedule => {
                     Some("is for NoSchedule taints")
                 }
                 Setting::PdbTimeout | Setting::DeleteSpacing if is_drain => {
                     Some("does not apply, as a drain has no time-out")
                 }
+                Setting::DefaultToleration
+                    if limit.map(Value::DefaultToleration) != Some(value) =>
+                {
+                    Some("does not apply, as the pod has a toleration of its own")
+                }
                 _ => None,
             };
             Explained {
-                value: resolved.value(setting, taint),
+                value,
                 overridden: setters.filter(|it| Some(it) != rule.as_ref()).collect(),
                 rule,
-                why_idle: idle_settings::under_keys(setting, Some(&key)).or(by_effect),
+                why_idle: idle_settings::under_keys(setting, Some(&key)).or(here),
             }
         };
         Ok(Setting::VARIANTS.iter().map(explain).collect())

@@ -143,8 +143,9 @@ impl PodSettings {
     /// A drain fails safe: whatever `pdbTimeout` says, the rule that drains the pod makes it `never`.
     pub fn put_under_drain(&mut self) {
         let drain = if self.drain { Setting::Drain } else { Setting::UnblockDrain };
-        self.sources[Setting::PdbTimeout as usize] = self.source(drain).cloned();
-        self.pdb_timeout = None;
+        if self.pdb_timeout.take().is_some() {
+            self.sources[Setting::PdbTimeout as usize] = self.source(drain).cloned();
+        }
     }
 
     /// The setting makes no difference here, so its rule is not to be named.

@@ -6,9 +6,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use testbed::{
     client::path_of,
-    control_plane::{CONTROLLER, UNLIMITED},
+    control_plane::{ADMIN, CONTROLLER, UNLIMITED},
     controller::Controller,
     objects::{node_path, pod, pod_path, tolerating, yaml},
+    process::run,
     proxy::Fault,
     secs,
     snapshots::{printed, with},
@@ -69,6 +70,24 @@ async fn logged_rule(controller: &Controller, pod: &str, message: &str) -> Resul
     .await
 }
 
+/// The rule that `policy explain` gives for `ignore`, under the taint that the pod's node has.
+async fn explained_rule(
+    cluster: &TestCluster,
+    controller: &Controller,
+    name: &str,
+) -> Result<Value> {
+    let pods =
+        cluster.client.list(&format!("/api/v1/pods?fieldSelector=metadata.name={name}")).await?;
+    let namespace = pods[0]["metadata"]["namespace"].as_str().unwrap();
+    let taint = if name == "spot" { "spot-a:NoExecute" } else { PLANNED };
+    let args = format!(
+        "policy explain {name} -n {namespace} --taint={taint} -o=json --like-controller --endpoint=http://{}",
+        controller.address
+    );
+    let explained: Value = serde_json::from_slice(&run(&mut cluster.command_as(ADMIN, &args)?)?)?;
+    Ok(explained["settings"][0]["rule"].clone())
+}
+
 #[tokio::test]
 async fn each_matcher_picks_its_pods_and_follows_a_change_of_labels() -> Result<()> {
     let cluster = TestCluster::new().await?;
@@ -81,6 +100,7 @@ async fn each_matcher_picks_its_pods_and_follows_a_change_of_labels() -> Result<
         ("nodeSelector", keep),
         ("podSelector", keep),
         ("volumeClaims", "true"),
+        ("ownerKinds", "[DaemonSet]"),
     ];
     let rules = matchers.map(|(field, value)| {
         format!("{{name: {field}, match: {{{field}: {value}}}, ignore: true}}")
@@ -106,6 +126,8 @@ async fn each_matcher_picks_its_pods_and_follows_a_change_of_labels() -> Result<
         ),
     )
     .await?;
+    let owner = "{apiVersion: apps/v1, kind: DaemonSet, name: agent, uid: any, controller: true}";
+    add(&cluster, "agent", &format!("metadata: {{ownerReferences: [{owner}]}}")).await?;
     let plain = add(&cluster, "plain", "spec: {volumes: [{name: v, emptyDir: {}}]}").await?;
     let controller = cluster.start(&[POLICY]).await?;
 
@@ -115,10 +137,14 @@ async fn each_matcher_picks_its_pods_and_follows_a_change_of_labels() -> Result<
     }
     cluster.leaves(&plain, EVICTED).await?;
     for (name, (rule, _)) in
-        ["spot", "named", "team", "pool", "own", "claim"].into_iter().zip(matchers)
+        ["spot", "named", "team", "pool", "own", "claim", "agent"].into_iter().zip(matchers)
     {
         assert_eq!(logged_rule(&controller, name, "taint ignored").await?, rule);
+        assert_eq!(explained_rule(&cluster, &controller, name).await?, rule);
     }
+    assert_eq!(explained_rule(&cluster, &controller, "plain").await?, Value::Null);
+    let told = cluster.event("agent", "TaintEvictionIgnored").await?;
+    assert!(told.contains("so the DaemonSet controller deletes it"), "{told}");
     assert!(
         cluster
             .event("ephemeral", "TaintEvictionIgnored")

@@ -103,6 +103,14 @@ fn the_check_fails_if_an_agent_goes_before_a_pod_that_may_need_it() {
         }
     }
     let agent = running("agent-n", "n", "DaemonSet", "");
+    let patient = running("agent-n", "n", "DaemonSet", &tolerating("10"));
+    for (agent, seconds, code) in [
+        (&patient, "60", 3),
+        (&patient, "5", 0),
+        (&with(agent.clone(), "status: {phase: Failed}"), "60", 0),
+    ] {
+        assert_eq!(check(&dir(&[agent.clone(), web(&tolerating(seconds))], ""), TAINT), code);
+    }
     let replaced = SnapshotDir::with(&[&replacing::objects(1, "")[..], &[agent]].concat());
     let replaced = replaced.with_rules("{name: r, replaceFirst: true}");
     assert_eq!(
@@ -198,6 +206,15 @@ fn a_control_plane_node_with_no_workload_cannot_be_lost_either_and_a_sick_member
     let lose =
         |node| dir.run(&format!("plan --check --node={node} --condition=Ready=Unknown")).code;
     assert_eq!(["cp0", "cp2"].map(lose), [3, 0]);
+
+    // It serves the API although it is not Ready, as with no network plugin.
+    let mut objects = control_plane("a", "control-plane", "kube-apiserver etcd");
+    objects[2]["spec"] =
+        yaml("{taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]}");
+    let dir = SnapshotDir::with(&objects);
+    let changes =
+        ["", "--taint=node.kubernetes.io/not-ready:NoSchedule", "--condition=Ready=Unknown"];
+    assert_eq!(changes.map(|it| dir.run(&format!("plan --check --node=cp0 {it}")).code), [0, 0, 3]);
 }
 
 #[test]
@@ -222,6 +239,10 @@ fn another_tools_drain_that_would_hang_fails_the_check() {
             code == 3
         );
     }
+    let tolerant = [db(0, "tolerations: [{operator: Exists}]"), budget("db", "db")];
+    assert_eq!(check(&dir(&tolerant, UNBLOCK), CORDON), 3);
+    let own_taint = dir(&tolerant, "{name: r, match: {taints: [k]}, unblockDrain: true}");
+    assert_eq!(check(&own_taint, "--taint=k:NoSchedule --policy=policy.yaml"), 0);
     let mut web = replacing::objects(1, "");
     assert_eq!(check(&SnapshotDir::with(&web).with_rules(UNBLOCK), CORDON), 0);
     web[3]["spec"]["strategy"] = yaml("{type: Recreate}");

@@ -117,3 +117,33 @@ fn a_file_of_objects_that_is_cut_short_does_not_pass_for_other_data() {
         dir.refuses("plan --snapshot=bundle", 1, &[name, cause]);
     }
 }
+
+#[test]
+fn an_older_bundle_has_the_kinds_only_in_the_names_of_its_files() {
+    let [a, b, web, api, budget] = objects().map(|it| with(it, "kind: null, apiVersion: null"));
+    let mut files = vec![
+        ("cluster-resources/nodes.json", json!([a, b]).to_string()),
+        ("cluster-resources/pods/default.json", json!([web, api]).to_string()),
+        (
+            "cluster-resources/pod-disruption-budgets/default.json",
+            json!({"items": [budget]}).to_string(),
+        ),
+    ];
+    assert_eq!(warnings(&bundle(&files), "bundle"), "");
+    files.pop();
+    assert!(bundle(&files).run("plan --snapshot=bundle").err.contains("this snapshot has no PDB"));
+    files[1].1.truncate(30);
+    bundle(&files).refuses("plan --snapshot=bundle", 1, &["pods/default.json"]);
+}
+
+#[test]
+fn of_two_snapshots_the_nearer_counts_and_a_warning_says_so() {
+    let mut old = objects();
+    old[2]["spec"]["nodeName"] = "b".into();
+    let dir =
+        bundle(&[("old/snapshot.yaml", documents(&old)), ("snapshot.yaml", documents(&objects()))]);
+    assert!(
+        warnings(&dir, "bundle")
+            .contains("Pod default/web-1 is there twice, and the copies differ")
+    );
+}

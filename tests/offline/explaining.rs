@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use testbed::{
     objects::{budget, yaml},
-    snapshots::{node, running, with},
+    snapshots::{documents, node, running, with},
 };
 
 use crate::snapshot_dir::SnapshotDir;
@@ -75,6 +75,18 @@ fn the_table_names_the_flag_and_says_when_the_settings_have_no_say() {
     ] {
         assert!(words(args).contains(want), "{}", words(args));
     }
+    let (key, effect) = (UNREACHABLE, "NoExecute");
+    let stock = format!(
+        "tolerations: [{{key: {key}, operator: Exists, effect: {effect}, tolerationSeconds: 300}}]"
+    );
+    dir.write(
+        "cluster.yaml",
+        documents(&[node("n", ""), running("db-0", "n", "StatefulSet", &stock)]),
+    );
+    let sooner =
+        format!("db-0 --taint={key}:{effect} --default-unreachable-toleration-seconds=30 -o=wide");
+    assert!(words(&sooner).contains("the pod has a toleration of its own"));
+    assert!(!words(&format!("{sooner} --override-stock-defaults")).contains("of its own"));
 }
 
 #[test]

@@ -230,12 +230,16 @@ fn check_takes_helm_values_and_gives_places_in_them() {
             &["policy.yaml, line 5: ", "did you mean \"settle\""],
         );
     }
+    for text in ["policy: {}", "mode: shadow"] {
+        dir.write("policy.yaml", text);
+        assert_eq!(dir.run("policy check policy.yaml").out, "policy.yaml: valid, with 0 rules.\n");
+    }
     let shipped = project_file("manifests/chart/values.yaml");
     assert!(
         dir.run(&format!("policy check {}", shipped.display())).out.contains("valid, with 0 rules")
     );
     for (text, words) in [
-        ("mode: evict", "neither"),
+        ("colour: blue", "neither"),
         ("policy: {rule: []}", "did you mean \"rules\""),
         ("policy:\n  rules:\n", "no value"),
         ("rules: []", "apiVersion"),
@@ -258,6 +262,7 @@ fn a_plan_of_a_whole_cluster_warns_of_what_a_rule_names_and_the_cluster_lacks() 
             "namespaceSelector: {matchLabels: {keep: x}}",
             "has a namespaceSelector that no namespace matches",
         ),
+        ("ownerKinds: [Rolout]", "has ownerKinds that no pod has"),
         ("namespaces: [db, k*], podSelector: {matchLabels: {app: web}}", ""),
     ];
     for (matching, words) in table {

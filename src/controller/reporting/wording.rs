@@ -9,6 +9,7 @@ use crate::{
     model::{
         Moment, Now,
         text::{counted, one_line},
+        tolerations::ends_daemon,
     },
     policy::{PodSettings, Setting},
 };
@@ -23,7 +24,7 @@ fn sentence(notice: &PodNotice, now: Now) -> String {
         (&notice.pod.node, &notice.due_time.taint, notice.pod_settings.as_deref());
     match &notice.kind {
         NoticeKind::Ignored | NoticeKind::Delayed(_) | NoticeKind::Held { .. }
-            if notice.pod.is_deleted_by_its_daemon_set(taint) =>
+            if notice.pod.is_daemon() && ends_daemon(&notice.pod.tolerations, taint) =>
         {
             format!(
                 "Does not tolerate taint {taint} on node {node}, so the DaemonSet controller deletes it, \

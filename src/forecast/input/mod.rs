@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use self::{live::Listing, objects::SnapshotBuilder};
+use self::{files::SnapshotFiles, live::Listing, objects::SnapshotBuilder};
 use super::{ForecastError, flags::Source, snapshot::Snapshot};
 use crate::{
     cli::{layout::some_of, output, progress::Counter},
@@ -93,18 +93,22 @@ fn read_snapshot(path: &Path, cluster: &mut SnapshotBuilder) -> Result<(), Input
         // A must-gather has each pod both in a list and in a file of its own.
         cluster.pass_over_repeats();
     }
-    let others = files::read_snapshot(path, &mut counting(path, |kind, it| cluster.add(kind, it)))?;
+    let SnapshotFiles { others, has_node_list } =
+        files::read_snapshot(path, &mut counting(path, |kind, it| cluster.add(kind, it)))?;
     if !others.is_empty() {
         let names = others.iter().map(|it| it.strip_prefix(path).unwrap_or(it).to_string_lossy());
         let (files, names) = (counted(others.len(), "file"), some_of(names, 3));
         output::warn(&format!("passed over {files} with no Kubernetes object: {names}"));
     }
-    let has = |name: &str| path.join(name).exists();
-    let is_dump = (has("nodes.json") || has("nodes.yaml")) && !has("pods");
-    if is_dump && !cluster.has_budgets() {
+    if has_node_list && !cluster.has_budgets() {
         output::warn(
-            "a dump has no PDBs, quotas or volumes, and only with -A has it every namespace",
+            "a dump has no PDBs, quotas or volumes, nor has every bundle; this snapshot has no PDB, so none holds a pod",
         );
+    }
+    if let Some(object) = cluster.conflicting_repeat() {
+        output::warn(&format!(
+            "{object} is there twice, and the copies differ; are these two snapshots?"
+        ));
     }
     let how = "take it with at least: kubectl get namespaces,nodes,pods,pdb -A -o yaml";
     if !cluster.has_nodes() {

@@ -2,7 +2,7 @@
 //!
 //! A managed cluster shows neither, and is taken to lose neither.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     forecast::{
@@ -14,6 +14,7 @@ use crate::{
 };
 
 const ROLE_PREFIX: &str = "node-role.kubernetes.io/";
+const OLD_ROLE_LABEL: &str = "kubernetes.io/role";
 const CONTROL_PLANE_ROLES: [&str; 3] = ["control-plane", "master", "controlplane"];
 /// The second is that of kOps.
 const ETCD_PODS: [&str; 2] = ["etcd", "etcd-manager-main"];
@@ -23,25 +24,15 @@ pub struct ControlPlane {
     etcd: MemberNodes,
 }
 
-/// The nodes that run one component.
-type MemberNodes = BTreeMap<NodeId, MemberState>;
-
-#[derive(Clone, Copy, PartialEq)]
-enum MemberState {
-    Up,
-    /// Its static pod is not Ready.
-    Unready,
-    NodeDown,
-}
+/// The nodes that run one component, each with whether it and its static pod look healthy.
+type MemberNodes = BTreeMap<NodeId, bool>;
 
 impl ControlPlane {
     /// Static pods tell best. With none, it goes by the nodes' roles, and takes etcd to run beside the API server.
     pub fn of(snapshot: &Snapshot, cluster: &Cluster) -> Self {
         let state = |node: NodeId, is_ready: bool| {
             let record = &snapshot.nodes[node];
-            let state = if is_ready { MemberState::Up } else { MemberState::Unready };
-            let is_down = !record.is_ready || record.node_info.is_dead();
-            (node, if is_down { MemberState::NodeDown } else { state })
+            (node, is_ready && record.is_ready && !record.node_info.is_dead())
         };
         let by_pods = |components: &[&str]| -> MemberNodes {
             let pods = snapshot.pods.iter().filter(|it| is_static_pod_of(it, components));
@@ -62,11 +53,11 @@ impl ControlPlane {
         }
     }
 
-    /// Why nothing fails over, if that follows from the taints that `cluster` now has.
-    pub fn why_lost(&self, cluster: &Cluster) -> Option<&'static str> {
-        if is_lost(&self.api_servers, 1, cluster) {
+    /// Why nothing fails over once the `dying` nodes are off, if that is so.
+    pub fn why_lost(&self, dying: &BTreeSet<NodeId>) -> Option<&'static str> {
+        if is_lost(&self.api_servers, 1, dying) {
             Some("No API server is left, so nothing fails over.")
-        } else if is_lost(&self.etcd, self.etcd.len() / 2 + 1, cluster) {
+        } else if is_lost(&self.etcd, self.etcd.len() / 2 + 1, dying) {
             Some("etcd loses its majority, so the API server stops and nothing fails over.")
         } else {
             None
@@ -74,20 +65,19 @@ impl ControlPlane {
     }
 }
 
-/// Whether the nodes that have just died leave fewer than `needed` members.
-fn is_lost(members: &MemberNodes, needed: usize, cluster: &Cluster) -> bool {
-    let up = members.values().filter(|&&it| it == MemberState::Up).count();
-    // The snapshot came from a working API server. If too few look up for that, they all are.
-    let counted = members.iter().filter(|(_, state)| up < needed || **state == MemberState::Up);
-    let survivors = counted.filter(|&(&node, &state)| {
-        state == MemberState::NodeDown || !cluster.node_info(node).is_dead()
-    });
+fn is_lost(members: &MemberNodes, needed: usize, dying: &BTreeSet<NodeId>) -> bool {
+    // The snapshot came from a working API server. If too few look healthy for that, they all count.
+    let all_count = members.values().filter(|&&is_healthy| is_healthy).count() < needed;
+    let survivors = members
+        .iter()
+        .filter(|&(node, &is_healthy)| (is_healthy || all_count) && !dying.contains(node));
     !members.is_empty() && survivors.count() < needed
 }
 
 fn has_role(node_info: &NodeInfo, roles: &[&str]) -> bool {
     node_info.labels.iter().any(|(key, value)| {
-        value != "false" && key.strip_prefix(ROLE_PREFIX).is_some_and(|it| roles.contains(&it))
+        let role = if key == OLD_ROLE_LABEL { Some(value) } else { key.strip_prefix(ROLE_PREFIX) };
+        value != "false" && role.is_some_and(|it| roles.contains(&it))
     })
 }
 

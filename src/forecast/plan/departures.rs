@@ -11,7 +11,7 @@ use std::{
 use super::{
     lookup::{Lookup, Position, position_of, uid_at},
     node_controller::{Arrival, Arrivals},
-    other_drains::{self, is_drained_by_another_tool},
+    other_drains,
     other_removers::{self, OtherRemovals},
     replace_first::ReplaceFirst,
     replacements::{Replacement, ReplacementPods},
@@ -175,8 +175,8 @@ fn play_out(
     let at = |moment| Now { moment, wall: lookup.wall };
     let other_removals = other_removers::find(lookup, cluster, arrivals);
     let chosen = arrivals.0.keys().map(|&it| cluster.node_info(it));
-    let drained = chosen.filter(|it| is_drained_by_another_tool(lookup, it));
-    let mut to_drain: Vec<_> = drained.flat_map(|it| lookup.pods_on(&it.name)).copied().collect();
+    let mut to_drain: Vec<_> =
+        chosen.flat_map(|it| other_drains::pods_to_drain(lookup, it)).collect();
     let mut run = EngineRun::start(lookup, changes, settings, other_removals, at(Moment::START));
     let mut replica_sets = ReplicaSets::new(lookup, ReplacementPods::new(lookup, cluster));
     let (mut changes, mut last) = (VecDeque::from(changes.to_vec()), Moment::START);

@@ -121,7 +121,9 @@ impl<'a> Planner<'a> {
             .iter()
             .filter(|it| snapshot::schedule_pending(&mut self.cluster, it).is_none());
         self.lookup.unscheduled = unscheduled.chain(&self.idle).copied().collect();
-        let control_plane_lost = self.control_plane.why_lost(&self.cluster);
+        let kills = changes.iter().any(TaintChange::declares_dead);
+        let dying = chosen.iter().filter(|&&it| kills && self.cluster.node_info(it).is_dead());
+        let control_plane_lost = self.control_plane.why_lost(&dying.copied().collect());
         let forecast = if let Some(why) = control_plane_lost {
             arrivals.0.values_mut().for_each(|it| *it = Arrival::Never(why));
             Forecast::default()

@@ -9,17 +9,25 @@ use super::{
 use crate::{
     engine::{Refusal, dry_run::DryRun},
     forecast::scheduler::NodeInfo,
-    model::Now,
+    model::{Now, tolerations::tolerated},
 };
 
-/// Whether a rule takes one of the node's taints for another tool's drain.
-pub fn is_drained_by_another_tool(lookup: &Lookup, node_info: &NodeInfo) -> bool {
-    let (controller, taints) = (lookup.controller, node_info.no_schedule_taints());
-    controller.scope.is_none()
-        && taints.iter().any(|it| controller.policy.unblocks(it, &node_info.labels))
+/// The node's pods that another tool is to evict, if a rule takes one of its taints for that tool's drain.
+pub fn pods_to_drain(lookup: &Lookup, node_info: &NodeInfo) -> Vec<Position> {
+    let (controller, mut taints) = (lookup.controller, node_info.no_schedule_taints());
+    taints.retain(|it| {
+        controller.scope.is_none() && controller.policy.unblocks(it, &node_info.labels)
+    });
+    let is_evicted = |&position: &Position| {
+        let pod = &lookup.snapshot.pods[position].pod;
+        // `kubectl drain` takes no notice of tolerations. A tool with a taint of its own does.
+        taints.iter().any(|it| it.is_cordon() || !tolerated(&pod.tolerations, it))
+            && !(pod.is_left_alone() || pod.is_daemon())
+    };
+    lookup.pods_on(&node_info.name).iter().copied().filter(is_evicted).collect()
 }
 
-/// Evicts those of `pods` that such a tool would, again and again as their budgets are won back.
+/// Evicts `pods` as such a tool would, again and again as their budgets are won back.
 /// Returns those that are refused for good.
 pub fn refused_for_good(
     lookup: &Lookup,
@@ -29,7 +37,6 @@ pub fn refused_for_good(
     now: Now,
 ) -> BTreeMap<Position, Refusal> {
     let pod = |position: Position| &lookup.snapshot.pods[position].pod;
-    pods.retain(|&it| !(pod(it).is_left_alone() || pod(it).is_daemon()));
     loop {
         let mut refused = BTreeMap::new();
         for &position in &pods {

@@ -8,14 +8,7 @@ use super::{
     lookup::{Lookup, Position},
     node_controller::Arrivals,
 };
-use crate::{
-    forecast::{
-        owner::OwnerKind,
-        scheduler::{Cluster, NodeInfo},
-        snapshot::{PodRecord, Snapshot},
-    },
-    model::{Taint, tolerations::ends_daemon},
-};
+use crate::{forecast::scheduler::Cluster, model::Taint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Remover {
@@ -52,25 +45,12 @@ pub fn find(lookup: &Lookup, cluster: &Cluster, arrivals: &Arrivals) -> OtherRem
                 let taint = node_info.taints.iter().find(|it| it.is_out_of_service());
                 (Remover::PodGarbageCollector, taint.filter(|_| !is_ready))
             } else {
-                (
-                    Remover::DaemonSetController,
-                    intolerable_to_daemon_set(lookup.snapshot, record, node_info),
-                )
+                let ends_it =
+                    |it: &&Arc<Taint>| lookup.snapshot.is_deleted_by_daemon_set(record, it);
+                (Remover::DaemonSetController, node_info.taints.iter().find(ends_it))
             };
             removals.extend(taint.map(|it| (position, (remover, it.clone()))));
         }
     }
     removals
-}
-
-/// That controller goes by its template. Where that was not read, the pod stands for it.
-fn intolerable_to_daemon_set<'a>(
-    snapshot: &Snapshot,
-    record: &PodRecord,
-    node_info: &'a NodeInfo,
-) -> Option<&'a Arc<Taint>> {
-    let owner = record.owner.as_ref().filter(|it| it.kind == OwnerKind::DaemonSet)?;
-    let template = snapshot.owner(&record.pod.namespace, owner).and_then(|it| it.template.as_ref());
-    let tolerations = &template.unwrap_or(&record.template).requirements.node_rules.tolerations;
-    node_info.taints.iter().find(|it| ends_daemon(tolerations, it))
 }

@@ -19,7 +19,6 @@ use super::{
 use crate::{
     engine::{Blockage, Refusal},
     forecast::{
-        owner::OwnerKind,
         scheduler::{Cluster, NodeInfo, Schedulability},
         snapshot::PodRecord,
     },
@@ -61,7 +60,7 @@ pub struct PlannedPod {
     /// Absent if it is the controller itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removed_by: Option<Remover>,
-    /// It is a `DaemonSet`'s pod that goes at once, and this pod of its node may still need it.
+    /// It is a `DaemonSet`'s pod that leaves, and this pod of its node may still need it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needed_by: Option<String>,
     /// The policy's rules that have a part in all that.
@@ -167,24 +166,31 @@ pub(super) fn planned_pods(
 /// A node's volume driver, network and logs are `DaemonSet`s. Nothing says which is which, so a pod that
 /// has a volume to unmount, or that runs on, may need any of them.
 fn note_who_needs_the_daemons(pods: &mut [PlannedPod], records: &[PodRecord]) {
-    let is_deleted = |it: &PlannedPod| it.removed_by == Some(Remover::DaemonSetController);
-    let mut needy: HashMap<_, Vec<_>> = HashMap::new();
-    for pod in pods.iter().filter(|it| !it.on_dead_node) {
-        let record = &records[pod.position];
-        let why = if record.pod.has_volume_claim { "mounts a claim" } else { "leaves later" };
-        if !record.finished && (record.pod.has_volume_claim || pod.leaves_later()) {
-            needy.entry(pod.node.clone()).or_default().push((pod.position, why));
+    let mut running: HashMap<NodeName, Vec<usize>> = HashMap::new();
+    for (index, pod) in pods.iter().enumerate() {
+        if !(pod.on_dead_node || records[pod.position].finished) {
+            running.entry(pod.node.clone()).or_default().push(index);
         }
     }
-    for daemon in pods.iter_mut().filter(|it| is_deleted(it)) {
-        let mut others = needy.get(&daemon.node).into_iter().flatten();
-        if let Some(&(other, why)) = others.find(|it| it.0 != daemon.position) {
-            let (deleted, name) =
-                (Remover::DaemonSetController.sentence(), records[other].pod.to_string());
-            daemon.hint = Some(format!(
-                "{deleted} {name} {why}, and may need it. Give the DaemonSet a toleration, or drain the node instead."
-            ));
-            daemon.needed_by = Some(name);
+    for on_node in running.values() {
+        for &agent in on_node {
+            let is_daemon = records[pods[agent].position].is_of_daemon_set();
+            let Some(gone_at) = pods[agent].left_at.filter(|_| is_daemon) else {
+                continue;
+            };
+            let mut others = on_node.iter().filter(|&&it| it != agent).map(|&it| &pods[it]);
+            let need = others.find_map(|other| {
+                let pod = &records[other.position].pod;
+                let later = other.leaves_after(gone_at).then_some("leaves later");
+                Some((pod, pod.has_volume_claim.then_some("mounts a claim").or(later)?))
+            });
+            if let Some((pod, why)) = need {
+                let before = pods[agent].hint.take().map(|it| it + " ").unwrap_or_default();
+                pods[agent].hint = Some(format!(
+                    "{before}{pod} {why}, and may need it. Give the DaemonSet a toleration, or drain the node instead."
+                ));
+                pods[agent].needed_by = Some(pod.to_string());
+            }
         }
     }
 }
@@ -264,10 +270,11 @@ impl PlannedPod {
         Self { blocked: true, hint: Some(hint), ..Self::of(pod) }
     }
 
-    /// Whether it is due, and still runs after the first moment. A replacement takes time to start.
-    fn leaves_later(&self) -> bool {
+    /// Whether it is due, and still runs after `moment`. A replacement takes time to start, though none here.
+    fn leaves_after(&self, moment: Moment) -> bool {
         let waits = self.hold.is_some() || self.replace_outcome() == Some(ReplaceOutcome::Replaced);
-        self.after_seconds.is_some() && (waits || self.left_at != Some(Moment::START))
+        self.after_seconds.is_some()
+            && self.left_at.is_none_or(|at| at > moment || at == moment && waits)
     }
 
     fn staying(
@@ -278,7 +285,7 @@ impl PlannedPod {
         controller: &Controller,
     ) -> Self {
         let pod = &record.pod;
-        let is_daemon = record.owner.as_ref().is_some_and(|it| it.kind == OwnerKind::DaemonSet);
+        let is_daemon = record.is_of_daemon_set();
         if let Arrival::Never(why) = arrival
             && !(pod.is_left_alone() || record.finished || is_daemon)
         {

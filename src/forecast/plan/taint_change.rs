@@ -102,6 +102,17 @@ impl TaintChange {
         }
     }
 
+    /// Whether it says that the node has failed, or is off.
+    pub(super) fn declares_dead(&self) -> bool {
+        match self {
+            Self::Add(taint) => {
+                taint.is_out_of_service() || taint.is_outage() && taint.effect == Effect::NoExecute
+            }
+            Self::Condition { effects, .. } => effects.contains(&Effect::NoExecute),
+            Self::Remove { .. } => false,
+        }
+    }
+
     /// Returns how many taints it took away or replaced.
     fn apply(&self, taints: &mut Vec<Arc<Taint>>) -> usize {
         let (effect, added) = match self {

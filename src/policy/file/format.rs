@@ -48,7 +48,7 @@ pub struct HelmValues {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PolicyValues {
-    #[serde(deserialize_with = "filled")]
+    #[serde(default, deserialize_with = "filled")]
     rules: WrittenRules,
 }
 

@@ -42,7 +42,7 @@ impl PolicyFile {
         let has_any = |names: &[&str]| names.iter().any(|&it| fields.contains_key(it));
         if has_any(&["apiVersion", "kind", "rules"]) {
             Self::parse(path, bytes)
-        } else if has_any(&["policy", "taint-evictor"]) {
+        } else if has_any(&["policy", "taint-evictor", "image", "mode", "flags", "standDown"]) {
             let values: HelmValues = only_document(path, &bytes)?;
             Self::of(path, bytes, values.into_rules())
         } else {

@@ -113,17 +113,25 @@ fn under_no_schedule(value: Value, taints: &[Pattern], drains: &Drains) -> Optio
     };
     let is_cordon = |it: &Pattern| it.text() == UNSCHEDULABLE;
     match value {
-        Value::PdbTimeout(Some(_)) | Value::DeleteSpacing(_) if are_all(&|_| true) => Some(
-            "is for NoExecute taints, as a drain has no time-out; a deadline ends one".to_owned(),
-        ),
-        Value::ReplaceFirst(_) if are_all(&|it| is_cordon(it) && !drains.drains(it)) => {
+        Value::PdbTimeout(Some(_)) | Value::DeleteSpacing(_)
+            if are_all(&|it| drains.drains(it) || is_cordon(it)) =>
+        {
+            Some(
+                "is for NoExecute taints, as a drain has no time-out; a deadline ends one"
+                    .to_owned(),
+            )
+        }
+        Value::ReplaceFirst(true) if are_all(&|it| is_cordon(it) && !drains.drains(it)) => {
             Some("is for NoExecute taints; for a cordon, set unblockDrain or drain".to_owned())
         }
         Value::NodeDeadline(Some(_)) if are_all(&|it| !drains.drains(it)) => {
             Some(needs_drain(&taints[0]))
         }
         // The `drain` command takes these for its cordon from a file that has no `drain`.
-        Value::Settle(_) | Value::HonorOptOuts(true) | Value::ReplaceFirst(true)
+        Value::Settle(_)
+        | Value::HonorOptOuts(true)
+        | Value::ReplaceFirst(true)
+        | Value::ReplaceTimeout(_)
             if are_all(&|it| !(is_cordon(it) || drains.drains(it) || drains.unblocks(it))) =>
         {
             Some(needs_drain(&taints[0]))
@@ -133,8 +141,13 @@ fn under_no_schedule(value: Value, taints: &[Pattern], drains: &Drains) -> Optio
 }
 
 fn needs_drain(taint: &Pattern) -> String {
+    let or = if taint.text() == UNSCHEDULABLE {
+        ", or the drain command is given this file"
+    } else {
+        ""
+    };
     format!(
-        "does nothing under {taint}, which comes as NoSchedule, unless a rule sets drain: true for it"
+        "does nothing under {taint}, which is set as NoSchedule, unless a rule sets drain: true for it{or}"
     )
 }
 

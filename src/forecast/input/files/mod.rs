@@ -32,6 +32,30 @@ const MAX_DEPTH: usize = 128;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const NO_FILE: &str = "it holds no .yaml, .yml or .json file";
 
+/// How a support bundle names the file or the folder of each kind. An older one has the kind nowhere else.
+const KINDS_BY_NAME: [(&str, &str); 11] = [
+    ("namespaces", "Namespace"),
+    ("nodes", "Node"),
+    ("pods", "Pod"),
+    ("pod-disruption-budgets", "PodDisruptionBudget"),
+    ("deployments", "Deployment"),
+    ("replicasets", "ReplicaSet"),
+    ("statefulsets", "StatefulSet"),
+    ("jobs", "Job"),
+    ("services", "Service"),
+    ("pvcs", "PersistentVolumeClaim"),
+    ("pvs", "PersistentVolume"),
+];
+
+/// What a snapshot's directory had.
+#[derive(Default)]
+pub struct SnapshotFiles {
+    /// Those with no Kubernetes object.
+    pub others: Vec<PathBuf>,
+    /// It has a `nodes.json` or the like, as a dump and a troubleshoot.sh bundle do.
+    pub has_node_list: bool,
+}
+
 /// Takes an object and its kind, or says what is wrong with it.
 pub type Take<'a> = &'a mut dyn FnMut(&str, Value) -> Result<(), String>;
 
@@ -51,22 +75,24 @@ pub fn read_manifests(path: &Path, take: Take) -> Result<Vec<PathBuf>, InputErro
     Ok(deeper)
 }
 
-/// Reads a file, standard input for `-`, or a directory's YAML and JSON files at any depth. A support
-/// bundle has other data among those, so it returns the files that have no Kubernetes object.
-pub fn read_snapshot(path: &Path, take: Take) -> Result<Vec<PathBuf>, InputError> {
+/// Reads a file, standard input for `-`, or a directory's YAML and JSON files at any depth, the nearest
+/// first. A support bundle has other data among those.
+pub fn read_snapshot(path: &Path, take: Take) -> Result<SnapshotFiles, InputError> {
     if !is_directory(path) {
-        return read_file(path, OtherData::Refused, take).map(|_| Vec::new());
+        return read_file(path, OtherData::Refused, take).map(|_| SnapshotFiles::default());
     }
-    let (files, mut others) = (files_in(path, usize::MAX)?, Vec::new());
+    let (mut files, mut others) = (files_in(path, usize::MAX)?, Vec::new());
     if files.is_empty() {
         return Err(InputError::about(path, NO_FILE));
     }
+    files.sort_by_key(|it| it.components().count());
+    let has_node_list = files.iter().any(|it| it.file_stem().is_some_and(|it| it == "nodes"));
     for file in files {
         if !read_file(&file, OtherData::PassedOver, take)? {
             others.push(file);
         }
     }
-    Ok(others)
+    Ok(SnapshotFiles { others, has_node_list })
 }
 
 pub fn is_directory(path: &Path) -> bool {
@@ -112,10 +138,14 @@ fn read_stream(
     take: Take,
 ) -> Result<bool, InputError> {
     let progress = ReadProgress::default();
-    let (mut sink, mut source) =
-        (Sink::new(take, &progress, other_data), TextReader::new(bytes, &progress));
+    let (mut sink, mut source) = (
+        Sink::new(take, &progress, other_data, kind_by_name(path)),
+        TextReader::new(bytes, &progress),
+    );
     let beginning = source.ahead().map_err(|cause| InputError::about(path, cause))?;
-    let must_be_whole = other_data == OtherData::Refused || begins_with_built_in_object(beginning);
+    let must_be_whole = other_data == OtherData::Refused
+        || sink.kind_by_name.is_some()
+        || begins_with_built_in_object(beginning);
     // What follows any JSON is read as YAML, which covers JSON documents with `---` between them.
     match json::read(&mut source, &mut sink).and_then(|()| yaml::read(source, &mut sink)) {
         Err(fault) if must_be_whole || sink.has_built_in_objects => {
@@ -123,6 +153,17 @@ fn read_stream(
         }
         Ok(()) | Err(_) => Ok(sink.has_objects),
     }
+}
+
+fn kind_by_name(file: &Path) -> Option<&'static str> {
+    let folder = file.parent()?;
+    let is_top = |it: &Path| it.ends_with("cluster-resources");
+    let name = if is_top(folder) {
+        file.file_stem()
+    } else {
+        folder.file_name().filter(|_| folder.parent().is_some_and(is_top))
+    }?;
+    KINDS_BY_NAME.iter().find(|it| name == it.0).map(|it| it.1)
 }
 
 /// A bundle's other files can be anything, and its redaction breaks the YAML of custom resources. But a file

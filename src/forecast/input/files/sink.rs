@@ -16,6 +16,8 @@ pub struct Sink<'a> {
     take: Take<'a>,
     pub progress: &'a ReadProgress,
     pub other_data: OtherData,
+    /// That of the items of a list that has none, by the file's name.
+    pub kind_by_name: Option<&'static str>,
     /// It has had an object, or a list of them.
     pub has_objects: bool,
     /// One was of a group that a forecast reads.
@@ -25,11 +27,17 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(take: Take<'a>, progress: &'a ReadProgress, other_data: OtherData) -> Self {
+    pub fn new(
+        take: Take<'a>,
+        progress: &'a ReadProgress,
+        other_data: OtherData,
+        kind_by_name: Option<&'static str>,
+    ) -> Self {
         Self {
             take,
             progress,
             other_data,
+            kind_by_name,
             has_objects: false,
             has_built_in_objects: false,
             kindless: Vec::new(),
@@ -42,17 +50,21 @@ impl<'a> Sink<'a> {
             return self.object(line, value, None);
         }
         let kindless = std::mem::take(&mut self.kindless);
-        let Some(kind) = value.get("kind") else {
-            // kubectl writes the apiVersion before the items, and the kind after them.
-            if self.other_data == OtherData::PassedOver && value.get("apiVersion").is_none() {
-                return Ok(());
+        // kubectl writes the apiVersion before the items, and the kind after them.
+        let is_whole =
+            self.other_data == OtherData::PassedOver && value.get("apiVersion").is_none();
+        let kind = match value.get("kind") {
+            None if !is_whole => {
+                return Err(Fault::at(line, "this list has no kind; is the file cut short?"));
             }
-            return Err(Fault::at(line, "this list has no kind; is the file cut short?"));
+            None if self.kind_by_name.is_none() => return Ok(()),
+            None => self.kind_by_name,
+            of_list => kind_of_items(of_list),
         };
         self.has_objects = true;
         kindless.into_iter().try_for_each(|(line, text)| {
             let item = serde_json::from_str(&text).map_err(|error| Fault::at(line, error))?;
-            self.object(line, item, kind_of_items(Some(kind)))
+            self.object(line, item, kind)
         })
     }
 

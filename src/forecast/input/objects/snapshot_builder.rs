@@ -1,9 +1,6 @@
 //! Gathers the objects of a cluster into a [`Snapshot`].
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, hash::BuildHasher, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -43,8 +40,11 @@ pub struct SnapshotBuilder {
     quotas: WrittenQuotas,
     /// `None` if they are passed over.
     workloads: Option<Workloads>,
-    /// The kind, the namespace and the name of each object so far that is [`COUNTED`].
-    seen: HashSet<String>,
+    /// The kind, the namespace and the name of each object so far that is [`COUNTED`], with a hash of
+    /// its UID and its node.
+    seen: HashMap<String, u64>,
+    /// The first that came again with another of those.
+    conflicting_repeat: Option<String>,
     /// One of those that comes again is no error.
     passes_over_repeats: bool,
     /// Whether each kind that was asked of a live cluster could be listed.
@@ -113,7 +113,9 @@ impl SnapshotBuilder {
         decoding(kind, object, |object| {
             let metadata: Metadata = field(object, "metadata")?;
             let (namespace, name) = (metadata.namespace_or(namespace), metadata.name()?);
-            if COUNTED.contains(&kind) && !self.seen.insert(format!("{kind}/{namespace}/{name}")) {
+            if COUNTED.contains(&kind)
+                && self.note_seen(format!("{kind} {namespace}/{name}"), object)
+            {
                 let is_fine = self.passes_over_repeats;
                 return if is_fine { Ok(()) } else { Err("it is there twice".to_owned()) };
             }
@@ -165,6 +167,24 @@ impl SnapshotBuilder {
             }
             Ok(())
         })
+    }
+
+    /// Returns whether an object of this kind and name has come before.
+    fn note_seen(&mut self, key: String, object: &Value) -> bool {
+        let identity = (object["metadata"]["uid"].as_str(), object["spec"]["nodeName"].as_str());
+        let identity = self.seen.hasher().hash_one(identity);
+        let Some(&first) = self.seen.get(&key) else {
+            self.seen.insert(key, identity);
+            return false;
+        };
+        if first != identity {
+            self.conflicting_repeat.get_or_insert(key);
+        }
+        true
+    }
+
+    pub fn conflicting_repeat(&self) -> Option<&str> {
+        self.conflicting_repeat.as_deref()
     }
 
     /// Whether a forecast would be wrong, and not just less sure, without this further kind.
