@@ -8,6 +8,7 @@ mod fitting;
 mod forecasts;
 mod installing;
 mod layers;
+mod manual;
 mod planning;
 mod policies;
 mod reading;

@@ -1,17 +1,13 @@
 //! `plan`, on snapshots.
 
-use std::fs;
-
 use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 use testbed::{
-    controller::isolated,
-    manifests::project_file,
     objects::{budget, tolerating, yaml},
     snapshots::{apart, cores, node, printed, running, with, workload},
 };
 
-use crate::{binary, snapshot_dir::SnapshotDir};
+use crate::snapshot_dir::SnapshotDir;
 
 const TAINT: &str = "plan --node a --taint k=v:NoExecute";
 const DEATH: &str = "plan --node a --condition Ready=Unknown";
@@ -157,7 +153,7 @@ fn two_budgets_hold_a_pod_whatever_they_allow() {
     let dir = dir(&[allowing("one", "web", 5), allowing("two", "web", 5), replica("web", "")]);
     assert_eq!(
         dir.rows(TAINT, &["/heldBy", "/hint"]),
-        ["one The budget two selects it too, so every eviction is refused."]
+        ["one The PDB two selects it too, so every eviction is refused."]
     );
 }
 
@@ -310,17 +306,5 @@ fn a_mistake_is_an_error_and_not_an_empty_plan() {
     ];
     for (flags, code, words) in table {
         dir.refuses(&format!("plan {flags}"), code, &[words]);
-    }
-}
-
-#[test]
-fn the_worked_examples_in_the_docs_are_what_it_prints() {
-    let page = fs::read_to_string(project_file("docs/plan-and-fit.md")).unwrap();
-    let examples: Vec<_> = page.split("```console\n$ taint-evictor ").skip(1).collect();
-    assert_eq!(examples.len(), 4);
-    for example in examples {
-        let (args, shown) = example.split("```").next().unwrap().split_once('\n').unwrap();
-        let mut command = isolated(binary(), &project_file("docs/examples"));
-        assert_eq!(printed(command.args(args.split(' '))).out, shown);
     }
 }
