@@ -55,9 +55,13 @@ pub fn write_node(report: &NodeReport) -> io::Result<()> {
             table.write(out, !io::stdout().is_terminal())?;
         }
         let (moved, interrupted, staying) = (count("moved"), count("interrupted"), count("stays"));
+        let rest = match report.awaited.len() {
+            0 => String::new(),
+            awaited => format!(", {awaited} still waited for"),
+        };
         writeln!(
             out,
-            "Node {node} {verdict} {took}: {moved} moved with no downtime, {interrupted} interrupted, {staying} staying."
+            "Node {node} {verdict} {took}: {moved} moved with no downtime, {interrupted} interrupted, {staying} staying{rest}."
         )
     })
 }
@@ -134,7 +138,7 @@ fn rows_of(NodeReport { record, awaited, detached, .. }: &NodeReport) -> Vec<Sum
     rows.extend(awaited.iter().map(|Awaited { subject, state, reason, cure }| SummaryRow {
         subject: subject.clone(),
         outcome: state.clone(),
-        detail: format!("{cure} Cause: {reason}"),
+        detail: format!("Cause: {}. {cure}", reason.trim_end_matches('.')),
     }));
     let still_detached = |pod: &Pod| {
         if pod.is_orphaned() {

@@ -134,7 +134,7 @@ fn print(flags: &StatusFlags, report: &StatusReport) -> io::Result<()> {
     untainted.filter(|_| flags.wait).try_for_each(|node| {
         writeln!(
             io::stderr(),
-            "warning: node {} has no NoExecute taint, so its pods stay; no rule drains it either",
+            "warning: node {} has no NoExecute taint, so its pods stay; no rule drains it either, and a new rule takes a minute or two to load",
             node.name
         )
     })

@@ -139,12 +139,19 @@ fn write_cure(out: &mut impl Write, node: &NodeStatus, pods: &[&PodStatus]) -> i
         out,
         &format!("Stuck terminating on the dead node {}: {}.{waiting}", node.name, some_of(&stuck)),
     )?;
+    let is_marked =
+        node.taints.iter().any(|it| it.split(['=', ':']).next() == Some(OUT_OF_SERVICE));
+    if is_marked {
+        paragraph(
+            out,
+            "The node is out-of-service, so Kubernetes removes them within half a minute, if it is not Ready. Only if they stay:",
+        )?;
+    }
     paragraph(
         out,
         "First make sure that the machine really is off, or two copies of a pod could write to the same data. Then:",
     )?;
-    // That taint frees pods only while the node is not Ready.
-    if node.taints.iter().any(|it| it.split(['=', ':']).next() == Some(OUT_OF_SERVICE)) {
+    if is_marked {
         stuck.iter().take(NAMED).try_for_each(|pod| {
             write_command(
                 out,

@@ -340,7 +340,11 @@ fn why_not_drained(
     controller: &Controller,
 ) -> Option<&'static str> {
     let taints = node_info.no_schedule_taints();
-    let drain = taints.iter().find(|it| controller.policy.drains(it, &node_info.labels))?;
+    let (policy, labels) = (&controller.policy, &node_info.labels);
+    let Some(drain) = taints.iter().find(|it| policy.drains(it, labels)) else {
+        let is_unblocked = taints.iter().any(|it| policy.unblocks(it, labels)) && !pod.is_daemon();
+        return is_unblocked.then_some("taint-evictor leaves it to the tool that drains the node.");
+    };
     Some(if pod.is_daemon() {
         "A DaemonSet's pod stays through a drain."
     } else if tolerations::tolerated(&pod.tolerations, drain) {

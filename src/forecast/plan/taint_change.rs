@@ -39,7 +39,7 @@ pub enum PlanError {
     #[error("no node matches the selector")]
     NoneSelected,
     #[error(
-        "no node has the label {0:?}; sweep by `node`, or by a label such as topology.kubernetes.io/zone"
+        "no node has the label {0:?}; sweep by `node`, or by a label that `kubectl get nodes --show-labels` shows"
     )]
     NoSuchLabel(String),
     #[error("none of the chosen nodes has the taint {0:?} that is to be removed")]
