@@ -324,7 +324,7 @@ async fn a_rule_that_lacks_its_right_stops_a_start_and_is_not_put_in_force_until
 
     let away = || Fault::Reply(503, None, "away".into());
     cluster.proxy.inject("/namespaces?", usize::MAX, away());
-    controller.logged("cannot check the policy's rights").await?;
+    controller.logged("cannot check the policy's RBAC permissions").await?;
     assert_eq!(controller.metric(RULES).await?, Some(0.0));
 
     // With the right, but with no list to be had, only a failover goes ahead.

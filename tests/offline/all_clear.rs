@@ -111,6 +111,12 @@ fn the_check_fails_if_an_agent_goes_before_a_pod_that_may_need_it() {
     ] {
         assert_eq!(check(&dir(&[agent.clone(), web(&tolerating(seconds))], ""), TAINT), code);
     }
+    let claimant =
+        with(running("bare", "n", "", CLAIM), "spec: {terminationGracePeriodSeconds: 5}");
+    assert_eq!(
+        dir(&[patient, claimant], "").rows(&format!("plan --node=n {TAINT}"), &["/neededBy"]),
+        ["-"; 2]
+    );
     let replaced = SnapshotDir::with(&[&replacing::objects(1, "")[..], &[agent]].concat());
     let replaced = replaced.with_rules("{name: r, replaceFirst: true}");
     assert_eq!(
@@ -206,6 +212,14 @@ fn a_control_plane_node_with_no_workload_cannot_be_lost_either_and_a_sick_member
     let lose =
         |node| dir.run(&format!("plan --check --node={node} --condition=Ready=Unknown")).code;
     assert_eq!(["cp0", "cp2"].map(lose), [3, 0]);
+
+    // With cp1 dead, the unready member must be one of the two that work.
+    objects[5]["spec"] =
+        yaml("{taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}");
+    assert_eq!(
+        SnapshotDir::with(&objects).run("plan --check --node=cp0 --condition=Ready=Unknown").code,
+        3
+    );
 
     // It serves the API although it is not Ready, as with no network plugin.
     let mut objects = control_plane("a", "control-plane", "kube-apiserver etcd");

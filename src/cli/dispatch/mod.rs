@@ -23,7 +23,7 @@ use crate::{
     webhook::{self, flags::WebhookFlags},
 };
 
-/// Drains Kubernetes nodes with each Deployment's replacement Ready first, and evicts pods that do not tolerate their node's taints.
+/// Drains Kubernetes nodes with replacements Ready first where it can, and evicts pods that do not tolerate their node's taints.
 #[derive(Debug, Parser)]
 #[command(version)]
 pub struct Cli {
@@ -45,7 +45,7 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller: remove each pod when its toleration of a taint runs out
     Run(Box<RunFlags>),
-    /// Cordon nodes and empty them, with each Deployment's replacement Ready first. It needs no controller
+    /// Cordon nodes and empty them, with the replacement Ready first where a Deployment can run two copies. It needs no controller
     Drain(Box<DrainFlags>),
     /// Show what is still to leave the tainted nodes, why and when, or wait until it has
     Status(Box<StatusFlags>),

@@ -24,15 +24,25 @@ pub struct ControlPlane {
     etcd: MemberNodes,
 }
 
-/// The nodes that run one component, each with whether it and its static pod look healthy.
-type MemberNodes = BTreeMap<NodeId, bool>;
+/// The nodes that run one component.
+type MemberNodes = BTreeMap<NodeId, MemberState>;
+
+/// The likeliest to be working sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum MemberState {
+    Up,
+    PodUnready,
+    NodeDown,
+}
 
 impl ControlPlane {
     /// Static pods tell best. With none, it goes by the nodes' roles, and takes etcd to run beside the API server.
     pub fn of(snapshot: &Snapshot, cluster: &Cluster) -> Self {
         let state = |node: NodeId, is_ready: bool| {
             let record = &snapshot.nodes[node];
-            (node, is_ready && record.is_ready && !record.node_info.is_dead())
+            let state = if is_ready { MemberState::Up } else { MemberState::PodUnready };
+            let is_down = !record.is_ready || record.node_info.is_dead();
+            (node, if is_down { MemberState::NodeDown } else { state })
         };
         let by_pods = |components: &[&str]| -> MemberNodes {
             let pods = snapshot.pods.iter().filter(|it| is_static_pod_of(it, components));
@@ -66,12 +76,14 @@ impl ControlPlane {
 }
 
 fn is_lost(members: &MemberNodes, needed: usize, dying: &BTreeSet<NodeId>) -> bool {
-    // The snapshot came from a working API server. If too few look healthy for that, they all count.
-    let all_count = members.values().filter(|&&is_healthy| is_healthy).count() < needed;
-    let survivors = members
-        .iter()
-        .filter(|&(node, &is_healthy)| (is_healthy || all_count) && !dying.contains(node));
-    !members.is_empty() && survivors.count() < needed
+    // The snapshot came from a working API server, so the `needed` likeliest work, and any that look as well.
+    let mut states: Vec<_> = members.values().collect();
+    states.sort_unstable();
+    states.get(needed - 1).is_some_and(|&worst| {
+        let survivors =
+            members.iter().filter(|&(node, state)| state <= worst && !dying.contains(node));
+        survivors.count() < needed
+    })
 }
 
 fn has_role(node_info: &NodeInfo, roles: &[&str]) -> bool {

@@ -1,30 +1,36 @@
 //! Whether the drain that `unblockDrain` helps along, such as that of `kubectl drain`, would end.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
+    Controller,
     lookup::{Lookup, Position},
     replica_sets::ReplicaSets,
 };
 use crate::{
     engine::{Refusal, dry_run::DryRun},
     forecast::scheduler::NodeInfo,
-    model::{Now, tolerations::tolerated},
+    model::{Now, Pod, Taint, tolerations::tolerated},
 };
 
-/// The node's pods that another tool is to evict, if a rule takes one of its taints for that tool's drain.
-pub fn pods_to_drain(lookup: &Lookup, node_info: &NodeInfo) -> Vec<Position> {
-    let (controller, mut taints) = (lookup.controller, node_info.no_schedule_taints());
-    taints.retain(|it| {
-        controller.scope.is_none() && controller.policy.unblocks(it, &node_info.labels)
-    });
-    let is_evicted = |&position: &Position| {
-        let pod = &lookup.snapshot.pods[position].pod;
-        // `kubectl drain` takes no notice of tolerations. A tool with a taint of its own does.
-        taints.iter().any(|it| it.is_cordon() || !tolerated(&pod.tolerations, it))
-            && !(pod.is_left_alone() || pod.is_daemon())
+/// Whether a rule takes one of the node's taints for the drain of another tool, which evicts this pod.
+pub fn is_left_to_another_tool(pod: &Pod, node_info: &NodeInfo, controller: &Controller) -> bool {
+    // `kubectl drain` takes no notice of tolerations. A tool with a taint of its own does.
+    let evicts_it = |taint: &Arc<Taint>| {
+        controller.policy.unblocks(taint, &node_info.labels)
+            && (taint.is_cordon() || !tolerated(&pod.tolerations, taint))
     };
-    lookup.pods_on(&node_info.name).iter().copied().filter(is_evicted).collect()
+    controller.scope.is_none()
+        && !(pod.is_left_alone() || pod.is_daemon())
+        && node_info.no_schedule_taints().iter().any(evicts_it)
+}
+
+pub fn pods_to_drain(lookup: &Lookup, node_info: &NodeInfo) -> Vec<Position> {
+    let mut pods = lookup.pods_on(&node_info.name).to_vec();
+    pods.retain(|&it| {
+        is_left_to_another_tool(&lookup.snapshot.pods[it].pod, node_info, lookup.controller)
+    });
+    pods
 }
 
 /// Evicts `pods` as such a tool would, again and again as their budgets are won back.

@@ -12,6 +12,7 @@ use super::{
     departures::{Departure, Forecast, HeldBy},
     lookup::{Lookup, Position},
     node_controller::{Arrival, Arrivals},
+    other_drains::is_left_to_another_tool,
     other_removers::Remover,
     replace_first::{ReplaceFirst, ReplaceOutcome},
     replacements::Replacement,
@@ -182,7 +183,9 @@ fn note_who_needs_the_daemons(pods: &mut [PlannedPod], records: &[PodRecord]) {
             let need = others.find_map(|other| {
                 let pod = &records[other.position].pod;
                 let later = other.leaves_after(gone_at).then_some("leaves later");
-                Some((pod, pod.has_volume_claim.then_some("mounts a claim").or(later)?))
+                let is_mounted = pod.has_volume_claim
+                    && other.left_at.is_none_or(|at| at + pod.grace_period() >= gone_at);
+                Some((pod, is_mounted.then_some("mounts a claim").or(later)?))
             });
             if let Some((pod, why)) = need {
                 let before = pods[agent].hint.take().map(|it| it + " ").unwrap_or_default();
@@ -342,8 +345,8 @@ fn why_not_drained(
     let taints = node_info.no_schedule_taints();
     let (policy, labels) = (&controller.policy, &node_info.labels);
     let Some(drain) = taints.iter().find(|it| policy.drains(it, labels)) else {
-        let is_unblocked = taints.iter().any(|it| policy.unblocks(it, labels)) && !pod.is_daemon();
-        return is_unblocked.then_some("taint-evictor leaves it to the tool that drains the node.");
+        return is_left_to_another_tool(pod, node_info, controller)
+            .then_some("taint-evictor leaves it to the tool that drains the node.");
     };
     Some(if pod.is_daemon() {
         "A DaemonSet's pod stays through a drain."

@@ -105,7 +105,10 @@ impl PolicySource {
                 if let Ok(Some((right, rule))) = missing {
                     let (right, rule) = (right.to_string(), &*rule.name);
                     let cure = "manifests/components/replace-first grants it";
-                    warn!(right, rule, cure, "a right is missing, so pods are not replaced first");
+                    warn!(
+                        right,
+                        rule, cure, "an RBAC permission is missing, so pods are not replaced first"
+                    );
                 }
                 health.send_modify(|it| {
                     it.cannot_replace = missing.map_or(it.cannot_replace, |it| it.is_some());
@@ -138,10 +141,12 @@ impl PolicySource {
                 Ok(Rights::Granted) => self.enforce(),
                 Ok(Rights::Unknown) if self.is_using_the_rights() => self.enforce(),
                 Ok(Rights::Unknown) => {
-                    warn!("cannot check the policy's rights; keeping the last good policy");
+                    warn!(
+                        "cannot check the policy's RBAC permissions; keeping the last good policy"
+                    );
                 }
                 Err(error) => {
-                    warn!(cause = error.to_string(), "the policy lacks a right");
+                    warn!(cause = error.to_string(), "the policy lacks an RBAC permission");
                     self.health.send_modify(|it| it.missing_right = true);
                 }
             }

@@ -33,7 +33,7 @@ async fn replacing_first_needs_its_rights_and_outlasts_its_controller() -> Resul
 
 async fn without_the_rights_pods_take_the_ordinary_path(cluster: &WorkloadCluster) -> Result<()> {
     let (app, controller) = (cluster.app("no-rights").await?, cluster.start(&[POLICY]).await?);
-    assert_eq!(controller.logged("a right is missing").await?["right"], "patch pods");
+    assert_eq!(controller.logged("an RBAC permission is missing").await?["right"], "patch pods");
     controller.wait_for_metric("taint_evictor_policy_missing_right", 1).await?;
     app.taint("old", &[PLANNED]).await?;
     app.tells("TaintReplacementSkipped", "cannot get replicasets: RBAC does not allow it").await?;
