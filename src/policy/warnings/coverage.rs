@@ -63,12 +63,17 @@ impl<'a> Reach<'a> {
     pub fn covers(&self, narrow: &Self) -> bool {
         let (own, other) = (&self.rule.r#match, &narrow.rule.r#match);
         let has_kinds = |kinds| other.owner_kinds.as_ref().is_some_and(|it| it.is_subset(kinds));
-        let mut selectors = self.selectors.iter().zip(&narrow.selectors);
+        let lists_cover = |entries: usize| {
+            let mut selectors = self.selectors.iter().zip(&narrow.selectors);
+            selectors.all(|(wide, narrow)| wide.follows_from(narrow, entries))
+                && self.taints.covers(&narrow.taints, entries)
+                && self.namespaces.covers(&narrow.namespaces, entries)
+        };
         own.volume_claims.is_none_or(|it| other.volume_claims == Some(it))
             && own.owner_kinds.as_ref().is_none_or(has_kinds)
-            && selectors.all(|(wide, narrow)| wide.follows_from(narrow))
-            && self.taints.covers(&narrow.taints)
-            && self.namespaces.covers(&narrow.namespaces)
+            // The first entry of each list comes before the rest of any, as the rules may share a long one.
+            && lists_cover(1)
+            && lists_cover(usize::MAX)
     }
 }
 
@@ -86,12 +91,13 @@ impl<'a> PatternSet<'a> {
         Self { rarest_first, exact, prefixes, prefix_lengths }
     }
 
-    fn covers(&self, narrow: &Self) -> bool {
+    /// As far as the first `entries` of `narrow` go.
+    fn covers(&self, narrow: &Self, entries: usize) -> bool {
         let has_prefix_of = |text: &str| {
             let mut starts = self.prefix_lengths.iter().map_while(|&length| text.get(..length));
             starts.any(|it| self.prefixes.contains(it))
         };
-        narrow.rarest_first.iter().all(|pattern| match pattern {
+        narrow.rarest_first.iter().take(entries).all(|pattern| match pattern {
             Pattern::Exact(text) => self.exact.contains(&**text) || has_prefix_of(text),
             Pattern::Prefix(text) => has_prefix_of(text),
         })
@@ -107,8 +113,9 @@ impl<'a> RequirementSet<'a> {
         Self { rarest_first, by_key }
     }
 
-    fn follows_from(&self, given: &Self) -> bool {
-        self.rarest_first.iter().all(|needed| {
+    /// As far as its own first `entries` go.
+    fn follows_from(&self, given: &Self, entries: usize) -> bool {
+        self.rarest_first.iter().take(entries).all(|needed| {
             let mut tests = given.by_key.get(&*needed.key).into_iter().flatten();
             tests.any(|it| implies(it, &needed.test))
         })

@@ -25,6 +25,8 @@ const NO_SCHEDULE: [&str; 11] = [
     "cloud.google.com/impending-node-termination",
 ];
 
+pub const ONLY_FOR_DEPLOYMENTS: &str = "is only for the pods of Deployments";
+
 /// Those of the [`NO_SCHEDULE`] taints that some rule of the policy acts on.
 pub struct Drains<'a> {
     /// With `drain`.
@@ -98,7 +100,7 @@ fn for_kinds(value: Value, of: &Match) -> Option<&'static str> {
     let kinds = of.owner_kinds.as_ref()?;
     match value {
         Value::ReplaceFirst(true) | Value::UnblockDrain(true) if !kinds.contains("Deployment") => {
-            Some("is only for the pods of Deployments")
+            Some(ONLY_FOR_DEPLOYMENTS)
         }
         Value::Drain(true) if kinds.iter().all(|it| it == "DaemonSet") => {
             Some("leaves the pods of DaemonSets where they are")
@@ -113,13 +115,11 @@ fn under_no_schedule(value: Value, taints: &[Pattern], drains: &Drains) -> Optio
     };
     let is_cordon = |it: &Pattern| it.text() == UNSCHEDULABLE;
     match value {
-        Value::PdbTimeout(Some(_)) | Value::DeleteSpacing(_)
-            if are_all(&|it| drains.drains(it) || is_cordon(it)) =>
-        {
-            Some(
-                "is for NoExecute taints, as a drain has no time-out; a deadline ends one"
-                    .to_owned(),
-            )
+        Value::PdbTimeout(Some(_)) | Value::DeleteSpacing(_) if are_all(&|_| true) => {
+            Some(format!(
+                "is for NoExecute taints, and {} is set as NoSchedule: a drain has no time-out, and only a deadline ends one",
+                taints[0]
+            ))
         }
         Value::ReplaceFirst(true) if are_all(&|it| is_cordon(it) && !drains.drains(it)) => {
             Some("is for NoExecute taints; for a cordon, set unblockDrain or drain".to_owned())
@@ -128,8 +128,10 @@ fn under_no_schedule(value: Value, taints: &[Pattern], drains: &Drains) -> Optio
             Some(needs_drain(&taints[0]))
         }
         // The `drain` command takes these for its cordon from a file that has no `drain`.
-        Value::Settle(_)
+        Value::Ignore(true)
+        | Value::Settle(_)
         | Value::HonorOptOuts(true)
+        | Value::PdbTimeout(None)
         | Value::ReplaceFirst(true)
         | Value::ReplaceTimeout(_)
             if are_all(&|it| !(is_cordon(it) || drains.drains(it) || drains.unblocks(it))) =>
