@@ -339,6 +339,31 @@ fn out_of_service_frees_the_pods_that_are_terminating_on_a_dead_node() {
 }
 
 #[test]
+fn a_terminating_pod_that_out_of_service_frees_can_fail_its_job_but_not_its_daemon_set() {
+    let dead = "spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoSchedule}]}";
+    let tolerant = "tolerations: [{operator: Exists}]";
+    for (kind, spec, code) in [
+        ("DaemonSet", "", 0),
+        ("Job", "spec: {podReplacementPolicy: Failed, backoffLimit: 0}", 3),
+        ("Job", "spec: {podReplacementPolicy: Failed, backoffLimit: 1}", 0),
+    ] {
+        let spec_of_pod = if kind == "Job" { "" } else { tolerant };
+        let dir = SnapshotDir::with(&[
+            node("n", dead),
+            node("m", ""),
+            with(workload(kind, "app", spec_of_pod), spec),
+            with(
+                running("app-1", "n", kind, spec_of_pod),
+                "metadata: {deletionTimestamp: '2020-01-01T00:00:00Z'}",
+            ),
+        ]);
+        let printed =
+            dir.run("plan --check --node=n --taint=node.kubernetes.io/out-of-service:NoExecute");
+        assert_eq!(printed.code, code, "{kind} {spec}: {}{}", printed.out, printed.err);
+    }
+}
+
+#[test]
 fn more_room_is_not_the_cure_for_a_pod_with_a_local_volume() {
     let claim = "{kind: PersistentVolumeClaim, metadata: {name: data, annotations: {pv.kubernetes.io/bind-completed: 'yes'}}, \
                  spec: {volumeName: disk, accessModes: [ReadWriteOnce]}, status: {phase: Bound}}";

@@ -56,7 +56,8 @@ impl RemovedPod<'_> {
         match &owner.kind {
             OwnerKind::Node => none("It is a static pod, and belongs to its node."),
             OwnerKind::DaemonSet
-                if self.stays_terminating()
+                if record.pod.terminating
+                    || self.stays_terminating()
                     || !self.node_info.is_some_and(|it| runs_daemon(self.template(), it)) =>
             {
                 none("It is a DaemonSet's pod, and belongs to its node.")

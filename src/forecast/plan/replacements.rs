@@ -159,9 +159,14 @@ impl<'a> ReplacementPods<'a> {
     /// Its owner no longer counts the pod, though it may still be there.
     fn disown(&mut self, position: Position) {
         let record = &self.lookup.snapshot.pods[position];
+        // Such a Job counts a terminating pod until it has stopped.
+        let is_awaited = |&(namespace, owner): &(&str, &Owner)| {
+            let owner = self.lookup.snapshot.owner(namespace, owner);
+            !record.finished && owner.is_some_and(|it| it.job.waits_for_failure)
+        };
         self.lost.entry(position).or_insert_with(|| {
             let losses = key_of(record)
-                .filter(|_| record.is_active())
+                .filter(|it| record.is_active() || is_awaited(it))
                 .map(|it| self.losses.entry(it).or_default());
             losses.map_or(0, |losses| {
                 *losses += 1;
