@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 use testbed::{
-    objects::budget,
-    snapshots::{cores, documents, node, running, with},
+    objects::{budget, yaml},
+    snapshots::{cores, documents, node, running, with, workload},
 };
 
 use crate::snapshot_dir::SnapshotDir;
@@ -130,6 +130,13 @@ fn an_older_bundle_has_the_kinds_only_in_the_names_of_its_files() {
         ),
     ];
     assert_eq!(warnings(&bundle(&files), "bundle"), "");
+    let limits = yaml(
+        "[{metadata: {name: small, namespace: default}, spec: {limits: [{type: Container, max: {cpu: 1}}]}}]",
+    );
+    let limited = [("cluster-resources/limitranges/default.json", limits.to_string())];
+    let dir = bundle(&[&files[..], &limited].concat());
+    let printed = dir.run(&format!("{PLAN} --snapshot=bundle"));
+    assert!(printed.err.is_empty() && printed.out.contains("LimitRange"), "{}", printed.out);
     files.pop();
     assert!(bundle(&files).run("plan --snapshot=bundle").err.contains("this snapshot has no PDB"));
     files[1].1.truncate(30);
@@ -146,4 +153,21 @@ fn of_two_snapshots_the_nearer_counts_and_a_warning_says_so() {
         warnings(&dir, "bundle")
             .contains("Pod default/web-1 is there twice, and the copies differ")
     );
+}
+
+#[test]
+fn two_snapshots_are_noticed_even_if_no_pod_has_moved() {
+    let web = |replicas| {
+        with(workload("Deployment", "web", ""), &format!("spec: {{replicas: {replicas}}}"))
+    };
+    for (now, before, name) in [
+        (vec![], node("a", "spec: {unschedulable: true}"), "Node a"),
+        (vec![], node("a", "metadata: {resourceVersion: '7'}"), "Node a"),
+        (vec![web(1)], web(2), "Deployment default/web"),
+    ] {
+        let now = documents(&[&objects()[..], &now].concat());
+        let dir = bundle(&[("old/all.yaml", documents(&[before])), ("all.yaml", now)]);
+        let said = dir.run("plan --snapshot=bundle").err;
+        assert!(said.contains(&format!("{name} is there twice")), "{said}");
+    }
 }

@@ -9,7 +9,7 @@ mod yaml;
 use std::{
     fs::{self, File},
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use serde_json::Value;
@@ -33,7 +33,7 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const NO_FILE: &str = "it holds no .yaml, .yml or .json file";
 
 /// How a support bundle names the file or the folder of each kind. An older one has the kind nowhere else.
-const KINDS_BY_NAME: [(&str, &str); 11] = [
+const KINDS_BY_NAME: [(&str, &str); 16] = [
     ("namespaces", "Namespace"),
     ("nodes", "Node"),
     ("pods", "Pod"),
@@ -41,10 +41,15 @@ const KINDS_BY_NAME: [(&str, &str); 11] = [
     ("deployments", "Deployment"),
     ("replicasets", "ReplicaSet"),
     ("statefulsets", "StatefulSet"),
+    ("daemonsets", "DaemonSet"),
     ("jobs", "Job"),
     ("services", "Service"),
     ("pvcs", "PersistentVolumeClaim"),
     ("pvs", "PersistentVolume"),
+    ("storage-classes", "StorageClass"),
+    ("limitranges", "LimitRange"),
+    ("resource-quota", "ResourceQuota"),
+    ("priorityclasses", "PriorityClass"),
 ];
 
 /// What a snapshot's directory had.
@@ -156,6 +161,7 @@ fn read_stream(
 }
 
 fn kind_by_name(file: &Path) -> Option<&'static str> {
+    let file = path::absolute(file).ok()?;
     let folder = file.parent()?;
     let is_top = |it: &Path| it.ends_with("cluster-resources");
     let name = if is_top(folder) {

@@ -40,12 +40,11 @@ pub struct SnapshotBuilder {
     quotas: WrittenQuotas,
     /// `None` if they are passed over.
     workloads: Option<Workloads>,
-    /// The kind, the namespace and the name of each object so far that is [`COUNTED`], with a hash of
-    /// its UID and its node.
+    /// The kind, the namespace and the name of the objects so far, each with a hash of its [`version_of`].
     seen: HashMap<String, u64>,
-    /// The first that came again with another of those.
+    /// The first that came again in another version.
     conflicting_repeat: Option<String>,
-    /// One of those that comes again is no error.
+    /// An object that comes again is no error.
     passes_over_repeats: bool,
     /// Whether each kind that was asked of a live cluster could be listed.
     listed: HashMap<String, bool>,
@@ -73,7 +72,7 @@ impl SnapshotBuilder {
         Self { workloads: Some(Workloads::default()), ..Self::default() }
     }
 
-    /// From now on, the first of two objects of one name counts.
+    /// From now on, the first of two [`COUNTED`] objects of one name counts.
     pub fn pass_over_repeats(&mut self) {
         self.passes_over_repeats = true;
     }
@@ -113,9 +112,10 @@ impl SnapshotBuilder {
         decoding(kind, object, |object| {
             let metadata: Metadata = field(object, "metadata")?;
             let (namespace, name) = (metadata.namespace_or(namespace), metadata.name()?);
-            if COUNTED.contains(&kind)
-                && self.note_seen(format!("{kind} {namespace}/{name}"), object)
-            {
+            let is_counted = COUNTED.contains(&kind);
+            let is_repeat = (is_counted || self.passes_over_repeats)
+                && self.note_seen(kind, namespace, name, object);
+            if is_repeat && is_counted {
                 let is_fine = self.passes_over_repeats;
                 return if is_fine { Ok(()) } else { Err("it is there twice".to_owned()) };
             }
@@ -170,15 +170,20 @@ impl SnapshotBuilder {
     }
 
     /// Returns whether an object of this kind and name has come before.
-    fn note_seen(&mut self, key: String, object: &Value) -> bool {
-        let identity = (object["metadata"]["uid"].as_str(), object["spec"]["nodeName"].as_str());
-        let identity = self.seen.hasher().hash_one(identity);
+    fn note_seen(&mut self, kind: &str, namespace: &str, name: &str, object: &Value) -> bool {
+        let key = format!("{kind} {namespace}/{name}");
+        let version = self.seen.hasher().hash_one(version_of(kind, object));
         let Some(&first) = self.seen.get(&key) else {
-            self.seen.insert(key, identity);
+            self.seen.insert(key, version);
             return false;
         };
-        if first != identity {
-            self.conflicting_repeat.get_or_insert(key);
+        if first != version {
+            let has_namespace = object["metadata"].get("namespace").is_some();
+            self.conflicting_repeat.get_or_insert(if has_namespace {
+                key
+            } else {
+                format!("{kind} {name}")
+            });
         }
         true
     }
@@ -322,5 +327,15 @@ impl SnapshotBuilder {
             self.snapshot.pending.push(record);
         }
         Ok(())
+    }
+}
+
+/// What two copies of an object share if they are of one snapshot. A support tool reads a pod twice, some time apart.
+fn version_of<'a>(kind: &str, object: &'a Value) -> [&'a Value; 2] {
+    let (metadata, spec) = (&object["metadata"], &object["spec"]);
+    if kind == "Pod" {
+        [&metadata["uid"], &spec["nodeName"]]
+    } else {
+        [&metadata["resourceVersion"], spec]
     }
 }
