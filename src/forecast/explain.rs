@@ -11,6 +11,7 @@ use super::{
     ForecastError,
     flags::ExplainFlags,
     input::{OpenSource, assumptions::Assumptions},
+    plan::Remover,
     snapshot::{PodRecord, Snapshot},
 };
 use crate::{
@@ -39,7 +40,6 @@ struct SettingRow<'a> {
 
 pub async fn explain(flags: &ExplainFlags) -> Result<(), ForecastError> {
     let assumed = Assumptions::of(&flags.assumed, &flags.source.cluster).await?;
-    assumed.warnings.iter().for_each(|it| output::warn(it));
     let source = OpenSource::open(flags.source.source()).await?;
     let named = flags.pod.namespace.as_ref().or(flags.namespace.as_ref());
     let (namespace, name) = (named.cloned().unwrap_or_else(|| source.namespace()), &flags.pod.name);
@@ -142,7 +142,7 @@ fn about(
             "It is static or terminating, so taint-evictor leaves it alone."
         }
         _ if snapshot.is_deleted_by_daemon_set(record, taint) => {
-            "Its DaemonSet does not tolerate the taint, so the DaemonSet controller deletes it at once, whatever these say."
+            Remover::DaemonSetController.sentence()
         }
         Effect::NoExecute
             if is_tolerated && tolerations::limit(&pod.tolerations, taint).is_none() =>

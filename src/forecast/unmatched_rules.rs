@@ -34,9 +34,8 @@ pub fn warnings(policy: &Policy, snapshot: &Snapshot) -> Vec<String> {
         let mut warnings = Vec::new();
         if !missing.is_empty() {
             let missing = some_of(missing.iter(), 3);
-            warnings.push(format!(
-                "rule {name:?} is for the namespace {missing}, which does not exist"
-            ));
+            warnings
+                .push(format!("rule {name:?} is for the namespace {missing}, which was not found"));
         }
         for (selector, (kind, all)) in r#match.selectors().into_iter().zip(&labels) {
             if *selector != Selector::default() && !all.iter().any(|it| selector.matches(it)) {

@@ -34,6 +34,7 @@ impl Policy {
         let taint = subject.taint;
         let is_drain = taint.effect == Effect::NoSchedule
             && self.takes_for_drain(taint)
+            && !resolved.ignore
             && (resolved.drain || resolved.unblock_drain);
         if is_drain {
             resolved.put_under_drain();
@@ -52,6 +53,16 @@ impl Policy {
                 }
                 Setting::PdbTimeout | Setting::DeleteSpacing if is_drain => {
                     Some("does not apply, as a drain has no time-out")
+                }
+                Setting::NodeDeadline
+                    if taint.effect != Effect::NoExecute && !(is_drain && resolved.drain) =>
+                {
+                    Some("does not apply, as the taint is not NoExecute and no rule drains the pod")
+                }
+                Setting::ReplaceFirst | Setting::ReplaceTimeout | Setting::UnblockDrain
+                    if subject.pod.workload_kind() != Some("Deployment") =>
+                {
+                    Some(idle_settings::ONLY_FOR_DEPLOYMENTS)
                 }
                 Setting::DefaultToleration
                     if limit.map(Value::DefaultToleration) != Some(value) =>

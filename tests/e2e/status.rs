@@ -296,7 +296,7 @@ async fn status_reaches_the_leader_by_port_forward_outlasts_a_hand_over_and_says
     );
     let plan = run(&cluster, ADMIN, "plan --like-controller").await?;
     assert!(
-        plan.out.contains("Like taint-evictor/second, with its clocks"),
+        plan.out.contains("Like taint-evictor/second, with its running countdowns"),
         "{}{}",
         plan.out,
         plan.err

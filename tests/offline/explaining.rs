@@ -8,7 +8,7 @@ use testbed::{
     snapshots::{documents, node, running, with},
 };
 
-use crate::snapshot_dir::SnapshotDir;
+use crate::snapshot_dir::{SnapshotDir, complaints};
 
 const EXPLAIN: &str = "policy explain --policy=policy.yaml";
 const RULES: &str = "{name: team, match: {namespaces: [default]}, pdbTimeout: 90m}, \
@@ -75,6 +75,9 @@ fn the_table_names_the_flag_and_says_when_the_settings_have_no_say() {
     ] {
         assert!(words(args).contains(want), "{}", words(args));
     }
+    let spot = "db-0 -o=wide --taint=aws-node-termination-handler/spot-itn";
+    assert!(words(&format!("{spot}:NoSchedule")).contains("no rule drains the pod"));
+    assert!(!words(&format!("{spot}:NoExecute")).contains("no rule drains the pod"));
     let (key, effect) = (UNREACHABLE, "NoExecute");
     let stock = format!(
         "tolerations: [{{key: {key}, operator: Exists, effect: {effect}, tolerationSeconds: 300}}]"
@@ -87,6 +90,40 @@ fn the_table_names_the_flag_and_says_when_the_settings_have_no_say() {
         format!("db-0 --taint={key}:{effect} --default-unreachable-toleration-seconds=30 -o=wide");
     assert!(words(&sooner).contains("the pod has a toleration of its own"));
     assert!(!words(&format!("{sooner} --override-stock-defaults")).contains("of its own"));
+}
+
+#[test]
+fn a_pod_is_not_said_to_be_drained_or_replaced_first_where_it_is_not() {
+    let dir = database().with_rules(
+        "{name: kept, match: {namespaces: [default]}, ignore: true}, \
+         {name: patching, match: {taints: [patching]}, drain: true, replaceFirst: true}",
+    );
+    let args = "db-0 --taint=patching:NoSchedule";
+    assert_eq!(settings(&dir, args)["pdbTimeout"]["rule"], Value::Null);
+    let table = dir.run(&format!("{EXPLAIN} {args} -o=wide")).out;
+    assert!(table.contains("only for the pods of Deployments"), "{table}");
+}
+
+#[test]
+fn helm_values_are_explained_as_the_chart_would_run_them() {
+    let dir = database();
+    let values = |enabled: bool, timeout: &str| {
+        let flags = format!(
+            "{{pdb-timeout: {timeout}, log-level: debug, allow-holds: true, taint-settle: null}}"
+        );
+        let stand_down = format!("{{enabled: {enabled}, exceptNamespaces: [default]}}");
+        dir.write("policy.yaml", format!("flags: {flags}\nstandDown: {stand_down}\n"));
+    };
+    let args = "db-0 --taint=k:NoExecute";
+    values(true, "1h");
+    let explained = settings(&dir, args);
+    assert_eq!(explained["pdbTimeout"]["value"], "1h");
+    assert_eq!(explained["ignore"]["rule"], "standDown.exceptNamespaces");
+    assert_eq!(settings(&dir, &format!("{args} --pdb-timeout=2h"))["pdbTimeout"]["value"], "2h");
+    values(false, "1h");
+    assert_eq!(settings(&dir, args)["ignore"]["value"], false);
+    values(false, "soon");
+    dir.refuses(&format!("{EXPLAIN} {args}"), 1, &["policy.yaml: flags: ", "pdb-timeout"]);
 }
 
 #[test]
@@ -228,7 +265,12 @@ fn for_random_policies_and_pods_the_engine_does_what_explain_says() {
         let own = node("n", &format!("metadata: {{labels: {{'on': {}}}}}", pick(rng, &["a", "b"])));
         let objects = [vec![own, namespace("a"), namespace("b")], pods.concat()].concat();
         let dir = SnapshotDir::with(&objects).with_rules(&rules.join(", "));
-        let plan = dir.pods(&format!("plan --node=n --taint={taint} --policy=policy.yaml"));
+        let printed =
+            dir.run(&format!("plan --node=n --taint={taint} --policy=policy.yaml -o=json"));
+        let warnings = dir.run("policy check policy.yaml").err;
+        assert_eq!((printed.code, complaints(&printed.err)), (0, complaints(&warnings)));
+        let plan: Value = serde_json::from_str(&printed.out).unwrap();
+        let plan = plan["pods"].as_array().unwrap();
         for objects in pods {
             let [namespace, name] =
                 ["namespace", "name"].map(|it| objects[0]["metadata"][it].as_str().unwrap());

@@ -222,6 +222,8 @@ fn check_takes_helm_values_and_gives_places_in_them() {
         let Printed { code, out, err } = dir.run("policy check policy.yaml");
         assert_eq!((code, &*out), (0, "policy.yaml: valid, with 2 rules.\n"));
         assert!(err.starts_with("warning: policy.yaml, line 5: rule \"b\" can never"), "{err}");
+        assert_eq!(dir.run("plan --node=n --policy=policy.yaml").err, err);
+        dir.write("policy.yaml", text.replace("settle: 2s", "deleteSpacing: 2s"));
         assert!(plan(&dir, "--taint=k:NoExecute").contains(&"web 1 - a".into()));
         dir.write("policy.yaml", text.replace("settle: 2s", "setle: 2s"));
         dir.refuses(
@@ -254,8 +256,8 @@ fn a_plan_of_a_whole_cluster_warns_of_what_a_rule_names_and_the_cluster_lacks() 
     let system =
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system"}});
     let table = [
-        ("namespaces: [db, kafak]", "is for the namespace \"kafak\", which does not exist"),
-        ("namespaces: [team-*]", "is for the namespace \"team-*\", which does not exist"),
+        ("namespaces: [db, kafak]", "is for the namespace \"kafak\", which was not found"),
+        ("namespaces: [team-*]", "is for the namespace \"team-*\", which was not found"),
         ("nodeSelector: {matchLabels: {pool: sopt}}", "has a nodeSelector that no node matches"),
         ("podSelector: {matchLabels: {app: wbe}}", "has a podSelector that no pod matches"),
         (
@@ -291,9 +293,18 @@ fn the_largest_policies_are_checked_in_full() {
         "- {{name: r, settle: 1s, match: {{podSelector: {{matchLabels: {{{}}}, matchExpressions: [{{key: k9, operator: DoesNotExist}}]}}}}}}",
         labels.join(",")
     );
-    for (rules, words) in
-        [((0..1000).map(rule).collect(), "rule \"r0\" comes first"), (labelled, "label k9")]
-    {
+    let sharing = |n| {
+        let taints = if n == 0 { format!("&t [{}]", names.join(",")) } else { "*t".to_owned() };
+        format!(
+            "- {{name: r{n}, match: {{taints: {taints}, namespaces: [x{}]}}, settle: 1s}}\n",
+            n % 999
+        )
+    };
+    for (rules, words) in [
+        ((0..1000).map(rule).collect(), "rule \"r0\" comes first"),
+        ((0..1000).map(sharing).collect(), "rule \"r0\" comes first"),
+        (labelled, "label k9"),
+    ] {
         dir.write("p.yaml", format!("{HEAD}rules:\n{rules}"));
         let Printed { code, err, .. } = dir.run("policy check p.yaml");
         assert!(code == 0 && err.lines().count() == 1 && err.contains(words), "{err}");

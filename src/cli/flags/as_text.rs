@@ -36,6 +36,11 @@ impl EngineFlags {
         flags.map_err(|error| usage_error(&error))
     }
 
+    /// Whether this is the name of one of them, and not of another flag of `run`.
+    pub fn has(name: &str) -> bool {
+        name != LEFT_OUT && command().get_arguments().any(|it| it.get_long() == Some(name))
+    }
+
     /// As on a command line, without the defaults.
     pub fn summary(&self) -> String {
         let command = command();

@@ -25,6 +25,7 @@ use self::{
     node_controller::{Arrival, Arrivals},
 };
 pub use self::{
+    other_removers::Remover,
     replace_first::ReplaceOutcome,
     replacements::Replacement,
     report::{HoldKind, Plan, PlannedPod},

@@ -177,7 +177,7 @@ impl PolicySource {
     }
 
     fn enforce(&self) {
-        let PolicyFile { policy, path, warnings, bytes } = &self.file;
+        let PolicyFile { policy, path, warnings, bytes, .. } = &self.file;
         let rules = policy.written().len();
         let was_missing = self.health.borrow().missing_right;
         if !Arc::ptr_eq(policy, &self.in_force.borrow()) || was_missing {

@@ -35,22 +35,8 @@ pub struct Document {
     pub rules: WrittenRules,
 }
 
-/// The values of the Helm chart, as far as they hold the policy.
-#[derive(Deserialize)]
-pub struct HelmValues {
-    #[serde(default, deserialize_with = "if_written")]
-    policy: Option<PolicyValues>,
-    /// Where another chart has this one as a dependency.
-    #[serde(rename = "taint-evictor")]
-    dependency: Option<Box<HelmValues>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PolicyValues {
-    #[serde(default, deserialize_with = "filled")]
-    rules: WrittenRules,
-}
+/// A rule, and the line on which it begins.
+pub type RuleOnLine = (Rule, u64);
 
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
@@ -175,39 +161,27 @@ enum WireOperator {
     DoesNotExist,
 }
 
-impl HelmValues {
-    /// With none given, the chart has no rules.
-    pub fn into_rules(self) -> WrittenRules {
-        match (self.dependency, self.policy) {
-            (Some(dependency), _) => dependency.into_rules(),
-            (None, policy) => policy.map(|it| it.rules).unwrap_or_default(),
-        }
+impl WrittenRules {
+    pub fn into_model(self) -> Vec<RuleOnLine> {
+        self.0.into_iter().map(|it| (it.value.into_model(), it.referenced.line())).collect()
     }
 }
 
-impl WrittenRules {
-    /// The line on which each rule begins.
-    pub fn lines(&self) -> Vec<u64> {
-        self.0.iter().map(|it| it.referenced.line()).collect()
+/// An error comes with the position of its rule.
+pub fn policy_of(rules: Vec<Rule>) -> Result<Policy, (usize, String)> {
+    if let Some(fault) = rules
+        .iter()
+        .enumerate()
+        .find_map(|(position, rule)| Some((position, fault_in_taints(rule)?)))
+    {
+        return Err(fault);
     }
-
-    /// An error comes with the position of its rule.
-    pub fn into_model(self) -> Result<Policy, (usize, String)> {
-        let rules: Vec<Rule> = self.0.into_iter().map(|it| it.value.into_model()).collect();
-        if let Some(fault) = rules
-            .iter()
-            .enumerate()
-            .find_map(|(position, rule)| Some((position, fault_in_taints(rule)?)))
-        {
-            return Err(fault);
+    let mut names = HashSet::new();
+    match rules.iter().position(|it| !names.insert(it.name.clone())) {
+        Some(second) => {
+            Err((second, format!("an earlier rule is named {:?} too", rules[second].name)))
         }
-        let mut names = HashSet::new();
-        match rules.iter().position(|it| !names.insert(it.name.clone())) {
-            Some(second) => {
-                Err((second, format!("an earlier rule is named {:?} too", rules[second].name)))
-            }
-            None => Ok(Policy::new(rules)),
-        }
+        None => Ok(Policy::new(rules)),
     }
 }
 

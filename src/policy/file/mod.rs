@@ -2,6 +2,7 @@
 
 mod fields;
 mod format;
+mod helm_values;
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +13,10 @@ use std::{
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::Error as YamlError;
 
-use self::format::{Document, HelmValues, WrittenRules};
+use self::{
+    format::{Document, RuleOnLine},
+    helm_values::HelmValues,
+};
 use super::Policy;
 use crate::model::{InputError, text};
 
@@ -28,12 +32,14 @@ pub struct PolicyFile {
     pub policy: Arc<Policy>,
     /// About rules that can never take effect, each with its place.
     pub warnings: Vec<String>,
+    /// The controller's flags by name, if the file is one of Helm values.
+    pub flags: BTreeMap<String, String>,
 }
 
 impl PolicyFile {
     pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Self, InputError> {
         let document: Document = only_document(path, &bytes)?;
-        Self::of(path, bytes, document.rules)
+        Self::of(path, bytes, document.rules.into_model())
     }
 
     /// The same, but it may also be a values file of the Helm chart, with the rules in `policy.rules`.
@@ -43,8 +49,8 @@ impl PolicyFile {
         if has_any(&["apiVersion", "kind", "rules"]) {
             Self::parse(path, bytes)
         } else if has_any(&["policy", "taint-evictor", "image", "mode", "flags", "standDown"]) {
-            let values: HelmValues = only_document(path, &bytes)?;
-            Self::of(path, bytes, values.into_rules())
+            let values = only_document::<HelmValues>(path, &bytes)?.own();
+            Ok(Self { flags: values.flags(), ..Self::of(path, bytes, values.into_rules())? })
         } else {
             let cause =
                 "it has neither the apiVersion of a policy nor the policy.rules of Helm values";
@@ -52,8 +58,8 @@ impl PolicyFile {
         }
     }
 
-    fn of(path: &Path, bytes: Vec<u8>, rules: WrittenRules) -> Result<Self, InputError> {
-        let lines = rules.lines();
+    fn of(path: &Path, bytes: Vec<u8>, rules: Vec<RuleOnLine>) -> Result<Self, InputError> {
+        let (rules, lines): (Vec<_>, Vec<_>) = rules.into_iter().unzip();
         let at = |(rule, cause): (usize, String)| InputError::at(path, lines[rule], cause);
         if lines.len() > MAX_RULES {
             return Err(at((
@@ -61,9 +67,10 @@ impl PolicyFile {
                 format!("there are more rules than the limit of {MAX_RULES}"),
             )));
         }
-        let policy = rules.into_model().map_err(at)?;
+        let policy = format::policy_of(rules).map_err(at)?;
         let warnings = policy.warnings().into_iter().map(|it| at(it).to_string()).collect();
-        Ok(Self { path: path.to_owned(), bytes, policy: Arc::new(policy), warnings })
+        let (path, policy) = (path.to_owned(), Arc::new(policy));
+        Ok(Self { path, bytes, policy, warnings, flags: BTreeMap::new() })
     }
 }
 
