@@ -57,7 +57,7 @@ pub fn write_node(report: &NodeReport) -> io::Result<()> {
         let (moved, interrupted, staying) = (count("moved"), count("interrupted"), count("stays"));
         let rest = match report.awaited.len() {
             0 => String::new(),
-            awaited => format!(", {awaited} still waited for"),
+            awaited => format!(", {awaited} unfinished"),
         };
         writeln!(
             out,

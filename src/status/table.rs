@@ -141,15 +141,16 @@ fn write_cure(out: &mut impl Write, node: &NodeStatus, pods: &[&PodStatus]) -> i
     )?;
     let is_marked =
         node.taints.iter().any(|it| it.split(['=', ':']).next() == Some(OUT_OF_SERVICE));
-    if is_marked {
-        paragraph(
-            out,
-            "The node is out-of-service, so Kubernetes removes them within half a minute, if it is not Ready. Only if they stay:",
-        )?;
-    }
+    let first = if is_marked {
+        "The node is out-of-service, so if it is not Ready, Kubernetes removes them within half a minute. If they stay longer, first"
+    } else {
+        "First"
+    };
     paragraph(
         out,
-        "First make sure that the machine really is off, or two copies of a pod could write to the same data. Then:",
+        &format!(
+            "{first} make sure that the machine really is off, or two copies of a pod could write to the same data. Then:"
+        ),
     )?;
     if is_marked {
         stuck.iter().take(NAMED).try_for_each(|pod| {

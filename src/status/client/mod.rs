@@ -44,7 +44,7 @@ pub enum StatusError {
     NoController(String),
     #[error(
         "the controller {0} runs in shadow mode, and removes no pod. It serves its findings at \
-         /report; `taint-evictor plan` shows what a taint would do"
+         /report, as docs/controller.md#compare shows; `taint-evictor plan` shows what a taint would do"
     )]
     Shadow(String),
     #[error(
