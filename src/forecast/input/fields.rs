@@ -123,14 +123,17 @@ pub fn decoding(
     decode: impl FnOnce(&mut Value) -> Result<(), String>,
 ) -> Result<(), String> {
     drop_nulls(&mut object);
-    decode(&mut object).map_err(|cause| {
-        let part = |name: &str| object["metadata"][name].as_str();
-        match (part("namespace"), part("name")) {
-            (Some(namespace), Some(name)) => format!("{kind} {namespace}/{name}: {cause}"),
-            (None, Some(name)) => format!("{kind} {name}: {cause}"),
-            (_, None) => format!("{kind}: {cause}"),
-        }
-    })
+    decode(&mut object).map_err(|cause| format!("{}: {cause}", title_of(kind, &object)))
+}
+
+/// How a message names the object, like `Pod default/web` or `Node a`.
+pub fn title_of(kind: &str, object: &Value) -> String {
+    let part = |name: &str| object["metadata"][name].as_str();
+    match (part("namespace"), part("name")) {
+        (Some(namespace), Some(name)) => format!("{kind} {namespace}/{name}"),
+        (None, Some(name)) => format!("{kind} {name}"),
+        (_, None) => kind.to_owned(),
+    }
 }
 
 fn drop_nulls(value: &mut Value) {

@@ -115,7 +115,9 @@ fn under_no_schedule(value: Value, taints: &[Pattern], drains: &Drains) -> Optio
     };
     let is_cordon = |it: &Pattern| it.text() == UNSCHEDULABLE;
     match value {
-        Value::PdbTimeout(Some(_)) | Value::DeleteSpacing(_) if are_all(&|_| true) => {
+        Value::PdbTimeout(Some(_)) | Value::DeleteSpacing(_)
+            if taints.iter().all(is_no_schedule) =>
+        {
             Some(format!(
                 "is for NoExecute taints, and {} is set as NoSchedule: a drain has no time-out, and only a deadline ends one",
                 taints[0]

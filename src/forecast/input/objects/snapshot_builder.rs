@@ -15,7 +15,7 @@ use super::{
 use crate::{
     forecast::{
         admission::AdmissionRules,
-        input::fields::{Metadata, annotation, built_in_kind, decoding, field},
+        input::fields::{Metadata, annotation, built_in_kind, decoding, field, title_of},
         pod_spec::amounts::Amounts,
         scheduler::{NodeInfo, PodInfo, Storage},
         snapshot::{NodeRecord, PodRecord, Snapshot},
@@ -178,12 +178,7 @@ impl SnapshotBuilder {
             return false;
         };
         if first != version {
-            let has_namespace = object["metadata"].get("namespace").is_some();
-            self.conflicting_repeat.get_or_insert(if has_namespace {
-                key
-            } else {
-                format!("{kind} {name}")
-            });
+            self.conflicting_repeat.get_or_insert_with(|| title_of(kind, object));
         }
         true
     }
